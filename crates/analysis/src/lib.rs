@@ -1,0 +1,1 @@
+//! Tables, call trees and findings from recordings (internal to skidless).

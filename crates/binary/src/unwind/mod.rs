@@ -1,0 +1,1 @@
+//! Call stacks from registers and a copy of the stack.

@@ -1,0 +1,1 @@
+//! Index, timeline, fields and scans over recordings (internal to skidless).

@@ -1,0 +1,1 @@
+//! Decoders for Intel PEBS buffers and AMD IBS registers.

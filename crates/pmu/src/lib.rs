@@ -1,0 +1,1 @@
+//! Event syntax, machine descriptions and attr planning (internal to skidless).

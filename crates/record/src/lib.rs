@@ -1,0 +1,1 @@
+//! The system calls behind recording (internal to skidless).

@@ -1,0 +1,9 @@
+//! What skidless's tests share: outside tools, the corpus and small programs.
+
+mod needs;
+mod process;
+mod scratch;
+
+pub use needs::{corpus, perf_6_12, perf_events, pmu, skip, tool};
+pub use process::{Finished, run};
+pub use scratch::Scratch;

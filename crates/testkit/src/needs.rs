@@ -1,0 +1,78 @@
+//! Things outside the repository that a test may need. Each gives `None` after saying why.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// Unwraps one of this module's answers, or ends the test.
+#[macro_export]
+macro_rules! need {
+    ($answer:expr) => {
+        match $answer {
+            Some(found) => found,
+            None => return,
+        }
+    };
+}
+
+/// Says that the running test was skipped. For what a machine cannot have, such as a PMU.
+pub fn skip<T>(why: &str) -> Option<T> {
+    let thread = std::thread::current();
+    // Not `eprintln!`, whose output the harness hides for a passing test.
+    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test"));
+    None
+}
+
+/// Like [`skip`], for what CI installs: there, it is a failure.
+fn missing<T>(why: &str) -> Option<T> {
+    assert!(std::env::var_os("CI").is_none(), "{why}");
+    skip(why)
+}
+
+fn named_by(variable: &str, what: &str) -> Option<PathBuf> {
+    match std::env::var_os(variable).map(PathBuf::from) {
+        Some(path) if path.exists() => Some(path),
+        _ => missing(&format!("set {variable} to {what}")),
+    }
+}
+
+/// The folder of real recordings.
+pub fn corpus() -> Option<PathBuf> {
+    named_by("SKIDLESS_CORPUS", "the folder of test recordings")
+}
+
+/// The reference perf.
+pub fn perf_6_12() -> Option<PathBuf> {
+    named_by("SKIDLESS_PERF", "a perf 6.12 executable")
+}
+
+/// A program on `PATH`.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&folders)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+        .or_else(|| missing(&format!("{name} is not installed")))
+}
+
+/// Permission to profile programs that the test starts.
+pub fn perf_events() -> Option<()> {
+    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let root = status.lines().any(|line| line.starts_with("Uid:\t0\t"));
+    match level.ok().and_then(|text| text.trim().parse::<i32>().ok()) {
+        Some(level) if level <= 2 || root => Some(()),
+        Some(level) => skip(&format!("kernel.perf_event_paranoid is {level}")),
+        None => skip("this kernel has no perf events"),
+    }
+}
+
+/// A hardware performance monitoring unit.
+pub fn pmu() -> Option<()> {
+    let is_core = |device: &Path| device.ends_with("cpu") || device.join("cpus").exists();
+    let devices = std::fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten();
+    if devices.flatten().any(|device| is_core(&device.path())) {
+        perf_events()
+    } else {
+        skip("this machine has no PMU")
+    }
+}

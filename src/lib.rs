@@ -1,0 +1,1 @@
+//! A precise sampling profiler for Linux.
