@@ -1,1 +1,3 @@
 //! Event syntax, machine descriptions and attr planning (internal to skidless).
+
+pub mod sample;

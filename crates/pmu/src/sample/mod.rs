@@ -1,0 +1,1 @@
+//! What the words of a sample mean: data sources, registers and branch types.
