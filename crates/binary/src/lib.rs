@@ -1,4 +1,30 @@
 //! Symbols, source lines, unwinding and disassembly of binaries (internal to skidless).
+//!
+//! A [`Finder`] turns what a recording says about a file into a [`Binary`]. Both are immutable and
+//! can be shared between threads; each table of a binary is loaded when it is first asked for.
 
+mod address;
+mod binary;
+mod build_id;
+mod bytes;
+mod cache;
+mod demangle;
 pub mod disassembly;
+mod elf;
+mod finder;
+mod image;
+mod jit;
+mod kallsyms;
+pub mod running;
+mod symbols;
+mod unavailable;
 pub mod unwind;
+
+pub use address::{ElfAddress, Position};
+pub use binary::Binary;
+pub use build_id::build_id_of;
+pub use cache::BuildIdCache;
+pub use elf::{Machine, Section};
+pub use finder::{Finder, SearchPaths};
+pub use symbols::{Symbol, SymbolIndex, SymbolKind};
+pub use unavailable::Unavailable;

@@ -1,0 +1,143 @@
+//! Code with names: an ELF file, the kernel's list of symbols, or what a JIT compiler wrote down.
+
+use std::path::{Path, PathBuf};
+
+use crate::image::Image;
+use crate::jit::{self, JitCode};
+use crate::symbols::SymbolTable;
+use crate::{ElfAddress, Machine, Position, Section, Symbol, SymbolIndex, kallsyms};
+
+pub struct Binary {
+    path: Option<PathBuf>,
+    build_id: Option<Vec<u8>>,
+    contents: Contents,
+}
+
+enum Contents {
+    Elf(Box<Image>),
+    Symbols(SymbolTable),
+    Jit(JitCode),
+}
+
+impl Binary {
+    /// The kernel proper, from text in the form of `/proc/kallsyms` whose addresses are `shift` low.
+    pub fn from_kallsyms(text: &[u8], shift: u64) -> Self {
+        Self::from_symbols(kallsyms::kernel_symbols(text, shift))
+    }
+
+    /// Generated code, from the text of a `perf-PID.map`.
+    pub fn from_perf_map(text: &[u8]) -> Self {
+        Self::holding(Contents::Jit(jit::parse_perf_map(text)))
+    }
+
+    pub(crate) fn from_symbols(symbols: SymbolTable) -> Self {
+        Self::holding(Contents::Symbols(symbols))
+    }
+
+    pub(crate) fn from_image(image: Image) -> Self {
+        let (path, build_id) = (image.file.path.clone(), image.file.build_id.clone());
+        Self { path, build_id, contents: Contents::Elf(Box::new(image)) }
+    }
+
+    fn holding(contents: Contents) -> Self {
+        Self { path: None, build_id: None, contents }
+    }
+
+    pub(crate) fn found_at(self, path: PathBuf) -> Self {
+        Self { path: Some(path), ..self }
+    }
+
+    pub(crate) fn with_build_id(self, id: Option<&[u8]>) -> Self {
+        Self { build_id: id.map(<[u8]>::to_vec), ..self }
+    }
+
+    /// The file that was read, which may be a copy in a cache.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.build_id.as_deref()
+    }
+
+    /// `None` if there are only symbols.
+    pub fn machine(&self) -> Option<Machine> {
+        Some(self.image()?.file.machine)
+    }
+
+    /// Every [`SymbolIndex`] is below this. The call loads the symbols.
+    pub fn symbol_count(&self) -> usize {
+        self.symbols().len()
+    }
+
+    /// The innermost symbol that covers `at`; in generated code, the latest.
+    pub fn symbol_at(&self, at: Position) -> Option<SymbolIndex> {
+        self.symbol_at_time(at, u64::MAX)
+    }
+
+    /// Like [`Self::symbol_at`], but generated code counts only if it was there at `time`, in
+    /// nanoseconds of `CLOCK_MONOTONIC`.
+    pub fn symbol_at_time(&self, at: Position, time: u64) -> Option<SymbolIndex> {
+        match &self.contents {
+            Contents::Jit(code) => code.symbol_at(at, time),
+            _ => self.symbols().at(at.0),
+        }
+    }
+
+    /// # Panics
+    /// If `index` is not of this binary.
+    pub fn symbol(&self, index: SymbolIndex) -> Symbol<'_> {
+        self.symbols().symbol(index)
+    }
+
+    /// The demangled name: C++ without parameters, Rust without its hash.
+    pub fn name(&self, index: SymbolIndex) -> &str {
+        self.symbols().name(index)
+    }
+
+    /// One symbol for each place whose raw or demangled name, or that of an alias, is `name`.
+    /// `memcpy` also finds `memcpy@@GLIBC_2.14`, but not `memcpy@plt`.
+    pub fn symbols_named(&self, name: &str) -> Vec<SymbolIndex> {
+        self.symbols().named(name)
+    }
+
+    /// `None` for a module, which is not linked, and where there is no ELF file.
+    pub fn address_of(&self, at: Position) -> Option<ElfAddress> {
+        self.image()?.address_of(at)
+    }
+
+    pub fn position_of(&self, address: ElfAddress) -> Option<Position> {
+        self.image()?.position_of(address)
+    }
+
+    /// Exactly `len` bytes of code or data, before relocation.
+    pub fn bytes_at(&self, at: Position, len: usize) -> Option<&[u8]> {
+        self.image()?.bytes_at(at, len as u64)
+    }
+
+    /// A section of the binary, or else of its debug file.
+    pub fn section(&self, name: &str) -> Option<Section<'_>> {
+        self.image()?.section(name)
+    }
+
+    pub(crate) fn image(&self) -> Option<&Image> {
+        match &self.contents {
+            Contents::Elf(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    fn symbols(&self) -> &SymbolTable {
+        match &self.contents {
+            Contents::Elf(image) => image.symbols(),
+            Contents::Symbols(symbols) => symbols,
+            Contents::Jit(code) => &code.symbols,
+        }
+    }
+}
+
+impl std::fmt::Debug for Binary {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Binary").field("path", &self.path).finish_non_exhaustive()
+    }
+}

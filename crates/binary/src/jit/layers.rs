@@ -1,0 +1,76 @@
+//! Address ranges laid over one another, with a logarithmic look-up however many overlap.
+
+use std::ops::Range;
+
+/// A segment tree. Its leaves are the stretches between neighbouring ends of ranges, and a range
+/// is listed in the few nodes that together make it up.
+pub(super) struct Layers {
+    bounds: Vec<u64>,
+    /// Where each node's list starts in `listed`.
+    starts: Vec<usize>,
+    /// Indexes of ranges, rising within each node.
+    listed: Vec<u32>,
+}
+
+impl Layers {
+    pub fn new(ranges: &[Range<u64>]) -> Self {
+        let mut bounds: Vec<u64> = ranges.iter().flat_map(|it| [it.start, it.end]).collect();
+        bounds.sort_unstable();
+        bounds.dedup();
+        let leaf = |address| bounds.len() + bounds.partition_point(|&bound| bound < address);
+        let mut pairs = Vec::with_capacity(ranges.len());
+        for (index, range) in (0u32..).zip(ranges) {
+            let (mut left, mut right) = (leaf(range.start), leaf(range.end));
+            while left < right {
+                pairs.extend((left % 2 == 1).then_some((left, index)));
+                pairs.extend((right % 2 == 1).then_some((right - 1, index)));
+                (left, right) = (left.div_ceil(2), right / 2);
+            }
+        }
+        pairs.sort_unstable();
+        let mut starts = Vec::new();
+        for (at, &(node, _)) in pairs.iter().enumerate() {
+            starts.resize(node + 1, at);
+        }
+        starts.resize(2 * bounds.len() + 1, pairs.len());
+        Self { bounds, starts, listed: pairs.into_iter().map(|(_, index)| index).collect() }
+    }
+
+    /// The last range that covers `address`, of those that count. These must be the first so many.
+    pub fn topmost(&self, address: u64, counts: impl Fn(u32) -> bool) -> Option<u32> {
+        let stretch = self.bounds.partition_point(|&bound| bound <= address).checked_sub(1)?;
+        let parent = |&node: &usize| (node > 1).then_some(node / 2);
+        let nodes = std::iter::successors(Some(self.bounds.len() + stretch), parent);
+        let last_in = |node: usize| {
+            let list = &self.listed[self.starts[node]..self.starts[node + 1]];
+            list[..list.partition_point(|&index| counts(index))].last().copied()
+        };
+        nodes.filter_map(last_in).max()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn agrees_with_a_linear_search(
+            spans in prop::collection::vec((0..60u64, 0..30u64), 0..30),
+            counted in 0..32usize,
+        ) {
+            let ranges: Vec<_> = spans.iter().map(|&(start, size)| start..start + size).collect();
+            let layers = Layers::new(&ranges);
+            for address in 0..100 {
+                let expected = ranges.iter().take(counted).rposition(|it| it.contains(&address));
+                let found = layers.topmost(address, |index| (index as usize) < counted);
+                prop_assert_eq!(found.map(|index| index as usize), expected);
+            }
+        }
+    }
+}
