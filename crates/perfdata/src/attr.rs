@@ -1,6 +1,7 @@
 //! `perf_event_attr`: what an event counts and what its records hold.
 
-use crate::{AttrFlags, BranchFilter, ReadFormat, SampleType};
+use crate::cursor::{ByteOrder, Cursor};
+use crate::{AttrFlags, BranchFilter, Malformed, ReadFormat, SampleType};
 
 /// The PMU that an event belongs to. Numbers above these are assigned at boot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -89,5 +90,50 @@ impl Attr {
         let mut bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         bytes.resize(size, 0);
         bytes
+    }
+
+    /// Whether this is the software event that only carries side-band records.
+    pub fn is_dummy(&self) -> bool {
+        self.kind == EventType::SOFTWARE && self.config == 9
+    }
+
+    /// Reads an attr of any size: missing fields are zero and unknown ones are left out.
+    pub(crate) fn decode(bytes: &[u8], order: ByteOrder) -> Result<Self, Malformed> {
+        let mut padded = bytes.to_vec();
+        padded.resize(Self::KNOWN_SIZE, 0);
+        let mut fields = Cursor::new(&padded, order);
+        let (kind, _size) = (EventType(fields.u32()?), fields.u32()?);
+        let (config, sample_period) = (fields.u64()?, fields.u64()?);
+        let (sample_type, read_format) = (fields.u64()?, fields.u64()?);
+        let (flags, precise_ip) = match (order, fields.u64()?) {
+            (ByteOrder::Little, word) => (word, word >> PRECISE_SHIFT),
+            // C bit-fields run from the top of the word there.
+            (ByteOrder::Big, word) => (word.reverse_bits(), word >> (62 - PRECISE_SHIFT)),
+        };
+        Ok(Self {
+            kind,
+            config,
+            sample_period,
+            sample_type: SampleType::from_bits_retain(sample_type),
+            read_format: ReadFormat::from_bits_retain(read_format),
+            flags: AttrFlags::from_bits_retain(flags & !(3 << PRECISE_SHIFT)),
+            precise_ip: precise_ip as u8 & 3,
+            wakeup_events: fields.u32()?,
+            bp_type: fields.u32()?,
+            config1: fields.u64()?,
+            config2: fields.u64()?,
+            branch_sample_type: BranchFilter::from_bits_retain(fields.u64()?),
+            sample_regs_user: fields.u64()?,
+            sample_stack_user: fields.u32()?,
+            clockid: fields.i32()?,
+            sample_regs_intr: fields.u64()?,
+            aux_watermark: fields.u32()?,
+            sample_max_stack: (fields.u16()?, fields.u16()?).0,
+            aux_sample_size: fields.u32()?,
+            aux_action: fields.u32()?,
+            sig_data: fields.u64()?,
+            config3: fields.u64()?,
+            config4: fields.u64()?,
+        })
     }
 }

@@ -3,7 +3,9 @@
 mod needs;
 mod process;
 mod scratch;
+mod seeded;
 
 pub use needs::{corpus, perf_6_12, perf_events, pmu, skip, tool};
 pub use process::{Finished, run};
 pub use scratch::Scratch;
+pub use seeded::seeded;
