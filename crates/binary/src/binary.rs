@@ -1,7 +1,9 @@
 //! Code with names: an ELF file, the kernel's list of symbols, or what a JIT compiler wrote down.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use crate::bytes::{Bytes, slice};
 use crate::image::Image;
 use crate::jit::{self, JitCode};
 use crate::symbols::SymbolTable;
@@ -28,6 +30,15 @@ impl Binary {
     /// Generated code, from the text of a `perf-PID.map`.
     pub fn from_perf_map(text: &[u8]) -> Self {
         Self::holding(Contents::Jit(jit::parse_perf_map(text)))
+    }
+
+    /// Generated code, from the bytes of a jitdump file. `None` if they are something else.
+    pub fn from_jitdump(bytes: Vec<u8>) -> Option<Self> {
+        Self::from_jit_bytes(bytes.into())
+    }
+
+    pub(crate) fn from_jit_bytes(bytes: Bytes) -> Option<Self> {
+        Some(Self::holding(Contents::Jit(jit::parse_jitdump(&bytes)?)))
     }
 
     pub(crate) fn from_symbols(symbols: SymbolTable) -> Self {
@@ -62,7 +73,7 @@ impl Binary {
 
     /// `None` if there are only symbols.
     pub fn machine(&self) -> Option<Machine> {
-        Some(self.image()?.file.machine)
+        self.jit_code().map_or_else(|| Some(self.image()?.file.machine), |code| code.machine)
     }
 
     /// Every [`SymbolIndex`] is below this. The call loads the symbols.
@@ -112,7 +123,27 @@ impl Binary {
 
     /// Exactly `len` bytes of code or data, before relocation.
     pub fn bytes_at(&self, at: Position, len: usize) -> Option<&[u8]> {
-        self.image()?.bytes_at(at, len as u64)
+        let Some(code) = self.jit_code() else { return self.image()?.bytes_at(at, len as u64) };
+        let index = self.symbol_at(at)?;
+        slice(code.bytes(index)?, at.0 - self.symbol(index).start.0, len as u64)
+    }
+
+    /// All the bytes of a symbol, also of generated code that has since been overwritten.
+    pub fn bytes_of(&self, index: SymbolIndex) -> Option<&[u8]> {
+        let Symbol { start, size, .. } = self.symbol(index);
+        self.jit_code()
+            .map_or_else(|| self.image()?.bytes_at(start, size), |code| code.bytes(index))
+    }
+
+    /// Every file that answers come from: the binary, its debug file, a dwz file and split DWARF.
+    pub fn files(&self) -> Vec<&Path> {
+        let companions = self.image().into_iter().flat_map(Image::companions);
+        self.path().into_iter().chain(companions.filter_map(|(_, it)| it.path.as_deref())).collect()
+    }
+
+    /// When the binary was last written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.path()?.metadata().ok()?.modified().ok()
     }
 
     /// A section of the binary, or else of its debug file.
@@ -123,6 +154,13 @@ impl Binary {
     pub(crate) fn image(&self) -> Option<&Image> {
         match &self.contents {
             Contents::Elf(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn jit_code(&self) -> Option<&JitCode> {
+        match &self.contents {
+            Contents::Jit(code) => Some(code),
             _ => None,
         }
     }

@@ -10,10 +10,15 @@ use std::path::{Path, PathBuf};
 use crate::bytes::{Bytes, open_regular};
 use crate::finder::relative;
 use crate::running::{self, Vdso};
-use crate::{build_id, build_id_of, kallsyms};
+use crate::{Binary, build_id, build_id_of, kallsyms};
 
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 pub(crate) const VDSO: &str = "[vdso]";
+
+/// Also `[vdso32]` and `[vdsox32]`.
+pub(crate) fn is_vdso(name: &Path) -> bool {
+    name.as_os_str().as_encoded_bytes().starts_with(b"[vdso")
+}
 
 #[derive(Clone, Debug)]
 pub struct BuildIdCache {
@@ -51,8 +56,35 @@ impl BuildIdCache {
             return Err(io::Error::other("the file is gone or has changed since it was mapped"));
         }
         let mut original = open_regular(path)?;
-        let mode = original.metadata()?.mode() & 0o755;
-        self.store(name, build_id, "elf", mode, |copy| io::copy(&mut original, copy).map(drop))
+        let metadata = original.metadata()?;
+        self.store(name, build_id, "elf", metadata.mode() & 0o755, |copy| {
+            io::copy(&mut original, copy)?;
+            // The time tells whether a source file is newer than the binary.
+            copy.set_modified(metadata.modified()?)
+        })
+    }
+
+    /// Stores all of [`Binary::files`], so that this cache alone gives the same answers.
+    ///
+    /// Stores nothing, and gives `false`, for a binary without a build id.
+    pub fn add_binary(&self, binary: &Binary) -> io::Result<bool> {
+        let Some(id) = binary.build_id() else { return Ok(false) };
+        let store = |name: &Path, kind: &str, bytes: &[u8]| {
+            self.store(name, id, kind, 0o600, |copy| {
+                copy.write_all(bytes)?;
+                binary.modified().map_or(Ok(()), |time| copy.set_modified(time))
+            })
+        };
+        let Some(image) = binary.image() else {
+            let Some(list) = binary.path() else { return Ok(false) };
+            return store(Path::new(KERNEL), "kallsyms", &Bytes::map_or_read(list)?).map(|()| true);
+        };
+        let name = &image.origin.path;
+        store(name, if is_vdso(name) { "vdso" } else { "elf" }, &image.file.bytes)?;
+        for (kind, file) in image.companions() {
+            store(name, &kind, &file.bytes)?;
+        }
+        Ok(true)
     }
 
     /// Does nothing for a vDSO without a build id.
@@ -91,7 +123,7 @@ impl BuildIdCache {
     }
 
     /// Writes the file `kind` of a build so that no reader sees a part of it.
-    pub(crate) fn store(
+    fn store(
         &self,
         name: &Path,
         id: &[u8],

@@ -1,32 +1,80 @@
 //! An ELF binary together with the files that hold its debug information.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::bytes::slice;
+use crate::dwarf::{DebugInfo, DwarfFiles, Purpose};
 use crate::elf::{self, ElfFile, Placement, Section};
 use crate::finder::Origin;
 use crate::symbols::SymbolTable;
 use crate::{ElfAddress, Position};
 
 pub(crate) struct Image {
-    pub file: ElfFile,
+    pub file: Arc<ElfFile>,
+    pub origin: Origin,
     placement: Placement,
-    origin: Origin,
-    debug_file: OnceLock<Option<ElfFile>>,
+    local_debug_file: OnceLock<Option<Arc<ElfFile>>>,
+    downloaded_debug_file: OnceLock<Option<Arc<ElfFile>>>,
     symbols: OnceLock<SymbolTable>,
+    dwarf_files: OnceLock<Option<Arc<DwarfFiles>>>,
+    /// One for each [`Purpose`].
+    debug_info: [OnceLock<DebugInfo>; 2],
 }
 
 impl Image {
     pub fn new(file: ElfFile, placement: Placement, origin: Origin) -> Self {
-        Self { file, placement, origin, debug_file: OnceLock::new(), symbols: OnceLock::new() }
+        Self {
+            file: Arc::new(file),
+            origin,
+            placement,
+            local_debug_file: OnceLock::new(),
+            downloaded_debug_file: OnceLock::new(),
+            symbols: OnceLock::new(),
+            dwarf_files: OnceLock::new(),
+            debug_info: Default::default(),
+        }
     }
 
-    fn debug_file(&self) -> Option<&ElfFile> {
-        self.debug_file.get_or_init(|| self.origin.debug_file(&self.file)).as_ref()
+    fn local_debug_file(&self) -> Option<&Arc<ElfFile>> {
+        let is_whole = || self.file.has(".debug_info") && self.file.has(".symtab");
+        let find = || if is_whole() { None } else { self.origin.debug_file(&self.file) };
+        self.local_debug_file.get_or_init(|| find().map(Arc::new)).as_ref()
+    }
+
+    /// The fullest file that has the section `name`. A server is asked only if none here has.
+    fn holder_of(&self, name: &str) -> Option<&Arc<ElfFile>> {
+        let download = || self.origin.downloaded_debug_file(self.file.build_id.as_ref()?);
+        let downloaded = || self.downloaded_debug_file.get_or_init(|| download().map(Arc::new));
+        let has_it = |file: &&Arc<ElfFile>| file.has(name);
+        let local = self.local_debug_file().into_iter().chain([&self.file]).find(has_it);
+        local.or_else(|| downloaded().as_ref().filter(has_it))
     }
 
     pub fn section(&self, name: &str) -> Option<Section<'_>> {
-        self.file.section(name).or_else(|| self.debug_file()?.section(name))
+        self.file.section(name).or_else(|| match name.starts_with(".debug_") {
+            true => self.holder_of(".debug_info").or(self.local_debug_file())?.section(name),
+            false => self.local_debug_file()?.section(name),
+        })
+    }
+
+    fn dwarf_files(&self) -> Option<&Arc<DwarfFiles>> {
+        let open = |file: &Arc<ElfFile>| Arc::new(DwarfFiles::new(file.clone(), &self.origin));
+        self.dwarf_files.get_or_init(|| self.holder_of(".debug_info").map(open)).as_ref()
+    }
+
+    pub fn debug_info(&self, purpose: Purpose) -> Option<&DebugInfo> {
+        let files = self.dwarf_files()?;
+        Some(self.debug_info[purpose as usize].get_or_init(|| DebugInfo::load(files, purpose)))
+    }
+
+    /// The other files that answers come from, each with its name in a build-id cache.
+    pub fn companions(&self) -> Vec<(String, &ElfFile)> {
+        let debug_file = self.holder_of(".debug_info").or_else(|| self.holder_of(".symtab"));
+        let separate = debug_file.filter(|file| !Arc::ptr_eq(file, &self.file));
+        let mut files: Vec<_> =
+            separate.iter().map(|&file| ("debug".to_owned(), &**file)).collect();
+        files.extend(self.debug_info(Purpose::Lines).into_iter().flat_map(DebugInfo::companions));
+        files
     }
 
     pub fn symbols(&self) -> &SymbolTable {
@@ -38,7 +86,7 @@ impl Image {
         let mut add = |source: &ElfFile, name| {
             elf::add_symbols(&mut table, source, name, &self.file, &self.placement);
         };
-        let source = self.debug_file().filter(|file| file.has(".symtab")).unwrap_or(&self.file);
+        let source = self.holder_of(".symtab").unwrap_or(&self.file);
         if source.has(".symtab") {
             add(source, ".symtab");
         } else if let Some(mini) = elf::open_mini_debug_info(source) {

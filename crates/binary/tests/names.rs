@@ -2,13 +2,15 @@
 //!
 //! perf is given a recording made up for the purpose, with a sample at each place to be named.
 
+mod common;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use common::PROGRAM;
 use skidless_binary::{Binary, Finder, Position, SearchPaths, SymbolIndex, SymbolKind, running};
 use skidless_testkit::{Scratch, need, perf_6_12, run, skip, tool};
 
-const PROGRAM: &str = include_str!("programs/names.cpp");
 const KERNEL: u16 = 1;
 const USER: u16 = 2;
 
@@ -104,12 +106,11 @@ fn assert_agree(binary: &Binary, mapping: &Mapping, positions: &[u64], flags: &[
     assert!(some.is_empty(), "{binary:?}: {} of {}: {some:x?}", differences.len(), positions.len());
 }
 
-fn assert_file_agrees(path: &Path) -> Binary {
+fn assert_file_agrees(path: &Path) {
     let name = path.as_os_str().as_bytes();
-    let binary = Finder::new(SearchPaths::default()).user(name, None, None).unwrap();
+    let binary = common::open(path);
     let mapping = Mapping { mode: USER, name, start: 1 << 40, size: 1 << 32, offset: 0 };
     assert_agree(&binary, &mapping, &edges(&binary), &[]);
-    binary
 }
 
 fn assert_build_agrees(flags: &str) {
@@ -181,7 +182,6 @@ fn the_vdso() {
 #[test]
 fn a_kernel_that_has_moved() {
     let text = need!(running::kernel_text(None).or_else(|| skip("the kernel hides its addresses")));
-    // Below where it is now, and perf must then read the list rather than `/proc/kcore`.
     let start = text.start - (1 << 24);
     let scratch = Scratch::default();
     let list = scratch.write("kallsyms", std::fs::read("/proc/kallsyms").unwrap());

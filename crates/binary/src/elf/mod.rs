@@ -27,6 +27,18 @@ pub enum Machine {
     Other,
 }
 
+impl Machine {
+    pub(crate) fn from_code(code: elf::Machine) -> Self {
+        match code {
+            elf::EM_X86_64 => Self::X86_64,
+            elf::EM_386 => Self::X86,
+            elf::EM_AARCH64 => Self::Arm64,
+            elf::EM_ARM => Self::Arm,
+            _ => Self::Other,
+        }
+    }
+}
+
 /// The contents of a section, decompressed.
 #[derive(Clone, Copy, Debug)]
 pub struct Section<'a> {
@@ -125,13 +137,7 @@ impl ElfFile {
             bytes: bytes.clone(),
             endian,
             is_64_bit: header.is_type_64(),
-            machine: match header.e_machine(endian) {
-                elf::EM_X86_64 => Machine::X86_64,
-                elf::EM_386 => Machine::X86,
-                elf::EM_AARCH64 => Machine::Arm64,
-                elf::EM_ARM => Machine::Arm,
-                _ => Machine::Other,
-            },
+            machine: Machine::from_code(header.e_machine(endian)),
             build_id: section_notes.chain(segment_notes).find_map(|it| build_id::among(it, endian)),
             sections: table.iter().map(entry).collect(),
             segments: segments.collect(),
@@ -161,6 +167,19 @@ impl ElfFile {
             .unpacked
             .get_or_init(|| packed.codec?.section(stream, packed.unpacked_size))
             .as_deref()
+    }
+
+    /// Decompresses the large ones among these sections side by side.
+    pub fn unpack(&self, names: &[&str]) {
+        const WORTH_A_THREAD: u64 = 64 << 10;
+        let is_due = |it: &Packed| it.size > WORTH_A_THREAD && it.unpacked.get().is_none();
+        let entries = names.iter().filter_map(|name| self.entry(name));
+        std::thread::scope(|scope| {
+            for entry in entries.filter(|entry| entry.packed.as_ref().is_some_and(is_due)) {
+                // If no thread can be had, the first reader does the work.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || self.contents(entry));
+            }
+        });
     }
 
     /// Zero-filled memory gets the offsets that it would have if the file held it.

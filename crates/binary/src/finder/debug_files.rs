@@ -14,6 +14,7 @@ use crate::elf::ElfFile;
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// Where a binary was when it ran, which is where the search for its companions starts.
+#[derive(Clone)]
 pub(crate) struct Origin {
     finder: Finder,
     pub path: PathBuf,
@@ -53,6 +54,47 @@ impl Origin {
         with_symbols
     }
 
+    pub fn downloaded_debug_file(&self, id: &[u8]) -> Option<ElfFile> {
+        self.finder.0.servers.debug_file(id)
+    }
+
+    /// The file into which dwz has moved what `debug_file` shares with others.
+    pub fn alt_file(&self, debug_file: &ElfFile) -> Option<ElfFile> {
+        let (name, id) = alt_link(debug_file)?;
+        let name = Path::new(OsStr::from_bytes(name));
+        let beside = debug_file.path.as_ref().and_then(|path| {
+            let path = path.canonicalize().ok()?.parent()?.join(name).canonicalize().ok()?;
+            let symfs = self.finder.0.paths.symfs.as_ref().and_then(|it| it.canonicalize().ok());
+            symfs.is_none_or(|symfs| path.starts_with(symfs)).then_some(path)
+        });
+        let named = self.in_each_root(&self.path.with_file_name(name)).chain(beside);
+        let paths = named.chain(self.paths_by_id(id)).chain(self.cached_with(debug_file, "alt"));
+        let is_it = |file: &ElfFile| {
+            file.build_id.as_deref() == Some(id) || alt_link(file) == Some((b"", id))
+        };
+        let local = paths.filter_map(|path| ElfFile::open(&path).ok()).find(is_it);
+        local.or_else(|| self.downloaded_debug_file(id))
+    }
+
+    /// Where the package of the split DWARF of `debug_file` may be.
+    pub fn package_paths(&self, debug_file: &ElfFile) -> impl Iterator<Item = PathBuf> {
+        let beside = self.path.with_added_extension("dwp");
+        let system = Path::new(DEBUG_FOLDER).join(relative(&beside));
+        let named = self.in_each_root(&beside).chain(self.in_each_root(&system));
+        self.cached_with(debug_file, "dwp").into_iter().chain(named)
+    }
+
+    /// Where the `.dwo` file may be that the compiler wrote as `path`.
+    pub fn split_paths(&self, debug_file: &ElfFile, path: &Path, cached_as: &str) -> Vec<PathBuf> {
+        let beside = self.path.with_file_name(path.file_name().unwrap_or_default());
+        let named = self.in_each_root(path).chain(self.in_each_root(&beside));
+        named.chain(self.cached_with(debug_file, cached_as)).collect()
+    }
+
+    fn cached_with(&self, file: &ElfFile, kind: &str) -> Vec<PathBuf> {
+        file.build_id.iter().flat_map(|id| self.finder.cached(id, kind)).collect()
+    }
+
     pub(super) fn paths_by_id<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = PathBuf> {
         let system = Path::new(DEBUG_FOLDER).join(build_id::link_path(id)).with_extension("debug");
         // A binary may have been stripped after it was cached.
@@ -73,6 +115,18 @@ impl Origin {
         paths.extend(self.path.strip_prefix("/usr").map(mirrored));
         paths
     }
+}
+
+/// The name and id of an alt file, in GNU's form or DWARF 5's. In the latter the alt file states
+/// its own id the same way, with an empty name.
+fn alt_link(file: &ElfFile) -> Option<(&[u8], &[u8])> {
+    let (bytes, before_id) = match file.section(".gnu_debugaltlink") {
+        Some(section) => (section.bytes, 1),
+        // A version and a flag come first, and the id has a length.
+        None => (file.section(".debug_sup")?.bytes.get(3..)?, 2),
+    };
+    let name = until_nul(bytes);
+    Some((name, bytes.get(name.len() + before_id..)?))
 }
 
 /// The contents of `.gnu_debuglink`.

@@ -42,7 +42,10 @@ impl Finder {
                 return from_kallsyms(&path, &text, Some(id), reference);
             }
         }
-        self.running_kernel(id, reference)
+        self.running_kernel(id, reference).or_else(|why| {
+            let download = id.and_then(|id| self.0.servers.debug_file(id));
+            download.and_then(|file| self.with_vmlinux(file, reference)).ok_or(why)
+        })
     }
 
     /// A kernel module, by its path as recorded or its name in brackets.

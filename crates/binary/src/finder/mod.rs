@@ -10,9 +10,10 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::debug_files::Origin;
 use crate::bytes::Bytes;
+use crate::debuginfod::Servers;
 use crate::elf::{ElfFile, Placement};
 use crate::image::Image;
-use crate::{Binary, BuildIdCache, Unavailable, build_id, cache, running};
+use crate::{Binary, BuildIdCache, SourceFile, Unavailable, build_id, cache, running};
 
 /// Where to look. The default is the recorded paths, `/usr/lib/debug` and the running kernel.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,8 @@ pub struct SearchPaths {
     pub kallsyms: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,
     pub debuginfod_urls: Vec<String>,
+    /// Where downloads are kept, if not where other debuginfod clients keep them.
+    pub debuginfod_cache: Option<PathBuf>,
 }
 
 impl SearchPaths {
@@ -43,6 +46,7 @@ pub struct Finder(Arc<Places>);
 struct Places {
     paths: SearchPaths,
     cache: Option<BuildIdCache>,
+    servers: Servers,
     running_kallsyms: OnceLock<Result<Bytes, Unavailable>>,
 }
 
@@ -50,7 +54,9 @@ impl Finder {
     pub fn new(paths: SearchPaths) -> Self {
         let in_symfs = paths.symfs.as_ref().map(|symfs| symfs.join(".debug"));
         let cache = in_symfs.or_else(|| paths.build_id_cache.clone()).map(BuildIdCache::new);
-        Self(Arc::new(Places { paths, cache, running_kallsyms: OnceLock::new() }))
+        let urls = if paths.symfs.is_none() { &paths.debuginfod_urls[..] } else { &[] };
+        let servers = Servers::new(urls, paths.debuginfod_cache.clone());
+        Self(Arc::new(Places { paths, cache, servers, running_kallsyms: OnceLock::new() }))
     }
 
     /// A program, a library or the vDSO, by its `path` as recorded.
@@ -70,7 +76,7 @@ impl Finder {
         let process = pid.filter(|_| id.is_some() && self.sees_this_machine());
         let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}")));
         let origin = Origin::new(self, path, process.as_ref().map(|it| it.join("root")));
-        let file = if path.as_os_str().as_bytes().starts_with(b"[vdso") {
+        let file = if cache::is_vdso(path) {
             self.vdso(path, id)?
         } else {
             let spares = origin.in_each_root(path).skip(1).chain(process.map(|it| it.join("exe")));
@@ -91,6 +97,30 @@ impl Finder {
         Ok(Binary::from_perf_map(&text).found_at(path))
     }
 
+    /// The file `jit-PID.dump` that a JIT compiler wrote, by its path as recorded.
+    pub fn jitdump(&self, path: &[u8]) -> Result<Binary, Unavailable> {
+        let path = self.rooted(Path::new(OsStr::from_bytes(path)));
+        let bytes = Bytes::map(&path).map_err(|error| Unavailable::from_io(&path, &error))?;
+        let binary = Binary::from_jit_bytes(bytes);
+        Ok(binary
+            .ok_or_else(|| Unavailable::unreadable(&path, "not a jitdump file"))?
+            .found_at(path))
+    }
+
+    /// What has gone wrong so far in asking debuginfod servers, one message for each server.
+    pub fn server_failures(&self) -> Vec<String> {
+        self.0.servers.failures()
+    }
+
+    /// The text of a source file of `binary`, by the path in a [`crate::SourceLine`].
+    pub fn source_file(&self, binary: &Binary, path: &str) -> Result<SourceFile, Unavailable> {
+        let local = self.rooted(Path::new(path));
+        SourceFile::read(&local).or_else(|why| {
+            let download = binary.build_id().and_then(|id| self.0.servers.source(id, path));
+            Ok(SourceFile { modified: None, ..SourceFile::read(&download.ok_or(why)?)? })
+        })
+    }
+
     /// The file at `path` if it is the build `id`, or else a copy of that build.
     fn recorded_or_spare(
         &self,
@@ -105,7 +135,8 @@ impl Finder {
         let Some(id) = id else { return recorded };
         recorded.and_then(|file| checked(file, id)).or_else(|why| {
             let mut spares = self.cached(id, "elf").chain(spares);
-            spares.find_map(|path| checked(open(&path).ok()?, id).ok()).ok_or(why)
+            let local = spares.find_map(|path| checked(open(&path).ok()?, id).ok());
+            local.or_else(|| self.0.servers.executable(id)).ok_or(why)
         })
     }
 

@@ -1,43 +1,77 @@
 //! Generated code, whose addresses are used again and again.
 
-mod layers;
+mod jitdump;
 
-use self::layers::Layers;
-use crate::bytes::{hex_field, whole_lines};
+use std::sync::Arc;
+
+pub(crate) use self::jitdump::parse_jitdump;
+use crate::bytes::{Bytes, hex_field, whole_lines};
+use crate::layers::Layers;
 use crate::symbols::{Batch, Definition, SymbolTable};
-use crate::{Position, SymbolIndex, SymbolKind};
+use crate::{Machine, Position, SourceLine, SymbolIndex, SymbolKind};
+
+/// One function, from when it was put at `start`.
+#[derive(Clone)]
+struct Load<'a> {
+    time: u64,
+    start: u64,
+    size: u64,
+    name: &'a [u8],
+    body: Option<Arc<Body>>,
+}
+
+struct Body {
+    code: Bytes,
+    /// Each from an offset into the code on, sorted.
+    lines: Vec<(u64, SourceLine)>,
+}
 
 pub(crate) struct JitCode {
     /// In the order in which they were loaded.
     pub symbols: SymbolTable,
-    layers: Layers,
-    /// When each symbol was loaded. Empty if that is not known.
-    times: Vec<u64>,
+    pub machine: Option<Machine>,
+    bodies: Vec<Option<Arc<Body>>>,
+    /// Each symbol with the time of its loading.
+    layers: Layers<(SymbolIndex, u64)>,
 }
 
 impl JitCode {
-    fn new(batch: Batch, times: Vec<u64>) -> Self {
+    fn new(mut loads: Vec<Load<'_>>, machine: Option<Machine>) -> Self {
+        loads.sort_by_key(|load| load.time);
+        let mut batch = Batch::with_capacity(loads.len());
+        for load in &loads {
+            batch.push(Definition::global(load.start, load.size, SymbolKind::Function), load.name);
+        }
         let symbols = SymbolTable::unsorted(batch);
-        let all = (0..symbols.len() as u32).map(|index| symbols.symbol(SymbolIndex(index)));
-        let spans: Vec<_> = all.map(|it| it.start.0..it.start.0.saturating_add(it.size)).collect();
-        Self { layers: Layers::new(&spans), symbols, times }
+        let layer = |(index, load): (u32, &Load<'_>)| {
+            (load.start..load.start.saturating_add(load.size), (SymbolIndex(index), load.time))
+        };
+        let layers = (0..symbols.len() as u32).zip(&loads).map(layer).collect();
+        Self { symbols, machine, layers, bodies: loads.into_iter().map(|it| it.body).collect() }
     }
 
     pub fn symbol_at(&self, at: Position, time: u64) -> Option<SymbolIndex> {
-        let is_loaded = |index: u32| self.times.get(index as usize).is_none_or(|&it| it <= time);
-        self.layers.topmost(at.0, is_loaded).map(SymbolIndex)
+        self.layers.topmost_of(at.0, |&(_, loaded)| loaded <= time).map(|&(index, _)| index)
+    }
+
+    pub fn bytes(&self, index: SymbolIndex) -> Option<&[u8]> {
+        Some(&self.bodies[index.0 as usize].as_ref()?.code)
+    }
+
+    pub fn line_at(&self, at: Position, time: u64) -> Option<SourceLine> {
+        let index = self.symbol_at(at, time)?;
+        let offset = at.0 - self.symbols.symbol(index).start.0;
+        let lines = &self.bodies[index.0 as usize].as_ref()?.lines;
+        lines[..lines.partition_point(|(start, _)| *start <= offset)].last().map(|it| it.1.clone())
     }
 }
 
 /// Reads lines of `START SIZE name`, both numbers in hexadecimal, and skips any other.
 pub(crate) fn parse_perf_map(text: &[u8]) -> JitCode {
-    let mut batch = Batch::default();
-    for line in whole_lines(text) {
-        if let Some((start, rest)) = hex_field(line)
-            && let Some((size, name)) = hex_field(rest)
-        {
-            batch.push(Definition::global(start, size, SymbolKind::Function), name);
-        }
-    }
-    JitCode::new(batch, Vec::new())
+    let loads = whole_lines(text).filter_map(|line| {
+        let (start, rest) = hex_field(line)?;
+        let (size, name) = hex_field(rest)?;
+        Some(Load { time: 0, start, size, name, body: None })
+    });
+    JitCode::new(loads.collect(), None)
 }

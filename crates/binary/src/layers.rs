@@ -4,7 +4,8 @@ use std::ops::Range;
 
 /// A segment tree. Its leaves are the stretches between neighbouring ends of ranges, and a range
 /// is listed in the few nodes that together make it up.
-pub(super) struct Layers {
+pub(crate) struct Layers<T> {
+    values: Vec<T>,
     bounds: Vec<u64>,
     /// Where each node's list starts in `listed`.
     starts: Vec<usize>,
@@ -12,14 +13,16 @@ pub(super) struct Layers {
     listed: Vec<u32>,
 }
 
-impl Layers {
-    pub fn new(ranges: &[Range<u64>]) -> Self {
+impl<T> FromIterator<(Range<u64>, T)> for Layers<T> {
+    /// Later ranges lie on top.
+    fn from_iter<I: IntoIterator<Item = (Range<u64>, T)>>(layers: I) -> Self {
+        let (ranges, values): (Vec<_>, _) = layers.into_iter().unzip();
         let mut bounds: Vec<u64> = ranges.iter().flat_map(|it| [it.start, it.end]).collect();
         bounds.sort_unstable();
         bounds.dedup();
         let leaf = |address| bounds.len() + bounds.partition_point(|&bound| bound < address);
         let mut pairs = Vec::with_capacity(ranges.len());
-        for (index, range) in (0u32..).zip(ranges) {
+        for (index, range) in (0u32..).zip(&ranges) {
             let (mut left, mut right) = (leaf(range.start), leaf(range.end));
             while left < right {
                 pairs.extend((left % 2 == 1).then_some((left, index)));
@@ -33,19 +36,27 @@ impl Layers {
             starts.resize(node + 1, at);
         }
         starts.resize(2 * bounds.len() + 1, pairs.len());
-        Self { bounds, starts, listed: pairs.into_iter().map(|(_, index)| index).collect() }
+        Self { values, bounds, starts, listed: pairs.into_iter().map(|(_, index)| index).collect() }
+    }
+}
+
+impl<T> Layers<T> {
+    pub fn topmost(&self, address: u64) -> Option<&T> {
+        self.topmost_of(address, |_| true)
     }
 
     /// The last range that covers `address`, of those that count. These must be the first so many.
-    pub fn topmost(&self, address: u64, counts: impl Fn(u32) -> bool) -> Option<u32> {
+    pub fn topmost_of(&self, address: u64, counts: impl Fn(&T) -> bool) -> Option<&T> {
         let stretch = self.bounds.partition_point(|&bound| bound <= address).checked_sub(1)?;
         let parent = |&node: &usize| (node > 1).then_some(node / 2);
         let nodes = std::iter::successors(Some(self.bounds.len() + stretch), parent);
         let last_in = |node: usize| {
             let list = &self.listed[self.starts[node]..self.starts[node + 1]];
-            list[..list.partition_point(|&index| counts(index))].last().copied()
+            list[..list.partition_point(|&index| counts(&self.values[index as usize]))]
+                .last()
+                .copied()
         };
-        nodes.filter_map(last_in).max()
+        nodes.filter_map(last_in).max().map(|index| &self.values[index as usize])
     }
 }
 
@@ -65,11 +76,11 @@ mod tests {
             counted in 0..32usize,
         ) {
             let ranges: Vec<_> = spans.iter().map(|&(start, size)| start..start + size).collect();
-            let layers = Layers::new(&ranges);
+            let layers: Layers<usize> = ranges.iter().cloned().zip(0..).collect();
             for address in 0..100 {
                 let expected = ranges.iter().take(counted).rposition(|it| it.contains(&address));
-                let found = layers.topmost(address, |index| (index as usize) < counted);
-                prop_assert_eq!(found.map(|index| index as usize), expected);
+                let found = layers.topmost_of(address, |&index| index < counted);
+                prop_assert_eq!(found.copied(), expected);
             }
         }
     }

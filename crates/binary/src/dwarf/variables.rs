@@ -1,0 +1,141 @@
+//! From the address of static data to `variable.member[index]`.
+
+use std::fmt::{self, Write};
+
+use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
+
+use super::entry::{Entry, RawEntry, walk};
+use super::units::{Home, Units};
+use super::{DEEPEST, Reader};
+use crate::layers::Layers;
+
+/// Shown as `table[3].hits`, or as `table+0x38` where the type is not known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    pub name: String,
+    /// The way from the variable to its innermost part, as in `[3].hits`. It ends at a union.
+    pub member: String,
+    /// From the start of that part.
+    pub offset: u64,
+}
+
+impl fmt::Display for Variable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.name, self.member)?;
+        if self.offset == 0 { Ok(()) } else { write!(formatter, "+{:#x}", self.offset) }
+    }
+}
+
+pub(super) struct Global {
+    unit: usize,
+    offset: UnitOffset,
+    start: u64,
+}
+
+pub(super) type Globals = Layers<Global>;
+
+pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
+    let global = units.globals.get_or_init(|| globals(units)).topmost(address)?;
+    let entry = Entry::at(units, units.full(units.get(Home::Main, global.unit)?), global.offset)?;
+    let name = entry.full_name()?.into_owned();
+    let mut variable = Variable { name, member: String::new(), offset: address - global.start };
+    let mut type_ = entry.bare_type();
+    for _ in 0..DEEPEST {
+        type_ = type_.and_then(|it| match it.tag() {
+            gimli::DW_TAG_array_type => enter_element(&it, &mut variable),
+            _ if it.is_record() => enter_member(&it, &mut variable),
+            _ => None,
+        });
+    }
+    Some(variable)
+}
+
+/// DWARF has no index of data by address, so every unit is read.
+fn globals(units: &Units<'_>) -> Globals {
+    let mut globals = Vec::new();
+    for number in 0..units.len() {
+        let Some(unit) = units.get(Home::Main, number).map(|unit| units.full(unit)) else {
+            continue;
+        };
+        let _ = walk(
+            unit.raw(),
+            None,
+            |tag| tag == gimli::DW_TAG_variable,
+            |raw| {
+                let offset = raw.offset();
+                let size = || Entry::at(units, unit, offset)?.bare_type()?.size();
+                if let Some(start) = static_address(unit.raw(), raw)
+                    && let Some(end) = size().and_then(|size| start.checked_add(size))
+                {
+                    globals.push((start..end, Global { unit: number, offset, start }));
+                }
+            },
+        );
+    }
+    globals.into_iter().collect()
+}
+
+fn static_address<'a>(unit: UnitRef<'_, Reader<'a>>, variable: &RawEntry<'a>) -> Option<u64> {
+    let AttributeValue::Exprloc(location) = variable.attr_value(gimli::DW_AT_location)? else {
+        return None;
+    };
+    let mut operations = location.operations(unit.encoding());
+    let address = match operations.next().ok()?? {
+        Operation::Address { address } => address,
+        Operation::AddressIndex { index } => unit.address(index).ok()?,
+        _ => return None,
+    };
+    // LLVM merges small globals, and places each at an offset.
+    let offset = match (operations.next().ok()?, operations.next().ok()?) {
+        (None, _) => 0,
+        (Some(Operation::PlusConstant { value }), None) => value,
+        _ => return None,
+    };
+    address.checked_add(offset).filter(|_| address != 0)
+}
+
+fn enter_element<'u, 'a>(array: &Entry<'u, 'a>, variable: &mut Variable) -> Option<Entry<'u, 'a>> {
+    let element = array.bare_type()?;
+    let mut strides = vec![element.size()?];
+    for length in array.dimensions().into_iter().skip(1).rev() {
+        strides.push(strides.last()?.checked_mul(length?)?);
+    }
+    for stride in strides.into_iter().rev() {
+        write!(variable.member, "[{}]", variable.offset.checked_div(stride)?).ok()?;
+        variable.offset %= stride;
+    }
+    Some(element)
+}
+
+fn enter_member<'u, 'a>(record: &Entry<'u, 'a>, variable: &mut Variable) -> Option<Entry<'u, 'a>> {
+    let holds_offset = |member: Entry<'u, 'a>| {
+        let (start, size) = extent(&member)?;
+        let within = variable.offset.checked_sub(start).filter(|&within| within < size)?;
+        Some((member, within))
+    };
+    // A member may lie in the padding of a base class, or where an empty one is.
+    let holders = record.children().into_iter().filter_map(holds_offset);
+    let (member, within) = holders.min_by_key(|(it, _)| it.tag() == gimli::DW_TAG_inheritance)?;
+    if let Some(name) = member.name() {
+        write!(variable.member, ".{name}").ok()?;
+    } else if !member.bare_type()?.is_record() {
+        return None;
+    }
+    variable.offset = within;
+    member.bare_type()
+}
+
+/// The offset and size in bytes of a member or base class.
+fn extent(member: &Entry<'_, '_>) -> Option<(u64, u64)> {
+    if !matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) {
+        return None;
+    }
+    match member.number(gimli::DW_AT_data_bit_offset) {
+        Some(bit) => {
+            Some((bit / 8, member.number(gimli::DW_AT_bit_size)?.checked_add(bit % 8)?.div_ceil(8)))
+        }
+        None => {
+            Some((member.number(gimli::DW_AT_data_member_location)?, member.bare_type()?.size()?))
+        }
+    }
+}

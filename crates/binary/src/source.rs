@@ -1,0 +1,188 @@
+//! From code to source: lines, inlined calls, parameters and variables.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::bytes::Bytes;
+use crate::dwarf::{DebugInfo, Purpose};
+use crate::{Binary, ElfAddress, Parameter, Position, SymbolKind, Unavailable, Variable};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    pub file: Arc<str>,
+    /// Zero for code that the compiler ascribes to no one line.
+    pub line: u32,
+    /// Tells apart the basic blocks of one line; zero by default.
+    pub discriminator: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceFrame {
+    /// Demangled.
+    pub function: Option<Arc<str>>,
+    /// In an outer frame, the line of the call.
+    pub line: Option<SourceLine>,
+    /// True of every frame but the last.
+    pub inlined: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub text: String,
+    /// `None` for a download, which is of the right build whenever it was made.
+    pub modified: Option<SystemTime>,
+}
+
+impl SourceFile {
+    pub(crate) fn read(path: &Path) -> Result<Self, Unavailable> {
+        const LARGEST: usize = 256 << 20;
+        let bytes = Bytes::map(path).map_err(|error| Unavailable::from_io(path, &error))?;
+        if bytes.len() > LARGEST {
+            return Err(Unavailable::unreadable(path, "too large for a source file"));
+        }
+        let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+        Ok(Self { path: path.to_owned(), text: String::from_utf8_lossy(&bytes).into(), modified })
+    }
+}
+
+impl Binary {
+    /// The function at `at` and those that it was inlined into, innermost first. Empty without
+    /// debug information. For a return address, ask about the byte before it.
+    pub fn frames_at(&self, at: Position) -> Vec<SourceFrame> {
+        self.frames_at_time(at, u64::MAX)
+    }
+
+    /// Like [`Self::frames_at`], with the time that [`Self::symbol_at_time`] takes.
+    pub fn frames_at_time(&self, at: Position, time: u64) -> Vec<SourceFrame> {
+        let mut frames = match self.locate(at, Purpose::Lines) {
+            Some((debug_info, address)) => debug_info.frames_at(address),
+            None => {
+                let line = self.jit_code().and_then(|code| code.line_at(at, time));
+                Vec::from_iter(line.map(|it| SourceFrame {
+                    function: None,
+                    line: Some(it),
+                    inlined: false,
+                }))
+            }
+        };
+        if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_none()) {
+            outermost.function = self.symbol_at_time(at, time).map(|index| self.name(index).into());
+        }
+        frames
+    }
+
+    /// The line of the innermost frame, which needs only the line table.
+    pub fn line_at(&self, at: Position) -> Option<SourceLine> {
+        match self.locate(at, Purpose::Lines) {
+            Some((debug_info, address)) => debug_info.line_at(address),
+            None => self.jit_code()?.line_at(at, u64::MAX),
+        }
+    }
+
+    /// Whether `file`, a source file of this binary, is of a standard library or a dependency
+    /// rather than the user's own.
+    pub fn is_library_source(&self, file: &str) -> bool {
+        // Distributions build with relative source paths, which say nothing.
+        let is_system = |path: &Path| {
+            let folders = ["/usr/lib", "/usr/lib32", "/usr/lib64", "/lib", "/lib32", "/lib64"];
+            folders.iter().any(|folder| path.starts_with(folder))
+                || path.as_os_str().as_encoded_bytes().starts_with(b"[")
+        };
+        self.image().is_some_and(|image| is_system(&image.origin.path)) || is_library_path(file)
+    }
+
+    /// The parameters of the function whose first instruction is at `entry`, in their order.
+    /// `None` without debug information, and anywhere but at an entry.
+    pub fn parameters_at(&self, entry: Position) -> Option<Vec<Parameter>> {
+        let (debug_info, address) = self.locate(entry, Purpose::Variables)?;
+        // A copy such as `work.isra.0` or `work.constprop.0` has its parameters rearranged.
+        let is_clone = self.symbol_at(entry).is_some_and(|index| {
+            let raw_name = String::from_utf8_lossy(self.symbol(index).raw_name);
+            [".isra.", ".constprop.", ".part.", ".specialized."]
+                .iter()
+                .any(|it| raw_name.contains(it))
+        });
+        debug_info.parameters_at(address, self.machine().filter(|_| !is_clone))
+    }
+
+    /// The part of a global or static variable that lies at `address`, which may be in `.bss`.
+    /// Without debug information it is the data symbol.
+    pub fn variable_at(&self, address: ElfAddress) -> Option<Variable> {
+        let at = self.position_of(address)?;
+        let described =
+            self.locate(at, Purpose::Variables).and_then(|(it, _)| it.variable_at(address));
+        described.or_else(|| self.data_symbol_at(at))
+    }
+
+    /// The data symbol at `at`, for a binary such as the kernel's list that has no ELF addresses.
+    pub fn data_symbol_at(&self, at: Position) -> Option<Variable> {
+        let index = self.symbol_at(at).filter(|&it| self.symbol(it).kind == SymbolKind::Data)?;
+        let offset = at.0 - self.symbol(index).start.0;
+        Some(Variable { name: self.name(index).to_owned(), member: String::new(), offset })
+    }
+
+    fn locate(&self, at: Position, purpose: Purpose) -> Option<(&DebugInfo, ElfAddress)> {
+        let address = self.address_of(at)?;
+        Some((self.image()?.debug_info(purpose)?, address))
+    }
+}
+
+fn is_library_path(file: &str) -> bool {
+    const STARTS: &[&str] = &[
+        "/usr/include/",
+        "/usr/local/include/",
+        "/usr/lib/",
+        "/usr/lib64/",
+        "/usr/src/debug/",
+        "/usr/src/rustc-",
+        "/usr/local/go/",
+        "/usr/share/go",
+        "/rustc/",
+        "/rust/deps/",
+        "/nix/store/",
+        "node:",
+    ];
+    const PARTS: &[&str] = &[
+        "/include/c++/",
+        "/usr/include/",
+        "/lib/gcc/",
+        "/lib/gcc-cross/",
+        "/lib/clang/",
+        "/libstdc++-v3/",
+        "/libgcc/",
+        "/glibc-",
+        "/sysdeps/",
+        "/lib/rustlib/",
+        "cargo/registry/",
+        "cargo/git/checkouts/",
+        "/registry/src/index.",
+        "/pkg/mod/",
+        "/go/src/runtime/",
+        "/node_modules/",
+    ];
+    STARTS.iter().any(|it| file.starts_with(it)) || PARTS.iter().any(|it| file.contains(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn libraries_are_told_from_the_users_code() {
+        for file in [
+            "/usr/include/c++/12/bits/stl_tree.h",
+            "/opt/llvm/lib/clang/18/include/emmintrin.h",
+            "./string/../sysdeps/x86_64/multiarch/memmove-vec-unaligned-erms.S",
+            "/rustc/59807616e/library/core/src/ptr/mod.rs",
+            "/home/me/.cargo/registry/src/index-1949/memchr-2.7.4/src/lib.rs",
+            "/home/me/go/pkg/mod/golang.org/x/sys@v0.1.0/unix/syscall.go",
+        ] {
+            assert!(is_library_path(file), "{file}");
+        }
+        for file in ["/home/me/app/include/tree.h", "/usr/src/app/src/main.rs", "./lib/parse.c"] {
+            assert!(!is_library_path(file), "{file}");
+        }
+    }
+}
