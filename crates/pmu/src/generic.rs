@@ -1,5 +1,7 @@
 //! The events that the kernel names itself, whatever the CPU.
 
+use skidless_perfdata::EventType;
+
 /// A generic event's spellings, the usual one first, and the suffix of the kernel's constant.
 /// Its place in the table is its `config`.
 pub(crate) type Row = (&'static [&'static str], &'static str);
@@ -77,4 +79,36 @@ pub(crate) fn cache_name(config: u64) -> Result<String, &'static str> {
         0 => Ok(format!("{}-{}", names[0], verbs[1])),
         _ => Ok(format!("{}-{}-misses", names[0], verbs[0])),
     }
+}
+
+/// The type and config of the generic event called `name`.
+pub(crate) fn find(name: &str) -> Option<(EventType, u64)> {
+    let index = |table: &[Row]| table.iter().position(|(names, _)| names.contains(&name));
+    let hardware = index(HARDWARE).map(|config| (EventType::HARDWARE, config as u64));
+    hardware
+        .or_else(|| Some((EventType::SOFTWARE, index(SOFTWARE)? as u64)))
+        .or_else(|| Some((EventType::HW_CACHE, cache_config(name)?)))
+}
+
+/// Parses `CACHE[-OPERATION][-RESULT]`.
+fn cache_config(name: &str) -> Option<u64> {
+    let mut rest = &*format!("{}-", name.to_lowercase());
+    let mut take = |table: &[Row]| {
+        let strip = |name: &&str| rest.strip_prefix(&format!("{}-", name.to_lowercase()));
+        let mut rows = table.iter().enumerate();
+        let (index, after) =
+            rows.find_map(|(index, (names, _))| Some((index, names.iter().find_map(strip)?)))?;
+        rest = after;
+        Some(index)
+    };
+    let cache = take(CACHES)?;
+    let (operation, result) = (take(CACHE_OPERATIONS).unwrap_or(0), take(CACHE_RESULTS));
+    let config = cache | operation << 8 | result.unwrap_or(0) << 16;
+    (rest.is_empty() && cache_performs(cache, operation)).then_some(config as u64)
+}
+
+/// The usual name of every cache event.
+pub(crate) fn cache_names() -> impl Iterator<Item = String> {
+    let configs = (0..CACHES.len() as u64 * 6).map(|n| (n / 6) | (n / 2 % 3) << 8 | (n % 2) << 16);
+    configs.filter_map(|config| cache_name(config).ok())
 }

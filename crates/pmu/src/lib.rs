@@ -1,7 +1,22 @@
 //! Event syntax, machine descriptions and attr planning (internal to skidless).
 
+mod catalogue;
 mod generic;
+mod machine;
 mod naming;
+mod obstacles;
+mod options;
+mod plan;
+mod refusal;
 pub mod sample;
+mod syntax;
 
+pub use catalogue::{Catalogue, NamedEvent, matches_glob, named_events};
+pub use machine::{Cpu, KernelVersion, Machine, Pmu, Vendor, parse_cpu_list};
 pub use naming::{describe, name_of};
+pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
+pub use plan::{
+    Concessions, LargePebs, Plan, PlannedEvent, Request, Scope, plan_counting, plan_sampling,
+};
+pub use refusal::{Finding, Refusal};
+pub use syntax::{EventGroup, EventSpec, parse_events};

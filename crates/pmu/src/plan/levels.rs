@@ -1,0 +1,50 @@
+//! Which privilege levels an event sees.
+
+use skidless_perfdata::AttrFlags as F;
+
+use super::{Draft, Planner, Scope};
+use crate::{Finding, Refusal};
+
+pub(super) const LEVELS: F = F::EXCLUDE_USER.union(F::EXCLUDE_KERNEL).union(F::EXCLUDE_HV);
+
+impl Planner<'_> {
+    pub(super) fn set_levels(&mut self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let mut excluded = self.excluded_by_request(draft);
+        // Counters outside the cores see everything, and reject every filter.
+        let sees_all = draft.pmu.is_some_and(|pmu| !pmu.is_core && !pmu.is_ibs());
+        let has_own_cpus = sees_all && draft.event.cpus.is_some();
+        if has_own_cpus && self.request.scope != Scope::Cpus {
+            return Err(Refusal::new("it counts for the whole machine", "add -a"));
+        }
+        if let Err(why) = self.machine.permits(1)
+            && !excluded.contains(F::EXCLUDE_KERNEL)
+        {
+            if sees_all || excluded.intersects(LEVELS) {
+                return Err(why.of("it includes the kernel"));
+            }
+            excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
+            draft.append_modifier('u');
+            let Refusal { cause, remedy, .. } = why.of("the kernel's share is left out");
+            self.note(Finding::new("user-only", cause, remedy));
+        }
+        if !sees_all && !draft.has('G') {
+            excluded |= F::EXCLUDE_GUEST;
+        }
+        draft.event.attr.flags |= excluded;
+        Ok(())
+    }
+
+    fn excluded_by_request(&self, draft: &Draft<'_>) -> F {
+        let named = [('u', F::EXCLUDE_USER), ('k', F::EXCLUDE_KERNEL), ('h', F::EXCLUDE_HV)];
+        let wanted = F::from_iter(named.into_iter().filter(|(c, _)| draft.has(*c)).map(|l| l.1));
+        let mut excluded = if wanted.is_empty() { F::empty() } else { LEVELS - wanted };
+        if self.request.all_user {
+            excluded = (excluded | F::EXCLUDE_KERNEL) - F::EXCLUDE_USER;
+        } else if self.request.all_kernel {
+            excluded = (excluded | F::EXCLUDE_USER) - F::EXCLUDE_KERNEL;
+        }
+        excluded.set(F::EXCLUDE_IDLE, draft.has('I'));
+        excluded.set(F::EXCLUDE_HOST, draft.has('G') && !draft.has('H'));
+        excluded
+    }
+}

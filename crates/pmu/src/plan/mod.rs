@@ -1,0 +1,212 @@
+//! From a request and a machine's description to attrs and findings, without a system call.
+
+mod branches;
+mod counting;
+mod ibs;
+mod levels;
+mod pebs;
+mod resolve;
+mod sampling;
+mod terms;
+
+use skidless_perfdata::{Attr, BranchFilter, SampleType};
+
+pub use counting::plan_counting;
+pub use pebs::LargePebs;
+pub use sampling::plan_sampling;
+
+use crate::{CallGraph, EventGroup, Finding, Machine, Pmu, Rate, Refusal};
+
+/// What events are attached to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    /// A command that has yet to be executed.
+    #[default]
+    Command,
+    /// Threads that are running.
+    Tasks,
+    /// Whole CPUs.
+    Cpus,
+}
+
+/// What the user asked for. Counting heeds only the fields up to `all_kernel`.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// If empty, the planner chooses.
+    pub events: Vec<EventGroup>,
+    pub scope: Scope,
+    pub no_inherit: bool,
+    pub start_disabled: bool,
+    pub all_user: bool,
+    pub all_kernel: bool,
+    pub rate: Option<Rate>,
+    pub strict_frequency: bool,
+    pub call_graph: Option<CallGraph>,
+    pub only_user_frames: bool,
+    pub only_kernel_frames: bool,
+    /// Beyond those that every sample has.
+    pub fields: SampleType,
+    pub branches: BranchFilter,
+    pub interrupt_registers: u64,
+    pub user_registers: u64,
+    pub clock: Option<i32>,
+    pub running_time: bool,
+    pub overwrite: bool,
+    pub switch_events: bool,
+    pub namespaces: bool,
+    pub concessions: Concessions,
+}
+
+/// What the kernel has refused although the description allowed it. Planning goes round these.
+#[derive(Clone, Debug, Default)]
+pub struct Concessions {
+    /// The highest precision still worth trying, for an event's type and config.
+    precision: Vec<((u32, u64), u8)>,
+    /// Why cycles cannot be sampled.
+    no_cycles: Option<Refusal>,
+    split_weak_groups: bool,
+}
+
+impl Concessions {
+    /// Notes that the kernel refused `event`. False if there is nothing left to try.
+    pub fn concede(&mut self, event: &PlannedEvent, why: &Refusal) -> bool {
+        match event.fallback {
+            None => return false,
+            Some(Fallback::LessPrecise(key)) => {
+                self.precision.push((key, event.attr.precise_ip - 1));
+            }
+            Some(Fallback::Ungrouped) => self.split_weak_groups = true,
+            Some(Fallback::Timer) => self.no_cycles = Some(why.clone()),
+        }
+        true
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fallback {
+    LessPrecise((u32, u64)),
+    Ungrouped,
+    Timer,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// A group's members follow its leader.
+    pub events: Vec<PlannedEvent>,
+    pub findings: Vec<Finding>,
+    /// The event that was chosen, and why, if the request named none.
+    pub choice: Option<String>,
+    /// `None` without a PEBS event.
+    pub large_pebs: Option<LargePebs>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlannedEvent {
+    pub name: String,
+    pub attr: Attr,
+    /// It joins the group of the nearest event before it that is not a member.
+    pub is_member: bool,
+    /// It takes no samples, and carries the records of mappings and threads.
+    pub is_side_band: bool,
+    /// The only CPUs on which it can be opened.
+    pub cpus: Option<Vec<u32>>,
+    /// Its place among the events as they were written.
+    pub position: usize,
+    /// What a count is multiplied by, and the unit of the result.
+    pub unit: Option<(f64, String)>,
+    fallback: Option<Fallback>,
+}
+
+/// An event on its way to being planned.
+#[derive(Clone)]
+struct Draft<'a> {
+    event: PlannedEvent,
+    spec: &'a crate::EventSpec,
+    /// `None` for the kernel's own events, and for a hardware event without hardware.
+    pmu: Option<&'a Pmu>,
+    own: terms::OwnSettings,
+}
+
+impl Draft<'_> {
+    fn has(&self, modifier: char) -> bool {
+        self.spec.modifiers.has(modifier)
+    }
+
+    fn is_ibs(&self) -> bool {
+        self.pmu.is_some_and(Pmu::is_ibs)
+    }
+
+    fn core(&self) -> Option<&Pmu> {
+        self.pmu.filter(|pmu| pmu.is_core)
+    }
+
+    fn is_cycles(&self) -> bool {
+        let attr = &self.event.attr;
+        attr.kind == skidless_perfdata::EventType::HARDWARE && attr.config as u32 == 0
+    }
+
+    /// Adds a modifier to the event's name, so that the name says what was measured.
+    fn append_modifier(&mut self, letter: char) {
+        let has_modifiers =
+            self.event.name.rsplit_once([':', '/']).is_some_and(|(_, last)| {
+                last.chars().all(|letter| self.spec.modifiers.has(letter))
+            });
+        if self.own.name.is_none() {
+            self.event.name.extend((!has_modifiers).then_some(':').into_iter().chain([letter]));
+        }
+    }
+}
+
+/// What every step of planning consults, and where it leaves its findings.
+struct Planner<'a> {
+    request: &'a Request,
+    machine: &'a Machine,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(request: &'a Request, machine: &'a Machine) -> Result<Self, Refusal> {
+        machine.permits(2)?;
+        if request.scope == Scope::Cpus {
+            machine.permits(0).map_err(|why| why.of("cannot watch whole CPUs"))?;
+        }
+        Ok(Self { request, machine, findings: Vec::new() })
+    }
+
+    fn note(&mut self, finding: Finding) {
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    /// Sets when the events of a group start, and whom they follow.
+    fn schedule(&mut self, group: &mut [Draft<'_>]) {
+        use skidless_perfdata::AttrFlags as F;
+        let request = self.request;
+        let is_weak = group.len() > 1 && group.iter().any(|draft| draft.has('W'));
+        let split = is_weak && request.concessions.split_weak_groups;
+        if split {
+            self.note(Finding::new(
+                "split-group",
+                format!("the group of {} did not fit, and was split", group[0].event.name),
+                "use fewer events to have them measured over the same time",
+            ));
+        }
+        let inherit = group[0].own.inherit.unwrap_or(!request.no_inherit);
+        let on_exec = request.scope == Scope::Command && !request.start_disabled;
+        for (index, draft) in group.iter_mut().enumerate() {
+            let leads = index == 0 || split;
+            let (pinned, exclusive) = (draft.has('D'), draft.has('e'));
+            let event = &mut draft.event;
+            event.is_member = !leads;
+            event.attr.flags.set(F::INHERIT, inherit);
+            event.attr.flags.set(F::DISABLED, leads);
+            event.attr.flags.set(F::ENABLE_ON_EXEC, leads && on_exec);
+            event.attr.flags.set(F::PINNED, leads && pinned);
+            event.attr.flags.set(F::EXCLUSIVE, leads && exclusive);
+            if is_weak && !leads {
+                event.fallback = Some(Fallback::Ungrouped);
+            }
+        }
+    }
+}

@@ -1,0 +1,380 @@
+//! Plans for recording.
+
+use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType as S};
+
+use super::resolve::resolve;
+use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, ibs, pebs};
+use crate::options::XMM_REGISTERS;
+use crate::{CallGraph, Catalogue, Finding, Machine, Rate, Refusal, Vendor};
+use crate::{parse_events, parse_registers};
+
+/// Near perf's 4,000, but prime, so that sampling does not fall into step with a program's timers.
+const FREQUENCY: u64 = 4001;
+
+/// The kernel's timer does not fire more often than this, in nanoseconds.
+const SHORTEST_TIMER_PERIOD: u64 = 10_000;
+
+/// Plans a recording. Its last event carries the side-band records.
+pub fn plan_sampling(
+    request: &Request,
+    machine: &Machine,
+    catalogue: &dyn Catalogue,
+) -> Result<Plan, Refusal> {
+    let mut planner = Planner::new(request, machine)?;
+    let chosen = parse_events(planner.default_event())?;
+    let groups = if request.events.is_empty() { &chosen } else { &request.events };
+    let mut drafts = Vec::new();
+    for mut group in resolve(groups, machine, catalogue)? {
+        for draft in &mut group {
+            let name = if request.events.is_empty() { "" } else { &draft.spec.text };
+            planner.configure(draft).map_err(|why| match name {
+                "" => why,
+                _ => why.of(format_args!("cannot sample {name}")),
+            })?;
+        }
+        pebs::add_auxiliary_event(&mut group)?;
+        planner.schedule(&mut group);
+        planner.read_counters(&mut group);
+        drafts.extend(group);
+    }
+    ibs::check_one_per_unit(&drafts)?;
+    let large_pebs = pebs::predict(&drafts, machine);
+    let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
+    let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
+    events.push(planner.side_band(&events));
+    Ok(Plan { events, findings: planner.findings, choice, large_pebs })
+}
+
+impl<'a> Planner<'a> {
+    /// Why cycles cannot be sampled.
+    fn no_cycles(&self) -> Option<Refusal> {
+        let missing = self.machine.core_pmus().is_empty().then(|| self.machine.why_no_pmu());
+        missing.or_else(|| self.request.concessions.no_cycles.clone())
+    }
+
+    fn default_event(&self) -> &'static str {
+        match self.no_cycles() {
+            _ if self.has_brs() && !self.request.branches.is_empty() => "rc4",
+            Some(_) => "cpu-clock",
+            None => "cycles:P",
+        }
+    }
+
+    fn explain_choice(&self, drafts: &[Draft<'_>]) -> String {
+        let names = Vec::from_iter(drafts.iter().map(|draft| draft.event.name.as_str()));
+        let how = match (self.no_cycles(), &drafts[0]) {
+            (Some(why), _) => format!("a timer, because {}", why.cause),
+            (_, draft) if draft.is_ibs() => "precisely, with IBS".to_owned(),
+            (_, draft) if draft.event.attr.precise_ip > 0 => "precisely, with PEBS".to_owned(),
+            (_, draft) if draft.is_cycles() => "by interrupt, which has skid".to_owned(),
+            _ => "taken branches, the only event that BRS works with".to_owned(),
+        };
+        format!("{}, {how}", names.join(" and "))
+    }
+
+    fn configure(&mut self, draft: &mut Draft<'a>) -> Result<(), Refusal> {
+        self.set_fields(draft)?;
+        self.set_call_graph(draft)?;
+        self.set_branches(draft)?;
+        self.require_hardware(draft)?;
+        self.set_levels(draft)?;
+        self.set_precision(draft)?;
+        self.set_rate(draft)?;
+        if draft.is_ibs() {
+            self.fit_to_ibs(draft)?;
+        }
+        self.check_registers(draft)?;
+        if draft.is_cycles() && draft.event.fallback.is_none() {
+            let can_be_a_timer = draft.event.attr.branch_sample_type.is_empty();
+            let is_chosen = self.request.events.is_empty();
+            draft.event.fallback = (can_be_a_timer && is_chosen).then_some(Fallback::Timer);
+        }
+        Ok(())
+    }
+
+    /// A timer stands in for cycles. Nothing stands in for other hardware events.
+    fn require_hardware(&mut self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let kinds = [EventType::HARDWARE, EventType::HW_CACHE, EventType::RAW];
+        if draft.pmu.is_some() || !kinds.contains(&draft.event.attr.kind) {
+            return Ok(());
+        }
+        let why = self.machine.why_no_pmu();
+        if !draft.is_cycles() {
+            return Err(why);
+        }
+        let consequence = format!("cpu-clock, a timer, stands in for {}", draft.spec.text);
+        self.note(why.of(consequence).into_finding("substituted-event"));
+        draft.event.attr.kind = EventType::SOFTWARE;
+        let levels = String::from_iter("ukh".chars().filter(|&level| draft.has(level)));
+        draft.event.name = format!("cpu-clock:{levels}").trim_end_matches(':').to_owned();
+        Ok(())
+    }
+
+    fn set_fields(&self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let (request, machine) = (self.request, self.machine);
+        let attr = &mut draft.event.attr;
+        self.set_common_fields(attr);
+        attr.sample_type |= request.fields;
+        attr.sample_type.set(S::TIME, draft.own.time.unwrap_or(true));
+        attr.flags.set(F::WRITE_BACKWARD, request.overwrite);
+        if attr.kind == EventType::TRACEPOINT {
+            attr.sample_type |= S::RAW | S::CPU | S::PERIOD;
+        }
+        attr.sample_regs_intr = request.interrupt_registers;
+        attr.sample_regs_user = request.user_registers;
+        attr.sample_type.set(S::REGS_INTR, request.interrupt_registers != 0);
+        attr.sample_type.set(S::REGS_USER, request.user_registers != 0);
+        if attr.sample_type.contains(S::WEIGHT) && machine.kernel_is_at_least(5, 12) {
+            attr.sample_type ^= S::WEIGHT | S::WEIGHT_STRUCT;
+        }
+        if attr.sample_type.contains(S::PHYS_ADDR) {
+            machine.permits(1).map_err(|why| why.of("physical addresses are privileged"))?;
+        }
+        let page_sizes = S::DATA_PAGE_SIZE | S::CODE_PAGE_SIZE;
+        if attr.sample_type.intersects(page_sizes) && !machine.kernel_is_at_least(5, 11) {
+            let cause = format!("{} does not sample page sizes", machine.kernel);
+            return Err(Refusal::new(cause, "use Linux 5.11 or later"));
+        }
+        Ok(())
+    }
+
+    /// What the sampled events share with the side-band event.
+    fn set_common_fields(&self, attr: &mut Attr) {
+        let request = self.request;
+        attr.sample_type |= S::IDENTIFIER | S::IP | S::TID | S::TIME | (request.fields & S::CPU);
+        if request.scope == Scope::Cpus {
+            attr.sample_type |= S::CPU;
+        }
+        attr.flags |= F::SAMPLE_ID_ALL;
+        attr.flags.set(F::USE_CLOCKID, request.clock.is_some());
+        attr.clockid = request.clock.unwrap_or(0);
+        attr.read_format = ReadFormat::ID;
+        attr.read_format.set(ReadFormat::LOST, self.machine.kernel_is_at_least(6, 0));
+        let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+        attr.read_format.set(times, request.running_time);
+    }
+
+    fn set_call_graph(&self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let (request, machine, own) = (self.request, self.machine, &draft.own);
+        let implied = own.max_stack.map(CallGraph::FramePointers);
+        let attr = &mut draft.event.attr;
+        match own.call_graph.or(request.call_graph).or(implied).unwrap_or(CallGraph::None) {
+            CallGraph::None => return Ok(()),
+            CallGraph::FramePointers(frames) => {
+                attr.sample_max_stack = frames;
+                // On Arm, a leaf function's caller is only in the link register.
+                if machine.cpu.vendor == Vendor::Arm {
+                    attr.sample_type |= S::REGS_USER;
+                    attr.sample_regs_user |= parse_registers("lr", machine)?;
+                }
+            }
+            CallGraph::Dwarf(bytes) => {
+                attr.sample_type |= S::REGS_USER | S::STACK_USER;
+                attr.sample_regs_user |= parse_registers("", machine)?;
+                attr.sample_stack_user = own.stack_size.unwrap_or(bytes);
+                attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
+            }
+            CallGraph::Lbr => attr.branch_sample_type = super::branches::CALL_STACK_MODE,
+        }
+        attr.sample_type |= S::CALLCHAIN;
+        attr.flags.set(F::EXCLUDE_CALLCHAIN_KERNEL, request.only_user_frames);
+        if request.only_kernel_frames {
+            attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
+        }
+        attr.sample_max_stack = own.max_stack.unwrap_or(attr.sample_max_stack);
+        if u64::from(attr.sample_max_stack) > machine.max_stack {
+            return Err(Refusal::new(
+                format!("kernel.perf_event_max_stack is {}", machine.max_stack),
+                "raise it with sysctl, or ask for fewer frames",
+            ));
+        }
+        Ok(())
+    }
+
+    fn set_precision(&mut self, draft: &mut Draft<'a>) -> Result<(), Refusal> {
+        let Some(core) = draft.pmu.filter(|pmu| pmu.is_core) else {
+            // The kernel's own events ignore precision. A timer is not marked as what it is not.
+            let asked = draft.spec.modifiers.precision();
+            draft.event.attr.precise_ip = if is_timer(&draft.event.attr) { 0 } else { asked };
+            return Ok(());
+        };
+        let key = (draft.event.attr.kind.0, draft.event.attr.config);
+        let refused = self.request.concessions.precision.iter().filter(|(event, _)| *event == key);
+        let ceiling = refused.map(|(_, level)| *level).min().unwrap_or(3);
+        let highest = match self.machine.cpu.vendor {
+            Vendor::Amd => self.ibs_precision(draft),
+            _ => pebs::precision(core, self.machine),
+        };
+        let precision = match (draft.spec.modifiers.precision(), highest) {
+            (_, Ok(highest)) if draft.has('P') => highest.min(ceiling),
+            (_, Err(why)) if draft.has('P') => {
+                let consequence = format!("{} has skid", draft.event.name);
+                self.note(why.of(consequence).into_finding("imprecise-event"));
+                return Ok(());
+            }
+            (0, _) => 0,
+            (asked, Ok(highest)) if asked <= highest => asked,
+            (_, Ok(highest)) => {
+                let cause =
+                    format!("this CPU's highest precision is :{}", "p".repeat(highest.into()));
+                return Err(Refusal::new(cause, "ask for that, or for :P"));
+            }
+            (_, Err(why)) => return Err(why),
+        };
+        draft.event.attr.precise_ip = precision;
+        if draft.has('P') && precision == 0 {
+            let message =
+                format!("{} has skid: the kernel refused its precise forms", draft.event.name);
+            self.note(Finding::new(
+                "imprecise-event",
+                message,
+                "choose an event that can be precise",
+            ));
+        } else if draft.has('P') {
+            draft.event.fallback = Some(Fallback::LessPrecise(key));
+        }
+        if precision > 0 && self.machine.cpu.vendor == Vendor::Amd {
+            self.redirect_to_ibs(draft);
+        }
+        Ok(())
+    }
+
+    fn set_rate(&mut self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let limit = self.machine.max_sample_rate;
+        let attr = &mut draft.event.attr;
+        let asked = draft.own.rate.or(self.request.rate);
+        let rate = match asked {
+            _ if self.has_brs() && !attr.branch_sample_type.is_empty() => {
+                super::branches::brs_rate(asked)?
+            }
+            Some(Rate::Frequency(frequency)) if frequency > limit => {
+                let why = Refusal::new(
+                    format!("kernel.perf_event_max_sample_rate is {limit}"),
+                    "raise it with sysctl, or ask for less",
+                );
+                if self.request.strict_frequency {
+                    return Err(why);
+                }
+                let consequence = format!("the frequency is {limit} Hz instead of {frequency}");
+                self.note(why.of(consequence).into_finding("changed-rate"));
+                Rate::Frequency(limit)
+            }
+            Some(Rate::Period(period)) if is_timer(attr) && period < SHORTEST_TIMER_PERIOD => {
+                let message = format!(
+                    "the timer's period is {SHORTEST_TIMER_PERIOD} ns, its shortest, instead of {period}"
+                );
+                self.note(Finding::new("changed-rate", message, "ask for a longer period"));
+                Rate::Period(SHORTEST_TIMER_PERIOD)
+            }
+            Some(Rate::Period(period)) if period > i64::MAX as u64 => {
+                return Err(Refusal::mistake("the period is too long", "keep it under 2^63"));
+            }
+            Some(rate) => rate,
+            None if matches!(attr.kind, EventType::TRACEPOINT | EventType::BREAKPOINT) => {
+                Rate::Period(1)
+            }
+            None => Rate::Frequency(FREQUENCY.min(limit)),
+        };
+        let (Rate::Frequency(value) | Rate::Period(value)) = rate;
+        attr.sample_period = value;
+        let is_counted_in_software = draft.pmu.is_none() && !is_timer(attr);
+        match rate {
+            Rate::Frequency(_) => {
+                attr.flags |= F::FREQ;
+                attr.sample_type |= S::PERIOD;
+            }
+            // With this field, the kernel samples each occurrence of its own events, whatever
+            // their period. Without it, readers take the period from the attr.
+            Rate::Period(2..) if is_counted_in_software => attr.sample_type -= S::PERIOD,
+            Rate::Period(_) => {}
+        }
+        Ok(())
+    }
+
+    fn check_registers(&self, draft: &Draft<'_>) -> Result<(), Refusal> {
+        let attr = &draft.event.attr;
+        let has_xmm =
+            |mask: u64| self.machine.cpu.vendor != Vendor::Arm && mask & XMM_REGISTERS != 0;
+        let captured = attr.precise_ip > 0 && draft.core().is_some_and(pebs::is_adaptive);
+        if has_xmm(attr.sample_regs_user) || (has_xmm(attr.sample_regs_intr) && !captured) {
+            return Err(Refusal::new(
+                "only PEBS, from Ice Lake on, captures XMM registers",
+                "use -I with a precise event on such a CPU",
+            ));
+        }
+        Ok(())
+    }
+
+    /// With `:S`, the leader's samples hold the counts of its whole group.
+    fn read_counters(&mut self, group: &mut [Draft<'_>]) {
+        if !group.iter().any(|draft| draft.has('S')) {
+            return;
+        }
+        let is_group = group.iter().any(|draft| draft.event.is_member);
+        let sampler = group.iter().position(|draft| draft.event.attr.sample_period != 0);
+        let layout = group[sampler.unwrap_or(0)].event.attr;
+        if layout.flags.contains(F::INHERIT) && self.request.scope != Scope::Cpus {
+            self.note(Finding::new(
+                "children-not-followed",
+                "with :S, threads and processes that start during the recording are not sampled",
+                "record with -a, or attach with -p once they have started",
+            ));
+        }
+        for (index, draft) in group.iter_mut().enumerate() {
+            let attr = &mut draft.event.attr;
+            attr.sample_type |= S::READ;
+            attr.read_format.set(ReadFormat::GROUP, is_group);
+            attr.flags -= F::INHERIT;
+            if is_group && Some(index) != sampler {
+                attr.sample_period = 0;
+                attr.flags -= F::FREQ;
+            }
+        }
+    }
+
+    /// An event of its own for mappings and threads, so that their loss is not counted as samples.
+    fn side_band(&mut self, events: &[PlannedEvent]) -> PlannedEvent {
+        let (request, machine) = (self.request, self.machine);
+        let mut attr =
+            Attr { kind: EventType::SOFTWARE, config: 9, sample_period: 1, ..Attr::default() };
+        self.set_common_fields(&mut attr);
+        attr.flags |= F::DISABLED | F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK;
+        attr.flags |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV | F::EXCLUDE_GUEST;
+        let any = |test: &dyn Fn(&Attr) -> bool| events.iter().any(|event| test(&event.attr));
+        let sees_kernel = any(&|attr| !attr.flags.contains(F::EXCLUDE_KERNEL));
+        // Unwind tables lie in mappings that are not executable.
+        let needs_data = any(&|attr| attr.sample_type.intersects(S::ADDR | S::STACK_USER));
+        for (flag, wanted) in [
+            (F::INHERIT, any(&|attr| attr.flags.contains(F::INHERIT))),
+            (F::ENABLE_ON_EXEC, request.scope == Scope::Command),
+            (F::MMAP_DATA, needs_data),
+            (F::BUILD_ID, machine.kernel_is_at_least(5, 12)),
+            (F::KSYMBOL, sees_kernel && machine.kernel_is_at_least(5, 1)),
+            (F::CONTEXT_SWITCH, request.switch_events),
+            (F::NAMESPACES, request.namespaces),
+        ] {
+            attr.flags.set(flag, wanted);
+        }
+        if !attr.read_format.contains(ReadFormat::LOST) {
+            self.note(Finding::new(
+                "inexact-loss",
+                format!(
+                    "the number of lost samples may be too low: {} does not report those that \
+                     are dropped at the very end",
+                    machine.kernel
+                ),
+                "use Linux 6.0 or later for an exact figure",
+            ));
+        }
+        PlannedEvent {
+            name: "dummy:u".to_owned(),
+            attr,
+            is_side_band: true,
+            ..PlannedEvent::default()
+        }
+    }
+}
+
+fn is_timer(attr: &Attr) -> bool {
+    attr.kind == EventType::SOFTWARE && attr.config <= 1
+}
