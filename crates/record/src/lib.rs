@@ -1,1 +1,28 @@
-//! The system calls behind recording (internal to skidless).
+//! The system calls behind recording and counting (internal to skidless).
+//!
+//! ```text
+//! kernel rings -> drain (copies, never waits) -> queue -> scribe (sifts, compresses, writes)
+//!                                                            `-> archivist (build-id cache)
+//! ```
+
+mod attach;
+mod control;
+mod count;
+mod drain;
+mod error;
+mod options;
+mod output;
+mod ring;
+mod session;
+mod synthesize;
+mod system;
+mod target;
+
+pub use attach::probe;
+pub use control::Control;
+pub use count::{Count, Counting, Reading, Usage};
+pub use error::Error;
+pub use options::{Notice, Options, Summary, Switching};
+pub use session::record;
+pub use system::catalogue::SystemCatalogue;
+pub use target::Target;

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use super::metadata::encode_pipe_start;
+use super::metadata::{encode_header_records, encode_pipe_start};
 use super::{attr_size, push_words};
 use crate::read::MAGIC;
 use crate::{Event, Features};
 
 const HEADER_SIZE: u64 = 104;
+const DATA_OFFSET_OFFSET: u64 = 40;
 const DATA_SIZE_OFFSET: u64 = 48;
 
 /// Writes without buffering. Until [`Self::finish`], a file's header gives a data size of 0,
@@ -20,6 +21,8 @@ pub struct Writer {
     /// `None` in a pipe.
     data_offset: Option<u64>,
     data_size: u64,
+    /// Bytes at the start of the data that a finished file does without.
+    provisional: u64,
 }
 
 impl Writer {
@@ -39,13 +42,22 @@ impl Writer {
         push_words(&mut start, [attrs_offset, attrs.len() as u64, data_offset]);
         start.resize(HEADER_SIZE as usize, 0);
         file.write_all(&[start, ids, attrs].concat())?;
-        Ok(Self { file, data_offset: Some(data_offset), data_size: 0 })
+        Ok(Self { file, data_offset: Some(data_offset), data_size: 0, provisional: 0 })
+    }
+
+    /// Like [`Self::file`], but the data begins with the features and the events' names, so that they
+    /// are there if the file is never finished. Finishing moves the start of the data past them.
+    pub fn durable_file(file: File, events: &[Event], features: &Features) -> io::Result<Self> {
+        let (mut writer, mut records) = (Self::file(file, events)?, Vec::new());
+        encode_header_records(events, features, &mut records);
+        writer.write(&records)?;
+        Ok(Self { provisional: writer.data_size, ..writer })
     }
 
     /// Starts a stream, which has its features in front.
     pub fn pipe(mut file: File, events: &[Event], features: &Features) -> io::Result<Self> {
         file.write_all(&encode_pipe_start(events, features)?)?;
-        Ok(Self { file, data_offset: None, data_size: 0 })
+        Ok(Self { file, data_offset: None, data_size: 0, provisional: 0 })
     }
 
     /// Appends records.
@@ -63,7 +75,7 @@ impl Writer {
     /// Appends the features and completes the header. A pipe needs neither.
     pub fn finish(mut self, events: &[Event], features: &Features) -> io::Result<File> {
         let Some(data_offset) = self.data_offset else { return Ok(self.file) };
-        if self.data_size == 0 {
+        if self.data_size == self.provisional {
             // perf takes an empty data section for an unfinished one.
             let mut round = Vec::new();
             super::encode_record(
@@ -88,6 +100,9 @@ impl Writer {
         // The size goes first, so that features cut short by a full disk are never read as records.
         self.file.write_all_at(&header_end, DATA_SIZE_OFFSET)?;
         self.file.write_all(&table)?;
+        let mut data = Vec::new();
+        push_words(&mut data, [data_offset + self.provisional, self.data_size - self.provisional]);
+        self.file.write_all_at(&data, DATA_OFFSET_OFFSET)?;
         Ok(self.file)
     }
 }

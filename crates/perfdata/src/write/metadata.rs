@@ -88,16 +88,21 @@ pub(super) fn encode_pipe_start(events: &[Event], features: &Features) -> std::i
             push_words(out, event.ids.iter().copied());
         });
     }
-    encode_features(features, events, &mut out);
-    encode_feature(number::END, &[], &mut out);
+    encode_header_records(events, features, &mut out);
+    Ok(out)
+}
+
+/// The features, event names and build ids, as records.
+pub(super) fn encode_header_records(events: &[Event], features: &Features, out: &mut Vec<u8>) {
+    encode_features(features, events, out);
+    encode_feature(number::END, &[], out);
     if let Some(formats) = &features.tracing_data {
         let padded = formats.len().next_multiple_of(8);
-        encode_record(RecordType::TRACING_DATA, Misc::default(), &mut out, |out| {
+        encode_record(RecordType::TRACING_DATA, Misc::default(), out, |out| {
             push_words(out, [padded as u64]);
         });
         out.extend(formats.iter().chain(&[0; 8]).take(padded));
     }
-    events.iter().for_each(|event| encode_event_name(event, &mut out));
-    features.build_ids.iter().for_each(|entry| encode_build_id(entry, &mut out));
-    Ok(out)
+    events.iter().for_each(|event| encode_event_name(event, out));
+    features.build_ids.iter().for_each(|entry| encode_build_id(entry, out));
 }

@@ -1,0 +1,246 @@
+//! Opening a plan's events on every thread and CPU that they cover.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use foldhash::HashSet;
+use rustix::process::Resource;
+use skidless_pmu::{Concessions, Machine, Plan, PlannedEvent, Refusal, Request};
+
+use crate::error::{Doing, out_of_descriptors};
+use crate::system::event::{EventFd, Subject};
+use crate::system::process::raise_limit;
+use crate::{Error, Target};
+
+/// An event on one thread or CPU, or on one pair of them.
+pub(crate) struct Instance {
+    /// Its index in the plan.
+    pub event: usize,
+    pub tid: Option<i32>,
+    pub cpu: Option<u32>,
+    pub id: u64,
+    pub descriptor: EventFd,
+}
+
+/// Where to open events.
+pub(crate) struct Site<'a> {
+    pub machine: &'a Machine,
+    pub target: &'a Target,
+    /// The process that will execute the command.
+    pub workload: Option<i32>,
+    /// Open a thread's events once for each CPU, as the rings of inherited events need.
+    pub for_each_cpu: bool,
+    /// How often to list the target's threads.
+    pub listings: usize,
+    /// One for all events, or one for each as they were written.
+    pub cgroups: &'a [Option<File>],
+}
+
+/// The kernel's answer for the event at an index.
+pub(crate) struct Rejection(pub usize, pub io::Error);
+
+#[derive(Default)]
+pub(crate) struct Attached {
+    pub instances: Vec<Instance>,
+    /// Some thread may have its events twice: by inheritance, and from us.
+    pub may_overlap: bool,
+    /// Threads of the target's user that we may not watch.
+    pub forbidden: usize,
+}
+
+impl Site<'_> {
+    /// Plans and opens a recording, and plans again while the kernel refuses what can be conceded.
+    pub fn settle(
+        &self,
+        request: &Request,
+        plan: impl Fn(&Request) -> Result<Plan, Refusal>,
+    ) -> Result<(Plan, Attached), Refusal> {
+        let mut request = request.clone();
+        loop {
+            let mut plan = plan(&request)?;
+            self.drop_events_without_cpus(&mut plan)?;
+            match self.attach(&plan.events, &[]) {
+                Ok(attached) => return Ok((plan, attached.unless_empty()?)),
+                Err(rejection) => self.concede(&mut request.concessions, &plan, &rejection)?,
+            }
+        }
+    }
+
+    pub fn concede(
+        &self,
+        concessions: &mut Concessions,
+        plan: &Plan,
+        rejection: &Rejection,
+    ) -> Result<(), Refusal> {
+        let Rejection(index, error) = rejection;
+        let event = &plan.events[*index];
+        let why = self.machine.explain(&event.attr, error);
+        match error.raw_os_error() {
+            Some(libc::EMFILE) => Err(out_of_descriptors()),
+            _ if error.kind() != io::ErrorKind::PermissionDenied
+                && concessions.concede(event, &why) =>
+            {
+                Ok(())
+            }
+            _ => Err(why.of(format_args!("cannot open {}", event.name))),
+        }
+    }
+
+    /// `-C` may leave a hybrid CPU's other core type out.
+    pub fn drop_events_without_cpus(&self, plan: &mut Plan) -> Result<(), Refusal> {
+        let first = plan.events[0].name.clone();
+        plan.events.retain(|event| !self.cpus_of(event).is_empty());
+        if plan.events.iter().all(|event| event.is_side_band) {
+            return Err(Refusal::new(
+                format!("{first} does not exist on these CPUs"),
+                "choose others with -C",
+            ));
+        }
+        Ok(())
+    }
+
+    fn cpus_of(&self, event: &PlannedEvent) -> Vec<Option<u32>> {
+        let cpus = match self.target {
+            // A process may map a file on one CPU and run it on another.
+            Target::Cpus(cpus) if !event.is_side_band => cpus,
+            Target::Cpus(_) => &self.machine.online_cpus,
+            _ if self.for_each_cpu => &self.machine.online_cpus,
+            _ => return vec![None],
+        };
+        let exists_on = |cpu: &&u32| event.cpus.as_ref().is_none_or(|own| own.contains(cpu));
+        cpus.iter().filter(exists_on).map(|&cpu| Some(cpu)).collect()
+    }
+
+    /// Opens all events but those whose indices are `skipped`.
+    ///
+    /// A thread inherits events only if its parent had them when it was born, so threads that are
+    /// born while we work have to be looked for again. Each listing is shorter than the last.
+    pub fn attach(
+        &self,
+        events: &[PlannedEvent],
+        skipped: &[usize],
+    ) -> Result<Attached, Rejection> {
+        let mut attached = Attached::default();
+        if matches!(self.target, Target::Command | Target::Cpus(_)) {
+            let tid = self.workload.filter(|_| *self.target == Target::Command);
+            attached.instances = self.open_all(events, skipped, tid)?;
+            return Ok(attached);
+        }
+        let mut seen = HashSet::default();
+        for listing in 0..self.listings {
+            let new =
+                Vec::from_iter(self.target.threads().into_iter().filter(|&tid| seen.insert(tid)));
+            if new.is_empty() {
+                break;
+            }
+            attached.may_overlap = listing > 0;
+            for tid in new {
+                match self.open_all(events, skipped, Some(tid)) {
+                    Ok(instances) => attached.instances.extend(instances),
+                    Err(Rejection(_, error)) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                    Err(Rejection(_, error))
+                        if error.kind() == io::ErrorKind::PermissionDenied
+                            && matches!(self.target, Target::User(_)) =>
+                    {
+                        attached.forbidden += 1
+                    }
+                    Err(rejection) => return Err(rejection),
+                }
+            }
+        }
+        Ok(attached)
+    }
+
+    fn open_all(
+        &self,
+        events: &[PlannedEvent],
+        skipped: &[usize],
+        tid: Option<i32>,
+    ) -> Result<Vec<Instance>, Rejection> {
+        let (mut instances, mut group_start) = (Vec::<Instance>::new(), 0);
+        for (index, event) in
+            events.iter().enumerate().filter(|(index, _)| !skipped.contains(index))
+        {
+            if !event.is_member {
+                group_start = instances.len();
+            }
+            let subject = tid.map_or_else(|| self.everyone_in_cgroup_of(event), Subject::Thread);
+            for cpu in self.cpus_of(event) {
+                let leader = instances[group_start..]
+                    .iter()
+                    .find(|leader| event.is_member && leader.cpu == cpu);
+                let open = || {
+                    EventFd::open(
+                        &event.attr,
+                        subject,
+                        cpu,
+                        leader.map(|leader| &leader.descriptor),
+                    )
+                };
+                let descriptor = open().or_else(|error| match error.raw_os_error() {
+                    Some(libc::EMFILE) if raise_limit(Resource::Nofile) => open(),
+                    _ => Err(error),
+                });
+                let opened = descriptor.and_then(|descriptor| Ok((descriptor.id()?, descriptor)));
+                let (id, descriptor) = opened.map_err(|error| Rejection(index, error))?;
+                instances.push(Instance { event: index, tid, cpu, id, descriptor });
+            }
+        }
+        Ok(instances)
+    }
+
+    fn everyone_in_cgroup_of(&self, event: &PlannedEvent) -> Subject<'_> {
+        let cgroup = self.cgroups.get(if self.cgroups.len() == 1 { 0 } else { event.position });
+        match cgroup {
+            Some(Some(folder)) if !event.is_side_band => Subject::Cgroup(folder.as_fd()),
+            _ => Subject::Everyone,
+        }
+    }
+}
+
+impl Attached {
+    pub fn unless_empty(self) -> Result<Self, Refusal> {
+        if self.instances.is_empty() {
+            let cause = "the target has no running thread that you may watch";
+            return Err(Refusal::new(cause, "check that it still runs, and who owns it"));
+        }
+        Ok(self)
+    }
+
+    /// Starts or stops the groups whose leaders `chosen` accepts.
+    pub fn set_enabled(
+        &self,
+        plan: &Plan,
+        enabled: bool,
+        chosen: impl Fn(&PlannedEvent) -> bool,
+    ) -> Result<(), Error> {
+        let is_chosen = |instance: &&Instance| {
+            let event = &plan.events[instance.event];
+            !event.is_member && chosen(event)
+        };
+        let mut instances = self.instances.iter().filter(is_chosen);
+        instances
+            .try_for_each(|instance| instance.descriptor.set_enabled(enabled))
+            .doing("start or stop the events")
+    }
+}
+
+/// Plans a recording of a command, and opens its events on the calling thread without starting them.
+pub fn probe(
+    request: &Request,
+    machine: &Machine,
+    catalogue: &crate::SystemCatalogue,
+) -> Result<Plan, Refusal> {
+    let site = Site {
+        machine,
+        target: &Target::Command,
+        workload: Some(0),
+        for_each_cpu: false,
+        listings: 0,
+        cgroups: &[],
+    };
+    let settled =
+        site.settle(request, |request| skidless_pmu::plan_sampling(request, machine, catalogue));
+    settled.map(|(plan, _)| plan)
+}

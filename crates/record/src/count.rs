@@ -1,0 +1,227 @@
+//! Counting events, for `stat`.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use skidless_perfdata::EventType;
+use skidless_pmu::{Machine, Plan, Request, plan_counting};
+
+use crate::attach::{Attached, Rejection, Site};
+use crate::error::Doing;
+use crate::system::process::times_of_children;
+use crate::system::signals::{Signal, Signals};
+use crate::system::wait;
+use crate::system::workload::Workload;
+use crate::{Error, SystemCatalogue, Target};
+
+/// How often to look whether a target that is not our child has ended.
+const LOOK_AT_TARGET: Duration = Duration::from_millis(50);
+
+/// One event's count over all its threads and CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    pub raw: u64,
+    /// The estimate for the whole time, where the event had to take turns on a counter.
+    pub scaled: f64,
+    /// Nanoseconds for which it should have counted, and for which it did.
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Count {
+    /// Each counter is scaled by its own share of the time.
+    fn add(&mut self, [raw, enabled, running]: [u64; 3]) {
+        self.raw += raw;
+        self.enabled += enabled;
+        self.running += running;
+        if running > 0 {
+            self.scaled += raw as f64 * (enabled as f64 / running as f64);
+        }
+    }
+}
+
+/// The counts since the last reading.
+pub struct Reading<'a> {
+    pub plan: &'a Plan,
+    /// For each event of the plan. `None` if the machine does not support it.
+    pub counts: Vec<Option<Count>>,
+    /// From the start of the run.
+    pub time: Duration,
+    /// From the last reading.
+    pub span: Duration,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// The command's, if it ended by itself; otherwise 0.
+    pub status: u8,
+    pub was_interrupted: bool,
+    /// The command's user and system time.
+    pub times: [Duration; 2],
+}
+
+pub struct Counting<'a> {
+    machine: &'a Machine,
+    request: Request,
+    target: &'a Target,
+    command: &'a [OsString],
+    catalogue: SystemCatalogue,
+    signals: Signals,
+}
+
+impl<'a> Counting<'a> {
+    /// Takes over signals.
+    pub fn new(
+        request: Request,
+        machine: &'a Machine,
+        target: &'a Target,
+        command: &'a [OsString],
+    ) -> Result<Self, Error> {
+        target.check(machine)?;
+        let signals = Signals::take_over().doing("take over signals")?;
+        Ok(Self {
+            machine,
+            request,
+            target,
+            command,
+            catalogue: SystemCatalogue::default(),
+            signals,
+        })
+    }
+
+    /// Counts one run. `report` is given a reading after each `interval`, and at the end.
+    pub fn run(
+        &mut self,
+        interval: Option<Duration>,
+        report: &mut dyn FnMut(Reading<'_>),
+    ) -> Result<Usage, Error> {
+        let mut workload = Workload::fork(self.command, &self.signals, false).doing("fork")?;
+        let mut counters = self.open(workload.as_ref().map(Workload::pid))?;
+        let times_before = times_of_children();
+        if *self.target != Target::Command {
+            counters.attached.set_enabled(&counters.plan, true, |_| true)?;
+        }
+        let began = Instant::now();
+        workload.as_mut().map_or(Ok(()), Workload::start)?;
+        let (mut usage, mut due) = (Usage::default(), interval.unwrap_or(Duration::MAX));
+        loop {
+            let patience =
+                if *self.target == Target::Command { Duration::MAX } else { LOOK_AT_TARGET };
+            let timeout = due.saturating_sub(began.elapsed()).min(patience);
+            wait(&mut [PollFd::new(&self.signals, PollFlags::IN)], timeout).doing("wait")?;
+            usage.was_interrupted = self.signals.pending().contains(&Signal::Stop);
+            let status = workload.as_mut().and_then(Workload::status);
+            if usage.was_interrupted || status.is_some() || self.target.has_ended() {
+                usage.status = status.filter(|_| !usage.was_interrupted).unwrap_or(0);
+                break;
+            }
+            if let Some(interval) = interval.filter(|_| began.elapsed() >= due) {
+                report(counters.read(began.elapsed()));
+                due = interval * (began.elapsed().div_duration_f64(interval) as u32 + 1);
+            }
+        }
+        let time = began.elapsed();
+        counters.attached.set_enabled(&counters.plan, false, |_| true)?;
+        report(counters.read(time));
+        workload.iter_mut().for_each(|workload| workload.terminate(&self.signals));
+        let times = times_of_children();
+        usage.times = [0, 1].map(|kind| times[kind] - times_before[kind]);
+        Ok(usage)
+    }
+
+    fn open(&mut self, workload: Option<i32>) -> Result<Counters, Error> {
+        // One listing only: a thread that had its events twice would be counted twice.
+        let site = Site {
+            machine: self.machine,
+            target: self.target,
+            workload,
+            for_each_cpu: false,
+            listings: 1,
+            cgroups: &[],
+        };
+        let (mut unsupported, mut skipped) = (Vec::new(), Vec::new());
+        loop {
+            let mut plan = plan_counting(&self.request, self.machine, &self.catalogue)?;
+            site.drop_events_without_cpus(&mut plan)?;
+            let rejection = match site.attach(&plan.events, &skipped) {
+                Ok(attached) => {
+                    let attached =
+                        if skipped.is_empty() { attached.unless_empty()? } else { attached };
+                    let previous = vec![[0; 3]; attached.instances.len()];
+                    return Ok(Counters {
+                        plan,
+                        attached,
+                        unsupported,
+                        previous,
+                        last_reading: Duration::ZERO,
+                    });
+                }
+                Err(rejection) => rejection,
+            };
+            match site.concede(&mut self.request.concessions, &plan, &rejection) {
+                Err(_) if is_unsupported(&plan, &rejection) => {
+                    unsupported.push(rejection.0);
+                    skipped.extend(group_of(&plan, rejection.0));
+                }
+                conceded => conceded?,
+            }
+        }
+    }
+}
+
+/// A member that is invalid is more likely one too many for its group.
+fn is_unsupported(plan: &Plan, Rejection(index, error): &Rejection) -> bool {
+    let event = &plan.events[*index];
+    let may_be_absent = !event.is_member && event.attr.kind != EventType::BREAKPOINT;
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported)
+        || (error.kind() == ErrorKind::InvalidInput && may_be_absent)
+}
+
+/// What cannot be opened without the event at `index`: itself, and its members if it leads.
+fn group_of(plan: &Plan, index: usize) -> std::ops::RangeInclusive<usize> {
+    let follows =
+        |event: &&skidless_pmu::PlannedEvent| event.is_member && !plan.events[index].is_member;
+    index..=index + plan.events[index + 1..].iter().take_while(follows).count()
+}
+
+struct Counters {
+    plan: Plan,
+    attached: Attached,
+    unsupported: Vec<usize>,
+    previous: Vec<[u64; 3]>,
+    last_reading: Duration,
+}
+
+impl Counters {
+    fn read(&mut self, time: Duration) -> Reading<'_> {
+        let mut counts = vec![Some(Count::default()); self.plan.events.len()];
+        self.unsupported.iter().for_each(|&index| counts[index] = None);
+        for (instance, previous) in self.attached.instances.iter().zip(&mut self.previous) {
+            let words =
+                instance.descriptor.read().ok().and_then(|words| <[u64; 3]>::try_from(words).ok());
+            if let Some((count, words)) = counts[instance.event].as_mut().zip(words) {
+                count.add([0, 1, 2].map(|index| words[index].saturating_sub(previous[index])));
+                *previous = words;
+            }
+        }
+        let span = time - std::mem::replace(&mut self.last_reading, time);
+        Reading { plan: &self.plan, counts, time, span }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_counter_is_scaled_by_its_own_share_of_the_time() {
+        let mut count = Count::default();
+        for counter in [[100, 1000, 250], [30, 1000, 1000], [0, 1000, 0]] {
+            count.add(counter);
+        }
+        assert_eq!(count, Count { raw: 130, scaled: 430.0, enabled: 3000, running: 1250 });
+    }
+}

@@ -1,0 +1,148 @@
+//! Emptying rings into a queue. Nothing here waits for the other end of the queue.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, SystemTime};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::thread::{MembarrierCommand, membarrier};
+
+use crate::Error;
+use crate::error::Doing;
+use crate::ring::{Ring, Rings};
+use crate::system::wait;
+
+/// The longest that a record stays in a ring, and so about the most that a crash can lose.
+pub(crate) const TICK: Duration = Duration::from_millis(200);
+
+/// With more than this in the queue, samples stay in the rings, where the kernel counts the drops.
+const LARGEST_BACKLOG: usize = 512 << 20;
+/// With more than this in the queue, the writer does without compression until it has caught up.
+const TOLERABLE_BACKLOG: usize = 32 << 20;
+
+/// One pass over the rings.
+pub(crate) struct Batch {
+    pub side_band: Vec<u8>,
+    pub samples: Vec<u8>,
+    /// When the pass before it began.
+    pub since: SystemTime,
+}
+
+/// How many records an instance of an event has dropped since the last time that we asked.
+pub(crate) struct Drops {
+    pub event: usize,
+    pub id: u64,
+    pub count: u64,
+}
+
+pub(crate) enum Message {
+    Batch(Batch),
+    /// Finish the file.
+    Finish {
+        drops: Vec<Drops>,
+        is_last: bool,
+    },
+}
+
+pub(crate) struct Drain {
+    rings: Rings,
+    queue: Sender<Message>,
+    spare_buffers: Receiver<Vec<u8>>,
+    backlog: Arc<AtomicUsize>,
+    last_pass: SystemTime,
+}
+
+/// The writer's end of the queue.
+pub(crate) struct Inbox {
+    pub messages: Receiver<Message>,
+    spare_buffers: Sender<Vec<u8>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl Drain {
+    pub fn new(rings: Rings) -> (Self, Inbox) {
+        let ((queue, messages), (recycle, spare_buffers)) = (channel(), channel());
+        let backlog = Arc::<AtomicUsize>::default();
+        let inbox = Inbox { messages, spare_buffers: recycle, backlog: backlog.clone() };
+        (Self { rings, queue, spare_buffers, backlog, last_pass: SystemTime::now() }, inbox)
+    }
+
+    /// Sleeps until a ring has filled, one of `others` is readable or `timeout` is over.
+    /// True if one of `others` is.
+    pub fn sleep(&mut self, others: &[BorrowedFd<'_>], timeout: Duration) -> Result<bool, Error> {
+        let rings = self.rings.samples.iter_mut().chain(&mut self.rings.side_band);
+        let watched = Vec::from_iter(rings.filter(|ring| !ring.is_backward && !ring.has_hung_up));
+        let owners = watched.iter().map(|ring| PollFd::new(&ring.owner, PollFlags::IN));
+        let mut descriptors =
+            Vec::from_iter(owners.chain(others.iter().map(|fd| PollFd::new(fd, PollFlags::IN))));
+        wait(&mut descriptors, timeout).doing("wait for samples")?;
+        let mut answers = Vec::from_iter(descriptors.iter().map(PollFd::revents)).into_iter();
+        for (ring, answer) in watched.into_iter().zip(&mut answers) {
+            ring.has_hung_up = answer.contains(PollFlags::HUP);
+        }
+        Ok(answers.any(|answer| !answer.is_empty()))
+    }
+
+    /// Passes on what the forward rings hold.
+    pub fn pass(&mut self) -> Result<(), Error> {
+        let has_room = self.backlog.load(Relaxed) < LARGEST_BACKLOG;
+        self.collect(|ring| has_room && !ring.is_backward)
+    }
+
+    /// Passes on what every ring holds.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        let pause = |rings: &Rings, paused| {
+            let mut backward = rings.samples.iter().filter(|ring| ring.is_backward);
+            backward.try_for_each(|ring| ring.owner.set_paused(paused)).doing("pause a ring")
+        };
+        pause(&self.rings, true)?;
+        if self.rings.samples.iter().any(|ring| ring.is_backward) {
+            // A pause does not wait for a write in progress. This does, where the kernel offers it.
+            if membarrier(MembarrierCommand::Global).is_err() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.collect(|_| true)?;
+        pause(&self.rings, false)
+    }
+
+    fn collect(&mut self, wanted: impl Fn(&Ring) -> bool) -> Result<(), Error> {
+        let since = std::mem::replace(&mut self.last_pass, SystemTime::now());
+        let samples = self.spare_buffers.try_recv().unwrap_or_default();
+        let mut batch = Batch { side_band: Vec::new(), samples, since };
+        // Samples first: then the mappings that they refer to are in this batch or an earlier one.
+        let mut rings = self.rings.samples.iter_mut().filter(|ring| wanted(ring));
+        let read = rings.try_for_each(|ring| ring.read(&mut batch.samples));
+        let read = read.and_then(|()| {
+            self.rings.side_band.iter_mut().try_for_each(|ring| ring.read(&mut batch.side_band))
+        });
+        if !(batch.samples.is_empty() && batch.side_band.is_empty()) {
+            self.backlog.fetch_add(batch.samples.len(), Relaxed);
+            self.send(Message::Batch(batch));
+        }
+        read.doing("read the kernel's ring")
+    }
+
+    /// A writer that has gone reports why by itself.
+    pub fn send(&self, message: Message) {
+        let _ = self.queue.send(message);
+    }
+}
+
+impl Inbox {
+    pub fn is_behind(&self) -> bool {
+        self.backlog.load(Relaxed) > TOLERABLE_BACKLOG
+    }
+
+    /// Lets `write` use a batch's samples, and returns their buffer, whose pages are mapped already.
+    pub fn consume<T>(&self, mut samples: Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let size = samples.len();
+        let result = write(&mut samples);
+        self.backlog.fetch_sub(size, Relaxed);
+        samples.clear();
+        let _ = self.spare_buffers.send(samples);
+        result
+    }
+}

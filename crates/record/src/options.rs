@@ -1,0 +1,84 @@
+//! What a recording is asked to do, and what it reports back.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use skidless_binary::BuildIdCache;
+use skidless_pmu::{Finding, Plan, Request};
+
+use crate::{Control, Target};
+
+#[derive(Debug, Default)]
+pub struct Options {
+    pub request: Request,
+    pub target: Target,
+    pub command: Vec<OsString>,
+    /// One for all events, or one for each. An empty name means none.
+    pub cgroups: Vec<String>,
+    /// `None` is standard output.
+    pub output: Option<PathBuf>,
+    /// Of each ring for samples, in bytes: a power of two.
+    pub ring_size: Option<usize>,
+    /// Rings for threads instead of CPUs.
+    pub per_thread: bool,
+    /// Wake for every record.
+    pub unbuffered: bool,
+    /// A priority under SCHED_FIFO.
+    pub real_time: Option<u32>,
+    /// A zstd level.
+    pub compression: Option<i32>,
+    /// Write a directory, with at most this many threads that drain the rings into a file each.
+    pub lanes: Option<usize>,
+    pub max_size: Option<u64>,
+    pub switching: Switching,
+    /// When, from the start, to enable (true) or disable the events. Sorted by time.
+    pub schedule: Vec<(Duration, bool)>,
+    pub control: Option<Control>,
+    pub cache: Option<BuildIdCache>,
+}
+
+/// When to finish a file, under a name that ends in the time, and begin the next.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Switching {
+    pub on_signal: bool,
+    pub at_size: Option<u64>,
+    pub every: Option<Duration>,
+    /// How many finished files to keep.
+    pub keep: Option<usize>,
+    /// The last file's name ends in the time too.
+    pub stamp_last: bool,
+}
+
+impl Switching {
+    pub fn is_on(&self) -> bool {
+        self.on_signal || self.at_size.is_some() || self.every.is_some()
+    }
+}
+
+/// What the user should hear of while a recording runs.
+#[derive(Debug)]
+pub enum Notice<'a> {
+    /// The events are open, and the command has yet to start.
+    Planned(&'a Plan),
+    Enabled(bool),
+    Dumped(&'a Path),
+    UnknownCommand(&'a str),
+}
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Of the last file. `None` is standard output.
+    pub path: Option<PathBuf>,
+    /// The sampled events.
+    pub events: Vec<String>,
+    pub samples: u64,
+    pub lost: u64,
+    /// Without this, more may have been lost.
+    pub loss_is_exact: bool,
+    pub bytes: u64,
+    /// Those that arose after planning.
+    pub findings: Vec<Finding>,
+    /// The command's, if it ended by itself; otherwise 0.
+    pub status: u8,
+}

@@ -1,0 +1,53 @@
+//! A thread that is born while we attach may get its events twice: from its parent, and from us.
+//! Which threads those are cannot be known, so each thread's samples are taken from one copy only.
+
+use foldhash::HashMap;
+use skidless_perfdata::{Record, RecordType, Sample};
+
+use super::Filter;
+use crate::attach::Instance;
+
+/// An event and a CPU. A thread needs one instance for each.
+type Slot = (usize, Option<u32>);
+
+pub(crate) struct Duplicates {
+    slots: HashMap<u64, Slot>,
+    /// For each thread, the id of the instance that first sampled it in each slot.
+    chosen: HashMap<i32, Vec<(Slot, u64)>>,
+    /// Threads whose ids are free for new threads, once their last samples have passed.
+    ended: Vec<i32>,
+}
+
+impl Duplicates {
+    pub fn new(instances: &[Instance]) -> Self {
+        let slots = instances.iter().map(|instance| (instance.id, (instance.event, instance.cpu)));
+        Self { slots: slots.collect(), chosen: HashMap::default(), ended: Vec::new() }
+    }
+}
+
+/// The kernel goes through at least this many other ids before it uses one again.
+const REMEMBERED_THREADS: usize = 4096;
+
+impl Filter for Duplicates {
+    fn observe(&mut self, record: Record<'_>) {
+        if let (RecordType::EXIT, Some(tid)) = (record.kind(), record.body().as_chunks().0.get(2)) {
+            self.ended.push(i32::from_le_bytes(*tid));
+        }
+        if self.ended.len() > 2 * REMEMBERED_THREADS {
+            self.ended.drain(..REMEMBERED_THREADS).for_each(|tid| drop(self.chosen.remove(&tid)));
+        }
+    }
+
+    fn keeps(&mut self, sample: &Sample<'_>) -> bool {
+        let Some((id, (_, tid))) = sample.id().zip(sample.task()) else { return true };
+        let Some(&slot) = self.slots.get(&id) else { return true };
+        let chosen = self.chosen.entry(tid).or_default();
+        match chosen.iter().find(|(known, _)| *known == slot) {
+            Some(&(_, first)) => first == id,
+            None => {
+                chosen.push((slot, id));
+                true
+            }
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! The thread that writes a recording's header and side-band records, and usually its samples.
+
+use std::fs::File;
+use std::io;
+use std::time::SystemTime;
+
+use skidless_perfdata::{
+    AttrFlags, BranchFilter, Event, Features, FileIdentity, IdIndexEntry, Misc, Mmap, Note,
+    RecordType, Records, SideBand, Trailer, Writer, encode_build_id, encode_id_index, encode_note,
+    encode_record,
+};
+use skidless_pmu::Finding;
+
+use super::binaries::Binaries;
+use super::destination::write_failure;
+use super::history::History;
+use super::{Destination, Stream, Tally};
+use crate::drain::{Batch, Drops, Inbox, Message};
+use crate::synthesize::Synthesizer;
+use crate::{Error, Notice, Options};
+
+/// What every file of a recording begins with.
+pub(crate) struct Header {
+    /// The side-band event is the last.
+    pub events: Vec<Event>,
+    pub features: Features,
+    pub index: Vec<IdIndexEntry>,
+    pub findings: Vec<Finding>,
+}
+
+/// What the scribe knows at the end.
+#[derive(Default)]
+pub(crate) struct Account {
+    pub path: Option<std::path::PathBuf>,
+    pub tally: Tally,
+    pub lost_side_band: u64,
+    pub findings: Vec<Finding>,
+}
+
+pub(crate) struct Scribe<'a> {
+    header: Header,
+    destination: Destination,
+    stream: Stream<'a>,
+    options: &'a Options,
+    notify: &'a (dyn Fn(Notice<'_>) + Sync),
+    binaries: Binaries,
+    history: Option<History>,
+    account: Account,
+}
+
+impl<'a> Scribe<'a> {
+    pub fn new(
+        header: Header,
+        destination: Destination,
+        stream: Stream<'a>,
+        options: &'a Options,
+        notify: &'a (dyn Fn(Notice<'_>) + Sync),
+    ) -> Self {
+        let account = Account { path: destination.path.clone(), ..Account::default() };
+        let history = options.switching.is_on().then(History::default);
+        let binaries = Binaries::new(options.cache.clone());
+        Self { header, destination, stream, options, notify, binaries, history, account }
+    }
+
+    /// `existing` has the records of the threads that ran before the recording did.
+    pub fn run(mut self, inbox: &Inbox, file: File, existing: Vec<u8>) -> Result<Account, Error> {
+        let written = self.write_files(inbox, file, existing);
+        let written = self.stream.stop_on_failure(written);
+        self.account
+            .findings
+            .extend(self.binaries.doubt().into_iter().chain(self.binaries.finish()));
+        self.account.tally = self.stream.sieve.tally;
+        written.map(|()| self.account).map_err(write_failure)
+    }
+
+    fn write_files(&mut self, inbox: &Inbox, file: File, existing: Vec<u8>) -> io::Result<()> {
+        self.destination.commit()?;
+        let mut records = self.describe_kernel();
+        records.extend(existing);
+        let mut writer = self.begin_file(file)?;
+        self.write_side_band(&mut writer, &records, SystemTime::now(), false)?;
+        while let Ok(message) = inbox.messages.recv() {
+            match message {
+                Message::Batch(_) if self.stream.is_full() => {}
+                Message::Batch(batch) => self.write_batch(&mut writer, batch, inbox)?,
+                Message::Finish { drops, is_last } => {
+                    self.finish_file(writer, drops, is_last)?;
+                    if is_last {
+                        break;
+                    }
+                    writer = self.begin_file(self.destination.next_file()?)?;
+                    writer
+                        .write(&self.history.as_mut().map(History::replay).unwrap_or_default())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn side_band_event(&self) -> &Event {
+        self.header.events.last().expect("a plan ends in its side-band event")
+    }
+
+    fn describe_kernel(&mut self) -> Vec<u8> {
+        let sees_kernel = |event: &Event| {
+            !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+                || event.attr.branch_sample_type.contains(BranchFilter::KERNEL)
+        };
+        let mut out = Vec::new();
+        if !self.header.events.iter().any(sees_kernel) {
+            return out;
+        }
+        // A cache that cannot be written is reported by the archivist.
+        let cache = self.options.cache.as_ref().filter(|cache| cache.add_kallsyms().is_ok());
+        match (Synthesizer { event: self.side_band_event(), out: &mut out }).kernel(cache) {
+            Some(ids) => drop(self.binaries.ids.splice(..0, ids)),
+            None => {
+                let finding = Finding::new(
+                    "kernel-hidden",
+                    "the kernel hides its addresses, so its functions will have no names",
+                    "run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`",
+                );
+                self.header.findings.push(finding.clone());
+                self.account.findings.push(finding);
+            }
+        }
+        out
+    }
+
+    fn update_features(&mut self) {
+        self.header.features.build_ids.clone_from(&self.binaries.ids);
+        self.header.features.compression =
+            self.stream.compressor.as_ref().map(|zstd| zstd.feature());
+    }
+
+    fn begin_file(&mut self, file: File) -> io::Result<Writer> {
+        self.update_features();
+        let Header { events, features, index, findings } = &self.header;
+        let mut writer = match self.destination.is_stream {
+            true => Writer::pipe(file, events, features)?,
+            false => Writer::durable_file(file, events, features)?,
+        };
+        let mut records = Vec::new();
+        encode_id_index(index, &mut records);
+        findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
+        writer.write(&records)?;
+        Ok(writer)
+    }
+
+    fn encode_finding(&self, finding: &Finding, out: &mut Vec<u8>) {
+        let message = format!("{}; {}", finding.message, finding.remedy);
+        encode_note(&Note::finding(self.side_band_event().ids[0], finding.kind, &message), out);
+    }
+
+    fn write_batch(&mut self, writer: &mut Writer, batch: Batch, inbox: &Inbox) -> io::Result<()> {
+        self.write_side_band(writer, &batch.side_band, batch.since, inbox.is_behind())?;
+        // A round promises that nothing much older follows, which other rings would break.
+        let ends_round = !self.options.request.overwrite && self.options.lanes.is_none();
+        inbox.consume(batch.samples, |samples| {
+            self.stream.sieve.sift(samples);
+            if ends_round {
+                encode_record(RecordType::FINISHED_ROUND, Misc::default(), samples, |_| {});
+            }
+            writer.write(self.stream.pack(samples, inbox.is_behind())?)
+        })
+    }
+
+    fn write_side_band(
+        &mut self,
+        writer: &mut Writer,
+        records: &[u8],
+        since: SystemTime,
+        is_behind: bool,
+    ) -> io::Result<()> {
+        let attr = self.side_band_event().attr;
+        let (mut out, mut build_ids) = (Vec::with_capacity(records.len()), Vec::new());
+        for record in Records(records) {
+            let start = out.len();
+            out.extend_from_slice(record.bytes());
+            self.stream.sieve.filters.iter_mut().for_each(|filter| filter.observe(record));
+            let Ok((meaning, trailer)) = SideBand::parse(record, &attr) else { continue };
+            match meaning {
+                SideBand::Lost { count, .. } => self.account.lost_side_band += count,
+                SideBand::Mmap(mmap) => {
+                    if let Some(id) = self.build_id(&mmap, since) {
+                        out.truncate(start);
+                        let mmap = Mmap { identity: FileIdentity::BuildId(&id), ..mmap };
+                        SideBand::Mmap(mmap).encode(record.misc(), &trailer, &attr, &mut out);
+                        self.binaries
+                            .add(&mmap, &id)
+                            .inspect(|new| encode_build_id(new, &mut build_ids));
+                    }
+                }
+                _ => {}
+            }
+            if let Some((history, record)) =
+                self.history.as_mut().zip(Records(&out[start..]).next())
+            {
+                history.remember(record, &meaning);
+            }
+        }
+        writer.write(&build_ids)?;
+        writer.write(self.stream.pack(&out, is_behind)?)
+    }
+
+    fn build_id(&mut self, mmap: &Mmap<'_>, since: SystemTime) -> Option<Vec<u8>> {
+        match mmap.identity {
+            FileIdentity::BuildId(id) => Some(id.to_vec()),
+            FileIdentity::Inode { inode: inode @ 1.., .. } => {
+                self.binaries.identify(mmap, inode, since)
+            }
+            _ => None,
+        }
+    }
+
+    fn finish_file(
+        &mut self,
+        mut writer: Writer,
+        drops: Vec<Drops>,
+        is_last: bool,
+    ) -> io::Result<()> {
+        let mut records = Vec::new();
+        // As in perf's files, these totals repeat the LOST records, and add the drops at the end.
+        for Drops { event, id, count } in drops {
+            let trailer = Trailer { id: Some(id), ..Trailer::default() };
+            let attr = &self.header.events[event].attr;
+            SideBand::LostSamples { count }.encode(Misc::default(), &trailer, attr, &mut records);
+        }
+        self.binaries.doubt().inspect(|finding| self.encode_finding(finding, &mut records));
+        writer.write(&records)?;
+        self.update_features();
+        writer.finish(&self.header.events, &self.header.features)?;
+        let switching = self.options.switching;
+        if !is_last || switching.stamp_last {
+            let path = self.destination.stamp(switching.keep)?;
+            match is_last {
+                true => self.account.path = Some(path),
+                false => (self.notify)(Notice::Dumped(&path)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! The rings of a recording, and their sizes.
+//!
+//! Each CPU has one ring for samples and one for side-band records, so that a flood of samples
+//! cannot push out a mapping. A ring belongs to an idle event on our own thread, which outlives
+//! the target's threads. With `--per-thread`, read "thread" for "CPU".
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use rustix::process::Resource;
+use skidless_perfdata::{Attr, AttrFlags as F, EventType, IdIndexEntry, SampleType as S};
+use skidless_pmu::{Plan, Refusal};
+
+use super::Ring;
+use crate::attach::Instance;
+use crate::error::Doing;
+use crate::system::event::{EventFd, Subject};
+use crate::system::process::raise_limit;
+use crate::{Error, Options};
+
+const SMALLEST_DEFAULT: u64 = 512 << 10;
+const LARGEST_DEFAULT: u64 = 32 << 20;
+const LARGEST_TOTAL: u64 = 512 << 20;
+const SIDE_BAND: usize = 256 << 10;
+/// What is copied at once stays in the CPU's cache.
+const LARGEST_WATERMARK: usize = 512 << 10;
+
+pub(crate) struct Rings {
+    pub samples: Vec<Ring>,
+    pub side_band: Vec<Ring>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Cpu(u32),
+    Thread(i32),
+}
+
+/// Whether a ring is for side-band records, and where it is.
+type Key = (bool, Place);
+
+impl Rings {
+    /// Maps rings as large as the locked-memory limit allows, and sends the events' records there.
+    pub fn connect(
+        plan: &Plan,
+        instances: &[Instance],
+        options: &Options,
+    ) -> Result<(Self, Vec<IdIndexEntry>), Error> {
+        let key = |instance: &Instance| {
+            let place = instance.cpu.map_or(Place::Thread(instance.tid.unwrap_or(0)), Place::Cpu);
+            (plan.events[instance.event].is_side_band, place)
+        };
+        let keys = BTreeSet::from_iter(instances.iter().map(key));
+        let rings = map_within_limit(plan, &keys, options)?;
+        let numbers = BTreeMap::from_iter(rings.keys().zip(0..));
+        let mut index = Vec::new();
+        for instance in instances {
+            let key = key(instance);
+            let Some(ring) = rings.get(&key) else { continue };
+            match instance.descriptor.redirect(&ring.owner) {
+                // Its thread has ended.
+                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+                result => result.doing("connect an event to its ring")?,
+            }
+            let (cpu, tid) =
+                (instance.cpu.map_or(-1, i64::from), instance.tid.map_or(-1, i64::from));
+            index.push(IdIndexEntry { id: instance.id, ring: numbers[&key], cpu, tid });
+        }
+        let mut sorted = Self { samples: Vec::new(), side_band: Vec::new() };
+        for ((is_side_band, _), ring) in rings {
+            if is_side_band { &mut sorted.side_band } else { &mut sorted.samples }.push(ring);
+        }
+        Ok((sorted, index))
+    }
+}
+
+fn map_within_limit(
+    plan: &Plan,
+    keys: &BTreeSet<Key>,
+    options: &Options,
+) -> Result<BTreeMap<Key, Ring>, Error> {
+    raise_limit(Resource::Memlock);
+    raise_limit(Resource::Nofile);
+    let page = rustix::param::page_size();
+    let count = keys.iter().filter(|(is_side_band, _)| !is_side_band).count();
+    let mut samples = options.ring_size.unwrap_or_else(|| default_size(plan, count)).max(page);
+    let mut side_band =
+        if options.request.switch_events { 2 * samples.max(SIDE_BAND) } else { SIDE_BAND };
+    loop {
+        let rings = keys.iter().filter_map(|&key| {
+            match map(key, if key.0 { side_band } else { samples }, options) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
+                result => Some(result.map(|ring| (key, ring))),
+            }
+        });
+        let rings: io::Result<BTreeMap<_, _>> = rings.collect();
+        let error = match rings {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => error,
+            other => return other.doing("map a ring"),
+        };
+        if options.ring_size.is_none() && samples > side_band {
+            samples /= 2;
+        } else if side_band > page {
+            side_band /= 2;
+        } else {
+            let limit = match error.raw_os_error() {
+                Some(libc::EPERM) => "exceed the locked-memory limit",
+                _ => "are more memory than the kernel will give",
+            };
+            return Err(Error::Refused(Refusal::new(
+                format!("{count} rings of {} KiB {limit}", samples >> 10),
+                "use a smaller -m, or raise kernel.perf_event_mlock_kb or `ulimit -l`",
+            )));
+        }
+    }
+}
+
+fn map((is_side_band, place): Key, size: usize, options: &Options) -> io::Result<Ring> {
+    let is_backward = options.request.overwrite && !is_side_band;
+    let watermark = if options.unbuffered { 1 } else { (size / 4).min(LARGEST_WATERMARK) };
+    let mut attr = Attr {
+        kind: EventType::SOFTWARE,
+        config: 9,
+        flags: F::DISABLED | F::EXCLUDE_KERNEL | F::EXCLUDE_HV | F::WATERMARK,
+        wakeup_events: watermark as u32,
+        clockid: options.request.clock.unwrap_or(0),
+        ..Attr::default()
+    };
+    attr.flags.set(F::USE_CLOCKID, options.request.clock.is_some());
+    attr.flags.set(F::WRITE_BACKWARD, is_backward);
+    let owner = match place {
+        Place::Cpu(cpu) => EventFd::open(&attr, Subject::Thread(0), Some(cpu), None),
+        Place::Thread(tid) => EventFd::open(&attr, Subject::Thread(tid), None, None),
+    };
+    Ring::map(owner?, size, is_backward)
+}
+
+/// Room for a tenth of a second, which outlasts the pauses that a busy scheduler imposes on us.
+fn default_size(plan: &Plan, rings: usize) -> usize {
+    let sampled =
+        plan.events.iter().filter(|event| !event.is_side_band && event.attr.sample_period > 0);
+    let wanted: u64 = sampled.map(|event| bytes_per_second(&event.attr) / 10).sum();
+    let share = 1 << (LARGEST_TOTAL / rings.max(1) as u64).max(1).ilog2();
+    wanted.next_power_of_two().min(share).clamp(SMALLEST_DEFAULT, LARGEST_DEFAULT) as usize
+}
+
+/// A rough figure for one CPU.
+fn bytes_per_second(attr: &Attr) -> u64 {
+    let rate = match (attr.flags.contains(F::FREQ), attr.sample_period) {
+        (true, frequency) => frequency,
+        // As if the event came once a nanosecond.
+        (false, period) => 1_000_000_000 / period,
+    };
+    let sizes = [
+        (S::CALLCHAIN, 160),
+        (S::BRANCH_STACK, 776),
+        (S::RAW, 96),
+        (S::REGS_USER | S::REGS_INTR, 168),
+    ];
+    let extras: u64 =
+        sizes.iter().filter(|(field, _)| attr.sample_type.intersects(*field)).map(|s| s.1).sum();
+    rate.min(100_000) * (48 + extras + u64::from(attr.sample_stack_user))
+}

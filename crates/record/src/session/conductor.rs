@@ -1,0 +1,189 @@
+//! The loop that drains the rings, and heeds signals, commands and timers in between.
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::Session;
+use crate::drain::{Drain, Drops, Message, TICK};
+use crate::system::signals::Signal;
+use crate::system::workload::Workload;
+use crate::{Control, Error, Notice};
+
+#[derive(Default)]
+pub(super) struct Ending {
+    pub status: u8,
+    pub dropped_samples: u64,
+    pub dropped_side_band: u64,
+    pub drops_are_exact: bool,
+}
+
+pub(super) struct Conductor<'a> {
+    session: &'a Session<'a>,
+    drain: Drain,
+    workload: Option<&'a mut Workload>,
+    control: Option<Control>,
+    began: Instant,
+    schedule: VecDeque<(Duration, bool)>,
+    /// The time and the size of the recording when the present file began.
+    file_began: (Duration, u64),
+    last_look_at_target: Duration,
+    /// What each instance had dropped when the present file began.
+    dropped: Vec<u64>,
+    ending: Ending,
+    is_over: bool,
+}
+
+impl<'a> Conductor<'a> {
+    pub fn new(
+        session: &'a Session<'a>,
+        drain: Drain,
+        workload: Option<&'a mut Workload>,
+        control: Option<Control>,
+    ) -> Self {
+        Self {
+            session,
+            drain,
+            workload,
+            control,
+            began: Instant::now(),
+            schedule: session.options.schedule.clone().into(),
+            file_began: (Duration::ZERO, 0),
+            last_look_at_target: Duration::ZERO,
+            dropped: vec![0; session.attached.instances.len()],
+            ending: Ending::default(),
+            is_over: false,
+        }
+    }
+
+    /// The file is finished even after an error.
+    pub fn run(mut self) -> Result<Ending, Error> {
+        let conducted = self.conduct();
+        let stopped = self.session.attached.set_enabled(&self.session.plan, false, |_| true);
+        let finished = self.finish_file(true);
+        conducted.and(stopped).and(finished).map(|()| self.ending)
+    }
+
+    fn conduct(&mut self) -> Result<(), Error> {
+        let session = self.session;
+        while !self.is_over && !session.progress.must_stop.load(Relaxed) {
+            let commands = self.control.as_ref().and_then(|control| control.commands.as_ref());
+            let others = Vec::from_iter(
+                commands.map(AsFd::as_fd).into_iter().chain([session.signals.as_fd()]),
+            );
+            let timeout = self.next_deadline().saturating_sub(self.began.elapsed()).min(TICK);
+            let is_called = self.drain.sleep(&others, timeout)?;
+            self.drain.pass()?;
+            if is_called {
+                self.heed_signals()?;
+                self.heed_commands()?;
+            }
+            self.heed_timers()?;
+        }
+        Ok(())
+    }
+
+    fn next_switch(&self) -> Option<Duration> {
+        self.session.options.switching.every.map(|every| self.file_began.0.saturating_add(every))
+    }
+
+    fn next_deadline(&self) -> Duration {
+        let deadlines =
+            self.schedule.front().map(|(time, _)| *time).into_iter().chain(self.next_switch());
+        deadlines.min().unwrap_or(Duration::MAX)
+    }
+
+    fn heed_signals(&mut self) -> Result<(), Error> {
+        let signals = self.session.signals.pending();
+        if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
+            self.finish_file(false)?;
+        }
+        if signals.contains(&Signal::Stop) {
+            self.is_over = true;
+        } else if let Some(status) = self.workload.as_mut().and_then(|workload| workload.status()) {
+            (self.is_over, self.ending.status) = (true, status);
+        }
+        Ok(())
+    }
+
+    fn heed_commands(&mut self) -> Result<(), Error> {
+        let session = self.session;
+        let is_event = |name| session.plan.events.iter().any(|event| event.name == name);
+        for line in self.control.as_mut().map(Control::receive).unwrap_or_default() {
+            match line.split_once(' ').map_or((&*line, None), |(verb, name)| (verb, Some(name))) {
+                (verb @ ("enable" | "disable"), name)
+                    if name.is_none_or(|name| is_event(name.to_owned())) =>
+                {
+                    self.set_enabled(verb == "enable", name)?;
+                }
+                ("snapshot", None) if session.options.switching.on_signal => {
+                    self.finish_file(false)?
+                }
+                ("stop", None) => self.is_over = true,
+                ("ping", None) => {}
+                _ => (session.notify)(Notice::UnknownCommand(&line)),
+            }
+            self.control.iter().for_each(Control::acknowledge);
+        }
+        Ok(())
+    }
+
+    fn heed_timers(&mut self) -> Result<(), Error> {
+        let (options, now) = (self.session.options, self.began.elapsed());
+        while let Some((_, enabled)) = self.schedule.pop_front_if(|(time, _)| *time <= now) {
+            self.set_enabled(enabled, None)?;
+        }
+        let size = self.session.progress.bytes.load(Relaxed) - self.file_began.1;
+        let is_large = options.switching.at_size.is_some_and(|limit| size >= limit);
+        if !self.is_over && (is_large || self.next_switch().is_some_and(|time| time <= now)) {
+            self.finish_file(false)?;
+        }
+        if now - self.last_look_at_target >= TICK / 2 {
+            self.last_look_at_target = now;
+            self.is_over |= options.target.has_ended();
+        }
+        Ok(())
+    }
+
+    /// The side-band event runs on, so that later samples can be named.
+    fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
+        let Session { attached, plan, notify, .. } = self.session;
+        attached.set_enabled(plan, enabled, |event| {
+            !event.is_side_band && name.is_none_or(|name| name == event.name)
+        })?;
+        notify(Notice::Enabled(enabled));
+        Ok(())
+    }
+
+    fn finish_file(&mut self, is_last: bool) -> Result<(), Error> {
+        let flushed = self.drain.flush();
+        let drops = self.count_drops();
+        self.drain.send(Message::Finish { drops, is_last });
+        self.file_began = (self.began.elapsed(), self.session.progress.bytes.load(Relaxed));
+        flushed
+    }
+
+    /// Asks each event what it has dropped, since the last drops leave no record in a ring.
+    fn count_drops(&mut self) -> Vec<Drops> {
+        let mut drops = Vec::new();
+        self.ending.drops_are_exact = true;
+        for (instance, known) in self.session.attached.instances.iter().zip(&mut self.dropped) {
+            let event = &self.session.plan.events[instance.event];
+            let total = instance.descriptor.lost(event.attr.read_format, instance.id);
+            self.ending.drops_are_exact &= total.is_some();
+            let count = total.unwrap_or(0).saturating_sub(*known);
+            *known += count;
+            match event.is_side_band {
+                true => self.ending.dropped_side_band += count,
+                false => self.ending.dropped_samples += count,
+            }
+            drops.extend((count > 0).then_some(Drops {
+                event: instance.event,
+                id: instance.id,
+                count,
+            }));
+        }
+        drops
+    }
+}

@@ -1,0 +1,268 @@
+//! A recording from start to end: setting it up, its threads, and its summary.
+
+mod conductor;
+
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, ScopedJoinHandle};
+
+use skidless_perfdata::{Event, Events, IdIndexEntry};
+use skidless_pmu::{Finding, Machine, Plan, Refusal, plan_sampling};
+
+use crate::attach::{Attached, Site};
+use crate::drain::Drain;
+use crate::error::Doing;
+use crate::output::{
+    Account, Destination, Duplicates, Filter, Header, Progress, Scribe, Sieve, Stream, Tally,
+};
+use crate::output::{describe_run, run_lane};
+use crate::ring::{Ring, Rings};
+use crate::synthesize::Synthesizer;
+use crate::system::process::{hurry, run_in_real_time};
+use crate::system::signals::Signals;
+use crate::system::workload::Workload;
+use crate::target::open_cgroup;
+use crate::{Control, Error, Notice, Options, Summary, SystemCatalogue, Target};
+use conductor::{Conductor, Ending};
+
+/// Enough to catch the threads that are born while we attach to their parents.
+const LISTINGS: usize = 5;
+
+/// Records until the target or the command ends, or until a signal or a limit stops it. A command
+/// that still runs then is terminated. Call it before starting any thread: it takes over signals.
+pub fn record(
+    mut options: Options,
+    machine: &Machine,
+    notify: &(dyn Fn(Notice<'_>) + Sync),
+) -> Result<Summary, Error> {
+    options.target.check(machine)?;
+    let control = options.control.take();
+    let signals = Signals::take_over().doing("take over signals")?;
+    let to_standard_output = options.output.is_none();
+    let mut workload =
+        Workload::fork(&options.command, &signals, to_standard_output).doing("fork")?;
+    let catalogue = SystemCatalogue::default();
+    let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
+    let (rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
+    let mut header = header(&plan, &attached, index, machine, &options);
+    header.features.tracing_data = catalogue.tracing_data(&plan)?;
+    let events =
+        Events::new(header.events.clone()).map_err(io::Error::other).doing("lay out the events")?;
+    let progress = Progress::default();
+    let session = Session { options: &options, plan, attached, events, signals, progress, notify };
+    let summary = session.run(header, rings, workload.as_mut(), control);
+    workload.iter_mut().for_each(|workload| workload.terminate(&session.signals));
+    summary
+}
+
+fn open_events(
+    options: &Options,
+    machine: &Machine,
+    catalogue: &SystemCatalogue,
+    workload: Option<&Workload>,
+) -> Result<(Plan, Attached), Refusal> {
+    let cgroup = |name: &String| (!name.is_empty()).then(|| open_cgroup(name)).transpose();
+    let cgroups: Vec<_> = options.cgroups.iter().map(cgroup).collect::<Result<_, _>>()?;
+    let site = Site {
+        machine,
+        target: &options.target,
+        workload: workload.map(Workload::pid),
+        for_each_cpu: !options.per_thread,
+        listings: LISTINGS,
+        cgroups: &cgroups,
+    };
+    let (mut plan, attached) =
+        site.settle(&options.request, |request| plan_sampling(request, machine, catalogue))?;
+    if attached.forbidden > 0 {
+        let message = format!(
+            "{} of the user's threads may not be watched, and are left out",
+            attached.forbidden
+        );
+        plan.findings.push(Finding::new("threads-left-out", message, "record with CAP_PERFMON"));
+    }
+    Ok((plan, attached))
+}
+
+fn header(
+    plan: &Plan,
+    attached: &Attached,
+    index: Vec<IdIndexEntry>,
+    machine: &Machine,
+    options: &Options,
+) -> Header {
+    let events = plan.events.iter().map(|event| Event {
+        attr: event.attr,
+        ids: Vec::new(),
+        name: Some(event.name.clone()),
+    });
+    let mut events = Vec::from_iter(events);
+    attached.instances.iter().for_each(|instance| events[instance.event].ids.push(instance.id));
+    Header {
+        events,
+        features: describe_run(machine, plan, options),
+        index,
+        findings: plan.findings.clone(),
+    }
+}
+
+/// What the threads of a recording share.
+struct Session<'a> {
+    options: &'a Options,
+    plan: Plan,
+    attached: Attached,
+    events: Events,
+    signals: Signals,
+    progress: Progress,
+    notify: &'a (dyn Fn(Notice<'_>) + Sync),
+}
+
+type Lane<'scope> = ScopedJoinHandle<'scope, Result<Tally, Error>>;
+
+impl Session<'_> {
+    fn run(
+        &self,
+        header: Header,
+        mut rings: Rings,
+        mut workload: Option<&mut Workload>,
+        control: Option<Control>,
+    ) -> Result<Summary, Error> {
+        let shares = share_out(&mut rings.samples, self.options.lanes);
+        let (destination, mut files) = Destination::create(self.options, shares.len())?;
+        let (stop_signal, stop_lanes) = io::pipe().doing("make a pipe")?;
+        let (mut drain, inbox) = Drain::new(rings);
+        (self.notify)(Notice::Planned(&self.plan));
+        let existing = self.describe_existing(&mut drain, workload.as_deref())?;
+        let (file, stream) = (files.remove(0), self.stream()?);
+        let streams: Result<Vec<_>, _> =
+            files.into_iter().map(|file| self.stream().map(|stream| (stream, file))).collect();
+        let streams: Vec<(Stream<'_>, File)> = streams?;
+        self.take_priority()?;
+        self.start(workload.as_deref_mut())?;
+        thread::scope(|scope| {
+            let stop = stop_signal.as_fd();
+            let lanes =
+                Vec::from_iter(shares.into_iter().zip(streams).map(|(samples, (stream, file))| {
+                    scope.spawn(move || {
+                        run_lane(Rings { samples, side_band: Vec::new() }, stream, file, stop)
+                    })
+                }));
+            let scribe = scope.spawn(move || {
+                Scribe::new(header, destination, stream, self.options, self.notify)
+                    .run(&inbox, file, existing)
+            });
+            let ending = Conductor::new(self, drain, workload, control).run();
+            let in_lanes = join_lanes(lanes, stop_lanes);
+            let mut account = scribe.join().expect("the scribe does not panic")?;
+            account.tally += in_lanes?;
+            Ok(self.summarize(account, ending?))
+        })
+    }
+
+    fn stream(&self) -> Result<Stream<'_>, Error> {
+        let mut filters = Vec::<Box<dyn Filter>>::new();
+        if self.attached.may_overlap {
+            filters.push(Box::new(Duplicates::new(&self.attached.instances)));
+        }
+        let sieve = Sieve { events: &self.events, filters, tally: Tally::default() };
+        Stream::new(sieve, self.options, &self.progress).doing("start zstd")
+    }
+
+    /// Reads what already runs. The side-band event is started first, so that no change is missed.
+    fn describe_existing(
+        &self,
+        drain: &mut Drain,
+        workload: Option<&Workload>,
+    ) -> Result<Vec<u8>, Error> {
+        let (mut out, events) = (Vec::new(), self.events.list());
+        let mut synthesizer = Synthesizer { event: &events[events.len() - 1], out: &mut out };
+        match workload {
+            Some(workload) if self.options.target == Target::Command => {
+                synthesizer.command(workload.pid())
+            }
+            _ => self.attached.set_enabled(&self.plan, true, |event| event.is_side_band)?,
+        }
+        for pid in self.options.target.processes() {
+            synthesizer.process(pid);
+            drain.pass()?;
+        }
+        Ok(out)
+    }
+
+    /// The threads that start afterwards inherit it. The workload was forked before.
+    fn take_priority(&self) -> Result<(), Refusal> {
+        let Some(priority) = self.options.real_time else {
+            hurry();
+            return Ok(());
+        };
+        run_in_real_time(priority).map_err(|error| {
+            let cause = format!("cannot run at real-time priority {priority}: {error}");
+            Refusal::new(cause, "choose from 1 to 99, within `ulimit -r` or as root")
+        })
+    }
+
+    fn start(&self, workload: Option<&mut Workload>) -> Result<(), Error> {
+        if self.options.request.start_disabled {
+            (self.notify)(Notice::Enabled(false));
+        } else if self.options.target != Target::Command {
+            self.attached.set_enabled(&self.plan, true, |event| !event.is_side_band)?;
+        }
+        Ok(workload.map_or(Ok(()), Workload::start)?)
+    }
+
+    fn summarize(&self, account: Account, ending: Ending) -> Summary {
+        let Account { path, tally, lost_side_band, mut findings } = account;
+        let lost_side_band = lost_side_band.max(ending.dropped_side_band);
+        let mut note = |applies: bool, kind, message: String, remedy| {
+            findings.extend(applies.then(|| Finding::new(kind, message, remedy)));
+        };
+        note(
+            lost_side_band > 0,
+            "lost-side-band",
+            format!(
+                "{lost_side_band} records of mappings and threads were lost, so names may be missing or wrong"
+            ),
+            "raise `ulimit -l`, or record fewer processes",
+        );
+        note(
+            tally.throttles > 0,
+            "throttled",
+            format!("the kernel paused sampling {} times, for going too fast", tally.throttles),
+            "sample less often, or raise kernel.perf_event_max_sample_rate",
+        );
+        let bytes = self.progress.bytes.load(Relaxed);
+        let is_full = self.options.max_size.is_some_and(|limit| bytes >= limit);
+        note(
+            is_full,
+            "size-limit",
+            "the recording stopped at its size limit".into(),
+            "raise --max-size",
+        );
+        let sampled = self.plan.events.iter().filter(|event| !event.is_side_band);
+        Summary {
+            path,
+            events: sampled.map(|event| event.name.clone()).collect(),
+            samples: tally.samples,
+            lost: tally.lost_in_rings.max(ending.dropped_samples) + tally.lost_in_hardware,
+            loss_is_exact: ending.drops_are_exact,
+            bytes,
+            findings,
+            status: ending.status,
+        }
+    }
+}
+
+/// Takes the rings for at most `lanes` threads, and gives neighbours to the same one.
+fn share_out(rings: &mut Vec<Ring>, lanes: Option<usize>) -> Vec<Vec<Ring>> {
+    let Some(lanes) = lanes.map(|lanes| lanes.min(rings.len())) else { return Vec::new() };
+    (1..=lanes).rev().map(|left| Vec::from_iter(rings.drain(..rings.len() / left))).collect()
+}
+
+fn join_lanes(lanes: Vec<Lane<'_>>, stop: PipeWriter) -> Result<Tally, Error> {
+    drop(stop);
+    lanes.into_iter().try_fold(Tally::default(), |mut total, lane| {
+        total += lane.join().expect("a lane does not panic")?;
+        Ok(total)
+    })
+}

@@ -1,0 +1,117 @@
+//! Records for what existed before the recording began. Their time is 0.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use skidless_binary::{BuildIdCache, running};
+use skidless_perfdata::{
+    AttrFlags, BuildId, Event, FileIdentity, Misc, Mmap, SideBand, Task, Trailer,
+};
+
+use crate::target::{status_number, threads_of};
+
+const EXECUTABLE: u32 = libc::PROT_EXEC as u32;
+
+/// Writes records as the side-band event would.
+pub(crate) struct Synthesizer<'a> {
+    pub event: &'a Event,
+    pub out: &'a mut Vec<u8>,
+}
+
+impl Synthesizer<'_> {
+    fn push(&mut self, record: SideBand<'_>, misc: Misc) {
+        let trailer = Trailer { id: self.event.ids.first().copied(), ..Trailer::default() };
+        record.encode(misc, &trailer, &self.event.attr, self.out);
+    }
+
+    /// The name of a command for the moment between its events' start and its own COMM record.
+    pub fn command(&mut self, pid: i32) {
+        self.push(SideBand::Comm { pid, tid: pid, name: b"perf-exec" }, Misc::default());
+    }
+
+    /// Its threads and mappings. Nothing, if it has ended.
+    pub fn process(&mut self, pid: i32) {
+        let Some(parent) = status_number(pid, "PPid") else { return };
+        for tid in threads_of(pid) {
+            let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) else { continue };
+            let parent = if tid == pid { parent } else { pid };
+            let task = Task { pid, tid, parent_pid: parent, parent_tid: parent, time: 0 };
+            self.push(SideBand::Fork(task), Misc::FORK_SYNTHESIZED);
+            let name = name.strip_suffix(b"\n").unwrap_or(&name);
+            self.push(SideBand::Comm { pid, tid, name }, Misc::default());
+        }
+        // The first thread shows no mappings once it has ended, but the others still do.
+        let read = |tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
+        let maps =
+            read(pid).or_else(|| threads_of(pid).into_iter().find_map(read)).unwrap_or_default();
+        for mmap in maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(pid, line)) {
+            if mmap.protection & EXECUTABLE != 0 {
+                self.push(SideBand::Mmap(mmap), Misc::USER);
+            } else if self.event.attr.flags.contains(AttrFlags::MMAP_DATA) {
+                self.push(SideBand::Mmap(mmap), Misc::USER | Misc::MMAP_DATA);
+            }
+        }
+    }
+
+    /// The kernel and its modules, with their build ids. `None` if their addresses are hidden.
+    pub fn kernel(&mut self, cache: Option<&BuildIdCache>) -> Option<Vec<BuildId>> {
+        let text = running::kernel_text(cache)?;
+        let name = format!("[kernel.kallsyms]{}", text.reference);
+        self.kernel_mapping(text.start, text.end - text.start, text.start, name.as_bytes());
+        let entry = |id, path: &[u8]| BuildId { in_kernel: true, id, path: path.to_vec() };
+        let mut ids =
+            Vec::from_iter(running::kernel_build_id().map(|id| entry(id, b"[kernel.kallsyms]")));
+        for module in running::modules().into_iter().filter(|module| module.address != 0) {
+            let path = module.path.unwrap_or_else(|| format!("[{}]", module.name).into());
+            let path = path.as_os_str().as_bytes();
+            self.kernel_mapping(module.address, module.size, 0, path);
+            ids.extend(module.build_id.map(|id| entry(id, path)));
+        }
+        Some(ids)
+    }
+
+    fn kernel_mapping(&mut self, start: u64, len: u64, file_offset: u64, path: &[u8]) {
+        let identity = FileIdentity::PathOnly;
+        let mmap = Mmap {
+            pid: -1,
+            tid: 0,
+            start,
+            len,
+            file_offset,
+            identity,
+            protection: 0,
+            flags: 0,
+            path,
+        };
+        self.push(SideBand::Mmap(mmap), Misc::KERNEL);
+    }
+}
+
+/// Parses `START-END rwxp OFFSET MAJOR:MINOR INODE   PATH`.
+fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let ((start, end), access, offset) = (text()?.split_once('-')?, text()?, text()?);
+    let ((major, minor), inode) = (text()?.split_once(':')?, text()?.parse().ok()?);
+    let path = fields.next().unwrap_or_default().trim_ascii_start();
+    let allowed = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
+    let protection: i32 =
+        allowed.iter().filter(|(letter, _)| access.contains(*letter)).map(|a| a.1).sum();
+    Some(Mmap {
+        pid,
+        tid: pid,
+        start: hex(start)?,
+        len: hex(end)?.checked_sub(hex(start)?)?,
+        file_offset: hex(offset)?,
+        identity: FileIdentity::Inode {
+            major: hex(major)? as u32,
+            minor: hex(minor)? as u32,
+            inode,
+            generation: 0,
+        },
+        protection: protection as u32,
+        flags: if access.ends_with('s') { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32,
+        path: if path.is_empty() { b"//anon" } else { path },
+    })
+}

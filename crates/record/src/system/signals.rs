@@ -1,0 +1,74 @@
+//! Signals as a descriptor, so that no handler runs.
+
+use std::io;
+use std::mem::{size_of, zeroed};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::null;
+
+use super::checked;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// SIGINT, SIGTERM or SIGHUP.
+    Stop,
+    /// SIGUSR2.
+    Dump,
+    Other,
+}
+
+/// Create it before any thread, which then inherits the mask. The signals stay blocked afterwards,
+/// so that a second Ctrl-C cannot cut off the summary.
+pub struct Signals {
+    descriptor: OwnedFd,
+    /// What a workload starts with.
+    pub(super) earlier_mask: libc::sigset_t,
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+impl Signals {
+    #[allow(unsafe_code)]
+    pub fn take_over() -> io::Result<Self> {
+        // SAFETY: zeros are valid for these C structs, every pointer is to a local or may be null,
+        // and the descriptor is new.
+        unsafe {
+            let (mut mask, mut earlier_mask) = (zeroed(), zeroed());
+            libc::sigemptyset(&mut mask);
+            // With SIGXFSZ blocked, a file size limit is an error from `write`.
+            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR2, libc::SIGCHLD, libc::SIGXFSZ]
+            {
+                libc::sigaddset(&mut mask, signal);
+            }
+            let mut on_hangup: libc::sigaction = zeroed();
+            libc::sigaction(libc::SIGHUP, null(), &mut on_hangup);
+            // It is ignored under nohup.
+            if on_hangup.sa_sigaction != libc::SIG_IGN {
+                libc::sigaddset(&mut mask, libc::SIGHUP);
+            }
+            // If it were ignored, the kernel would discard the workload's status.
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            checked(libc::sigprocmask(libc::SIG_BLOCK, &mask, &mut earlier_mask))?;
+            let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+            let descriptor = OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &mask, flags))?);
+            Ok(Self { descriptor, earlier_mask })
+        }
+    }
+
+    /// The signals that have arrived.
+    pub fn pending(&self) -> Vec<Signal> {
+        let next = || {
+            let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+            rustix::io::read(&self.descriptor, &mut info).ok()?;
+            Some(match i32::from_ne_bytes(*info.first_chunk()?) {
+                libc::SIGINT | libc::SIGTERM | libc::SIGHUP => Signal::Stop,
+                libc::SIGUSR2 => Signal::Dump,
+                _ => Signal::Other,
+            })
+        };
+        std::iter::from_fn(next).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! The command that is measured. It is forked first, and executed once its events are open.
+
+use std::ffi::{CString, OsString, c_char};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, WaitOptions, kill_process, waitpid};
+use skidless_pmu::Refusal;
+
+use super::signals::{Signal, Signals};
+use super::{checked, wait};
+
+/// After Ctrl-C, which reaches the workload too, it has this long to end in its own way.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub struct Workload {
+    pid: Pid,
+    program: OsString,
+    /// The child leaves without a trace if this closes before it is written to.
+    go: Option<PipeWriter>,
+    /// Closed by a successful exec; otherwise it gives the error number.
+    failure: PipeReader,
+    status: Option<u8>,
+}
+
+impl Workload {
+    /// `None` for an empty command. With `divert_output`, its standard output is our standard error.
+    #[allow(unsafe_code)]
+    pub fn fork(
+        command: &[OsString],
+        signals: &Signals,
+        divert_output: bool,
+    ) -> io::Result<Option<Self>> {
+        let Some(program) = command.first().cloned() else { return Ok(None) };
+        let words: Result<Vec<_>, _> =
+            command.iter().map(|word| CString::new(word.as_bytes())).collect();
+        let words = words?;
+        let argv: Vec<*const c_char> =
+            words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+        let ((wait_for_go, go), (failure, report_failure)) = (io::pipe()?, io::pipe()?);
+        // SAFETY: the child neither allocates nor returns. It passes pointers to what was prepared
+        // above, and `argv` ends in null.
+        let pid = unsafe {
+            let pid = checked(libc::fork())?;
+            if pid == 0 {
+                libc::close(go.as_raw_fd());
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                if divert_output {
+                    libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+                }
+                if (&wait_for_go).read_exact(&mut [0]).is_ok() {
+                    libc::sigprocmask(
+                        libc::SIG_SETMASK,
+                        &signals.earlier_mask,
+                        std::ptr::null_mut(),
+                    );
+                    libc::execvp(argv[0], argv.as_ptr());
+                    let number = io::Error::last_os_error().raw_os_error().unwrap_or(0);
+                    let _ = (&report_failure).write_all(&number.to_ne_bytes());
+                }
+                libc::_exit(127);
+            }
+            Pid::from_raw_unchecked(pid)
+        };
+        Ok(Some(Self { pid, program, go: Some(go), failure, status: None }))
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    /// Returns once the command is running.
+    pub fn start(&mut self) -> Result<(), Refusal> {
+        let mut number = [0; 4];
+        let error = match self.go.take().map(|mut go| go.write_all(&[0])) {
+            Some(Err(error)) => error,
+            _ if self.failure.read_exact(&mut number).is_err() => return Ok(()),
+            _ => io::Error::from_raw_os_error(i32::from_ne_bytes(number)),
+        };
+        let remedy = match error.kind() {
+            io::ErrorKind::NotFound => {
+                "check its name and PATH, and write ./NAME for one in this folder"
+            }
+            _ => "check that it is an executable file",
+        };
+        Err(Refusal::new(format!("cannot run {:?}: {error}", self.program), remedy))
+    }
+
+    /// Its exit status as a shell gives it, once it has ended.
+    pub fn status(&mut self) -> Option<u8> {
+        if self.status.is_none()
+            && let Ok(Some((_, status))) = waitpid(Some(self.pid), WaitOptions::NOHANG)
+        {
+            let signal = status.terminating_signal().map(|signal| 128 + signal);
+            self.status = status.exit_status().or(signal).map(|status| status as u8);
+        }
+        self.status
+    }
+
+    /// Asks it to end, and waits until it has or until we are told to stop once more.
+    pub fn terminate(&mut self, signals: &Signals) {
+        let mut asked = false;
+        while self.status().is_none() && !signals.pending().contains(&Signal::Stop) {
+            let _ = wait(&mut [PollFd::new(signals, PollFlags::IN)], GRACE);
+            if self.status().is_none() && !std::mem::replace(&mut asked, true) {
+                let _ = kill_process(self.pid, rustix::process::Signal::TERM);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `skidless record`.
+
+mod flags;
+mod output;
+mod plan_text;
+mod refused;
+mod sampling;
+pub(super) mod target;
+mod values;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use skidless_pmu::{Finding, Machine, Refusal, plan_sampling};
+use skidless_record::{Error, Notice, Summary, SystemCatalogue};
+
+use flags::Flags;
+
+/// The words are parsed in a second step, because perf's `-z3` and `-Iax` have to be respelled first.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, after_help = "`skidless record --help` lists the flags.")]
+pub struct Args {
+    /// Flags, and then the command to record
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    record(&Flags::from_words(args.words)).map_err(failure)
+}
+
+fn record(flags: &Flags) -> Result<ExitCode, Error> {
+    let machine = Machine::read(Path::new("/"));
+    let mut options = flags.options(&machine)?;
+    if flags.dry_run {
+        let plan = plan_sampling(&options.request, &machine, &SystemCatalogue::default())?;
+        let written = std::io::stdout().write_all(plan_text::describe(&plan).as_bytes());
+        written.map_err(|source| Error::System { action: "print the plan", source })?;
+        plan.findings.iter().for_each(warn);
+        return Ok(ExitCode::SUCCESS);
+    }
+    options.control = flags.control.as_deref().map(skidless_record::Control::open).transpose()?;
+    let summary = skidless_record::record(options, &machine, &|notice| {
+        if !flags.quiet {
+            announce(notice, flags.verbose > 0);
+        }
+    })?;
+    if !flags.quiet {
+        summary.findings.iter().for_each(warn);
+        conclude(&summary);
+    }
+    Ok(ExitCode::from(summary.status))
+}
+
+/// Gives a mistake in the request the status of wrong usage.
+pub(super) fn failure(error: Error) -> anyhow::Error {
+    match error {
+        Error::Refused(refusal @ Refusal { is_mistake: true, .. }) => {
+            crate::failure::usage(refusal)
+        }
+        other => other.into(),
+    }
+}
+
+/// A closed standard error must not end a recording.
+fn say(line: std::fmt::Arguments<'_>) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub(super) fn warn(finding: &Finding) {
+    say(format_args!("warning: {}; {}", finding.message, finding.remedy));
+}
+
+fn announce(notice: Notice<'_>, verbose: bool) {
+    match notice {
+        Notice::Planned(plan) => {
+            if verbose {
+                say(format_args!("{}", plan_text::describe(plan).trim_end()));
+            } else if let Some(choice) = &plan.choice {
+                say(format_args!("Sampling {choice}"));
+            }
+            plan.findings.iter().for_each(warn);
+        }
+        Notice::Enabled(true) => say(format_args!("Events enabled")),
+        Notice::Enabled(false) => say(format_args!("Events disabled")),
+        Notice::Dumped(path) => say(format_args!("Wrote {}", path.display())),
+        Notice::UnknownCommand(line) => say(format_args!(
+            "warning: the control command {line:?} is unknown; send enable [EVENT], \
+             disable [EVENT], ping, stop or, with --overwrite, snapshot"
+        )),
+    }
+}
+
+fn conclude(summary: &Summary) {
+    let Summary { samples, lost, .. } = summary;
+    let events = match &summary.events[..] {
+        few @ ([_] | [_, _] | [_, _, _]) => few.join(", "),
+        many => format!("{} events", many.len()),
+    };
+    let place = summary.path.as_deref().unwrap_or("standard output".as_ref()).display();
+    let at_least = if summary.loss_is_exact { "" } else { "at least " };
+    let advice = match lost {
+        0 => String::new(),
+        _ => {
+            let share = 100.0 * *lost as f64 / (samples + lost) as f64;
+            format!(" ({share:.1}%); sample less often, or raise -m")
+        }
+    };
+    let megabytes = summary.bytes as f64 / 1e6;
+    say(format_args!(
+        "Wrote {samples} samples of {events} to {place} ({megabytes:.1} MB); {at_least}{lost} lost{advice}"
+    ));
+}
