@@ -1,1 +1,109 @@
-//! x86 instructions as text.
+//! x86 machine code, 64-bit and 32-bit, as instructions and as text.
+//!
+//! Addresses are in whatever space the caller decodes at: ELF addresses, positions or run-time ones.
+
+mod text;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+
+pub use self::text::{Printer, Syntax};
+use crate::Machine;
+
+/// Where execution goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Flow {
+    Plain,
+    ConditionalJump,
+    Jump,
+    IndirectJump,
+    Call,
+    IndirectCall,
+    Return,
+    SystemCall,
+    /// It raises an exception on purpose, as `ud2` and `int3` do.
+    Trap,
+    /// A byte that starts no known instruction. What is decoded after it may be out of step.
+    Invalid,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+    pub flow: Flow,
+    /// Where a direct jump or call goes.
+    pub target: Option<u64>,
+    decoded: iced_x86::Instruction,
+}
+
+impl Instruction<'_> {
+    /// The address of the instruction after it.
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.bytes.len() as u64)
+    }
+
+    /// The address that a `rip`-relative operand stands for.
+    pub fn data_address(&self) -> Option<u64> {
+        self.decoded.is_ip_rel_memory_operand().then(|| self.decoded.ip_rel_memory_address())
+    }
+
+    pub(crate) fn is_push(&self) -> bool {
+        self.decoded.mnemonic() == Mnemonic::Push
+    }
+}
+
+/// Decodes without making text or allocating, so it also suits walking basic blocks.
+pub struct Instructions<'a> {
+    code: &'a [u8],
+    start: u64,
+    offset: usize,
+    decoder: Decoder<'a>,
+}
+
+impl<'a> Instructions<'a> {
+    /// The instructions of `code`, whose first byte is at `address`. `None` if `machine` is not x86.
+    pub fn new(machine: Machine, code: &'a [u8], address: u64) -> Option<Self> {
+        let bits = match machine {
+            Machine::X86_64 => 64,
+            Machine::X86 => 32,
+            _ => return None,
+        };
+        let decoder = Decoder::with_ip(bits, code, address, DecoderOptions::NONE);
+        Some(Self { code, start: address, offset: 0, decoder })
+    }
+}
+
+impl<'a> Iterator for Instructions<'a> {
+    type Item = Instruction<'a>;
+
+    fn next(&mut self) -> Option<Instruction<'a>> {
+        let rest = self.code.get(self.offset..).filter(|rest| !rest.is_empty())?;
+        let address = self.start.wrapping_add(self.offset as u64);
+        self.decoder.set_position(self.offset).ok()?;
+        self.decoder.set_ip(address);
+        let decoded = self.decoder.decode();
+        let flow = flow_of(&decoded);
+        let length = if flow == Flow::Invalid { 1 } else { decoded.len() };
+        self.offset += length;
+        let is_direct = matches!(flow, Flow::ConditionalJump | Flow::Jump | Flow::Call);
+        let target = is_direct.then(|| decoded.near_branch_target());
+        Some(Instruction { address, bytes: &rest[..length], flow, target, decoded })
+    }
+}
+
+fn flow_of(decoded: &iced_x86::Instruction) -> Flow {
+    const LINUX_32_BIT_SYSTEM_CALL: u8 = 0x80;
+    match (decoded.flow_control(), decoded.mnemonic()) {
+        (_, Mnemonic::INVALID) => Flow::Invalid,
+        (_, Mnemonic::Syscall | Mnemonic::Sysenter) => Flow::SystemCall,
+        (_, Mnemonic::Int) if decoded.immediate8() == LINUX_32_BIT_SYSTEM_CALL => Flow::SystemCall,
+        (FlowControl::ConditionalBranch, _) | (_, Mnemonic::Xbegin) => Flow::ConditionalJump,
+        (FlowControl::UnconditionalBranch, _) if decoded.is_jmp_short_or_near() => Flow::Jump,
+        (FlowControl::UnconditionalBranch | FlowControl::IndirectBranch, _) => Flow::IndirectJump,
+        (FlowControl::Call, _) if decoded.is_call_near() => Flow::Call,
+        (_, Mnemonic::Call) => Flow::IndirectCall,
+        (FlowControl::Return, _) => Flow::Return,
+        (FlowControl::Interrupt | FlowControl::Exception, _) => Flow::Trap,
+        _ => Flow::Plain,
+    }
+}

@@ -1,0 +1,152 @@
+//! Rules for code whose call frame information is missing or misleading by design.
+
+use super::Cut;
+use super::abi::Abi;
+use super::rule::{Offsets, Rule};
+use crate::disassembly::Instructions;
+use crate::{Binary, ElfAddress, Machine, Position, SymbolKind};
+
+/// `mov $15, %rax; syscall`
+const X86_SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+/// `mov x8, #139; svc #0`
+const ARM64_SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
+/// `mov $56, %eax; syscall` and the same for 435.
+const X86_CLONES: [&[u8]; 2] =
+    [&[0xb8, 0x38, 0, 0, 0, 0x0f, 0x05], &[0xb8, 0xb3, 0x01, 0, 0, 0x0f, 0x05]];
+/// `stp x16, x30, [sp, #-16]!`
+const ARM64_PLT_PUSH: [u8; 4] = [0xf0, 0x7b, 0xbf, 0xa9];
+
+/// How a process's first code begins, within its first two instructions: it passes the stack
+/// pointer on, or clears the frame pointer. A library's entry point may be any code at all.
+const ENTRY_INSTRUCTIONS: [&[u8]; 5] = [
+    &[0x48, 0x89, 0xe7],
+    &[0x31, 0xed],
+    &[0x48, 0x31, 0xed],
+    &[0xe0, 0x03, 0x00, 0x91],
+    &[0x1d, 0x00, 0x80, 0xd2],
+];
+const LONGEST_ENTRY_CODE: u64 = 160;
+
+/// An instruction at which a frame stands.
+pub(super) struct Spot<'a> {
+    pub abi: &'static Abi,
+    pub binary: &'a Binary,
+    /// For a return address, of the byte before it.
+    pub position: Position,
+    pub address: ElfAddress,
+    pub is_return: bool,
+}
+
+impl Spot<'_> {
+    /// What holds whatever the tables say.
+    pub fn overriding_rule(&self) -> Option<Rule> {
+        let (code, system_call) = self.sigreturn();
+        let in_trampoline =
+            self.follows(code, 0) || !self.is_return && self.follows(code, system_call);
+        in_trampoline.then_some(Rule::SignalTrampoline).or_else(|| self.go_stack_switch())
+    }
+
+    /// What holds where the tables say nothing. `has_entry` tells whether they cover an address.
+    pub fn fallback_rule(&self, has_entry: impl FnMut(ElfAddress) -> bool) -> Option<Rule> {
+        if self.is_in_entry_code(has_entry) {
+            return Some(Rule::Root);
+        }
+        if self.is_return {
+            return self.starts_coroutine().then_some(Rule::Root);
+        }
+        let (sigreturn, _) = self.sigreturn();
+        if self.follows(sigreturn, sigreturn.len()) {
+            return Some(Rule::SignalTrampoline);
+        }
+        if self.is_x86() && X86_CLONES.iter().any(|code| self.follows(code, code.len())) {
+            return Some(Rule::AfterClone);
+        }
+        let pushed = self.pushed_in_plt().or_else(|| self.starts_function().then_some(0))?;
+        Some(Rule::Offsets(Offsets::leaf(self.abi, pushed)))
+    }
+
+    fn is_x86(&self) -> bool {
+        self.abi.machine == Machine::X86_64
+    }
+
+    /// The trampoline, and the offset of its second instruction.
+    fn sigreturn(&self) -> (&'static [u8], usize) {
+        if self.is_x86() { (X86_SIGRETURN, 7) } else { (ARM64_SIGRETURN, 4) }
+    }
+
+    /// Whether the frame's address is `distance` bytes past the start of `code`.
+    fn follows(&self, code: &[u8], distance: usize) -> bool {
+        let start = self.frame_position().0.checked_sub(distance as u64);
+        start.and_then(|start| self.binary.bytes_at(Position(start), code.len())) == Some(code)
+    }
+
+    fn frame_position(&self) -> Position {
+        Position(self.position.0.wrapping_add(self.is_return.into()))
+    }
+
+    fn name_at(&self, position: Position) -> Option<&str> {
+        Some(self.binary.name(self.binary.symbol_at(position)?))
+    }
+
+    /// Go's tables describe these functions as if they stayed on one stack.
+    fn go_stack_switch(&self) -> Option<Rule> {
+        if !self.is_return || !self.binary.image()?.file.has(".gopclntab") {
+            return None;
+        }
+        match self.name_at(self.position)?.trim_end_matches(".abi0").strip_prefix("runtime.")? {
+            "goexit" | "mstart" | "rt0_go" | "mcall" | "morestack" => Some(Rule::Root),
+            "systemstack" | "asmcgocall" => Some(Rule::Cut(Cut::OtherStack)),
+            _ => None,
+        }
+    }
+
+    /// `makecontext` makes up a return address at the very start of this function.
+    fn starts_coroutine(&self) -> bool {
+        matches!(self.name_at(self.frame_position()), Some("__start_context" | "__startcontext"))
+    }
+
+    /// The dynamic loader's `_start` has no entry to say that it is a root.
+    fn is_in_entry_code(&self, mut has_entry: impl FnMut(ElfAddress) -> bool) -> bool {
+        let Some(start) = self.entry_point() else { return false };
+        self.address.0.checked_sub(start.0).is_some_and(|distance| distance < LONGEST_ENTRY_CODE)
+            && !(start.0..self.address.0).step_by(4).any(|address| has_entry(ElfAddress(address)))
+            && self.name_at(self.position).is_none_or(|name| name.contains("_start"))
+    }
+
+    fn entry_point(&self) -> Option<ElfAddress> {
+        const FIELD_OFFSET: usize = 24;
+        let file = &self.binary.image()?.file;
+        let address = u64::from_le_bytes(*file.bytes.get(FIELD_OFFSET..)?.first_chunk()?);
+        let code = file.loaded_bytes(address, 8)?;
+        // The first may be a landing pad for indirect branches, of four bytes on both machines.
+        let begins = |start: &&[u8]| code.starts_with(start) || code[4..].starts_with(start);
+        ENTRY_INSTRUCTIONS.iter().any(begins).then_some(ElfAddress(address))
+    }
+
+    fn starts_function(&self) -> bool {
+        let symbol = self.binary.symbol_at(self.position).map(|index| self.binary.symbol(index));
+        let starts_section = |name| self.offset_in(name).is_some_and(|(offset, _)| offset == 0);
+        symbol.is_some_and(|it| it.start == self.position && it.kind == SymbolKind::Function)
+            || [".init", ".fini"].into_iter().any(starts_section)
+    }
+
+    fn offset_in(&self, section: &str) -> Option<(usize, &[u8])> {
+        let section = self.binary.image()?.file.section(section)?;
+        let offset = usize::try_from(self.address.0.checked_sub(section.address.0)?).ok()?;
+        (offset < section.bytes.len()).then_some((offset, section.bytes))
+    }
+
+    /// The bytes that a linker's stub has put on the stack so far. lld and mold describe none of
+    /// their stubs, and on arm64 no linker does.
+    fn pushed_in_plt(&self) -> Option<i32> {
+        let sections = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+        let (offset, code) = sections.into_iter().find_map(|name| self.offset_in(name))?;
+        let Some(stub) = Instructions::new(self.abi.machine, &code[offset & !15..offset], 0) else {
+            let in_header = offset < 32 && code[..offset].as_chunks().0.contains(&ARM64_PLT_PUSH);
+            return Some(if in_header { 16 } else { 0 });
+        };
+        // A header that begins by pushing from memory was reached by a stub that pushed its number.
+        let before = usize::from(offset < 16 && code.starts_with(&[0xff, 0x35]));
+        Some(8 * (before + stub.filter(|it| it.is_push()).count()) as i32)
+    }
+}

@@ -1,0 +1,187 @@
+//! The walk up a stack, and the rules that it remembers.
+
+use foldhash::HashMap;
+
+use super::abi::{Abi, RAX};
+use super::evaluate::leave_by_row;
+use super::known_code::Spot;
+use super::rule::{Offsets, Rule};
+use super::state::State;
+use super::tables::Context;
+use super::{Code, Cut, Frame, FrameKind, Outcome, Place, ReturnAddress};
+use crate::{Machine, Position};
+
+/// More than the largest dump can hold, at 8 bytes a frame.
+const MOST_FRAMES: usize = 8200;
+/// Bounds the cache at about 7 MB.
+const MOST_RULES: usize = 100_000;
+
+/// The scratch space of one thread.
+#[derive(Default)]
+pub struct Unwinder {
+    rules: HashMap<(u32, bool, Position), Rule>,
+    context: Box<Context>,
+}
+
+impl Unwinder {
+    /// Replaces the contents of `frames` with the stack, innermost first.
+    ///
+    /// `registers` are pairs of a bit of perf's register mask and a value, and `dump` is the valid
+    /// part of the stack from their stack pointer up. Both must be from the same moment, which
+    /// precise registers are not. `locate` is given each frame's [`Frame::instruction`].
+    pub fn unwind<'a>(
+        &mut self,
+        machine: Machine,
+        registers: impl IntoIterator<Item = (u8, u64)>,
+        dump: &[u8],
+        mut locate: impl FnMut(u64) -> Place<'a>,
+        frames: &mut Vec<Frame>,
+    ) -> Outcome {
+        frames.clear();
+        let mut guessed = 0;
+        let end = Abi::of(machine).ok_or(Cut::UnsupportedMachine).and_then(|abi| {
+            self.walk(&mut State::new(abi, registers, dump), &mut locate, frames, &mut guessed)
+        });
+        Outcome { cut: end.err(), guessed }
+    }
+
+    fn walk<'a>(
+        &mut self,
+        state: &mut State<'_>,
+        locate: &mut impl FnMut(u64) -> Place<'a>,
+        frames: &mut Vec<Frame>,
+        guessed: &mut u32,
+    ) -> Result<(), Cut> {
+        let abi = state.abi;
+        let mut frame = Frame { address: state.get(abi.instruction_pointer)?, is_return: false };
+        let mut place = locate(frame.address);
+        while frames.len() < MOST_FRAMES {
+            let rule = self.rule_for(abi, place, frame.is_return);
+            frames.push(Frame { is_return: frame.is_return && !rule.is_signal(), ..frame });
+            if frames.len() == 1 {
+                state.get(abi.stack_pointer)?;
+            }
+            let is_guess = matches!(rule, Rule::NoInformation);
+            let Some(address) = self.leave(state, &rule, place, !frame.is_return)? else {
+                return Ok(());
+            };
+            // Coroutines and some thread libraries mark their root by a return address of zero.
+            // It is also the commonest word on a stack, so believe only a sound walk.
+            if address == 0 && frame.is_return && *guessed == 0 && !is_guess && !rule.is_signal() {
+                return Ok(());
+            }
+            let caller = find_caller(abi, Frame { address, is_return: !rule.is_signal() }, locate);
+            (frame, place) =
+                caller.ok_or(if is_guess { Cut::NoUnwindInfo } else { Cut::NotMapped })?;
+            *guessed += u32::from(is_guess);
+            state.set(abi.instruction_pointer, Ok(frame.address));
+        }
+        Err(Cut::TooDeep)
+    }
+
+    /// The address at which the caller goes on, or `None` at the root.
+    fn leave(
+        &mut self,
+        state: &mut State<'_>,
+        rule: &Rule,
+        place: Place<'_>,
+        is_exact: bool,
+    ) -> Result<Option<u64>, Cut> {
+        Ok(Some(match rule {
+            Rule::Offsets(offsets) => state.leave_by_offsets(offsets, is_exact)?,
+            Rule::Evaluate { .. } => {
+                let Place::Code(code) = place else { return Err(Cut::BadRule) };
+                let address = code.binary.address_of(code.position).ok_or(Cut::BadRule)?;
+                let row = code.tables.row(code.binary, address, &mut self.context);
+                leave_by_row(state, &row.ok_or(Cut::BadRule)??, is_exact)?
+            }
+            Rule::SignalTrampoline => state.leave_signal_trampoline()?,
+            Rule::AfterClone if state.get(RAX)? == 0 => return Ok(None),
+            Rule::AfterClone => state.leave_by_offsets(&Offsets::leaf(state.abi, 0), is_exact)?,
+            Rule::Root => return Ok(None),
+            Rule::NoInformation => state.leave_by_frame_pointer()?,
+            Rule::Cut(cut) => return Err(*cut),
+        }))
+    }
+
+    fn rule_for(&mut self, abi: &'static Abi, place: Place<'_>, is_return: bool) -> Rule {
+        match place {
+            Place::Code(code) if code.binary.machine().is_some_and(|it| it != abi.machine) => {
+                Rule::Cut(Cut::UnsupportedMachine)
+            }
+            Place::Code(code) => self.rule_at(abi, code, is_return),
+            Place::Generated => Rule::NoInformation,
+            Place::MissingBinary => Rule::Cut(Cut::MissingBinary),
+            Place::NotMapped => Rule::Cut(Cut::NotMapped),
+        }
+    }
+
+    fn rule_at(&mut self, abi: &'static Abi, code: Code<'_>, is_return: bool) -> Rule {
+        let key = (code.id, is_return, code.position);
+        if let Some(rule) = self.rules.get(&key) {
+            return *rule;
+        }
+        if self.rules.len() >= MOST_RULES {
+            self.rules.clear();
+        }
+        let rule = self.work_out(abi, code, is_return).unwrap_or(Rule::NoInformation);
+        self.rules.insert(key, rule);
+        rule
+    }
+
+    #[cold]
+    fn work_out(&mut self, abi: &'static Abi, code: Code<'_>, is_return: bool) -> Option<Rule> {
+        let Code { binary, tables, position, .. } = code;
+        let spot = Spot { abi, binary, position, address: binary.address_of(position)?, is_return };
+        if let Some(rule) = spot.overriding_rule() {
+            return Some(rule);
+        }
+        match tables.row(binary, spot.address, &mut self.context) {
+            Some(Ok(row)) => Some(Rule::of(abi, &row)),
+            Some(Err(error)) => Some(Rule::Cut(error.into())),
+            None => spot.fallback_rule(|at| tables.row(binary, at, &mut self.context).is_some()),
+        }
+    }
+
+    /// Where the return address is when `code` is about to run, if that is simple to say.
+    pub fn return_address(&mut self, code: Code<'_>) -> Option<ReturnAddress> {
+        let abi = Abi::of(code.binary.machine()?)?;
+        let Rule::Offsets(rule) = self.rule_at(abi, code, false) else { return None };
+        let Some(slot) = rule.return_address else { return Some(ReturnAddress::LinkRegister) };
+        let offset = i64::from(rule.size) + i64::from(slot.get());
+        if rule.base == abi.stack_pointer {
+            Some(ReturnAddress::FromStackPointer(offset))
+        } else {
+            (rule.base == abi.frame_pointer).then_some(ReturnAddress::FromFramePointer(offset))
+        }
+    }
+
+    /// For judging a stack that the kernel took from frame pointers. If the frame's address
+    /// `is_return`, `code` is the byte before it.
+    pub fn frame_kind(&mut self, code: Code<'_>, is_return: bool) -> FrameKind {
+        let Some(abi) = code.binary.machine().and_then(Abi::of) else { return FrameKind::Unknown };
+        match self.rule_at(abi, code, is_return) {
+            Rule::Root => FrameKind::Root,
+            rule if rule.is_signal() => FrameKind::Signal,
+            Rule::Offsets(rule) if rule.has_frame_record(abi) => FrameKind::FramePointer,
+            Rule::Offsets(rule) if rule.saved[0].is_none() => FrameKind::SkipsCaller,
+            Rule::Offsets(_) => FrameKind::NoFramePointer,
+            Rule::Evaluate { uses_frame_pointer: true, .. } => FrameKind::FramePointer,
+            _ => FrameKind::Unknown,
+        }
+    }
+}
+
+/// A recording does not say how many bits of an arm64 return address are its authentication
+/// code, so take the first width that leads to a mapping.
+fn find_caller<'a>(
+    abi: &Abi,
+    signed: Frame,
+    locate: &mut impl FnMut(u64) -> Place<'a>,
+) -> Option<(Frame, Place<'a>)> {
+    abi.address_bits.iter().find_map(|bits| {
+        let frame = Frame { address: signed.address & (u64::MAX >> (64 - bits)), ..signed };
+        let place = locate(frame.instruction());
+        (!matches!(place, Place::NotMapped)).then_some((frame, place))
+    })
+}
