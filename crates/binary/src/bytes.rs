@@ -108,6 +108,25 @@ pub(crate) fn whole_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Splits a hexadecimal number and the space after it off the front of `text`.
 pub(crate) fn hex_field(text: &[u8]) -> Option<(u64, &[u8])> {
     let text = text.strip_prefix(b"0x").unwrap_or(text);
-    let (digits, rest) = text.split_at(text.iter().take(17).position(|&byte| byte == b' ')?);
-    Some((u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, &rest[1..]))
+    let mut number = 0;
+    for (length, &byte) in text.iter().take(17).enumerate() {
+        match HEX_DIGITS[usize::from(byte)] {
+            digit @ 0..16 => number = number << 4 | u64::from(digit),
+            _ => return (byte == b' ' && length > 0).then(|| (number, &text[length + 1..])),
+        }
+    }
+    None
 }
+
+/// A table, because `from_str_radix` would be the largest cost in reading kallsyms.
+const HEX_DIGITS: [u8; 256] = {
+    let mut digits = [u8::MAX; 256];
+    let mut byte = 0;
+    while byte < digits.len() {
+        if let Some(digit) = (byte as u8 as char).to_digit(16) {
+            digits[byte] = digit as u8;
+        }
+        byte += 1;
+    }
+    digits
+};

@@ -6,7 +6,8 @@ use cpp_demangle::DemangleOptions;
 
 /// C++ without parameters and return type, Rust without its hash, and anything else as it is.
 pub(crate) fn demangle(raw: &[u8]) -> Cow<'_, str> {
-    let text = String::from_utf8_lossy(raw);
+    // The strict check is several times faster.
+    let text = str::from_utf8(raw).map_or_else(|_| String::from_utf8_lossy(raw), Cow::Borrowed);
     if !(text.starts_with("_Z") || text.starts_with("_R")) {
         return text;
     }
@@ -34,7 +35,12 @@ fn cpp(mangled: &str) -> Option<String> {
     // Like perf, count clones such as `.cold` and `.isra.0` under the function's own name.
     let function = mangled.split('.').next()?;
     let options = DemangleOptions::new().no_params().no_return_type();
-    cpp_demangle::Symbol::new(function).ok()?.demangle_with_options(&options).ok()
+    let attempt =
+        |text: &str| cpp_demangle::Symbol::new(text).ok()?.demangle_with_options(&options).ok();
+    // What the demangler cannot read is mostly an expression in the signature, which is not shown.
+    // The name before it ends at one of the first `E`s.
+    let mut names = function.match_indices('E').take(32).map(|(end, _)| &function[..=end]);
+    attempt(function).or_else(|| names.find_map(attempt))
 }
 
 #[cfg(test)]
@@ -51,6 +57,7 @@ mod tests {
             ("_ZN2ns4workEi.isra.0", "ns::work"),
             ("_Z3maxIiET_S0_S0_", "max<int>"),
             ("_ZN12_GLOBAL__N_15tableE", "(anonymous namespace)::table"),
+            ("_Z4sameIcEN2ns2ifIXsrSt7is_charIT_E5valueEbE4typeERKS3_S9_", "same<char>"),
             ("_Znwm@plt", "operator new@plt"),
             ("_Znwm@@GLIBCXX_3.4", "operator new"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"),

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use common::PROGRAM;
-use skidless_binary::{Binary, Finder, Position, SearchPaths, SymbolIndex, SymbolKind, running};
+use skidless_binary::{Binary, Finder, Position, SearchPaths, Symbol, SymbolIndex, running};
 use skidless_testkit::{Scratch, need, perf_6_12, run, skip, tool};
 
 const KERNEL: u16 = 1;
@@ -55,7 +55,7 @@ fn our_name(binary: &Binary, position: u64) -> String {
     })
 }
 
-fn symbols(binary: &Binary) -> impl Iterator<Item = skidless_binary::Symbol<'_>> {
+fn symbols(binary: &Binary) -> impl Iterator<Item = Symbol<'_>> {
     (0..binary.symbol_count() as u32).map(|index| binary.symbol(SymbolIndex(index)))
 }
 
@@ -76,22 +76,32 @@ fn edges(binary: &Binary) -> Vec<u64> {
     edges
 }
 
-/// Whether this is one of the differences that `docs/symbols.md` lists.
+/// Whether the names differ only as demanglers do. Some builds of perf show parameters, which can
+/// also make them prefer another of several aliases, and each spells templates its own way.
+fn is_other_spelling(binary: &Binary, ours: SymbolIndex, perfs: &str) -> bool {
+    let symbol = binary.symbol(ours);
+    let name = binary.name(ours).trim_end_matches("@plt");
+    let neighbours = [ours.0.wrapping_sub(1), ours.0 + 1].into_iter();
+    let mut neighbours = neighbours.filter(|&index| (index as usize) < binary.symbol_count());
+    symbol.raw_name.starts_with(b"_Z")
+        && (perfs.contains(name)
+            || perfs.contains("std::basic_")
+            || name.contains(['<', '{', '['])
+            || neighbours.any(|index| binary.symbol(SymbolIndex(index)).start == symbol.start))
+}
+
+/// Where one symbol lies within another, perf's answer depends on the shape of its search tree.
+fn is_nested(binary: &Binary, ours: SymbolIndex) -> bool {
+    let ours = binary.symbol(ours);
+    let span = |it: &Symbol<'_>| it.start.0..it.start.0 + it.size;
+    let mut others = symbols(binary).filter(|it| it.start != ours.start);
+    others.any(|it| span(&it).contains(&ours.start.0) || span(&ours).contains(&it.start.0))
+}
+
 fn is_known_difference(binary: &Binary, position: u64, perfs: &str) -> bool {
     let Some(ours) = binary.symbol_at(Position(position)) else { return false };
-    let ours = binary.symbol(ours);
-    let offset = |name: &str| name.rsplit_once('+').map(|(_, offset)| offset.to_owned());
-    let is_spelling = (ours.raw_name.starts_with(b"_Z") || ours.raw_name.starts_with(b"_R"))
-        && perfs.contains(['<', '(', '[', '{'])
-        && offset(perfs) == offset(&our_name(binary, position));
-    let covering =
-        symbols(binary).filter(|it| (it.start.0..it.start.0 + it.size).contains(&position));
-    let is_nested = || {
-        let mut around = symbols(binary)
-            .filter(|it| it.start > ours.start && it.start.0 < ours.start.0 + ours.size);
-        around.next().is_some() || covering.into_iter().any(|it| it.start != ours.start)
-    };
-    is_spelling || ours.kind == SymbolKind::Plt && perfs.starts_with("offset_") || is_nested()
+    let offset = format!("+{:#x}", position - binary.symbol(ours).start.0);
+    perfs.ends_with(&offset) && is_other_spelling(binary, ours, perfs) || is_nested(binary, ours)
 }
 
 fn assert_agree(binary: &Binary, mapping: &Mapping, positions: &[u64], flags: &[&str]) {

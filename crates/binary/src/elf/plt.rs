@@ -119,6 +119,10 @@ fn targets(file: &ElfFile, table: &SymbolTable, stubs: &[Stub]) -> HashMap<u64, 
     // The last can be megabytes long, and most binaries have no stub that needs it.
     for name in [".rela.plt", ".rel.plt", ".rela.dyn"] {
         let Some(section) = file.entry(name) else { continue };
+        // perf leaves `.plt.got` unnamed in a program at a fixed address, and `script` must match.
+        if name == ".rela.dyn" && file.entry(".plt.got").is_some_and(|it| it.address != it.offset) {
+            break;
+        }
         let open = || targets.iter().filter(|(_, name)| name.is_none()).map(|(slot, _)| *slot);
         let (Some(lowest), Some(highest)) = (open().min(), open().max()) else { break };
         let symbols =
@@ -140,8 +144,9 @@ fn targets(file: &ElfFile, table: &SymbolTable, stubs: &[Stub]) -> HashMap<u64, 
 }
 
 /// A slot for an indirect function of the same binary has no symbol, only the resolver's address.
+/// perf follows that on x86-64 alone.
 fn indirect_function(file: &ElfFile, table: &SymbolTable, resolver: u64) -> Option<Vec<u8>> {
-    let start = file.offset_of(resolver)?;
+    let start = file.offset_of(resolver).filter(|_| file.machine == Machine::X86_64)?;
     let mut aliases = table.starting_at(start).map(|index| table.symbol(SymbolIndex(index)));
     aliases.find(|alias| alias.kind == SymbolKind::IndirectFunction)?;
     Some(table.name(table.at(start)?).into())
