@@ -2,6 +2,8 @@
 
 mod commands;
 mod failure;
+mod reading;
+mod stdout;
 
 use std::process::ExitCode;
 

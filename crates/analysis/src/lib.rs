@@ -1,1 +1,4 @@
-//! Tables, call trees and findings from recordings (internal to skidless).
+//! Tables, call trees and findings from recordings. Internal to skidless: nothing here is a stable
+//! interface.
+
+pub mod findings;

@@ -1,1 +1,5 @@
-//! Text, CSV and JSON renderers (internal to skidless).
+//! Text, CSV and JSON renderers. Internal to skidless: nothing here is a stable interface.
+
+pub mod escape;
+pub mod grid;
+pub mod script;

@@ -1,0 +1,45 @@
+//! Binaries that gave no names, or names that may be wrong.
+
+use skidless_binary::Unavailable;
+use skidless_engine::{BinaryInfo, Profile, Tally, Unusable};
+
+use super::{Finding, counted, share};
+
+/// A missing binary with a smaller share of the samples is left to `check`.
+const NOTABLE_SHARE: f64 = 0.005;
+
+pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
+    let all = tally.samples();
+    let mut findings = Vec::new();
+    for (&id, &samples) in &tally.binaries {
+        let info = profile.binaries.info(id);
+        let Some((kind, problem, why)) = problem(info) else { continue };
+        let path = String::from_utf8_lossy(info.path());
+        let weight = match samples {
+            0 => String::new(),
+            _ => format!(" ({}, {})", counted(samples, "sample"), share(samples, all)),
+        };
+        let matters = kind == "stale-binary" || samples as f64 >= NOTABLE_SHARE * all as f64;
+        let finding = Finding::new(kind, format!("{problem} {path}{weight}: {why}"));
+        findings.push(finding.counting(samples).matters_if(matters));
+    }
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
+    findings
+}
+
+/// The finding's kind, the problem and its cause.
+fn problem(info: &BinaryInfo) -> Option<(&'static str, &'static str, String)> {
+    let kind = match info.failure() {
+        Some(Unusable::Replaced | Unusable::Unavailable(Unavailable::Stale { .. })) => {
+            "stale-binary"
+        }
+        Some(_) => "missing-binary",
+        None => {
+            let why = "it was recorded on another host without a build id; give --symfs that host's files";
+            return info
+                .is_unverified()
+                .then(|| ("unverified-binary", "names may be wrong for", why.into()));
+        }
+    };
+    Some((kind, "no names for", info.failure()?.to_string()))
+}

@@ -1,0 +1,135 @@
+//! Findings about the file itself: damage, what was skipped, and what the recorder noted.
+
+use skidless_engine::{Input, Tally};
+use skidless_perfdata::{Damage, Event, EventType, RecordType};
+
+use super::{Finding, counted};
+
+pub(super) fn of(input: &Input) -> Vec<Finding> {
+    let metadata = &input.metadata;
+    let mut findings: Vec<Finding> = metadata.damage.iter().map(|&it| damage(it)).collect();
+    if input.wrapper_damaged {
+        let message = "the file's compression is cut or corrupt; all that comes before is read";
+        findings.push(Finding::new("truncated", message));
+    }
+    for (kind, message) in metadata.notes.iter().filter_map(|note| note.as_finding()) {
+        findings.push(Finding::new(kind, message));
+    }
+    findings.extend(substitution(input).filter(|_| metadata.notes.is_empty()));
+    findings.extend(skipped(input));
+    findings.dedup();
+    findings
+}
+
+fn damage(damage: Damage) -> Finding {
+    const REPAIR: &str = "`skidless repair` makes a file that perf reads";
+    match damage {
+        Damage::HeaderCut => Finding::new(
+            "truncated",
+            "the file ends within its header and has no samples; record again",
+        ),
+        Damage::Unfinished => Finding::new(
+            "unfinished",
+            format!(
+                "the recorder was stopped or is still running; every whole sample is read, and {REPAIR}"
+            ),
+        ),
+        Damage::Cut { offset } => Finding::new(
+            "truncated",
+            format!(
+                "the data is cut short at byte {offset}; every whole sample before is read, and {REPAIR}"
+            ),
+        ),
+        Damage::Corrupt { offset } => Finding::new(
+            "corrupt",
+            format!(
+                "the data is corrupt at byte {offset}; only the samples before are read, and {REPAIR}"
+            ),
+        ),
+        Damage::FeaturesCut => Finding::new(
+            "truncated",
+            format!(
+                "the samples are whole, but event names or build ids after them are cut off; {REPAIR}"
+            ),
+        ),
+    }
+}
+
+/// Where there is no PMU, perf records a clock in the place of cycles without a word. It leaves two
+/// traces: a precision that no clock has, and a command line that asks for no clock.
+fn substitution(input: &Input) -> Option<Finding> {
+    let is_clock =
+        |event: &&Event| event.attr.kind == EventType::SOFTWARE && event.attr.config <= 1;
+    let clock = input.metadata.events.list().iter().find(is_clock)?;
+    let words = &input.metadata.features.command_line;
+    let mentions =
+        |text| words.iter().take_while(|word| *word != "--").any(|word| word.contains(text));
+    let asked_for_cycles = mentions("cycles");
+    let by_default = !words.is_empty() && clock.attr.precise_ip > 0;
+    let message = "perf sampled a software clock because it could not count cycles: addresses are \
+                   not precise, and code that runs with interrupts off is not seen";
+    ((asked_for_cycles || by_default) && !mentions("-clock"))
+        .then(|| Finding::new("substituted-event", message).matters_if(asked_for_cycles))
+}
+
+fn skipped(input: &Input) -> impl Iterator<Item = Finding> {
+    let (health, skipped) = (&input.health, &input.metadata.skipped);
+    let unknown = || health.records.iter().filter(|(kind, _)| kind.name().is_none());
+    let listed = |numbers: Vec<u64>| {
+        numbers.iter().take(8).map(u64::to_string).collect::<Vec<_>>().join(", ")
+    };
+    let types = listed(unknown().map(|(kind, _)| kind.0.into()).collect());
+    let features = listed(skipped.features.iter().copied().collect());
+    let has_aux = health.records.contains_key(&RecordType::AUXTRACE);
+    [
+        tally("unknown-records", unknown().map(|(_, count)| count).sum(), |count| {
+            format!("skipped {} of unknown type ({types}); a newer skidless may read them", counted(count, "record"))
+        }),
+        tally("unknown-features", skipped.features.len() as u64, |count| {
+            format!("skipped {} ({features}), which no result depends on", counted(count, "header feature"))
+        })
+        .map(|finding| finding.matters_if(false)),
+        tally("larger-attr", skipped.larger_attrs, |count| {
+            format!("skipped the newest options of {}, from a later kernel", counted(count, "event"))
+        })
+        .map(|finding| finding.matters_if(false)),
+        tally("malformed-records", health.malformed_records + skipped.malformed, |count| {
+            format!("skipped {} too short for their fields; names may be missing", counted(count, "record"))
+        }),
+        tally("unidentified-samples", health.unidentified_samples, |count| {
+            format!("skipped {} of no event that the file describes", counted(count, "sample"))
+        }),
+        tally("aux-not-decoded", skipped.aux_bytes.max(has_aux.into()), |bytes| {
+            format!("{bytes} bytes of AUX trace are not decoded; `perf inject --itrace` turns them into samples")
+        }),
+        tally("out-of-order", health.late_samples, |count| {
+            format!("{} came later than the recorder promised; all are sorted into place", counted(count, "sample"))
+        })
+        .map(|finding| finding.matters_if(false)),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+pub(super) fn of_scan(scanned: &Tally) -> impl Iterator<Item = Finding> {
+    [
+        tally("malformed-samples", scanned.malformed, |count| {
+            let samples = counted(count, "sample");
+            format!("skipped {samples} that do not fit their event's layout; the file is corrupt, or from a newer kernel")
+        }),
+        tally("missing-callchains", scanned.missing_deferred_chains, |count| {
+            format!("the deferred user part of {} never came", counted(count, "stack"))
+        }),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// A finding, unless there is nothing to count.
+pub(super) fn tally(
+    kind: &str,
+    count: u64,
+    message: impl FnOnce(u64) -> String,
+) -> Option<Finding> {
+    (count > 0).then(|| Finding::new(kind, message(count)).counting(count))
+}

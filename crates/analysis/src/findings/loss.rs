@@ -1,0 +1,88 @@
+//! Samples that were never recorded.
+
+use skidless_engine::{EventCounts, Input, Profile};
+
+use super::file::tally;
+use super::{Finding, counted, share};
+
+/// A recording states a loss in up to three ways, and two of them overlap. Here each counts once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Samples that found the ring full.
+    pub in_ring: u64,
+    /// Whether `in_ring` is a count of all records, for want of a count for each event.
+    pub includes_side_band: bool,
+    /// Other records that found the ring full.
+    pub side_band: u64,
+    pub in_hardware: u64,
+    /// Samples that a filter dropped on purpose.
+    pub filtered: u64,
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
+}
+
+impl Losses {
+    pub fn of(input: &Input) -> Self {
+        let (health, events) = (&input.health, input.metadata.events.list());
+        let in_ring = |of_dummies: bool| {
+            let chosen =
+                events.iter().zip(&health.events).filter(|it| it.0.attr.is_dummy() == of_dummies);
+            sum(chosen.filter_map(|(_, counts)| counts.lost_in_ring))
+        };
+        let by_event = health.events.iter().any(|counts| counts.lost_in_ring.is_some());
+        let total = |count: fn(&EventCounts) -> u64| sum(health.events.iter().map(count));
+        Self {
+            in_ring: if by_event { in_ring(false) } else { health.lost_records },
+            includes_side_band: !by_event && health.lost_records > 0,
+            side_band: in_ring(true),
+            in_hardware: total(|counts| counts.lost_in_hardware),
+            filtered: total(|counts| counts.filtered),
+        }
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.in_ring.saturating_add(self.in_hardware)
+    }
+}
+
+pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
+    let losses = Losses::of(input);
+    let all = sum(input.health.events.iter().map(|it| it.samples).chain([losses.samples()]));
+    let lost = |count| format!("{} ({})", counted(count, "sample"), share(count, all));
+    let mut findings = vec![
+        tally("lost-samples", losses.in_ring, |count| {
+            let about = if losses.includes_side_band { "about " } else { "" };
+            format!(
+                "lost {about}{} to a full buffer; record with a larger -m or a lower -F",
+                lost(count)
+            )
+        }),
+        tally("lost-records", losses.side_band, |count| {
+            let records = counted(count, "record");
+            format!(
+                "lost {records} of threads and mappings, so names may be missing; record with a larger -m"
+            )
+        }),
+        tally("lost-in-hardware", losses.in_hardware, |count| {
+            format!("the hardware dropped {}; record fewer precise events at once", lost(count))
+        }),
+        tally("dropped-samples", losses.filtered, |count| {
+            format!("a filter dropped {} on purpose", counted(count, "sample"))
+        })
+        .map(|finding| finding.matters_if(false)),
+    ];
+    for (&event, counts) in input.event_ids.iter().zip(&input.health.events) {
+        findings.push(tally("throttled", counts.throttles, |count| {
+            format!(
+                "the kernel paused {} {}, for {:.1} ms in all, and that time is in no sample; \
+                 record with a lower -F, or raise kernel.perf_event_max_sample_rate",
+                profile.event(event).name,
+                counted(count, "time"),
+                counts.throttled_nanoseconds as f64 / 1e6,
+            )
+        }));
+    }
+    findings.into_iter().flatten().collect()
+}

@@ -1,0 +1,68 @@
+//! What limits how far a result can be trusted.
+
+mod binaries;
+mod file;
+mod loss;
+
+pub use loss::Losses;
+
+use skidless_engine::{Input, Profile, Tally};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// Stable, for programs.
+    pub kind: String,
+    /// What happened and what to do about it. May hold names from the recording, unescaped.
+    pub message: String,
+    /// Of whatever the message counts.
+    pub count: Option<u64>,
+    /// Whether every command shows it, and not only `check`.
+    pub matters: bool,
+}
+
+impl Finding {
+    pub fn new(kind: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into(), count: None, matters: true }
+    }
+
+    pub fn counting(self, count: u64) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
+    pub fn matters_if(self, matters: bool) -> Self {
+        Self { matters, ..self }
+    }
+}
+
+/// All that the index and a scan have shown. Binaries appear only if the scan needed them.
+pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for input in &profile.inputs {
+        findings.extend(of_input(input, profile).map(|mut finding| {
+            if profile.inputs.len() > 1 {
+                finding.message = format!("{}: {}", input.path.display(), finding.message);
+            }
+            finding
+        }));
+    }
+    findings.extend(file::of_scan(tally));
+    findings.extend(binaries::of(profile, tally));
+    findings
+}
+
+fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
+    file::of(input).into_iter().chain(loss::of(input, profile))
+}
+
+/// As in "1 sample" and "2 samples".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As in "12.5%".
+pub fn share(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        percent if percent > 0.0 && percent < 0.1 => "under 0.1%".into(),
+        percent => format!("{percent:.1}%"),
+    }
+}

@@ -1,0 +1,183 @@
+//! Everything that was mapped, each loaded once and only if it is needed.
+
+mod freshness;
+mod registrar;
+
+pub(crate) use registrar::{Registered, Registrar};
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+use skidless_binary::{Binary, Finder, Position, SymbolIndex, Unavailable};
+
+use crate::Options;
+use freshness::Recorded;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BinaryId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum BinaryKind {
+    /// A program, a library, the vDSO, or any other file.
+    File,
+    /// With a symbol and its address, which say where it was loaded.
+    Kernel {
+        reference: Option<(String, u64)>,
+    },
+    Module {
+        kernel_build_id: Option<Vec<u8>>,
+    },
+    /// Code that the kernel made, such as a BPF program. It is one function, named by the path.
+    KernelSymbol,
+    /// Executable memory without a file, which the process may describe in a map.
+    Generated {
+        pid: u32,
+    },
+    /// The heap, a stack or other memory without a file.
+    Anonymous,
+}
+
+/// Why a binary gives no names.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error(
+        "the file has been replaced since the recording, which has no build id for it; give \
+         --symfs a folder that holds the recorded build, or record again"
+    )]
+    Replaced,
+}
+
+/// What makes two mappings the same binary.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Identity {
+    kind: BinaryKind,
+    path: Vec<u8>,
+    build_id: Option<Vec<u8>>,
+    /// Only where there is no build id to go by.
+    recorded: Option<Recorded>,
+}
+
+pub struct BinaryInfo {
+    identity: Identity,
+    /// As reports show it: the base name, or a module's name in brackets.
+    pub name: String,
+    /// A process that mapped it, whose mount namespace may hold it.
+    pid: Option<u32>,
+    loaded: OnceLock<Result<Binary, Unusable>>,
+}
+
+impl BinaryInfo {
+    pub fn kind(&self) -> &BinaryKind {
+        &self.identity.kind
+    }
+
+    /// As recorded.
+    pub fn path(&self) -> &[u8] {
+        &self.identity.path
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.identity.build_id.as_deref()
+    }
+
+    pub fn is_in_kernel(&self) -> bool {
+        use BinaryKind::{Kernel, KernelSymbol, Module};
+        matches!(self.kind(), Kernel { .. } | Module { .. } | KernelSymbol)
+    }
+
+    /// Why it could not be used, if it was needed.
+    pub fn failure(&self) -> Option<&Unusable> {
+        self.loaded.get()?.as_ref().err()
+    }
+
+    /// Whether it was used although nothing shows that it is the file that was recorded.
+    pub fn is_unverified(&self) -> bool {
+        let used = self.loaded.get().is_some_and(Result::is_ok);
+        used && self.identity.recorded.as_ref().is_some_and(|it| !it.on_this_host)
+    }
+}
+
+pub struct Binaries {
+    list: Vec<BinaryInfo>,
+    ids: HashMap<Identity, BinaryId>,
+    finder: Finder,
+    has_symfs: bool,
+    demangle: bool,
+}
+
+impl Binaries {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self {
+            list: Vec::new(),
+            ids: HashMap::default(),
+            finder: Finder::new(options.search_paths.clone()),
+            has_symfs: options.search_paths.symfs.is_some(),
+            demangle: options.demangle,
+        }
+    }
+
+    pub fn finder(&self) -> &Finder {
+        &self.finder
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (BinaryId, &BinaryInfo)> {
+        (0..).map(BinaryId).zip(&self.list)
+    }
+
+    #[inline]
+    pub fn info(&self, id: BinaryId) -> &BinaryInfo {
+        &self.list[id.0 as usize]
+    }
+
+    /// Loads the binary on first use. `None` if it has no file, or [`BinaryInfo::failure`].
+    pub fn load(&self, id: BinaryId) -> Option<&Binary> {
+        let info = self.info(id);
+        if matches!(info.kind(), BinaryKind::KernelSymbol | BinaryKind::Anonymous) {
+            return None;
+        }
+        info.loaded.get_or_init(|| self.find(info)).as_ref().ok()
+    }
+
+    fn find(&self, info: &BinaryInfo) -> Result<Binary, Unusable> {
+        let (path, build_id) = (info.path(), info.build_id());
+        let binary = match info.kind() {
+            BinaryKind::Kernel { reference } => {
+                let reference = reference.as_ref().map(|(name, address)| (&**name, *address));
+                self.finder.kernel(build_id, reference)
+            }
+            BinaryKind::Module { kernel_build_id } => {
+                self.finder.module(path, build_id, kernel_build_id.as_deref())
+            }
+            BinaryKind::Generated { pid } => self.finder.perf_map(*pid),
+            _ => self.finder.user(path, build_id, info.pid),
+        }?;
+        match (&info.identity.recorded, binary.path()) {
+            (Some(recorded), Some(found)) if recorded.is_replaced_by(found) => {
+                Err(Unusable::Replaced)
+            }
+            _ => Ok(binary),
+        }
+    }
+
+    pub fn symbol_at(&self, id: BinaryId, at: Position) -> Option<SymbolIndex> {
+        match self.info(id).kind() {
+            BinaryKind::KernelSymbol => Some(SymbolIndex(0)),
+            _ => self.load(id)?.symbol_at(at),
+        }
+    }
+
+    pub fn symbol_start(&self, id: BinaryId, symbol: SymbolIndex) -> Position {
+        self.load(id).map_or(Position(0), |binary| binary.symbol(symbol).start)
+    }
+
+    pub fn symbol_name(&self, id: BinaryId, symbol: SymbolIndex) -> Cow<'_, str> {
+        match self.load(id) {
+            Some(binary) if self.demangle => binary.name(symbol).into(),
+            Some(binary) => String::from_utf8_lossy(binary.symbol(symbol).raw_name),
+            None => String::from_utf8_lossy(self.info(id).path()),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Deciding which binary a mapping record means.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use skidless_perfdata::{BuildId, FileIdentity, Metadata, Misc, Mmap};
+
+use super::{Binaries, BinaryId, BinaryInfo, BinaryKind, Identity, Recorded};
+
+const KERNEL: &[u8] = b"[kernel.kallsyms]";
+const EXECUTABLE: u32 = 4;
+const HUGE_PAGES: u32 = 0x40000;
+
+pub(crate) struct Registered {
+    pub binary: BinaryId,
+    pub addresses: Range<u64>,
+    /// The position in the binary of the first address.
+    pub first_position: u64,
+}
+
+/// Adds one input's binaries to those of the profile.
+pub(crate) struct Registrar<'a> {
+    binaries: &'a mut Binaries,
+    build_ids: HashMap<&'a [u8], &'a [u8]>,
+    /// The kernel's entry among the build ids, which may name a vmlinux.
+    kernel_entry: Option<&'a BuildId>,
+    kernel_build_id: Option<Vec<u8>>,
+    on_this_host: bool,
+    written: Option<SystemTime>,
+}
+
+fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// `[name]` for a path that ends in `name.ko`, compressed or not.
+fn module_name(path: &[u8]) -> Option<String> {
+    let base = String::from_utf8_lossy(base_name(path));
+    let (name, compression) = base.rsplit_once(".ko")?;
+    matches!(compression, "" | ".gz" | ".xz" | ".zst")
+        .then(|| format!("[{}]", name.replace('-', "_")))
+}
+
+fn has_no_file(mmap: &Mmap<'_>) -> bool {
+    let prefixes: [&[u8]; 7] =
+        [b"//anon", b"/dev/zero", b"/anon_hugepage", b"[stack", b"/SYSV", b"[heap]", b"[anon:"];
+    mmap.flags & HUGE_PAGES != 0 || prefixes.iter().any(|prefix| mmap.path.starts_with(prefix))
+}
+
+fn addresses(mmap: &Mmap<'_>) -> Range<u64> {
+    mmap.start..mmap.start.saturating_add(mmap.len)
+}
+
+impl<'a> Registrar<'a> {
+    pub fn new(
+        binaries: &'a mut Binaries,
+        metadata: &'a Metadata,
+        written: Option<SystemTime>,
+    ) -> Self {
+        let entries = &metadata.features.build_ids;
+        let is_module = |path: &[u8]| module_name(path).is_some() || path.starts_with(b"[");
+        let kernel_entry = entries.iter().find(|it| it.in_kernel && it.path == KERNEL);
+        let kernel_entry =
+            kernel_entry.or(entries.iter().find(|it| it.in_kernel && !is_module(&it.path)));
+        let this_host = rustix::system::uname();
+        let is_this_host = |host: &String| host.as_bytes() == this_host.nodename().to_bytes();
+        Self {
+            binaries,
+            // The first entry for a path wins.
+            build_ids: entries.iter().rev().map(|entry| (&*entry.path, &*entry.id)).collect(),
+            kernel_entry,
+            kernel_build_id: kernel_entry.map(|entry| entry.id.clone()),
+            on_this_host: metadata.features.hostname.as_ref().is_none_or(is_this_host),
+            written,
+        }
+    }
+
+    fn build_id(&self, mmap: &Mmap<'_>) -> Option<Vec<u8>> {
+        match mmap.identity {
+            FileIdentity::BuildId(id) if id.iter().any(|&byte| byte != 0) => Some(id.to_vec()),
+            _ => self.build_ids.get(mmap.path).map(|id| id.to_vec()),
+        }
+    }
+
+    fn add(&mut self, identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
+        let Binaries { ids, list, .. } = &mut *self.binaries;
+        *ids.entry(identity).or_insert_with_key(|identity| {
+            let name =
+                name.unwrap_or_else(|| String::from_utf8_lossy(base_name(&identity.path)).into());
+            list.push(BinaryInfo {
+                identity: identity.clone(),
+                name,
+                pid,
+                loaded: OnceLock::new(),
+            });
+            BinaryId(list.len() as u32 - 1)
+        })
+    }
+
+    pub fn user(&mut self, mmap: &Mmap<'_>, misc: Misc) -> Registered {
+        let executable = match mmap.identity {
+            FileIdentity::PathOnly => !misc.has(Misc::MMAP_DATA),
+            _ => mmap.protection & EXECUTABLE != 0,
+        };
+        let pid = mmap.pid as u32;
+        let recorded = Some(Recorded::new(mmap.identity, self.on_this_host, self.written));
+        let recorded = recorded.filter(|_| !self.binaries.has_symfs);
+        let (kind, path, first_position) = match (has_no_file(mmap), executable) {
+            (true, true) => {
+                (BinaryKind::Generated { pid }, format!("/tmp/perf-{pid}.map").into(), mmap.start)
+            }
+            (true, false) => (BinaryKind::Anonymous, mmap.path.to_vec(), mmap.start),
+            _ if mmap.path == b"[vdso]" => (BinaryKind::File, mmap.path.to_vec(), 0),
+            _ => (BinaryKind::File, mmap.path.to_vec(), mmap.file_offset),
+        };
+        let build_id = self.build_id(mmap).filter(|_| kind == BinaryKind::File);
+        let recorded = recorded.filter(|_| kind == BinaryKind::File && build_id.is_none());
+        let name = match kind {
+            BinaryKind::Generated { pid } => Some(format!("[JIT] tid {pid}")),
+            _ => None,
+        };
+        let binary = self.add(Identity { kind, path, build_id, recorded }, name, Some(pid));
+        Registered { binary, addresses: addresses(mmap), first_position }
+    }
+
+    /// The kernel or a module. `None` for anything else that a recorder describes there.
+    pub fn kernel(&mut self, mmap: &Mmap<'_>) -> Option<Registered> {
+        if let Some(symbol) = mmap.path.strip_prefix(KERNEL) {
+            return Some(self.kernel_image(mmap, symbol));
+        }
+        if !mmap.path.starts_with(b"/") && !mmap.path.starts_with(b"[") {
+            return None;
+        }
+        let kind = BinaryKind::Module { kernel_build_id: self.kernel_build_id.clone() };
+        let (path, build_id) = (mmap.path.to_vec(), self.build_id(mmap));
+        let identity = Identity { kind, path, build_id, recorded: None };
+        let binary = self.add(identity, module_name(mmap.path), None);
+        Some(Registered { binary, addresses: addresses(mmap), first_position: 0 })
+    }
+
+    fn kernel_image(&mut self, mmap: &Mmap<'_>, symbol: &[u8]) -> Registered {
+        self.kernel_build_id = self.build_id(mmap).or(self.kernel_build_id.take());
+        let reference = (String::from_utf8_lossy(symbol).into_owned(), mmap.file_offset);
+        let kind = BinaryKind::Kernel { reference: Some(reference).filter(|_| !symbol.is_empty()) };
+        let path = self.kernel_entry.map_or(KERNEL, |entry| &entry.path).to_vec();
+        let is_vmlinux = path.windows(7).any(|part| part == b"vmlinux");
+        let identity =
+            Identity { kind, path, build_id: self.kernel_build_id.clone(), recorded: None };
+        let binary = self.add(identity, is_vmlinux.then(|| "[kernel.vmlinux]".into()), None);
+        // A recorder that may not see kernel addresses writes zeros.
+        let addresses = if addresses(mmap) == (0..0) { 0..u64::MAX } else { addresses(mmap) };
+        Registered { binary, first_position: addresses.start, addresses }
+    }
+
+    pub fn kernel_symbol(&mut self, name: &[u8], address: u64, len: u32) -> Registered {
+        let kind = BinaryKind::KernelSymbol;
+        let identity = Identity { kind, path: name.to_vec(), build_id: None, recorded: None };
+        let binary = self.add(identity, None, None);
+        Registered {
+            binary,
+            addresses: address..address.saturating_add(len.into()),
+            first_position: 0,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The events of all inputs. Those of one name in different inputs are one event.
+
+use foldhash::HashMap;
+use skidless_perfdata::tracing::{Tracepoint, TracingData};
+use skidless_perfdata::{Attr, Event, EventType, Metadata};
+
+use crate::Health;
+
+/// An index into [`crate::Profile::events`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EventId(pub u32);
+
+#[derive(Clone, Debug)]
+pub struct EventInfo {
+    pub name: String,
+    /// As in the first input that has the event. A sample knows its own.
+    pub attr: Attr,
+    pub samples: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct EventList {
+    pub list: Vec<EventInfo>,
+    /// By name, and by how many events of that name come before it in its file.
+    ids: HashMap<(String, usize), EventId>,
+}
+
+impl EventList {
+    /// Gives the id of each of the file's events.
+    pub fn add(&mut self, metadata: &Metadata, names: &[String], health: &Health) -> Vec<EventId> {
+        let mut seen = HashMap::<&str, usize>::default();
+        let events = metadata.events.list().iter().zip(names).zip(&health.events);
+        events
+            .map(|((event, name), counts)| {
+                let occurrence = *seen.entry(name).and_modify(|count| *count += 1).or_default();
+                let id = *self.ids.entry((name.clone(), occurrence)).or_insert_with(|| {
+                    self.list.push(EventInfo { name: name.clone(), attr: event.attr, samples: 0 });
+                    EventId(self.list.len() as u32 - 1)
+                });
+                self.list[id.0 as usize].samples += counts.samples;
+                id
+            })
+            .collect()
+    }
+}
+
+/// The formats in the file, by the `config` of their events.
+pub(crate) fn tracepoints(metadata: &Metadata) -> HashMap<u64, Tracepoint> {
+    let data = metadata.features.tracing_data.as_deref().and_then(|it| TracingData::parse(it).ok());
+    data.iter().flat_map(TracingData::tracepoints).map(|format| (format.id, format)).collect()
+}
+
+/// Each event's name: the recorded one, or else what its attr says.
+pub(crate) fn names(metadata: &Metadata, tracepoints: &HashMap<u64, Tracepoint>) -> Vec<String> {
+    let name = |Event { attr, name, .. }: &Event| {
+        let format = tracepoints.get(&attr.config).filter(|_| attr.kind == EventType::TRACEPOINT);
+        let recorded = name.as_ref().or(format.map(|format| &format.name));
+        recorded.cloned().unwrap_or_else(|| skidless_pmu::name_of(attr))
+    };
+    metadata.events.list().iter().map(name).collect()
+}

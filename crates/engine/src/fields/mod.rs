@@ -1,0 +1,138 @@
+//! The field table. A field is defined once, and is then a sort key, a filter operand and a column.
+
+mod code;
+mod record;
+mod value;
+
+pub use value::{Key, Value};
+
+use std::sync::{Arc, LazyLock};
+
+use skidless_perfdata::SampleType;
+
+use crate::{Frame, Resolver, Sample};
+
+/// Every field, in the order that `skidless list fields` shows.
+pub static FIELDS: LazyLock<Vec<Field>> =
+    LazyLock::new(|| [record::fields(), code::fields()].into_iter().flatten().collect());
+
+/// What a field's values are, when they are not absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Unsigned,
+    Signed,
+    /// Shown in hexadecimal.
+    Address,
+}
+
+/// What a field is a property of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Sample,
+    /// A place in the code: the sampled one, or any frame of its stack.
+    Frame,
+    /// The frame that called that one.
+    Caller,
+}
+
+type SampleReader = Arc<dyn Fn(&Sample<'_>, &mut Resolver<'_>) -> Key + Send + Sync>;
+type FrameReader = fn(Frame, &mut Resolver<'_>) -> Key;
+
+#[derive(Clone)]
+enum Reader {
+    Sample(SampleReader),
+    Frame(FrameReader),
+    Caller(FrameReader),
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: String,
+    /// Other names that perf has for it.
+    pub aliases: &'static [&'static str],
+    pub about: &'static str,
+    pub kind: Kind,
+    /// A sample must hold one of these to have the field. Empty if every sample has it.
+    pub needs: SampleType,
+    reader: Reader,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no field `{name}`; {}`skidless list fields` shows them all", suggestion(.nearest))]
+pub struct UnknownField {
+    pub name: String,
+    pub nearest: Option<String>,
+}
+
+fn suggestion(nearest: &Option<String>) -> String {
+    nearest.as_ref().map_or(String::new(), |name| format!("did you mean `{name}`? "))
+}
+
+impl Field {
+    fn new(name: impl Into<String>, about: &'static str, kind: Kind, reader: Reader) -> Self {
+        Self { name: name.into(), aliases: &[], about, kind, needs: SampleType::empty(), reader }
+    }
+
+    fn of_sample(
+        name: impl Into<String>,
+        about: &'static str,
+        kind: Kind,
+        read: impl Fn(&Sample<'_>, &mut Resolver<'_>) -> Option<Key> + Send + Sync + 'static,
+    ) -> Self {
+        let read: SampleReader =
+            Arc::new(move |sample, resolver| read(sample, resolver).unwrap_or(Key::Absent));
+        Self::new(name, about, kind, Reader::Sample(read))
+    }
+
+    fn needing(self, needs: SampleType) -> Self {
+        Self { needs, ..self }
+    }
+
+    fn also_named(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// The field keeps the name that it was asked for by.
+    pub fn named(name: &str) -> Result<Self, UnknownField> {
+        match FIELDS.iter().find(|field| field.name == name || field.aliases.contains(&name)) {
+            Some(field) => Ok(Self { name: name.into(), ..field.clone() }),
+            None => Err(UnknownField { name: name.into(), nearest: nearest(name) }),
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self.reader {
+            Reader::Sample(_) => Scope::Sample,
+            Reader::Frame(_) => Scope::Frame,
+            Reader::Caller(_) => Scope::Caller,
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Key {
+        let (frame, read) = match &self.reader {
+            Reader::Sample(read) => return read(sample, resolver),
+            Reader::Frame(read) => (resolver.frame(sample), read),
+            Reader::Caller(read) => (resolver.caller(sample), read),
+        };
+        frame.map_or(Key::Absent, |frame| read(frame, resolver))
+    }
+
+    /// The value with `frame` as the frame, or the caller, that the field is about.
+    #[inline]
+    pub fn read_frame(&self, frame: Frame, resolver: &mut Resolver<'_>) -> Key {
+        match self.reader {
+            Reader::Sample(_) => Key::Absent,
+            Reader::Frame(read) | Reader::Caller(read) => read(frame, resolver),
+        }
+    }
+}
+
+fn nearest(name: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let distances =
+        FIELDS.iter().map(|field| (strsim::osa_distance(&name, &field.name), &field.name));
+    let (distance, nearest) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= 1 + name.len() / 4).then(|| nearest.clone())
+}

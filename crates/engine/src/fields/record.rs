@@ -1,0 +1,57 @@
+//! Fields that say who was sampled, where and when.
+
+use skidless_perfdata::{Misc, SampleType};
+
+use super::Kind::{Signed, Text, Unsigned};
+use super::{Field, Key};
+
+pub(super) fn fields() -> Vec<Field> {
+    vec![
+        Field::of_sample("comm", "the thread's name", Text, |sample, resolver| {
+            let (_, tid) = sample.task()?;
+            Some(resolver.thread(sample).comm.map_or(Key::UnnamedThread(tid), Key::Text))
+        })
+        .needing(SampleType::TID),
+        Field::of_sample("pid", "the process id", Signed, |sample, _| {
+            Some(Key::Task(sample.input.process_space, sample.task()?.0))
+        })
+        .needing(SampleType::TID)
+        .also_named(&["tgid"]),
+        Field::of_sample("tid", "the thread id", Signed, |sample, _| {
+            Some(Key::Task(sample.input.process_space, sample.task()?.1))
+        })
+        .needing(SampleType::TID),
+        Field::of_sample("cpu", "the CPU's number (record --sample-cpu)", Unsigned, |sample, _| {
+            Some(Key::Unsigned(sample.cpu()?.into()))
+        })
+        .needing(SampleType::CPU),
+        Field::of_sample("time", "nanoseconds on the recording's clock", Unsigned, |sample, _| {
+            sample.time().map(Key::Unsigned)
+        })
+        .needing(SampleType::TIME),
+        Field::of_sample("event", "the event's name", Text, |sample, resolver| {
+            let name = &resolver.profile.event(sample.event).name;
+            Some(resolver.text(("event", sample.event.0.into()), || name))
+        }),
+        Field::of_sample(
+            "period",
+            "how many events the sample stands for",
+            Unsigned,
+            |sample, _| sample.period.map(Key::Unsigned),
+        ),
+        Field::of_sample(
+            "exact",
+            "1 if `ip` is the instruction that caused the event",
+            Unsigned,
+            |sample, _| Some(Key::Unsigned(sample.misc().has(Misc::EXACT_IP).into())),
+        ),
+        Field::of_sample("cgroup", "the path of the thread's cgroup", Text, |sample, resolver| {
+            resolver.cgroup(sample).map(Key::Text)
+        })
+        .needing(SampleType::CGROUP),
+        Field::of_sample("host", "the name of the recorded machine", Text, |sample, resolver| {
+            let name = sample.input.metadata.features.hostname.as_ref()?;
+            Some(resolver.text(("host", sample.input.number as u64), || name))
+        }),
+    ]
+}

@@ -1,0 +1,86 @@
+//! A field's value: packed for grouping, and spelled out for people.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use skidless_binary::{Position, SymbolIndex};
+
+use crate::{BinaryId, Profile, TextId};
+
+/// Cheap to hash and compare, and the same for every worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Absent,
+    Unsigned(u64),
+    Signed(i64),
+    Address(u64),
+    Text(TextId),
+    /// A process or thread id, with the process space that it belongs to.
+    Task(u32, i32),
+    /// The name of a thread that no record names.
+    UnnamedThread(i32),
+    /// `None` where nothing was mapped.
+    Binary(Option<BinaryId>),
+    Symbol(BinaryId, SymbolIndex),
+    /// Code that no symbol covers.
+    Unnamed(BinaryId, Position),
+    /// An address where nothing was mapped, in the place of a name.
+    Unmapped(u64),
+}
+
+const _: () = assert!(size_of::<Key>() == 16);
+
+impl Key {
+    /// The binary that a key of code lies in.
+    pub fn binary(self) -> Option<BinaryId> {
+        match self {
+            Self::Binary(binary) => binary,
+            Self::Symbol(binary, _) | Self::Unnamed(binary, _) => Some(binary),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Value<'p> {
+    Absent,
+    Unsigned(u64),
+    Signed(i64),
+    Address(u64),
+    /// Unescaped.
+    Text(Cow<'p, str>),
+}
+
+/// Nothing for an absent value.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => Ok(()),
+            Self::Unsigned(number) => number.fmt(formatter),
+            Self::Signed(number) => number.fmt(formatter),
+            Self::Address(address) => write!(formatter, "{address:#x}"),
+            Self::Text(text) => text.fmt(formatter),
+        }
+    }
+}
+
+impl Profile {
+    /// The value, as perf's `report` would name it.
+    pub fn show(&self, key: Key) -> Value<'_> {
+        Value::Text(match key {
+            Key::Absent => return Value::Absent,
+            Key::Unsigned(number) => return Value::Unsigned(number),
+            Key::Signed(number) => return Value::Signed(number),
+            Key::Address(address) => return Value::Address(address),
+            Key::Task(_, id) => return Value::Signed(id.into()),
+            Key::Text(text) => String::from_utf8_lossy(&self.texts.get(text)).into_owned().into(),
+            Key::UnnamedThread(tid) => format!(":{tid}").into(),
+            Key::Binary(Some(binary)) => (&self.binaries.info(binary).name).into(),
+            Key::Binary(None) => "[unknown]".into(),
+            Key::Symbol(binary, symbol) => self.binaries.symbol_name(binary, symbol),
+            Key::Unnamed(_, Position(address)) | Key::Unmapped(address) => {
+                format!("{address:#018x}").into()
+            }
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! What the first pass counts.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use skidless_perfdata::{Misc, RecordType, SideBand, Trailer};
+
+#[derive(Clone, Debug, Default)]
+pub struct EventCounts {
+    pub samples: u64,
+    /// Samples whose address is that of the instruction that caused the event.
+    pub exact: u64,
+    /// Samples that the hardware dropped, which no other count includes.
+    pub lost_in_hardware: u64,
+    /// The recorder's closing count of this event's records that found the ring full.
+    pub lost_in_ring: Option<u64>,
+    /// Samples that a filter dropped on purpose.
+    pub filtered: u64,
+    pub throttles: u64,
+    /// Summed over CPUs.
+    pub throttled_nanoseconds: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    /// By the event's index in its file.
+    pub events: Vec<EventCounts>,
+    /// How many there are of each type other than samples.
+    pub records: BTreeMap<RecordType, u64>,
+    /// The sum of the LOST records, which count records of every kind.
+    pub lost_records: u64,
+    /// Samples with an id that no event has.
+    pub unidentified_samples: u64,
+    pub malformed_records: u64,
+    /// Samples older than a round that had already ended.
+    pub late_samples: u64,
+    /// Of the first and the last sample.
+    pub time_span: Option<(u64, u64)>,
+    /// The latest time when the last round ended, and when the one before it did.
+    round_times: [u64; 2],
+    throttled_since: HashMap<(u64, Option<u32>), u64>,
+}
+
+impl Health {
+    #[inline]
+    pub(super) fn note_sample_time(&mut self, time: u64, is_own: bool) {
+        if is_own && time != 0 {
+            let (first, last) = self.time_span.unwrap_or((time, time));
+            self.time_span = Some((first.min(time), last.max(time)));
+            self.late_samples += u64::from(time < self.round_times[1]);
+        }
+    }
+
+    pub(super) fn note_record(&mut self, kind: RecordType) {
+        *self.records.entry(kind).or_default() += 1;
+        if kind == RecordType::FINISHED_ROUND {
+            self.round_times = [self.time_span.map_or(0, |(_, last)| last), self.round_times[0]];
+        }
+    }
+
+    pub(super) fn note_loss(
+        &mut self,
+        record: &SideBand<'_>,
+        misc: Misc,
+        trailer: &Trailer,
+        event: usize,
+    ) {
+        let counts = &mut self.events[event];
+        let (total, amount) = match *record {
+            SideBand::Lost { count, .. } => (&mut self.lost_records, count),
+            SideBand::LostSamples { count } if misc.has(Misc::LOST_FILTERED) => {
+                (&mut counts.filtered, count)
+            }
+            // The kernel stamps its own with a time. The recorder's repeat the LOST records.
+            SideBand::LostSamples { count } if trailer.time.is_none_or(|time| time == 0) => {
+                (counts.lost_in_ring.get_or_insert(0), count)
+            }
+            SideBand::LostSamples { count } => (&mut counts.lost_in_hardware, count),
+            SideBand::Throttle { time, stream_id, .. } => {
+                self.throttled_since.insert((stream_id, trailer.cpu), time);
+                (&mut counts.throttles, 1)
+            }
+            SideBand::Unthrottle { time, stream_id, .. } => {
+                let since = self.throttled_since.remove(&(stream_id, trailer.cpu));
+                (&mut counts.throttled_nanoseconds, time.saturating_sub(since.unwrap_or(time)))
+            }
+            _ => return,
+        };
+        *total = total.saturating_add(amount);
+    }
+}

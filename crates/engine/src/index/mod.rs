@@ -1,0 +1,215 @@
+//! The first pass: hop from record to record, cut blocks, and set the side-band aside.
+
+mod clock;
+mod counters;
+mod health;
+
+pub use clock::Moment;
+pub use health::{EventCounts, Health};
+
+pub(crate) use clock::Clock;
+pub(crate) use counters::{CounterValue, Counters};
+
+use std::fs::File;
+use std::io::Write;
+
+use foldhash::HashMap;
+use skidless_perfdata::{
+    Chunk, Events, Metadata, Misc, Part, Record, RecordType, Records, Sample, SampleType, SideBand,
+};
+
+use crate::{Error, Options, Source, Stage};
+
+/// A worker's unit of work, and of reading.
+const BLOCK_SIZE: usize = 64 << 10;
+/// Time jumps back where another CPU's buffer begins. A cut there keeps a block's span of time
+/// short, and this floor keeps the index small.
+const SMALLEST_BLOCK: usize = 2 << 10;
+
+/// Consecutive records, with all that is needed to decode them alone.
+pub(crate) struct Block {
+    /// Which of the input's files holds it.
+    pub file: usize,
+    pub offset: u64,
+    pub size: usize,
+    /// [`Moment::order`] of its first record.
+    pub order: u64,
+    pub clock: Clock,
+    pub earliest: Moment,
+    pub latest: Moment,
+    /// What the counters that its samples read stood at before it.
+    pub counters: Vec<CounterValue>,
+}
+
+/// The records that change threads and mappings.
+#[derive(Default)]
+pub(crate) struct Changes {
+    bytes: Vec<u8>,
+    starts: Vec<(Moment, usize)>,
+}
+
+impl Changes {
+    pub fn in_order(&mut self) -> impl Iterator<Item = (Moment, Record<'_>)> {
+        self.starts.sort_unstable();
+        let records =
+            self.starts.iter().map(|&(at, start)| Some((at, Record::first(&self.bytes[start..])?)));
+        records.flatten()
+    }
+}
+
+/// Where the user part of a call chain lies that came after its samples.
+#[derive(Clone, Copy)]
+pub(crate) struct DeferredChain {
+    pub file: usize,
+    pub offset: u64,
+    pub size: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Index {
+    pub blocks: Vec<Block>,
+    pub changes: Changes,
+    /// By thread and cookie.
+    pub deferred: HashMap<(i32, u64), DeferredChain>,
+    pub health: Health,
+    /// Records that the source does not hold as they are. Its number follows the source's files.
+    pub spool: Option<File>,
+    spooled: u64,
+    /// [`Moment::order`] of the next record.
+    pub order: u64,
+    clock: Clock,
+    counters: Counters,
+}
+
+impl Index {
+    pub fn build(
+        source: &Source,
+        order: u64,
+        options: &Options,
+    ) -> Result<(Self, Metadata), Error> {
+        let (mut index, size) = (Self { order, ..Self::default() }, source.size());
+        let metadata = source.read(|chunk, file, done| {
+            options.report(Stage::Indexing, done, size);
+            let (file, offset) = match chunk.offset {
+                Some(offset) => (file, offset),
+                None => (source.files.len(), index.spool(chunk.bytes)?),
+            };
+            index.add(chunk, file, offset).map_err(|cause| Error::reading(&source.path, cause))
+        })?;
+        index.close_block();
+        index.health.events.resize_with(metadata.events.list().len(), EventCounts::default);
+        Ok((index, metadata))
+    }
+
+    fn spool(&mut self, bytes: &[u8]) -> Result<u64, Error> {
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => none.insert(crate::source::spool()?),
+        };
+        spool.write_all(bytes).map_err(Error::Spool)?;
+        self.spooled += bytes.len() as u64;
+        Ok(self.spooled - bytes.len() as u64)
+    }
+
+    fn add(
+        &mut self,
+        chunk: Chunk<'_>,
+        file: usize,
+        mut offset: u64,
+    ) -> Result<(), skidless_perfdata::Error> {
+        let events = &chunk.metadata.events;
+        self.health.events.resize_with(events.list().len(), EventCounts::default);
+        let continues =
+            |block: &Block| (block.file, block.offset + block.size as u64) == (file, offset);
+        let mut must_cut = !self.blocks.last().is_some_and(continues);
+        for record in Records(chunk.bytes) {
+            let before = self.clock;
+            let event = match record.kind() {
+                RecordType::SAMPLE => events.of_sample(record)?,
+                _ => None,
+            };
+            let at = Moment { time: self.clock.time_of(record, event, events), order: self.order };
+            let size = record.bytes().len();
+            match self.blocks.last_mut() {
+                Some(block) if !must_cut && block.takes(at) => {
+                    block.size += size;
+                    (block.earliest, block.latest) = (block.earliest.min(at), block.latest.max(at));
+                }
+                _ => self.open_block(file, offset, size, before, at),
+            }
+            match (record.kind(), event) {
+                (RecordType::SAMPLE, Some(event)) => self.add_sample(record, event, at, events),
+                (RecordType::SAMPLE, None) => self.health.unidentified_samples += 1,
+                _ => self.add_other(record, at, events, (file, offset)),
+            }
+            must_cut = false;
+            offset += size as u64;
+            self.order += size as u64;
+        }
+        Ok(())
+    }
+
+    fn open_block(&mut self, file: usize, offset: u64, size: usize, clock: Clock, at: Moment) {
+        self.close_block();
+        let (order, counters) = (at.order, Vec::new());
+        let block = Block { file, offset, size, order, clock, earliest: at, latest: at, counters };
+        self.blocks.push(block);
+    }
+
+    fn close_block(&mut self) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.counters = self.counters.take_starting_values();
+        }
+    }
+
+    #[inline]
+    fn add_sample(&mut self, record: Record<'_>, event: usize, at: Moment, events: &Events) {
+        let (layout, exact) = (events.layout(event), record.misc().has(Misc::EXACT_IP));
+        self.health.note_sample_time(at.time, layout.leading_offset(Part::Time).is_some());
+        let mut count = |event: usize| {
+            self.health.events[event].samples += 1;
+            self.health.events[event].exact += u64::from(exact);
+        };
+        if !layout.attr().sample_type.contains(SampleType::READ) {
+            count(event);
+        } else if let Ok(sample) = Sample::parse(record, layout) {
+            self.counters.expand(&sample, event, events, |member, _| count(member));
+        }
+    }
+
+    fn add_other(&mut self, record: Record<'_>, at: Moment, events: &Events, place: (usize, u64)) {
+        self.health.note_record(record.kind());
+        let Some(event) = events.of_side_band(record).filter(|_| record.kind().is_from_kernel())
+        else {
+            return;
+        };
+        let Ok((side_band, trailer)) = SideBand::parse(record, events.layout(event).attr()) else {
+            self.health.malformed_records += 1;
+            return;
+        };
+        match side_band {
+            SideBand::Mmap(_)
+            | SideBand::Comm { .. }
+            | SideBand::Fork(_)
+            | SideBand::Exit(_)
+            | SideBand::Ksymbol { .. }
+            | SideBand::Cgroup { .. } => {
+                self.changes.starts.push((at, self.changes.bytes.len()));
+                self.changes.bytes.extend(record.bytes());
+            }
+            SideBand::DeferredCallchain { cookie, chain } => {
+                let (file, offset, size) = (place.0, place.1 + 24, chain.bytes().len());
+                let tid = trailer.task.map_or(-1, |(_, tid)| tid);
+                self.deferred.insert((tid, cookie), DeferredChain { file, offset, size });
+            }
+            _ => self.health.note_loss(&side_band, record.misc(), &trailer, event),
+        }
+    }
+}
+
+impl Block {
+    #[inline]
+    fn takes(&self, at: Moment) -> bool {
+        self.size < if at.time < self.latest.time { SMALLEST_BLOCK } else { BLOCK_SIZE }
+    }
+}

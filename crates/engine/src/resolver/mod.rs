@@ -1,0 +1,209 @@
+//! A worker's view of the profile: threads, code and stacks, on demand and with caches.
+
+mod sites;
+mod stack;
+
+pub use sites::{Frame, Site, SiteId};
+
+use foldhash::HashMap;
+use skidless_binary::SymbolIndex;
+use skidless_perfdata::CpuMode;
+
+use crate::timeline::{Context, Lookup, View};
+use crate::{Input, Key, Mapping, Moment, Profile, Sample, Tally, TextId, Thread};
+use sites::Sites;
+
+const CACHED_THREADS: usize = 256;
+const CACHED_LOOKUPS: usize = 1024;
+
+#[derive(Clone, Default)]
+struct CachedThread {
+    input: usize,
+    task: (i32, i32),
+    context: Context,
+}
+
+pub struct Resolver<'p> {
+    pub profile: &'p Profile,
+    threads: Vec<CachedThread>,
+    /// With the id of the view.
+    lookups: Vec<Option<(u32, Lookup<'p>)>>,
+    sites: Sites,
+    /// The last sample's own frame, since each field of a key asks for it.
+    own_frame: (Moment, Option<Frame>),
+    /// The last sample's stack, for the same reason.
+    stack: (Moment, Vec<Frame>),
+    texts: HashMap<(&'static str, u64), TextId>,
+    pub(crate) tally: Tally,
+}
+
+/// Which of a thread's addresses, and what for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usage {
+    /// An instruction that was running, or data.
+    Current,
+    /// The innermost entry of the kernel's or the user's part of a stack.
+    Interrupted,
+    Return,
+}
+
+impl<'p> Resolver<'p> {
+    pub fn new(profile: &'p Profile) -> Self {
+        Self {
+            profile,
+            threads: vec![CachedThread::default(); CACHED_THREADS],
+            lookups: vec![None; CACHED_LOOKUPS],
+            sites: Sites::default(),
+            own_frame: (Moment::END, None),
+            stack: (Moment::END, Vec::new()),
+            texts: HashMap::default(),
+            tally: Tally::default(),
+        }
+    }
+
+    #[inline]
+    fn context_of(&mut self, input: &Input, task: (i32, i32), at: Moment) -> &Context {
+        let cached = &mut self.threads[task.1 as usize % CACHED_THREADS];
+        if cached.task != task
+            || cached.input != input.number
+            || !cached.context.valid.contains(&at)
+        {
+            let context = input.timeline.context(task.0, task.1, at);
+            *cached = CachedThread { input: input.number, task, context };
+        }
+        &cached.context
+    }
+
+    #[inline]
+    fn context(&mut self, sample: &Sample<'_>) -> &Context {
+        self.context_of(sample.input, sample.task().unwrap_or((-1, -1)), sample.at)
+    }
+
+    #[inline]
+    pub fn thread(&mut self, sample: &Sample<'_>) -> Thread {
+        self.context(sample).thread
+    }
+
+    /// The thread with this process and thread id, once the record at `at` has taken effect.
+    pub fn thread_at(&mut self, input: &Input, task: (i32, i32), at: Moment) -> Thread {
+        self.context_of(input, task, at).thread
+    }
+
+    /// The path of the sample's cgroup.
+    pub fn cgroup(&self, sample: &Sample<'_>) -> Option<TextId> {
+        sample.input.timeline.cgroup(sample.word(skidless_perfdata::Part::Cgroup)?)
+    }
+
+    /// Guests and hypervisors have none.
+    #[inline]
+    fn view(&mut self, sample: &Sample<'_>, mode: CpuMode) -> Option<View> {
+        match mode {
+            CpuMode::Kernel => Some(self.context(sample).kernel),
+            CpuMode::User => Some(self.context(sample).user),
+            _ => None,
+        }
+    }
+
+    fn lookup(
+        &mut self,
+        input: usize,
+        view: View,
+        address: u64,
+        usage: Usage,
+    ) -> Option<&'p Mapping> {
+        let slot = sites::slot(view.id, address >> 16, CACHED_LOOKUPS);
+        let lookup = match &mut self.lookups[slot] {
+            Some((id, lookup)) if *id == view.id && lookup.valid.contains(&address) => lookup,
+            stale => {
+                let lookup = self.profile.inputs[input].timeline.lookup(view, address);
+                &mut stale.insert((view.id, lookup)).1
+            }
+        };
+        lookup.mapping.filter(|_| !lookup.before_exec || usage != Usage::Current)
+    }
+
+    #[inline]
+    fn resolve(&mut self, input: usize, view: Option<View>, address: u64, usage: Usage) -> Frame {
+        let Some(view) = view else { return Frame { address, site: None } };
+        let scope = view.id.wrapping_mul(3).wrapping_add(usage as u32);
+        let site = self.sites.cached(scope, address).unwrap_or_else(|| {
+            let mapping = self.lookup(input, view, address, usage);
+            self.sites.add(scope, address, mapping, usage == Usage::Return)
+        });
+        Frame { address, site }
+    }
+
+    /// The sampled instruction.
+    #[inline]
+    pub fn frame(&mut self, sample: &Sample<'_>) -> Option<Frame> {
+        if self.own_frame.0 != sample.at {
+            let view = self.view(sample, sample.misc().cpu_mode());
+            let frame =
+                sample.ip().map(|ip| self.resolve(sample.input.number, view, ip, Usage::Current));
+            if let Some(site) = frame.and_then(|frame| frame.site) {
+                self.sites.count_sample(site);
+            }
+            self.own_frame = (sample.at, frame);
+        }
+        self.own_frame.1
+    }
+
+    /// An address that the sample holds without saying whose it is, such as a branch's end or a
+    /// data address. It is looked for in the sample's own mode first.
+    #[inline]
+    pub fn locate(&mut self, sample: &Sample<'_>, address: u64) -> Frame {
+        let [first, second] = self.views(sample);
+        let frame = self.resolve(sample.input.number, Some(first), address, Usage::Current);
+        match frame.site {
+            Some(_) => frame,
+            None => self.resolve(sample.input.number, Some(second), address, Usage::Current),
+        }
+    }
+
+    /// Like [`Self::locate`], but remembers nothing, so it suits addresses that seldom repeat.
+    pub fn mapping(&mut self, sample: &Sample<'_>, address: u64) -> Option<&'p Mapping> {
+        let (input, views) = (sample.input.number, self.views(sample));
+        views.into_iter().find_map(|view| self.lookup(input, view, address, Usage::Current))
+    }
+
+    #[inline]
+    fn views(&mut self, sample: &Sample<'_>) -> [View; 2] {
+        let Context { user, kernel, .. } = *self.context(sample);
+        if sample.misc().cpu_mode() == CpuMode::Kernel { [kernel, user] } else { [user, kernel] }
+    }
+
+    #[inline]
+    pub fn site(&self, id: SiteId) -> Site {
+        self.sites.get(id)
+    }
+
+    /// The symbol that holds the site's own position, which is what `perf script` prints.
+    #[inline]
+    pub fn symbol(&mut self, id: SiteId) -> Option<SymbolIndex> {
+        self.sites.symbols(id, &self.profile.binaries).at_position
+    }
+
+    /// The function that was running there. A call that never returns can be its function's last
+    /// instruction, so for a return address this may differ from [`Self::symbol`].
+    #[inline]
+    pub fn function(&mut self, id: SiteId) -> Option<SymbolIndex> {
+        self.sites.symbols(id, &self.profile.binaries).running
+    }
+
+    /// A text as a key. It is spelled only the first time that this worker meets `source`: a field's
+    /// name, and a number that decides the text.
+    pub fn text<T: AsRef<[u8]>>(
+        &mut self,
+        source: (&'static str, u64),
+        spell: impl FnOnce() -> T,
+    ) -> Key {
+        Key::Text(*self.texts.entry(source).or_insert_with(|| self.profile.texts.intern(spell())))
+    }
+
+    pub(crate) fn into_tally(mut self) -> Tally {
+        for (binary, samples) in self.sites.samples() {
+            *self.tally.binaries.entry(binary).or_default() += samples;
+        }
+        self.tally
+    }
+}

@@ -1,0 +1,151 @@
+//! Places in binaries, numbered as a worker meets them.
+
+use std::num::NonZeroU32;
+
+use foldhash::HashMap;
+use skidless_binary::{Machine, Position, SymbolIndex};
+
+use crate::{Binaries, BinaryId, Mapping};
+
+/// Dense, so that a worker can keep what it derives from a site in a vector. It means nothing to
+/// another worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteId(NonZeroU32);
+
+impl SiteId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+/// A place in a binary, the same for every process that maps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub binary: BinaryId,
+    pub position: Position,
+    /// The position follows the call that is in progress.
+    pub is_return: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub address: u64,
+    /// `None` if nothing was mapped there.
+    pub site: Option<SiteId>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Symbols {
+    pub at_position: Option<SymbolIndex>,
+    pub running: Option<SymbolIndex>,
+}
+
+struct Entry {
+    site: Site,
+    symbols: Option<Symbols>,
+    samples: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Recent {
+    address: u64,
+    scope: u32,
+    site: Option<SiteId>,
+}
+
+/// 256 KiB, which leaves room in the second-level cache.
+const RECENT: usize = 1 << 14;
+
+pub(super) struct Sites {
+    entries: Vec<Entry>,
+    ids: HashMap<Site, SiteId>,
+    recent: Vec<Recent>,
+}
+
+impl Default for Sites {
+    fn default() -> Self {
+        let unused = Recent { address: 0, scope: u32::MAX, site: None };
+        Self { entries: Vec::new(), ids: HashMap::default(), recent: vec![unused; RECENT] }
+    }
+}
+
+/// An index into a direct-mapped cache.
+#[inline]
+pub(super) fn slot(scope: u32, address: u64, slots: usize) -> usize {
+    let mixed = (address ^ u64::from(scope) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> (64 - slots.ilog2())) as usize
+}
+
+impl Sites {
+    /// The outer `None` is a miss.
+    #[inline]
+    pub fn cached(&self, scope: u32, address: u64) -> Option<Option<SiteId>> {
+        let recent = self.recent[slot(scope, address, RECENT)];
+        (recent.address == address && recent.scope == scope).then_some(recent.site)
+    }
+
+    pub fn add(
+        &mut self,
+        scope: u32,
+        address: u64,
+        mapping: Option<&Mapping>,
+        is_return: bool,
+    ) -> Option<SiteId> {
+        let site = mapping.map(|it| {
+            self.intern(Site { binary: it.binary, position: it.position_of(address), is_return })
+        });
+        self.recent[slot(scope, address, RECENT)] = Recent { address, scope, site };
+        site
+    }
+
+    fn intern(&mut self, site: Site) -> SiteId {
+        *self.ids.entry(site).or_insert_with(|| {
+            self.entries.push(Entry { site, symbols: None, samples: 0 });
+            SiteId(NonZeroU32::MIN.saturating_add(self.entries.len() as u32 - 1))
+        })
+    }
+
+    #[inline]
+    pub fn get(&self, id: SiteId) -> Site {
+        self.entries[id.index()].site
+    }
+
+    #[inline]
+    pub fn count_sample(&mut self, id: SiteId) {
+        self.entries[id.index()].samples += 1;
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = (BinaryId, u64)> {
+        self.entries.iter().map(|entry| (entry.site.binary, entry.samples))
+    }
+
+    #[inline]
+    pub fn symbols(&mut self, id: SiteId, binaries: &Binaries) -> Symbols {
+        let entry = &mut self.entries[id.index()];
+        *entry.symbols.get_or_insert_with(|| symbols_at(entry.site, binaries))
+    }
+}
+
+fn symbols_at(site: Site, binaries: &Binaries) -> Symbols {
+    let at_position = binaries.symbol_at(site.binary, site.position);
+    let ends_function = site.is_return
+        && at_position.is_none_or(|symbol| {
+            binaries.symbol_start(site.binary, symbol) == site.position
+                && follows_call(site, binaries)
+        });
+    let before = Position(site.position.0.wrapping_sub(1));
+    let running = ends_function.then(|| binaries.symbol_at(site.binary, before)).flatten();
+    Symbols { at_position, running: running.or(at_position) }
+}
+
+/// A return address at a function's start is either a trampoline's, such as the one that ends a
+/// signal handler, or follows a direct call that ended the function before.
+fn follows_call(site: Site, binaries: &Binaries) -> bool {
+    let Some(binary) = binaries.load(site.binary) else { return false };
+    match (binary.machine(), binary.bytes_at(Position(site.position.0.wrapping_sub(5)), 5)) {
+        (Some(Machine::X86_64 | Machine::X86), Some(&[opcode, ..])) => opcode == 0xe8,
+        (Some(Machine::Arm64), Some(&[_, _, _, _, top])) => top >> 2 == 0b100101,
+        _ => false,
+    }
+}

@@ -1,0 +1,24 @@
+//! A sample, with what only the whole recording can say about it.
+
+use crate::{EventId, Input, Moment};
+
+/// Dereferences to the record's own fields. A record that reads a group of counters gives one of
+/// these for each member.
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    pub(crate) fields: skidless_perfdata::Sample<'a>,
+    pub input: &'a Input,
+    pub event: EventId,
+    /// How many events the sample stands for.
+    pub period: Option<u64>,
+    pub at: Moment,
+}
+
+impl<'a> std::ops::Deref for Sample<'a> {
+    type Target = skidless_perfdata::Sample<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.fields
+    }
+}

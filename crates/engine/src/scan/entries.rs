@@ -1,0 +1,101 @@
+//! A block's records, each with its moment and event.
+
+use skidless_perfdata::{Record, RecordType, Records, SampleType};
+
+use crate::index::{Block, Counters};
+use crate::selection::{Selector, Verdict};
+use crate::{Input, Moment, Resolver, Sample, Weight};
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    /// A sample of the event with this index in its file.
+    Sample(u32),
+    /// One member of the counters that a sample of `leader` read.
+    Member {
+        leader: u32,
+        member: u32,
+        period: Option<u64>,
+    },
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub at: Moment,
+    pub record: Record<'a>,
+    pub role: Role,
+}
+
+#[inline]
+pub(super) fn each<'a>(
+    input: &Input,
+    block: &Block,
+    bytes: &'a [u8],
+    mut visit: impl FnMut(Entry<'a>),
+) {
+    let events = &input.metadata.events;
+    let (mut clock, mut order) = (block.clock, block.order);
+    let mut counters = Counters::starting_at(&block.counters);
+    for record in Records(bytes) {
+        let event = match record.kind() {
+            RecordType::SAMPLE => events.of_sample(record).ok().flatten(),
+            _ => None,
+        };
+        let at = Moment { time: clock.time_of(record, event, events), order };
+        order += record.bytes().len() as u64;
+        if let Some(leader) = event
+            && events.layout(leader).attr().sample_type.contains(SampleType::READ)
+            && let Ok(sample) = skidless_perfdata::Sample::parse(record, events.layout(leader))
+        {
+            counters.expand(&sample, leader, events, |member, period| {
+                let role = Role::Member { leader: leader as u32, member: member as u32, period };
+                visit_cold(&mut visit, Entry { at, record, role });
+            });
+        } else {
+            visit(Entry {
+                at,
+                record,
+                role: event.map_or(Role::Other, |it| Role::Sample(it as u32)),
+            });
+        }
+    }
+}
+
+/// Keeps a second copy of the visitor out of the loop over plain samples.
+#[inline(never)]
+fn visit_cold<'a>(visit: &mut dyn FnMut(Entry<'a>), entry: Entry<'a>) {
+    visit(entry);
+}
+
+impl<'a> Entry<'a> {
+    /// Counts a sample, and hands it on if it is selected. Does nothing for other records.
+    #[inline]
+    pub fn deliver(
+        self,
+        input: &'a Input,
+        selector: &mut Selector<'_>,
+        resolver: &mut Resolver<'_>,
+        receive: impl FnOnce(&Sample<'a>, &mut Resolver<'_>),
+    ) {
+        let (owner, event, period) = match self.role {
+            Role::Sample(event) => (event, event, None),
+            Role::Member { leader, member, period } => (leader, member, period),
+            Role::Other => return,
+        };
+        let layout = input.metadata.events.layout(owner as usize);
+        let Ok(fields) = skidless_perfdata::Sample::parse(self.record, layout) else {
+            resolver.tally.malformed += 1;
+            return;
+        };
+        let (event, period) = (input.event_ids[event as usize], period.or_else(|| fields.period()));
+        let sample = Sample { fields, input, event, period, at: self.at };
+        let verdict = selector.judge(&sample, resolver);
+        if verdict != Verdict::Drop {
+            resolver.tally.events[event.0 as usize] += Weight::of(&sample);
+        }
+        if verdict == Verdict::Keep {
+            resolver.tally.kept += 1;
+            receive(&sample, resolver);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The second pass, on all workers: samples in no particular order.
+
+mod entries;
+mod ordered;
+mod tally;
+
+pub use ordered::{Item, Place, Sequence};
+pub use tally::{Tally, Weight};
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use crate::index::Block;
+use crate::selection::Selector;
+use crate::{Error, Input, Profile, Resolver, Sample, Selection, Stage};
+
+/// A worker's share of an analysis. The result of merging the parts must not depend on which
+/// worker saw which sample.
+pub trait Fold {
+    type Part: Send;
+
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>);
+
+    /// The last use of this worker's site ids.
+    fn finish(self, resolver: &mut Resolver<'_>) -> Self::Part;
+}
+
+/// Blocks that a worker takes at once. Neighbours share their threads and code.
+const BATCH: usize = 8;
+
+impl Profile {
+    /// Gives each worker's part, and what was counted on the way.
+    pub fn scan<F: Fold>(
+        &self,
+        selection: &Selection,
+        new_fold: impl Fn() -> F + Sync,
+    ) -> Result<(Vec<F::Part>, Tally), Error> {
+        let blocks = self.blocks(selection);
+        let total = blocks.iter().map(|(_, block)| block.size as u64).sum();
+        let (next, done) = (AtomicUsize::new(0), AtomicU64::new(0));
+        self.on_workers(blocks.len().div_ceil(BATCH), |resolver| {
+            let (mut fold, mut selector, mut buffer) =
+                (new_fold(), Selector::new(selection), Vec::new());
+            while let Some(batch) = blocks.chunks(BATCH).nth(next.fetch_add(1, Ordering::Relaxed)) {
+                for &(input, block) in batch {
+                    buffer.resize(buffer.len().max(block.size), 0);
+                    let bytes = &mut buffer[..block.size];
+                    input.read_block(block, bytes)?;
+                    entries::each(input, block, bytes, |entry| {
+                        entry.deliver(input, &mut selector, resolver, |sample, resolver| {
+                            fold.add(sample, resolver);
+                        });
+                    });
+                }
+                let size = batch.iter().map(|(_, block)| block.size as u64).sum();
+                self.options.report(
+                    Stage::Scanning,
+                    done.fetch_add(size, Ordering::Relaxed),
+                    total,
+                );
+            }
+            Ok(fold.finish(resolver))
+        })
+    }
+
+    fn blocks(&self, selection: &Selection) -> Vec<(&Input, &Block)> {
+        let all =
+            self.inputs.iter().flat_map(|input| input.blocks.iter().map(move |it| (input, it)));
+        all.filter(|(_, block)| selection.may_include(block)).collect()
+    }
+
+    /// Runs `work` on this thread and on as many others as `tasks` can keep busy.
+    fn on_workers<T: Send>(
+        &self,
+        tasks: usize,
+        work: impl Fn(&mut Resolver<'_>) -> Result<T, Error> + Sync,
+    ) -> Result<(Vec<T>, Tally), Error> {
+        let run = || {
+            let mut resolver = Resolver::new(self);
+            resolver.tally.events.resize(self.events().len(), Weight::default());
+            work(&mut resolver).map(|part| (part, resolver.into_tally()))
+        };
+        let results = std::thread::scope(|scope| {
+            // A thread that cannot start leaves its share to the others.
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, run).ok();
+            let others: Vec<_> = (1..self.options.jobs.get().min(tasks)).map_while(spawn).collect();
+            let own = run();
+            let join = |other: std::thread::ScopedJoinHandle<'_, _>| {
+                other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            others.into_iter().map(join).chain([own]).collect::<Vec<_>>()
+        });
+        let (mut parts, mut tally) = (Vec::new(), Tally::default());
+        for result in results {
+            let (part, counted) = result?;
+            parts.push(part);
+            tally.merge(counted);
+        }
+        Ok((parts, tally))
+    }
+}

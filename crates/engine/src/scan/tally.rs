@@ -1,0 +1,66 @@
+//! What a scan counts, whatever it was for.
+
+use std::collections::BTreeMap;
+
+use crate::{BinaryId, Sample};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Weight {
+    pub period: u64,
+    pub samples: u64,
+}
+
+impl Weight {
+    /// A sample whose period is not known weighs 1.
+    #[inline]
+    pub fn of(sample: &Sample<'_>) -> Self {
+        Self { period: sample.period.unwrap_or(1), samples: 1 }
+    }
+
+    /// By period; by samples if the whole has no period.
+    pub fn percent_of(self, whole: Self) -> f64 {
+        match whole.period {
+            0 => 100.0 * self.samples as f64 / whole.samples.max(1) as f64,
+            period => 100.0 * self.period as f64 / period as f64,
+        }
+    }
+}
+
+impl std::ops::AddAssign for Weight {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.period = self.period.saturating_add(other.period);
+        self.samples += other.samples;
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// By event id: what percentages are of. Hidden samples are in it.
+    pub events: Vec<Weight>,
+    /// Samples that were delivered.
+    pub kept: u64,
+    /// Samples too short for their fields.
+    pub malformed: u64,
+    /// Each binary that some address led to, with the samples that were taken in it.
+    pub binaries: BTreeMap<BinaryId, u64>,
+    /// Stacks whose user part was promised for later and never came.
+    pub missing_deferred_chains: u64,
+}
+
+impl Tally {
+    pub fn samples(&self) -> u64 {
+        self.events.iter().map(|weight| weight.samples).sum()
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.events.resize(other.events.len(), Weight::default());
+        self.events.iter_mut().zip(other.events).for_each(|(sum, weight)| *sum += weight);
+        self.kept += other.kept;
+        self.malformed += other.malformed;
+        for (binary, samples) in other.binaries {
+            *self.binaries.entry(binary).or_default() += samples;
+        }
+        self.missing_deferred_chains += other.missing_deferred_chains;
+    }
+}

@@ -1,0 +1,117 @@
+//! From a path to seekable files, whatever the path names.
+
+mod wrapper;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use skidless_perfdata::{Chunk, Metadata, Reader, Storage};
+
+use crate::Error;
+
+/// The path that means standard input.
+pub const STANDARD_INPUT: &str = "-";
+
+/// A recording's bytes, outside any gzip, xz or zstd wrapper.
+pub struct Source {
+    pub path: PathBuf,
+    /// When the recording was last written, unless it came through a pipe.
+    pub written: Option<SystemTime>,
+    /// Whether the wrapper ended early or was corrupt.
+    pub wrapper_damaged: bool,
+    /// The file with the header, and then a directory's `data.N` files.
+    pub(crate) files: Vec<File>,
+    packed_size: u64,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let main = if path.is_dir() { path.join("data") } else { path.to_owned() };
+        let (file, written) = seekable(&main)?;
+        let packed_size = file.size().map_err(|cause| Error::reading(path, cause))?;
+        let (file, wrapper_damaged) = wrapper::unwrap(file, packed_size, path)?;
+        let mut files = vec![file];
+        if main.ends_with("data") {
+            files.extend(ring_files(&main)?);
+        }
+        Ok(Self { path: path.to_owned(), written, wrapper_damaged, files, packed_size })
+    }
+
+    /// Bytes to read.
+    pub fn size(&self) -> u64 {
+        self.files.iter().filter_map(|file| file.size().ok()).sum()
+    }
+
+    /// Gives `each` every chunk of records, with the number of its file and the bytes read so far.
+    pub fn read<E: From<Error>>(
+        &self,
+        mut each: impl FnMut(Chunk<'_>, usize, u64) -> Result<(), E>,
+    ) -> Result<Metadata, E> {
+        let failed = |cause| Error::reading(&self.path, cause);
+        let (mut metadata, mut done) = (None, 0);
+        for (number, file) in self.files.iter().enumerate() {
+            let mut reader = match metadata.take() {
+                None => Reader::open(file, self.packed_size),
+                Some(known) => Reader::open_bare(file, known),
+            }
+            .map_err(failed)?;
+            let mut position = reader.position();
+            while let Some(chunk) = reader.next_chunk().map_err(failed)? {
+                each(chunk, number, done + position)?;
+                position = reader.position();
+            }
+            done += position;
+            metadata = Some(reader.into_metadata());
+        }
+        Ok(metadata.unwrap_or_default())
+    }
+}
+
+/// A pipe is copied to an unlinked file, because workers read out of order.
+fn seekable(path: &Path) -> Result<(File, Option<SystemTime>), Error> {
+    let cannot_open = |cause| Error::Open { path: path.to_owned(), cause };
+    let file = if path == Path::new(STANDARD_INPUT) {
+        use std::os::fd::AsFd;
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
+    };
+    let mut file = file.map_err(cannot_open)?;
+    let status = file.metadata().map_err(cannot_open)?;
+    if status.is_file() {
+        return Ok((file, status.modified().ok()));
+    }
+    // A device such as /dev/zero never ends, so look before copying.
+    let mut start = Vec::new();
+    file.by_ref().take(8).read_to_end(&mut start).map_err(cannot_open)?;
+    let rest = if wrapper::may_be_recording(&start) { u64::MAX } else { 0 };
+    let mut spool = spool()?;
+    io::copy(&mut start.chain(file.take(rest)), &mut spool).map_err(Error::Spool)?;
+    Ok((spool, None))
+}
+
+pub(crate) fn spool() -> Result<File, Error> {
+    tempfile::tempfile().map_err(Error::Spool)
+}
+
+/// `data.0`, `data.1` and so on. They are found by name, because an unfinished directory does not
+/// say that it is one.
+fn ring_files(main: &Path) -> Result<Vec<File>, Error> {
+    let folder = main.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let number =
+        |path: &Path| path.file_name()?.to_str()?.strip_prefix("data.")?.parse::<u32>().ok();
+    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut numbered: Vec<_> = paths.filter_map(|path| Some((number(&path)?, path))).collect();
+    numbered.sort();
+    let mut files = Vec::new();
+    for (_, path) in numbered.into_iter().filter(|(_, path)| path.is_file()) {
+        let file = File::open(&path).map_err(|cause| Error::Open { path, cause })?;
+        // A neighbour with a header is a recording of its own that happens to have such a name.
+        if !wrapper::may_be_recording(&wrapper::start_of(&file)) {
+            files.push(file);
+        }
+    }
+    Ok(files)
+}

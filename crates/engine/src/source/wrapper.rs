@@ -1,0 +1,79 @@
+//! Recordings inside gzip, xz or zstd. One layer is opened.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::path::Path;
+
+use skidless_perfdata::{Storage, expansion_limit};
+
+use crate::Error;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+const XZ: &[u8] = b"\xfd7zXZ\0";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+const RECORDINGS: [&[u8]; 3] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+
+pub(super) fn start_of(file: &File) -> Vec<u8> {
+    file.read_section(0, 8).ok().flatten().unwrap_or_default()
+}
+
+pub(super) fn may_be_recording(start: &[u8]) -> bool {
+    RECORDINGS.iter().chain(&[GZIP, XZ, ZSTD]).any(|magic| start.starts_with(magic))
+}
+
+/// The file itself, or what it wraps; and whether the wrapper was damaged.
+pub(super) fn unwrap(mut file: File, size: u64, path: &Path) -> Result<(File, bool), Error> {
+    let failed = |cause: io::Error| Error::reading(path, cause);
+    let start = start_of(&file);
+    file.rewind().map_err(failed)?;
+    if ![GZIP, XZ, ZSTD].iter().any(|magic| start.starts_with(magic)) {
+        return Ok((file, false));
+    }
+    let packed = BufReader::new(&file);
+    if start.starts_with(GZIP) {
+        spool(flate2::bufread::MultiGzDecoder::new(packed), &file, size, path)
+    } else if start.starts_with(XZ) {
+        spool(lzma_rust2::XzReader::new(packed, true), &file, size, path)
+    } else {
+        spool(zstd::Decoder::with_buffer(packed).map_err(failed)?, &file, size, path)
+    }
+}
+
+fn spool(
+    mut decoder: impl Read,
+    mut packed: &File,
+    size: u64,
+    path: &Path,
+) -> Result<(File, bool), Error> {
+    let mut spool = io::BufWriter::with_capacity(1 << 20, super::spool()?);
+    // Small reads, because a decoder that fails drops what it had produced in that call.
+    let (mut buffer, mut total) = ([0; 4096], 0u64);
+    let damaged = loop {
+        let read = match decoder.read(&mut buffer) {
+            Ok(0) => break false,
+            Ok(read) => &buffer[..read],
+            Err(_) => break true,
+        };
+        if total == 0 && read.len() >= 8 && !RECORDINGS.contains(&&read[..8]) {
+            return Err(Error::reading(path, skidless_perfdata::Error::Foreign));
+        }
+        let crosses_mebibyte = (total ^ (total + read.len() as u64)) >> 20 != 0;
+        total += read.len() as u64;
+        if crosses_mebibyte {
+            let limit = expansion_limit(packed.stream_position().unwrap_or(size));
+            if total > limit {
+                return Err(Error::reading(
+                    path,
+                    skidless_perfdata::Error::ExpandsTooFar { limit },
+                ));
+            }
+        }
+        spool.write_all(read).map_err(Error::Spool)?;
+    };
+    if damaged && total < 8 {
+        let why = "its compression is cut or corrupt before any data; fetch another copy";
+        return Err(Error::reading(path, io::Error::other(why)));
+    }
+    let spool = spool.into_inner().map_err(|error| Error::Spool(error.into_error()))?;
+    Ok((spool, damaged))
+}

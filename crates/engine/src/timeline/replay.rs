@@ -1,0 +1,164 @@
+//! Building the timeline from the side-band records, in their order of time.
+
+use foldhash::HashMap;
+use skidless_perfdata::{CpuMode, Metadata, Misc, Mmap, SideBand, Task};
+
+use super::space::{Space, Version};
+use super::{KERNEL_SPACE, Mapping, Thread, Timeline};
+use crate::binaries::{Registered, Registrar};
+use crate::index::Changes;
+use crate::{Moment, Texts};
+
+const KSYMBOL_UNREGISTERED: u16 = 1;
+
+struct Replay<'a> {
+    timeline: Timeline,
+    registrar: Registrar<'a>,
+    texts: &'a Texts,
+    /// The process of each thread.
+    pids: HashMap<i32, i32>,
+    now: Moment,
+}
+
+impl Timeline {
+    pub fn replay(
+        changes: &mut Changes,
+        metadata: &Metadata,
+        registrar: Registrar<'_>,
+        texts: &Texts,
+        first_view: u32,
+    ) -> Self {
+        let timeline = Self {
+            threads: HashMap::default(),
+            processes: HashMap::default(),
+            spaces: vec![Space::default()],
+            cgroups: HashMap::default(),
+            empty_view: first_view,
+            next_view: first_view + 1,
+        };
+        let mut replay =
+            Replay { timeline, registrar, texts, pids: HashMap::default(), now: Moment::default() };
+        replay.name(0, 0, b"swapper");
+        for (at, record) in changes.in_order() {
+            let events = &metadata.events;
+            let attr = events.of_side_band(record).map(|event| events.layout(event).attr());
+            if let Some(Ok((change, _))) = attr.map(|attr| SideBand::parse(record, attr)) {
+                replay.now = at;
+                replay.apply(change, record.misc());
+            }
+        }
+        replay.finish()
+    }
+}
+
+impl Replay<'_> {
+    fn apply(&mut self, change: SideBand<'_>, misc: Misc) {
+        match change {
+            SideBand::Comm { pid, tid, name } => {
+                self.name(pid, tid, name);
+                if misc.has(Misc::COMM_EXEC) {
+                    self.start_space(pid, self.current_version(pid), true);
+                }
+            }
+            SideBand::Fork(task) => self.fork(task, misc.has(Misc::FORK_SYNTHESIZED)),
+            SideBand::Exit(task) => {
+                self.set_thread(
+                    task.pid,
+                    task.tid,
+                    Thread { exited: true, ..self.thread(task.tid) },
+                );
+            }
+            SideBand::Mmap(mmap) => self.mmap(&mmap, misc),
+            SideBand::Ksymbol { address, len, flags, name, .. } => {
+                let code = self.registrar.kernel_symbol(name, address, len);
+                self.map(KERNEL_SPACE, code, flags & KSYMBOL_UNREGISTERED != 0);
+            }
+            SideBand::Cgroup { id, path } => {
+                self.timeline.cgroups.insert(id, self.texts.intern(path));
+            }
+            _ => {}
+        }
+    }
+
+    fn thread(&self, tid: i32) -> Thread {
+        let history = self.timeline.threads.get(&tid);
+        history.and_then(|states| states.last()).map(|state| state.1).unwrap_or_default()
+    }
+
+    fn set_thread(&mut self, pid: i32, tid: i32, thread: Thread) {
+        self.pids.insert(tid, pid);
+        self.timeline.threads.entry(tid).or_default().push((self.now, thread));
+    }
+
+    fn name(&mut self, pid: i32, tid: i32, name: &[u8]) {
+        self.set_thread(pid, tid, Thread { comm: Some(self.texts.intern(name)), exited: false });
+    }
+
+    fn fork(&mut self, task: Task, synthesized: bool) {
+        // A parent in another process than the record says is an earlier user of that thread id.
+        let is_parent = self.pids.get(&task.parent_tid) == Some(&task.parent_pid);
+        let comm = self.thread(task.parent_tid).comm.filter(|_| is_parent);
+        self.set_thread(task.pid, task.tid, Thread { comm, exited: false });
+        if task.pid == task.tid && task.pid != task.parent_pid {
+            // A process that already existed has had its own mappings described.
+            let inherited = self.current_version(task.parent_pid).filter(|_| !synthesized);
+            self.start_space(task.pid, inherited, false);
+        }
+    }
+
+    fn current_space(&self, pid: i32) -> Option<u32> {
+        Some(self.timeline.processes.get(&pid)?.last()?.1)
+    }
+
+    fn current_version(&self, pid: i32) -> Option<Version> {
+        let number = self.current_space(pid)?;
+        let space = &self.timeline.spaces[number as usize];
+        match space.mappings.len() as u32 {
+            // Skipping a space that adds nothing keeps a long line of forks short.
+            0 if !space.began_with_exec => space.parent,
+            count => Some(Version { space: number, count }),
+        }
+    }
+
+    fn start_space(&mut self, pid: i32, parent: Option<Version>, began_with_exec: bool) -> u32 {
+        let mut space = Space::default();
+        (space.parent, space.began_with_exec) = (parent, began_with_exec);
+        let number = self.timeline.spaces.len() as u32;
+        self.timeline.spaces.push(space);
+        self.timeline.processes.entry(pid).or_default().push((self.now, number));
+        number
+    }
+
+    fn mmap(&mut self, mmap: &Mmap<'_>, misc: Misc) {
+        match misc.cpu_mode() {
+            CpuMode::Kernel => {
+                if let Some(code) = self.registrar.kernel(mmap) {
+                    self.map(KERNEL_SPACE, code, false);
+                }
+            }
+            CpuMode::GuestKernel | CpuMode::GuestUser => {}
+            _ => {
+                let space = self.current_space(mmap.pid);
+                let space = space.unwrap_or_else(|| self.start_space(mmap.pid, None, false));
+                let file = self.registrar.user(mmap, misc);
+                self.map(space, file, false);
+            }
+        }
+    }
+
+    fn map(&mut self, space: u32, what: Registered, is_gap: bool) {
+        let Registered { binary, addresses, first_position } = what;
+        let (start, end, since) = (addresses.start, addresses.end, self.now);
+        let mapping = Mapping { start, end, binary, first_position, since, is_gap };
+        self.timeline.spaces[space as usize].mappings.push(mapping);
+    }
+
+    fn finish(self) -> Timeline {
+        let mut timeline = self.timeline;
+        for space in &mut timeline.spaces {
+            space.first_view = timeline.next_view;
+            timeline.next_view += space.mappings.len() as u32 + 1;
+        }
+        timeline
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeping text from a recording from becoming anything but text.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Control characters, line separators, and the marks that reorder what follows them.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn push_escaped(text: &str, out: &mut String) {
+    for character in text.chars() {
+        let _ = match character {
+            '\n' => out.write_str("\\n"),
+            '\r' => out.write_str("\\r"),
+            '\t' => out.write_str("\\t"),
+            _ if !is_active(character) => out.write_char(character),
+            '\0'..='\x7f' => write!(out, "\\x{:02x}", character as u32),
+            _ => write!(out, "\\u{{{:x}}}", character as u32),
+        };
+    }
+}
+
+pub fn for_terminal(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    push_escaped(text, &mut escaped);
+    escaped.into()
+}
+
+/// Bytes that are not UTF-8 become `\xNN`.
+pub fn bytes_for_terminal(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return for_terminal(text);
+    }
+    let mut escaped = String::new();
+    for chunk in bytes.utf8_chunks() {
+        push_escaped(chunk.valid(), &mut escaped);
+        escaped.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
+    }
+    escaped.into()
+}
+
+/// A text cell. One that a spreadsheet would take for a formula gets an apostrophe in front.
+pub fn for_csv(text: &str) -> Cow<'_, str> {
+    let mut cell = for_terminal(text);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        cell = format!("'{cell}").into();
+    }
+    // Spreadsheets in many locales split at semicolons.
+    if cell.contains([',', '"', ';']) {
+        cell = format!("\"{}\"", cell.replace('"', "\"\"")).into();
+    }
+    cell
+}
+
+/// A JSON string, with its quotes.
+pub fn for_json(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    if !quoted.contains(is_active) {
+        return quoted;
+    }
+    let escape = |it| if is_active(it) { format!("\\u{:04x}", it as u32) } else { it.into() };
+    quoted.chars().map(escape).collect()
+}
+
+/// Columns on a terminal.
+pub fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
+/// At most `columns` wide. The middle goes, since names differ at both ends.
+pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
+    if width(text) <= columns {
+        return text.into();
+    }
+    let fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {
+        let fits =
+            |it: &char| room.checked_sub(it.width().unwrap_or(0)).map(|left| room = left).is_some();
+        characters.take_while(fits).map(char::len_utf8).sum()
+    };
+    let room = columns.saturating_sub(1);
+    let (head, tail) =
+        (fitting(&mut text.chars(), room / 2), fitting(&mut text.chars().rev(), room - room / 2));
+    format!("{}…{}", &text[..head], &text[text.len() - tail..]).into()
+}

@@ -1,0 +1,1 @@
+//! Samples as `perf script` prints them.

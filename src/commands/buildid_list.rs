@@ -1,0 +1,10 @@
+//! `skidless buildid_list`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    Err(crate::failure::usage("`buildid_list` is not implemented"))
+}

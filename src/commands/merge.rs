@@ -1,0 +1,10 @@
+//! `skidless merge`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    Err(crate::failure::usage("`merge` is not implemented"))
+}

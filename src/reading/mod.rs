@@ -1,0 +1,126 @@
+//! What every command that reads recordings shares.
+
+mod progress;
+mod selection;
+
+pub use selection::SelectionArgs;
+
+use std::io::{IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use skidless_analysis::findings::Finding;
+use skidless_engine::{Options, Profile, STANDARD_INPUT};
+use skidless_output::escape;
+
+use crate::failure::usage;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// The recording, or - for standard input; repeat it to merge several [default: perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    input: Vec<PathBuf>,
+    /// Look for binaries under this folder instead of /
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// The kernel's symbols, as in /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The kernel's image
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// Show C++ and Rust names as the linker sees them
+    #[arg(long, overrides_with = "demangle")]
+    no_demangle: bool,
+    #[arg(long, hide = true)]
+    demangle: bool,
+    /// Use at most this many frames of each stack
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+    /// Threads to use; the output never depends on it [default: one for each CPU]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// perf's, which cannot change a result here
+    #[arg(short, long, hide = true)]
+    force: bool,
+    #[arg(long, hide = true)]
+    no_itrace: bool,
+}
+
+impl InputArgs {
+    pub fn paths(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let from_pipe = self.input.iter().filter(|path| *path == Path::new(STANDARD_INPUT)).count();
+        ensure!(from_pipe <= 1, usage("standard input can be read only once; give `-i -` once"));
+        if from_pipe == 1 && std::io::stdin().is_terminal() {
+            return Err(usage(
+                "`-i -` reads a recording from standard input, which is a terminal; pipe one in",
+            ));
+        }
+        Ok(if self.input.is_empty() { vec![default_input()] } else { self.input.clone() })
+    }
+
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let mut options = Options {
+            demangle: !self.no_demangle,
+            progress: progress::on_terminal(),
+            ..Options::default()
+        };
+        options.jobs = self.jobs.unwrap_or(options.jobs);
+        options.max_stack = self.max_stack.unwrap_or(options.max_stack);
+        let paths = &mut options.search_paths;
+        for (flag, given, path) in [
+            ("--symfs", &self.symfs, &mut paths.symfs),
+            ("--kallsyms", &self.kallsyms, &mut paths.kallsyms),
+            ("--vmlinux", &self.vmlinux, &mut paths.vmlinux),
+        ] {
+            // A folder that is not there is a common way to ask for no symbols.
+            if let Some(missing) = given.as_ref().filter(|it| flag != "--symfs" && !it.exists()) {
+                anyhow::bail!("{flag} names {missing:?}, which does not exist; check the path");
+            }
+            path.clone_from(given);
+        }
+        Ok(options)
+    }
+
+    pub fn open(&self) -> anyhow::Result<Profile> {
+        Ok(Profile::open(&self.paths()?, self.options()?)?)
+    }
+}
+
+/// As in perf, a pipe on standard input is the recording. One that ends at once, as a parent
+/// process often leaves, is not.
+fn default_input() -> PathBuf {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdin = std::io::stdin();
+    let is_pipe = rustix::fs::fstat(&stdin)
+        .is_ok_and(|it| rustix::fs::FileType::from_raw_mode(it.st_mode).is_fifo());
+    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
+    // A recorder writes its header as it starts. An idle pipe is not waited for if there is a file.
+    let patience = Path::new("perf.data").exists().then_some(Timespec { tv_sec: 2, tv_nsec: 0 });
+    let has_data = is_pipe
+        && poll(&mut watched, patience.as_ref()).is_ok()
+        && watched[0].revents().contains(PollFlags::IN);
+    if has_data { STANDARD_INPUT.into() } else { "perf.data".into() }
+}
+
+/// Ends the progress display, before anything else goes to the terminal.
+pub fn clear_progress() {
+    progress::clear();
+}
+
+const MOST_WARNINGS: usize = 6;
+
+/// Prints the findings that matter, in a few lines.
+pub fn warn(findings: &[Finding]) {
+    clear_progress();
+    let notable: Vec<&Finding> = findings.iter().filter(|finding| finding.matters).collect();
+    let mut stderr = std::io::stderr().lock();
+    for finding in notable.iter().take(MOST_WARNINGS) {
+        let _ = writeln!(stderr, "warning: {}", escape::for_terminal(&finding.message));
+    }
+    if let Some(more @ 1..) = notable.len().checked_sub(MOST_WARNINGS) {
+        let _ = writeln!(stderr, "warning: and {more} more; `skidless check` shows them all");
+    }
+}

@@ -1,0 +1,149 @@
+//! The flags that choose samples.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Context;
+use skidless_engine::{Field, Profile, Selection, TimeSpan};
+use skidless_perfdata::SampleType;
+
+use crate::failure::usage;
+
+/// perf's commands disagree on the short flags for these, so each command adds its own with
+/// `mut_arg`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct SelectionArgs {
+    /// Only these thread names; file://PATH reads a list with one on each line
+    #[arg(long, value_name = "NAMES")]
+    comms: Vec<String>,
+    /// Only these binaries, by name or path
+    #[arg(long, value_name = "NAMES")]
+    dsos: Vec<String>,
+    /// Only these functions
+    #[arg(long, value_name = "NAMES")]
+    symbols: Vec<String>,
+    /// Only these processes
+    #[arg(long, value_name = "PIDS", value_delimiter = ',')]
+    pid: Vec<i32>,
+    /// Only these threads
+    #[arg(long, value_name = "TIDS", value_delimiter = ',')]
+    tid: Vec<i32>,
+    /// Only these CPUs, as in 0,2-3
+    #[arg(long, value_name = "CPUS", value_delimiter = ',', value_parser = cpu_range)]
+    cpu: Vec<RangeInclusive<u32>>,
+    /// Only this time: START,END in seconds, or shares such as 0%-10% and 10%/2 (the second tenth)
+    #[arg(long, value_name = "SPANS")]
+    time: Option<String>,
+}
+
+impl SelectionArgs {
+    pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
+        let numbers = |ids: &[i32]| ids.iter().map(i32::to_string).collect();
+        let mut selection = Selection { cpus: self.cpu.clone(), ..Selection::default() };
+        for (field, values) in [
+            ("pid", numbers(&self.pid)),
+            ("tid", numbers(&self.tid)),
+            ("comm", names(&self.comms)?),
+            ("dso", names(&self.dsos)?),
+            ("sym", names(&self.symbols)?),
+        ] {
+            if !values.is_empty() {
+                selection.lists.push((Field::named(field)?, values));
+            }
+        }
+        let lacks = |field| profile.events().iter().all(|it| !it.attr.sample_type.contains(field));
+        if !self.cpu.is_empty() && lacks(SampleType::CPU) {
+            anyhow::bail!(
+                "--cpu needs each sample's CPU, which was not recorded; record with --sample-cpu"
+            );
+        }
+        if let Some(spans) = &self.time {
+            anyhow::ensure!(
+                !lacks(SampleType::TIME),
+                "--time needs each sample's time, which was not recorded; record with -T"
+            );
+            selection.times = time_spans(spans, profile.time_span().unwrap_or_default())
+                .ok_or_else(|| {
+                    usage(format!(
+                        "--time {spans:?} is not a span; give START,END in seconds, 0%-10% or 10%/2"
+                    ))
+                })?;
+        }
+        Ok(selection)
+    }
+}
+
+/// C++ names hold commas, so only those outside brackets separate.
+fn names(lists: &[String]) -> anyhow::Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut depth = 0usize;
+    let mut separates = |character| {
+        depth = match character {
+            '<' | '(' => depth + 1,
+            '>' | ')' => depth.saturating_sub(1),
+            _ => depth,
+        };
+        character == ',' && depth == 0
+    };
+    for list in lists {
+        // The plain split too, for a name such as `operator<`.
+        for name in list.split(&mut separates).chain(list.split(',')) {
+            let Some(path) = name.strip_prefix("file://") else {
+                names.push(name.to_owned());
+                continue;
+            };
+            let text = std::fs::read_to_string(path).with_context(|| {
+                format!("cannot read the names in {path:?}, which must be UTF-8 text")
+            })?;
+            let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+            let before = names.len();
+            names.extend(lines.filter(|line| !line.is_empty()).map(str::to_owned));
+            anyhow::ensure!(names.len() > before, "{path:?} lists no names; put one on each line");
+        }
+    }
+    Ok(names)
+}
+
+fn cpu_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
+    range.filter(|it| !it.is_empty()).ok_or("give CPU numbers or rising ranges, as in 0,2-3")
+}
+
+fn time_spans(text: &str, whole: (u64, u64)) -> Option<Vec<TimeSpan>> {
+    let spans: Option<Vec<_>> = if text.contains('%') {
+        text.split(',').map(|span| share_of(span.trim(), whole)).collect()
+    } else {
+        text.split_whitespace().map(absolute_span).collect()
+    };
+    spans.filter(|spans| !spans.is_empty())
+}
+
+fn absolute_span(text: &str) -> Option<TimeSpan> {
+    let (start, end) = text.split_once(',').unwrap_or((text, ""));
+    let bound = |text: &str, open| if text.is_empty() { Some(open) } else { nanoseconds(text) };
+    Some(bound(start, 0)?..=bound(end, u64::MAX)?).filter(|span| !span.is_empty())
+}
+
+fn nanoseconds(seconds: &str) -> Option<u64> {
+    let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
+    (fraction.len() <= 9).then(|| format!("{whole}{fraction:0<9}").parse().ok())?
+}
+
+fn share_of(text: &str, (first, last): (u64, u64)) -> Option<TimeSpan> {
+    let percent = |text: &str| text.strip_suffix('%')?.parse::<f64>().ok();
+    let (from, to) = match (text.split_once('/'), text.split_once('-')) {
+        (Some((size, number)), _) => {
+            let (size, number) = (percent(size)?, f64::from(number.parse::<u32>().ok()?));
+            (size * (number - 1.0), size * number)
+        }
+        (None, Some((from, to))) => (percent(from)?, percent(to)?),
+        (None, None) => (0.0, percent(text)?),
+    };
+    let at = |percent: f64| {
+        first.saturating_add(((last - first) as f64 * percent / 100.0).round() as u64)
+    };
+    // Neighbouring slices share no sample, and the last one has the last sample.
+    let end = if to >= 100.0 { last } else { at(to).saturating_sub(1) };
+    (0.0 <= from && from < to && to <= 100.0).then(|| at(from)..=end)
+}
