@@ -78,6 +78,7 @@ pub enum Cut {
     /// The sample lacks a register that is needed.
     MissingRegister,
     /// The unwind information cannot be read or carried out, or does not lead up the stack.
+    /// Some assembly code keeps what it needs below the stack pointer, which no dump holds.
     BadRule,
     TooDeep,
     /// The code is neither x86-64 nor arm64.
