@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use crate::reading::{InputArgs, SelectionArgs};
-use crate::stdout::FormatArgs;
+use crate::stdout::{self, FormatArgs};
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits with 1 if the recording is cut, unfinished or corrupt.")]
 pub struct Args {
     #[command(flatten)]
     format: FormatArgs,
@@ -17,13 +18,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let profile = args.input.open()?;
-    args.selection.selection(&profile)?;
-    let mut grid = skidless_output::grid::Grid::new(["event", "samples"]);
-    for event in profile.events() {
-        use skidless_output::grid::Cell;
-        grid.rows.push(vec![Cell::text(&event.name), Cell::count(event.samples)]);
-    }
-    crate::stdout::print(|out| grid.write(args.format.format(), crate::stdout::width(), out))?;
-    crate::reading::warn(&skidless_analysis::findings::of(&profile, &Default::default()));
-    Ok(ExitCode::SUCCESS)
+    let verdict = skidless_analysis::check::check(&profile, &args.selection.selection(&profile)?)?;
+    let format = args.format.format();
+    stdout::print(|out| skidless_output::check::write(&verdict, format, stdout::width(), out))?;
+    Ok(if verdict.complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

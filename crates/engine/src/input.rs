@@ -42,6 +42,9 @@ impl Input {
             |other: &&Self| origin(&metadata).is_some_and(|it| origin(&other.metadata) == Some(it));
         let sibling = profile.inputs.iter().find(same_origin);
         let process_space = sibling.map_or(number as u32, |other| other.process_space);
+        if let Some(release) = &metadata.features.os_release {
+            profile.binaries.note_kernel_release(release);
+        }
         let registrar = Registrar::new(&mut profile.binaries, &metadata, source.written);
         let first_view = profile.inputs.last().map_or(0, |last| last.timeline.next_view());
         let timeline =

@@ -29,6 +29,13 @@ impl<'a> Cell<'a> {
         Self::Value(Value::Text(text.into()))
     }
 
+    pub fn of(value: &'a Value<'_>) -> Self {
+        match value {
+            Value::Text(text) => Self::text(&**text),
+            number => Self::Value(number.clone()),
+        }
+    }
+
     pub fn count(count: u64) -> Self {
         Self::Value(Value::Unsigned(count))
     }

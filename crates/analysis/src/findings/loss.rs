@@ -74,7 +74,7 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
         .map(|finding| finding.matters_if(false)),
     ];
     for (&event, counts) in input.event_ids.iter().zip(&input.health.events) {
-        findings.push(tally("throttled", counts.throttles, |count| {
+        let throttled = tally("throttled", counts.throttles, |count| {
             format!(
                 "the kernel paused {} {}, for {:.1} ms in all, and that time is in no sample; \
                  record with a lower -F, or raise kernel.perf_event_max_sample_rate",
@@ -82,7 +82,10 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
                 counted(count, "time"),
                 counts.throttled_nanoseconds as f64 / 1e6,
             )
-        }));
+        });
+        let span = input.health.time_span.map_or(0, |(first, last)| last - first);
+        findings
+            .push(throttled.map(|it| it.matters_if(counts.throttled_nanoseconds >= span / 200)));
     }
     findings.into_iter().flatten().collect()
 }

@@ -2,11 +2,13 @@
 
 mod binaries;
 mod file;
+mod interrupts;
 mod loss;
 
+pub use interrupts::interrupts_off;
 pub use loss::Losses;
 
-use skidless_engine::{Input, Profile, Tally};
+use skidless_engine::{Field, Input, Profile, Tally};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -48,6 +50,19 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     findings.extend(file::of_scan(tally));
     findings.extend(binaries::of(profile, tally));
     findings
+}
+
+/// Says which of the fields that were asked for no sample has.
+pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
+    let events = || profile.inputs.iter().flat_map(|input| input.metadata.events.list());
+    let is_missing = |field: &&Field| {
+        !field.needs.is_empty() && !events().any(|it| it.attr.sample_type.intersects(field.needs))
+    };
+    let finding = |field: &Field| {
+        let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);
+        Finding::new("field-not-recorded", message)
+    };
+    fields.iter().filter(is_missing).map(finding).collect()
 }
 
 fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {

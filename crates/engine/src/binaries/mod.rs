@@ -106,6 +106,9 @@ pub struct Binaries {
     finder: Finder,
     has_symfs: bool,
     demangle: bool,
+    /// Whether the running kernel's symbols and vDSO may be used without a build id to confirm them.
+    trusts_running_kernel: bool,
+    has_kernel_file: bool,
 }
 
 impl Binaries {
@@ -116,7 +119,15 @@ impl Binaries {
             finder: Finder::new(options.search_paths.clone()),
             has_symfs: options.search_paths.symfs.is_some(),
             demangle: options.demangle,
+            trusts_running_kernel: true,
+            has_kernel_file: options.search_paths.kallsyms.is_some()
+                || options.search_paths.vmlinux.is_some(),
         }
+    }
+
+    /// Addresses prove nothing, since every kernel without KASLR is loaded at the same one.
+    pub(crate) fn note_kernel_release(&mut self, release: &str) {
+        self.trusts_running_kernel &= release == skidless_binary::running::kernel_release();
     }
 
     pub fn finder(&self) -> &Finder {
@@ -143,6 +154,17 @@ impl Binaries {
 
     fn find(&self, info: &BinaryInfo) -> Result<Binary, Unusable> {
         let (path, build_id) = (info.path(), info.build_id());
+        if build_id.is_none() && !self.trusts_running_kernel && !self.has_symfs {
+            match info.kind() {
+                BinaryKind::Kernel { .. } | BinaryKind::Module { kernel_build_id: None }
+                    if !self.has_kernel_file =>
+                {
+                    return Err(Unavailable::OtherKernel.into());
+                }
+                BinaryKind::File if path == b"[vdso]" => return Err(Unavailable::Missing.into()),
+                _ => {}
+            }
+        }
         let binary = match info.kind() {
             BinaryKind::Kernel { reference } => {
                 let reference = reference.as_ref().map(|(name, address)| (&**name, *address));

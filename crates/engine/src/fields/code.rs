@@ -3,20 +3,25 @@
 use skidless_perfdata::SampleType;
 
 use super::Kind::{Address, Text};
-use super::{Field, Key, Reader};
+use super::{Field, FrameReader, Key, Kind, Reader};
 use crate::{Frame, Resolver};
 
+fn of_frame(name: &str, about: &'static str, kind: Kind, read: FrameReader) -> Field {
+    Field::new(name, about, kind, Reader::Frame(read)).needing(SampleType::IP)
+}
+
+pub(super) fn function_field() -> Field {
+    of_frame("sym", "the function, or else the offset in its binary", Text, function)
+        .also_named(&["symbol"])
+}
+
 pub(super) fn fields() -> Vec<Field> {
-    let of_frame = |name, about, kind, read| {
-        Field::new(name, about, kind, Reader::Frame(read)).needing(SampleType::IP)
-    };
     vec![
         of_frame("ip", "the instruction's address", Address, |frame, _| {
             Key::Address(frame.address)
         }),
         of_frame("dso", "the program, library or kernel module", Text, binary),
-        of_frame("sym", "the function, or else the offset in its binary", Text, function)
-            .also_named(&["symbol"]),
+        function_field(),
         of_frame("symoff", "the function and the instruction's offset in it", Text, instruction),
         Field::new(
             "caller",

@@ -101,6 +101,15 @@ impl Field {
         }
     }
 
+    /// `sym`.
+    pub fn function() -> Self {
+        code::function_field()
+    }
+
+    pub fn is_function(&self) -> bool {
+        self.name == "sym" || self.name == "symbol"
+    }
+
     pub fn scope(&self) -> Scope {
         match self.reader {
             Reader::Sample(_) => Scope::Sample,

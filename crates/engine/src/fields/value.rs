@@ -8,7 +8,7 @@ use skidless_binary::{Position, SymbolIndex};
 use crate::{BinaryId, Profile, TextId};
 
 /// Cheap to hash and compare, and the same for every worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Absent,
     Unsigned(u64),
@@ -29,17 +29,6 @@ pub enum Key {
 }
 
 const _: () = assert!(size_of::<Key>() == 16);
-
-impl Key {
-    /// The binary that a key of code lies in.
-    pub fn binary(self) -> Option<BinaryId> {
-        match self {
-            Self::Binary(binary) => binary,
-            Self::Symbol(binary, _) | Self::Unnamed(binary, _) => Some(binary),
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value<'p> {
@@ -65,6 +54,18 @@ impl fmt::Display for Value<'_> {
 }
 
 impl Profile {
+    /// A key that equals another exactly when they read the same, as one function does in two
+    /// builds of a program. Process and thread ids stay apart.
+    pub fn by_name(&self, key: Key) -> Key {
+        match key {
+            Key::Unnamed(_, Position(address)) => Key::Unmapped(address),
+            Key::Binary(_) | Key::Symbol(..) => {
+                Key::Text(self.texts.intern(self.show(key).to_string()))
+            }
+            _ => key,
+        }
+    }
+
     /// The value, as perf's `report` would name it.
     pub fn show(&self, key: Key) -> Value<'_> {
         Value::Text(match key {

@@ -70,8 +70,28 @@ impl Resolver<'_> {
         }
     }
 
+    /// The sampled instruction and then its callers, as reports count them.
+    pub fn call_path(&mut self, sample: &Sample<'_>, frames: &mut Vec<Frame>) {
+        frames.clear();
+        frames.extend(self.frame(sample));
+        let first_caller = self.first_caller(sample).min(frames.len());
+        frames.extend(self.stack(sample).get(first_caller..).unwrap_or_default());
+    }
+
     /// The frame that called the sampled function.
     pub fn caller(&mut self, sample: &Sample<'_>) -> Option<Frame> {
-        self.stack(sample).get(1).copied()
+        let first_caller = self.first_caller(sample);
+        self.stack(sample).get(first_caller).copied()
+    }
+
+    /// A stack starts where the interrupt came. That is in the sampled function, unless a precise
+    /// sample's function had returned by then, or the stack leaves out the kernel's part.
+    fn first_caller(&mut self, sample: &Sample<'_>) -> usize {
+        let (Some(own), Some(&first)) = (self.frame(sample), self.stack(sample).first()) else {
+            return 0;
+        };
+        let mut function =
+            |frame: Frame| frame.site.map(|id| (self.site(id).binary, self.function(id)));
+        usize::from(own.address == first.address || function(own) == function(first))
     }
 }

@@ -34,6 +34,14 @@ impl std::ops::AddAssign for Weight {
     }
 }
 
+impl std::iter::Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        let mut sum = Self::default();
+        weights.for_each(|weight| sum += weight);
+        sum
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// By event id: what percentages are of. Hidden samples are in it.

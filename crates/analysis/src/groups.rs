@@ -1,0 +1,95 @@
+//! The group-by under every analysis: a measure for each distinct slice of keys.
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::AddAssign;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+/// Groups are numbered in the order in which they were first seen. All keys share one allocation.
+pub struct Groups<K, M> {
+    keys: Vec<K>,
+    /// Where each group's keys begin, and then where the last one's end.
+    bounds: Vec<usize>,
+    measures: Vec<M>,
+    /// Each number with the top of its hash, so that growing reads no keys.
+    table: HashTable<(u32, u32)>,
+    hasher: RandomState,
+}
+
+impl<K, M> Default for Groups<K, M> {
+    fn default() -> Self {
+        let (table, hasher) = (HashTable::new(), RandomState::default());
+        Self { keys: Vec::new(), bounds: vec![0], measures: Vec::new(), table, hasher }
+    }
+}
+
+/// The table takes its tags from a hash's top bits and its places from the bottom ones.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash.rotate_left(7))
+}
+
+impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
+    /// The number of the group with these keys, which is added if it is new.
+    #[inline]
+    pub fn number(&mut self, keys: &[K]) -> u32 {
+        let hash = (self.hasher.hash_one(keys) >> 32) as u32;
+        let is_same = |&(number, other): &(u32, u32)| other == hash && self.keys(number) == keys;
+        match self.table.find(widen(hash), is_same) {
+            Some(&(number, _)) => number,
+            None => self.insert(keys, hash),
+        }
+    }
+
+    fn insert(&mut self, keys: &[K], hash: u32) -> u32 {
+        let number = self.measures.len() as u32;
+        self.keys.extend_from_slice(keys);
+        self.bounds.push(self.keys.len());
+        self.measures.push(M::default());
+        self.table.insert_unique(widen(hash), (number, hash), |&(_, hash)| widen(hash));
+        number
+    }
+
+    #[inline]
+    pub fn entry(&mut self, keys: &[K]) -> &mut M {
+        let number = self.number(keys);
+        self.measure_mut(number)
+    }
+
+    /// Adds `other`, with each of its keys passed through `convert`.
+    pub fn merge(&mut self, other: Self, mut convert: impl FnMut(K) -> K)
+    where
+        M: AddAssign,
+    {
+        let mut converted = Vec::new();
+        for (bounds, measure) in other.bounds.windows(2).zip(other.measures) {
+            converted.clear();
+            converted.extend(other.keys[bounds[0]..bounds[1]].iter().map(|&key| convert(key)));
+            *self.entry(&converted) += measure;
+        }
+    }
+}
+
+impl<K, M> Groups<K, M> {
+    pub fn len(&self) -> usize {
+        self.measures.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.measures.is_empty()
+    }
+
+    #[inline]
+    pub fn keys(&self, number: u32) -> &[K] {
+        &self.keys[self.bounds[number as usize]..self.bounds[number as usize + 1]]
+    }
+
+    #[inline]
+    pub fn measure_mut(&mut self, number: u32) -> &mut M {
+        &mut self.measures[number as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[K], &M)> {
+        self.bounds.windows(2).map(|bounds| &self.keys[bounds[0]..bounds[1]]).zip(&self.measures)
+    }
+}

@@ -1,0 +1,133 @@
+//! Samples grouped by fields: the table behind `report`.
+
+mod flat;
+mod inclusive;
+mod sections;
+mod stacks;
+mod tree;
+
+pub use sections::{Section, sections};
+pub use tree::{Node, Order, TreeQuery};
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use skidless_engine::{Error, Field, Key, Profile, Selection, Tally, Value, Weight};
+
+#[derive(Clone, Default)]
+pub struct Query {
+    pub keys: Vec<Field>,
+    /// Count a sample for every frame of its stack, and not only for the innermost.
+    pub children: bool,
+    pub tree: Option<TreeQuery>,
+    /// Rows under this percentage are left out.
+    pub least_percent: f64,
+    /// Percentages are of the selected samples, and not of all.
+    pub relative: bool,
+}
+
+/// One distinct combination of the keys' values.
+#[derive(Clone, Debug)]
+pub struct Row<'p> {
+    pub values: Vec<Value<'p>>,
+    /// Samples taken here.
+    pub own: Weight,
+    /// With the samples taken in what it called, if the query asks for children.
+    pub total: Weight,
+    pub tree: Vec<Node>,
+}
+
+/// An event's rows, heaviest first.
+#[derive(Clone, Debug)]
+pub struct Table<'p> {
+    pub section: Section,
+    /// What percentages are of.
+    pub whole: Weight,
+    pub rows: Vec<Row<'p>>,
+}
+
+/// A table for each event that has samples.
+pub fn tables<'p>(
+    profile: &'p Profile,
+    selection: &Selection,
+    query: &Query,
+) -> Result<(Vec<Table<'p>>, Tally), Error> {
+    let finish = |tally: Tally, rows: &dyn Fn(&Section, Whole) -> (Weight, Vec<Row<'p>>)| {
+        let table = |section: Section| {
+            let all = section.events.iter().map(|event| tally.events[event.0 as usize]).sum();
+            let (whole, rows) = rows(&section, Whole { all, query });
+            Table { section, whole, rows }
+        };
+        (sections(profile, &tally).into_iter().map(table).collect(), tally)
+    };
+    if query.children || query.tree.is_some() {
+        let (stacks, tally) = stacks::scan(profile, selection, &query.keys)?;
+        Ok(finish(tally, &|section, whole| inclusive::rows(&stacks, section, whole, profile)))
+    } else {
+        let (counts, tally) = flat::scan(profile, selection, &query.keys)?;
+        Ok(finish(tally, &|section, whole| counts.rows(section, whole, profile)))
+    }
+}
+
+/// Decides what a table's percentages are of.
+#[derive(Clone, Copy)]
+struct Whole<'q> {
+    all: Weight,
+    query: &'q Query,
+}
+
+impl Whole<'_> {
+    fn given(self, selected: Weight) -> Weight {
+        if self.query.relative { selected } else { self.all }
+    }
+}
+
+/// A row before its values are spelled.
+struct Counted<'k> {
+    keys: &'k [Key],
+    own: Weight,
+    total: Weight,
+    tree: Vec<Node>,
+}
+
+/// Ties go by content, so that the order never depends on which worker saw a row first.
+fn sorted<'k, 'p>(
+    counted: impl Iterator<Item = Counted<'k>>,
+    whole: Weight,
+    query: &Query,
+    profile: &'p Profile,
+) -> Vec<Row<'p>> {
+    let shown = counted.filter(|row| row.total.percent_of(whole) >= query.least_percent);
+    let mut rows: Vec<_> = shown
+        .map(|Counted { keys, own, total, tree }| {
+            let values = keys.iter().map(|&key| profile.show(key)).collect();
+            (Row { values, own, total, tree }, keys)
+        })
+        .collect();
+    rows.sort_unstable_by(|(a, a_keys), (b, b_keys)| {
+        let rank = |row: &Row| Reverse((row.total, row.own));
+        (rank(a), &a.values, a_keys).cmp(&(rank(b), &b.values, b_keys))
+    });
+    rows.into_iter().map(|(row, _)| row).collect()
+}
+
+/// [`Profile::by_name`], which is slow for names, with a memory.
+pub struct Names<'p> {
+    profile: &'p Profile,
+    known: HashMap<Key, Key>,
+}
+
+impl<'p> Names<'p> {
+    pub fn new(profile: &'p Profile) -> Self {
+        Self { profile, known: HashMap::default() }
+    }
+
+    pub fn of(&mut self, key: Key) -> Key {
+        match key {
+            Key::Binary(_) | Key::Symbol(..) => {
+                *self.known.entry(key).or_insert_with(|| self.profile.by_name(key))
+            }
+            _ => self.profile.by_name(key),
+        }
+    }
+}

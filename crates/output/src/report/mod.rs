@@ -1,0 +1,174 @@
+//! The tables of `report`.
+
+mod tree;
+
+pub use tree::{TreeShape, TreeStyle, TreeValue};
+
+use std::io::{self, Write};
+
+use skidless_analysis::findings::counted;
+use skidless_analysis::table::{Query, Row, Table};
+use skidless_engine::{Profile, Weight};
+use skidless_perfdata::EventType;
+
+use crate::escape;
+use crate::grid::{Cell, Format, Grid, TextLayout};
+
+/// Choices that only text has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TextStyle {
+    pub show_samples: bool,
+    pub show_period: bool,
+    /// Leave out titles and headings.
+    pub quiet: bool,
+    pub tree: TreeStyle,
+    pub width: Option<usize>,
+}
+
+pub struct Report<'a> {
+    pub profile: &'a Profile,
+    pub query: &'a Query,
+    pub tables: &'a [Table<'a>],
+}
+
+fn measures<'a>(weight: Weight, whole: Weight) -> [Cell<'a>; 3] {
+    [
+        Cell::count(weight.samples),
+        Cell::count(weight.period),
+        Cell::Percent(weight.percent_of(whole)),
+    ]
+}
+
+fn values<'a>(row: &'a Row<'_>) -> impl Iterator<Item = Cell<'a>> {
+    row.values.iter().map(Cell::of)
+}
+
+impl Report<'_> {
+    pub fn write(&self, format: Format, style: &TextStyle, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Text => self.tables.iter().enumerate().try_for_each(|(index, table)| {
+                out.write_all(if index > 0 { b"\n" } else { b"" })?;
+                self.write_text(table, style, out)
+            }),
+            Format::Csv => self.grid().write(format, None, out),
+            Format::Json => self.write_json(out),
+        }
+    }
+
+    fn key_names(&self) -> impl Iterator<Item = &str> {
+        self.query.keys.iter().map(|field| &*field.name)
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&Table<'_>, &Row<'_>)> {
+        self.tables.iter().flat_map(|table| table.rows.iter().map(move |row| (table, row)))
+    }
+
+    fn grid(&self) -> Grid<'_> {
+        let mut grid = Grid::new(
+            ["event", "samples", "period", "percent"].into_iter().chain(self.key_names()),
+        );
+        for (table, row) in self.rows() {
+            let event = [Cell::text(&table.section.name)].into_iter();
+            grid.rows
+                .push(event.chain(measures(row.total, table.whole)).chain(values(row)).collect());
+        }
+        grid
+    }
+
+    fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut rows = self.rows();
+        self.grid().write_json(out, |_, out| {
+            let Some((table, row)) = rows.next() else { return Ok(()) };
+            let own = ["self_samples", "self_period", "self_percent"]
+                .iter()
+                .zip(measures(row.own, table.whole));
+            for (name, cell) in own.filter(|_| self.query.children) {
+                write!(out, ",\"{name}\":")?;
+                cell.write_json(out)?;
+            }
+            if self.query.tree.is_none() {
+                return Ok(());
+            }
+            let mut nodes = Grid::new(["depth", "sym", "samples", "period", "percent"]);
+            for node in &row.tree {
+                let place =
+                    [Cell::count(node.depth as u64), Cell::Value(self.profile.show(node.function))];
+                nodes
+                    .rows
+                    .push(place.into_iter().chain(measures(node.weight, table.whole)).collect());
+            }
+            write!(out, ",\"call_tree\":")?;
+            nodes.write(Format::Json, None, out)
+        })
+    }
+
+    fn write_text(
+        &self,
+        table: &Table<'_>,
+        style: &TextStyle,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let grid = self.text_grid(table, style);
+        let layout = TextLayout::new(&grid, style.width);
+        if !style.quiet {
+            let title = self.title(table);
+            writeln!(out, "{}\n", escape::shorten(&title, style.width.unwrap_or(usize::MAX)))?;
+            layout.write_heading(out)?;
+        }
+        for (row, cells) in table.rows.iter().zip(&grid.rows) {
+            layout.write_row(cells, out)?;
+            if !row.tree.is_empty() {
+                tree::write(row, table.whole, style, self.profile, out)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn title(&self, table: &Table<'_>) -> String {
+        let Weight { samples, period } = table.whole;
+        let is_clock = table
+            .section
+            .events
+            .iter()
+            .map(|&id| self.profile.event(id).attr)
+            .all(|attr| attr.kind == EventType::SOFTWARE && attr.config <= 1);
+        let total = match is_clock {
+            true => format!("{:.3} s of CPU time", period as f64 / 1e9),
+            false => format!("standing for {}", counted(period, "event")),
+        };
+        format!(
+            "# {}: {}, {total}",
+            escape::for_terminal(&table.section.name),
+            counted(samples, "sample")
+        )
+    }
+
+    fn text_grid<'t>(&self, table: &'t Table<'_>, style: &TextStyle) -> Grid<'t> {
+        let children = self.query.children;
+        let shown = [children, true, style.show_samples, style.show_period];
+        let titles = ["Children", if children { "Self" } else { "Overhead" }, "Samples", "Period"];
+        let titles =
+            titles.into_iter().zip(shown).filter_map(|(title, shown)| shown.then_some(title));
+        let mut grid = Grid::new(titles.chain(self.key_names().map(title_of)));
+        for row in &table.rows {
+            let [samples, period, own] = measures(row.own, table.whole);
+            let cells = [Cell::Percent(row.total.percent_of(table.whole)), own, samples, period];
+            let cells =
+                cells.into_iter().zip(shown).filter_map(|(cell, shown)| shown.then_some(cell));
+            grid.rows.push(cells.chain(values(row)).collect());
+        }
+        grid
+    }
+}
+
+/// perf's titles where they are familiar.
+fn title_of(key: &str) -> &str {
+    match key {
+        "comm" => "Command",
+        "dso" => "Shared Object",
+        "sym" | "symbol" => "Symbol",
+        "caller" => "Caller",
+        other => other,
+    }
+}

@@ -1,0 +1,193 @@
+//! `skidless report`.
+
+mod call_graph;
+
+use std::process::ExitCode;
+
+use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::table::{self, Order, Query, TreeQuery};
+use skidless_engine::{Field, Profile, Tally};
+use skidless_output::grid::Format;
+use skidless_output::header;
+use skidless_output::report::{Report, TextStyle};
+use skidless_perfdata::SampleType;
+
+use crate::failure::usage;
+use crate::reading::{self, InputArgs, SelectionArgs};
+use crate::stdout::{self, FormatArgs};
+use call_graph::CallGraph;
+
+const DEFAULT_KEYS: &str = "comm,dso,sym";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Percentage {
+    /// Of all samples
+    Absolute,
+    /// Of the selected samples
+    Relative,
+}
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("comms", |arg| arg.short('c')),
+    mut_arg("dsos", |arg| arg.short('d')),
+    mut_arg("symbols", |arg| arg.short('S')),
+    mut_arg("cpu", |arg| arg.short('C')),
+)]
+pub struct Args {
+    /// The fields to group by (`skidless list fields`); a leading + adds to the default [default: comm,dso,sym]
+    #[arg(short, long, value_name = "KEYS")]
+    sort: Option<String>,
+    /// Count a sample for its callers too [default for text, if there are stacks]
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Count a sample only where it was taken
+    #[arg(long)]
+    no_children: bool,
+    /// Call trees: graph|fractal|flat|folded|none, a threshold, caller|callee, percent|period|count
+    #[arg(short = 'g', long, value_name = "STYLE", num_args = 0..=1, default_missing_value = "", value_parser = call_graph::parse)]
+    call_graph: Option<CallGraph>,
+    /// The same as -g caller
+    #[arg(short = 'G', long)]
+    inverted: bool,
+    /// Show each row's samples
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+    /// Show each row's period
+    #[arg(long)]
+    show_total_period: bool,
+    /// Leave out rows under this percentage
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage)]
+    percent_limit: f64,
+    /// What percentages are of, with --comms, --dsos, --symbols, --pid or --tid
+    #[arg(long, value_enum, default_value = "absolute")]
+    percentage: Percentage,
+    /// Describe the machine and the run first
+    #[arg(long)]
+    header: bool,
+    /// Describe only the machine and the run
+    #[arg(long)]
+    header_only: bool,
+    /// Leave out titles and headings
+    #[arg(short, long)]
+    quiet: bool,
+    /// Print the report
+    #[arg(long)]
+    stdio: bool,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a percentage from 0 to 100")
+}
+
+impl Args {
+    fn keys(&self) -> anyhow::Result<Vec<Field>> {
+        let names = match self.sort.as_deref() {
+            None => DEFAULT_KEYS.to_owned(),
+            Some(keys) => {
+                keys.strip_prefix('+').map_or(keys.into(), |more| format!("{DEFAULT_KEYS},{more}"))
+            }
+        };
+        let mut keys: Vec<Field> = Vec::new();
+        // Rows are always in order of overhead.
+        for name in names.split([',', ' ']).filter(|name| !["", "overhead"].contains(name)) {
+            let field = Field::named(name).map_err(|error| usage(format!("--sort: {error}")))?;
+            keys.extend(keys.iter().all(|key| key.name != name).then_some(field));
+        }
+        anyhow::ensure!(
+            !keys.is_empty(),
+            usage("--sort needs a field; `skidless list fields` shows them")
+        );
+        Ok(keys)
+    }
+
+    /// Programs get each sample counted once, unless they ask otherwise.
+    fn query(&self, keys: Vec<Field>, has_stacks: bool) -> Query {
+        let for_people = self.format.format() == Format::Text;
+        let children = self.children || (has_stacks && for_people && !self.no_children);
+        let graph = self.call_graph.or((for_people || self.inverted).then(CallGraph::default));
+        let usual = if children || self.inverted { Order::Caller } else { Order::Callee };
+        let tree = graph.filter(|graph| graph.shown && has_stacks).map(|graph| TreeQuery {
+            order: graph.order.unwrap_or(usual),
+            least_percent: graph.least_percent,
+        });
+        let relative = self.percentage == Percentage::Relative;
+        Query { keys, children, tree, least_percent: self.percent_limit, relative }
+    }
+
+    fn asks_for_trees(&self) -> bool {
+        self.inverted || self.call_graph.is_some_and(|graph| graph.shown)
+    }
+
+    fn text_style(&self) -> TextStyle {
+        TextStyle {
+            show_samples: self.show_nr_samples,
+            show_period: self.show_total_period,
+            quiet: self.quiet,
+            tree: self.call_graph.unwrap_or_default().style,
+            width: stdout::width(),
+        }
+    }
+
+    fn findings(&self, profile: &Profile, query: &Query, tally: &Tally) -> Vec<Finding> {
+        let mut findings = findings::of(profile, tally);
+        findings.extend(findings::of_fields(profile, &query.keys));
+        if tally.kept == 0 {
+            let message = match profile.events().iter().all(|event| event.samples == 0) {
+                true => "the recording has no samples; record for longer, or with a higher -F",
+                false => {
+                    "no sample matches the selection; `report --sort` on the same field shows its values"
+                }
+            };
+            findings.push(Finding::new("no-samples", message));
+        } else if (self.children || self.asks_for_trees()) && !has_stacks(profile) {
+            findings.push(Finding::new("no-stacks", "the recording has no stacks; record with -g"));
+        }
+        findings
+    }
+}
+
+fn has_stacks(profile: &Profile) -> bool {
+    let mut events = profile.inputs.iter().flat_map(|input| input.metadata.events.list());
+    events.any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN))
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (keys, format) = (args.keys()?, args.format.format());
+    if format == Format::Csv && args.asks_for_trees() {
+        return Err(usage(
+            "CSV has no place for call trees; use --format json, or --sort caller,sym",
+        ));
+    }
+    let profile = args.input.open()?;
+    let selection = args.selection.selection(&profile)?;
+    if args.header || args.header_only {
+        let describe = |out: &mut dyn std::io::Write| {
+            profile.inputs.iter().try_for_each(|it| header::write(it, out))
+        };
+        // CSV and JSON stay fit for their readers.
+        if format == Format::Text || args.header_only {
+            stdout::print(describe)?;
+        } else {
+            describe(&mut std::io::stderr())?;
+        }
+    }
+    if args.header_only {
+        reading::warn(&findings::of(&profile, &Tally::default()));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let query = args.query(keys, has_stacks(&profile));
+    let (tables, tally) = table::tables(&profile, &selection, &query)?;
+    // First, so that they are seen above `| head` too.
+    reading::warn(&args.findings(&profile, &query, &tally));
+    let report = Report { profile: &profile, query: &query, tables: &tables };
+    stdout::print(|out| report.write(format, &args.text_style(), out))?;
+    Ok(ExitCode::SUCCESS)
+}
