@@ -1,0 +1,30 @@
+//! Why a recording could not be rewritten.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Read(#[from] skidless_engine::Error),
+    #[error("cannot write {path:?}; check that its folder exists, is writable and has room")]
+    Write { path: PathBuf, source: io::Error },
+    #[error("writing {output:?} would overwrite the input {input:?}; name another output with -o")]
+    OverwritesInput { output: PathBuf, input: PathBuf },
+    #[error("{0:?} is a folder; name a file with -o")]
+    IsFolder(PathBuf),
+    #[error("{0:?} is a terminal, and the output is binary; pipe it, or name a file with -o")]
+    IsTerminal(PathBuf),
+    #[error(
+        "the recording ends before it describes any event, so nothing can be saved; record again"
+    )]
+    NoEvents,
+    #[error("the recording has no samples, so there is nothing to split; record again")]
+    NoSamples,
+}
+
+impl Error {
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
+        |source| Self::Write { path: path.to_owned(), source }
+    }
+}

@@ -1,0 +1,73 @@
+//! The header has one build id for each path. Where recordings disagree, each mapping gets its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use skidless_analysis::findings::{Finding, counted};
+use skidless_engine::Profile;
+use skidless_perfdata::BuildId;
+
+use super::census::Census;
+use crate::Rewriter;
+
+const KERNEL: &[u8] = b"[kernel.kallsyms]";
+
+/// The build ids that move from an input's header into its mappings.
+#[derive(Default)]
+pub(crate) struct MappingIds(HashMap<Vec<u8>, Vec<u8>>);
+
+impl MappingIds {
+    pub fn of(&self, path: &[u8]) -> Option<&[u8]> {
+        self.0.get(key(path)).map(|id| &id[..])
+    }
+}
+
+/// The path of the kernel's mapping goes on with the name of a symbol.
+pub(super) fn is_kernel_image(path: &[u8]) -> bool {
+    path.starts_with(KERNEL)
+}
+
+pub(super) fn key(path: &[u8]) -> &[u8] {
+    if is_kernel_image(path) { KERNEL } else { path }
+}
+
+/// The kernel's entry may name a vmlinux.
+fn entry_key(entry: &BuildId) -> &[u8] {
+    let is_module = entry.path.starts_with(b"[") || entry.path.windows(3).any(|it| it == b".ko");
+    if entry.in_kernel && !is_module { KERNEL } else { key(&entry.path) }
+}
+
+/// One recording's build ids. The first entry for a path wins.
+pub(super) fn of_space(profile: &Profile, space: u32) -> HashMap<&[u8], &[u8]> {
+    let inputs = profile.inputs.iter().filter(|input| input.process_space == space);
+    let entries = inputs.flat_map(|input| &input.metadata.features.build_ids);
+    entries.rev().map(|entry| (entry_key(entry), &entry.id[..])).collect()
+}
+
+pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
+    let profile = rewriter.profile;
+    let mut claims = BTreeMap::<&[u8], BTreeSet<Option<&[u8]>>>::new();
+    for (&space, usage) in &census.0 {
+        let ids = of_space(profile, space);
+        for path in usage.paths.iter().map(|path| key(path)).chain(ids.keys().copied()) {
+            claims.entry(path).or_default().insert(ids.get(path).copied());
+        }
+    }
+    claims.retain(|_, ids| ids.len() > 1);
+    rewriter.features.build_ids.retain(|entry| !claims.contains_key(entry_key(entry)));
+    for (input, translation) in profile.inputs.iter().zip(&mut rewriter.translations) {
+        let ids = of_space(profile, input.process_space).into_iter();
+        let moved = ids.filter(|(path, _)| claims.contains_key(path));
+        translation.mapping_ids.0 = moved.map(|(path, id)| (path.into(), id.into())).collect();
+    }
+    claims.retain(|&path, ids| path != KERNEL && ids.iter().flatten().count() > 1);
+    if let Some(example) = claims.keys().next() {
+        let message = format!(
+            "the inputs have different builds of {}, such as {}; skidless keeps them apart, but \
+             perf takes one build's names for both",
+            counted(claims.len() as u64, "file"),
+            String::from_utf8_lossy(example),
+        );
+        rewriter.findings.push(Finding::new("mixed-builds", message).counting(claims.len() as u64));
+    }
+}

@@ -1,0 +1,75 @@
+//! What the inputs hold, or have lost, that an output cannot show by itself.
+
+use skidless_analysis::findings::{Finding, counted};
+use skidless_engine::{Input, Profile};
+use skidless_perfdata::{Damage, RecordType, SampleType};
+
+use super::label;
+
+pub(super) fn of(profile: &Profile) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for input in &profile.inputs {
+        let subject = if profile.inputs.len() > 1 { label(input) } else { "the original".into() };
+        let found = [damage(input), aux(input), records(input), samples(input)];
+        for Finding { kind, message, count, matters } in found.into_iter().flatten() {
+            findings.push(Finding {
+                kind,
+                message: format!("{subject} {message}"),
+                count,
+                matters,
+            });
+        }
+    }
+    findings
+}
+
+fn damage(input: &Input) -> Option<Finding> {
+    let message = match input.metadata.damage[..] {
+        [] if !input.wrapper_damaged => return None,
+        [Damage::FeaturesCut] => "was cut after its samples, so names or build ids may be missing",
+        [Damage::Unfinished, ..] => "was never finished, so its last samples may be missing",
+        [Damage::Corrupt { .. }, ..] => "was corrupt, so the samples after that point are missing",
+        _ => "was cut short, so its last samples are missing",
+    };
+    Some(Finding::new("repaired", message))
+}
+
+fn aux(input: &Input) -> Option<Finding> {
+    let mut events = input.metadata.events.list().iter();
+    let in_samples = events.any(|event| event.attr.sample_type.contains(SampleType::AUX));
+    let message = "has an AUX trace, which is left out; to keep it as samples, run \
+                   `perf inject --itrace` on it first";
+    (in_samples || input.health.records.contains_key(&RecordType::AUXTRACE))
+        .then(|| Finding::new("aux-left-out", message))
+}
+
+/// Whether a record of this type is neither copied nor restated by the header.
+fn is_lost(kind: RecordType) -> bool {
+    match kind {
+        RecordType::SIMPLEPERF_SPLIT
+        | RecordType::SIMPLEPERF_SPLIT_END
+        | RecordType::SIMPLEPERF_EVENT_ID
+        | RecordType::SIMPLEPERF_TRACING_DATA => false,
+        RecordType::STAT => true,
+        _ => kind.name().is_none() || kind > RecordType::COMPRESSED2,
+    }
+}
+
+fn records(input: &Input) -> Option<Finding> {
+    let lost = || input.health.records.iter().filter(|(kind, _)| is_lost(**kind));
+    let name = |kind: &RecordType| kind.name().map_or_else(|| kind.0.to_string(), String::from);
+    let types: Vec<String> = lost().take(8).map(|(kind, _)| name(kind)).collect();
+    let count = lost().map(|(_, count)| count).sum();
+    let message = format!(
+        "has {} of a type that is left out ({}); keep it if you need them",
+        counted(count, "record"),
+        types.join(", "),
+    );
+    (count > 0).then(|| Finding::new("records-left-out", message).counting(count))
+}
+
+fn samples(input: &Input) -> Option<Finding> {
+    let count = input.health.unidentified_samples + input.health.malformed_records;
+    let message = format!("has {} too damaged to be copied", counted(count, "record"));
+    (count > 0).then(|| Finding::new("records-left-out", message).counting(count))
+}
