@@ -1,7 +1,12 @@
 //! Tables, call trees and findings from recordings. Internal to skidless: nothing here is a stable
 //! interface.
 
+pub mod annotate;
+pub mod branches;
 pub mod check;
 pub mod findings;
 pub mod groups;
+pub mod ibs;
+pub mod memory;
 pub mod table;
+pub mod values;

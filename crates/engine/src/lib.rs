@@ -6,13 +6,18 @@
 //! samples in no order, and [`Profile::scan_in_order`] delivers them by time.
 
 mod binaries;
+pub mod branches;
 mod error;
 mod events;
 mod fields;
+pub mod filter;
+pub mod ibs;
 mod index;
 mod input;
+pub mod memory;
 mod options;
 mod profile;
+pub mod registers;
 mod resolver;
 mod sample;
 mod scan;
@@ -24,15 +29,15 @@ mod timeline;
 pub use binaries::{Binaries, BinaryId, BinaryInfo, BinaryKind, Unusable};
 pub use error::Error;
 pub use events::{EventId, EventInfo};
-pub use fields::{FIELDS, Field, Key, Kind, Scope, UnknownField, Value};
+pub use fields::*;
 pub use index::{EventCounts, Health, Moment};
 pub use input::Input;
 pub use options::{Options, Progress, Stage};
 pub use profile::Profile;
-pub use resolver::{Frame, Resolver, Site, SiteId};
+pub use resolver::*;
 pub use sample::Sample;
-pub use scan::{Fold, Item, Place, Sequence, Tally, Weight};
-pub use selection::{Selection, TimeSpan};
+pub use scan::*;
+pub use selection::*;
 pub use source::{STANDARD_INPUT, Source};
 pub use texts::{TextId, Texts};
 pub use timeline::{Mapping, Thread};

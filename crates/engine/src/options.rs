@@ -20,6 +20,8 @@ pub struct Options {
     pub search_paths: SearchPaths,
     /// Whether to show names as the source spells them.
     pub demangle: bool,
+    /// Whether stacks have frames for inlined calls. `None` leaves it to the command.
+    pub inlines: Option<bool>,
     /// The most frames of a stack that are used.
     pub max_stack: usize,
     pub progress: Option<Progress>,
@@ -31,6 +33,7 @@ impl Default for Options {
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             search_paths: SearchPaths::from_environment(),
             demangle: true,
+            inlines: None,
             max_stack: usize::MAX,
             progress: None,
         }

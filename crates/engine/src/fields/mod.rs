@@ -1,7 +1,13 @@
 //! The field table. A field is defined once, and is then a sort key, a filter operand and a column.
 
+mod arguments;
+mod branch;
 mod code;
+mod ibs;
+mod memory;
 mod record;
+mod registers;
+mod source;
 mod value;
 
 pub use value::{Key, Value};
@@ -13,8 +19,21 @@ use skidless_perfdata::SampleType;
 use crate::{Frame, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
-pub static FIELDS: LazyLock<Vec<Field>> =
-    LazyLock::new(|| [record::fields(), code::fields()].into_iter().flatten().collect());
+pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
+    [
+        record::fields(),
+        code::fields(),
+        source::fields(),
+        registers::fields(),
+        arguments::fields(),
+        memory::fields(),
+        branch::fields(),
+        ibs::fields(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+});
 
 /// What a field's values are, when they are not absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +116,8 @@ impl Field {
     pub fn named(name: &str) -> Result<Self, UnknownField> {
         match FIELDS.iter().find(|field| field.name == name || field.aliases.contains(&name)) {
             Some(field) => Ok(Self { name: name.into(), ..field.clone() }),
-            None => Err(UnknownField { name: name.into(), nearest: nearest(name) }),
+            None => arguments::named(name)
+                .ok_or_else(|| UnknownField { name: name.into(), nearest: nearest(name) }),
         }
     }
 

@@ -5,6 +5,8 @@ mod stack;
 
 pub use sites::{Frame, Site, SiteId};
 
+use std::any::Any;
+
 use foldhash::HashMap;
 use skidless_binary::SymbolIndex;
 use skidless_perfdata::CpuMode;
@@ -34,6 +36,7 @@ pub struct Resolver<'p> {
     /// The last sample's stack, for the same reason.
     stack: (Moment, Vec<Frame>),
     texts: HashMap<(&'static str, u64), TextId>,
+    caches: Vec<Box<dyn Any>>,
     pub(crate) tally: Tally,
 }
 
@@ -57,6 +60,7 @@ impl<'p> Resolver<'p> {
             own_frame: (Moment::END, None),
             stack: (Moment::END, Vec::new()),
             texts: HashMap::default(),
+            caches: Vec::new(),
             tally: Tally::default(),
         }
     }
@@ -198,6 +202,14 @@ impl<'p> Resolver<'p> {
         spell: impl FnOnce() -> T,
     ) -> Key {
         Key::Text(*self.texts.entry(source).or_insert_with(|| self.profile.texts.intern(spell())))
+    }
+
+    /// This worker's one value of a type, for what a field remembers between samples.
+    pub fn cache<T: Default + 'static>(&mut self) -> &mut T {
+        if !self.caches.iter().any(|cache| cache.is::<T>()) {
+            self.caches.push(Box::<T>::default());
+        }
+        self.caches.iter_mut().find_map(|cache| cache.downcast_mut()).expect("it was just added")
     }
 
     pub(crate) fn into_tally(mut self) -> Tally {

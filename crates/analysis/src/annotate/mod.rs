@@ -1,0 +1,1 @@
+//! Samples by instruction and source line.

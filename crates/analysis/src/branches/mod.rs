@@ -1,0 +1,1 @@
+//! Blocks, branches, loops and calls from branch stacks.

@@ -1,0 +1,1 @@
+//! Rates and latencies from IBS samples.

@@ -1,0 +1,7 @@
+//! Fields of AMD's IBS registers.
+
+use super::Field;
+
+pub(super) fn fields() -> Vec<Field> {
+    Vec::new()
+}

@@ -1,0 +1,1 @@
+//! IBS samples, and pseudo events over them.

@@ -1,0 +1,1 @@
+//! A sample's memory access, whichever hardware described it.

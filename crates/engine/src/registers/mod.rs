@@ -1,0 +1,1 @@
+//! A sample's registers, and when they were captured.

@@ -1,0 +1,10 @@
+//! `skidless c2c`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    Err(crate::failure::usage("`c2c` is not implemented"))
+}

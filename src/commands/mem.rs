@@ -1,0 +1,10 @@
+//! `skidless mem`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    Err(crate::failure::usage("`mem` is not implemented"))
+}
