@@ -59,7 +59,10 @@ pub(super) fn read(storage: &dyn Storage, metadata: &mut Metadata) -> Result<Dat
     metadata.order = byte_order(&start)?;
     let mut fields = Cursor::new(&start[8..], metadata.order);
     let header = match fields.u64() {
-        Ok(PIPE_HEADER_SIZE) => return Ok(Data { start: PIPE_HEADER_SIZE, end: None }),
+        Ok(PIPE_HEADER_SIZE) => {
+            metadata.is_pipe = true;
+            return Ok(Data { start: PIPE_HEADER_SIZE, end: None });
+        }
         Ok(..SIZE_WITHOUT_FEATURES) => return Err(Error::CorruptHeader("its size is impossible")),
         header_size => header_size.and_then(|size| parse(&mut fields, size, metadata.order)),
     };

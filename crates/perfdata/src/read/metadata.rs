@@ -44,6 +44,8 @@ pub struct Metadata {
     pub skipped: Skipped,
     /// simpleperf's key and value pairs.
     pub simpleperf: Vec<(String, String)>,
+    /// Whether it was written as a stream, with no header but its records.
+    pub is_pipe: bool,
     pub(super) order: ByteOrder,
     /// The pieces so far of a simpleperf record that was too large for one.
     split_record: Vec<u8>,

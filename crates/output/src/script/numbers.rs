@@ -1,0 +1,130 @@
+//! Appending numbers and text. `write!` would cost more than all the rest of a sample.
+
+use std::fmt;
+use std::io::Write;
+
+use crate::escape;
+
+pub(super) trait Append {
+    fn text(&mut self, text: &str);
+    /// Text from a recording.
+    fn escaped(&mut self, bytes: &[u8]);
+    fn blanks(&mut self, count: usize);
+    fn right(&mut self, text: &str, width: usize);
+    fn decimal(&mut self, number: impl itoa::Integer, width: usize);
+    /// The last `digits` digits, at most 9, with leading zeros.
+    fn fraction(&mut self, number: u32, digits: usize);
+    fn hex(&mut self, number: u64);
+    /// Right-aligned in 16 columns.
+    fn wide_hex(&mut self, number: u64);
+    /// For what is rare, or done once and kept.
+    fn format(&mut self, arguments: fmt::Arguments<'_>);
+}
+
+/// A byte for each digit, the most significant first.
+#[inline]
+fn eight_hex_digits(number: u32) -> u64 {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let mut spread = u64::from(number);
+    spread = (spread | spread << 16) & 0x0000_ffff_0000_ffff;
+    spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+    spread = (spread | spread << 4) & (15 * ONES);
+    let letters = ((spread + 6 * ONES) >> 4) & ONES;
+    spread + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'9' - 1)
+}
+
+#[inline]
+fn hex_digits(number: u64) -> u128 {
+    u128::from(eight_hex_digits((number >> 32) as u32)) << 64
+        | u128::from(eight_hex_digits(number as u32))
+}
+
+#[inline]
+fn leading_zero_digits(number: u64) -> u32 {
+    (number | 1).leading_zeros() / 4
+}
+
+impl Append for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: &str) {
+        self.extend_from_slice(text.as_bytes());
+    }
+
+    fn escaped(&mut self, bytes: &[u8]) {
+        self.text(&escape::bytes_for_terminal(bytes));
+    }
+
+    #[inline]
+    fn blanks(&mut self, count: usize) {
+        self.resize(self.len() + count, b' ');
+    }
+
+    #[inline]
+    fn right(&mut self, text: &str, width: usize) {
+        self.blanks(width.saturating_sub(text.len()));
+        self.text(text);
+    }
+
+    #[inline]
+    fn decimal(&mut self, number: impl itoa::Integer, width: usize) {
+        self.right(itoa::Buffer::new().format(number), width);
+    }
+
+    #[inline]
+    fn fraction(&mut self, mut number: u32, digits: usize) {
+        let mut text = [0; 9];
+        for digit in text[..digits].iter_mut().rev() {
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+        self.extend_from_slice(&text[..digits]);
+    }
+
+    #[inline]
+    fn hex(&mut self, number: u64) {
+        // A copy of fixed size, and a cut, are faster than a copy of the right size.
+        let zeros = leading_zero_digits(number);
+        self.extend_from_slice(&hex_digits(number << (4 * zeros)).to_be_bytes());
+        self.truncate(self.len() - zeros as usize);
+    }
+
+    #[inline]
+    fn wide_hex(&mut self, number: u64) {
+        let zero_to_blank = u128::from_be_bytes([b'0' ^ b' '; 16]);
+        let leading = !(u128::MAX >> (8 * leading_zero_digits(number)));
+        self.extend_from_slice(&(hex_digits(number) ^ (zero_to_blank & leading)).to_be_bytes());
+    }
+
+    fn format(&mut self, arguments: fmt::Arguments<'_>) {
+        // Writing to a vector cannot fail.
+        let _ = self.write_fmt(arguments);
+    }
+}
+
+/// C's `%#x`, which gives zero no prefix.
+pub(crate) fn c_hex(number: u64) -> String {
+    if number == 0 { "0".into() } else { format!("{number:#x}") }
+}
+
+pub(crate) fn hex_bytes(bytes: &[u8], separator: &str) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(separator)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_spelled_as_the_standard_library_spells_them() {
+        let patterns = [u64::MAX, 0x0123_4567_89ab_cdef, 0xa09f_0000_9a00_0001, 1 << 63];
+        for number in (0..64).flat_map(|shift| patterns.map(|pattern| pattern >> shift)) {
+            let mut out = Vec::new();
+            out.hex(number);
+            out.wide_hex(number);
+            out.decimal(number, 10);
+            out.fraction(number as u32, 6);
+            let low = number as u32 % 1_000_000;
+            assert_eq!(out, format!("{number:x}{number:16x}{number:10}{low:06}").as_bytes());
+        }
+    }
+}
