@@ -9,6 +9,7 @@ use skidless_perfdata::{Attr, EventType, Metadata, Note, Storage};
 use skidless_pmu::sample::Arch;
 
 use crate::binaries::Registrar;
+use crate::ibs::Decoder;
 use crate::index::{Block, DeferredChain, Index};
 use crate::timeline::Timeline;
 use crate::{Error, EventId, Health, Profile, Source, events};
@@ -25,6 +26,8 @@ pub struct Input {
     pub arch: Arch,
     /// The id of each event in `metadata`.
     pub event_ids: Vec<EventId>,
+    /// For each event in `metadata`, how to read its IBS registers if it has them.
+    pub ibs: Vec<Option<Decoder>>,
     tracepoints: HashMap<u64, Tracepoint>,
     pub(crate) timeline: Timeline,
     pub(crate) blocks: Vec<Block>,
@@ -60,6 +63,9 @@ impl Input {
                 metadata.features.arch.as_deref().unwrap_or(std::env::consts::ARCH),
             ),
             event_ids: profile.events.add(&metadata, &names, &index.health),
+            ibs: (metadata.events.list().iter())
+                .map(|event| Decoder::of(&event.attr, &metadata.features))
+                .collect(),
             metadata,
             health: index.health,
             tracepoints,

@@ -7,6 +7,8 @@ use crate::{EventId, Input, Moment};
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
     pub(crate) fields: skidless_perfdata::Sample<'a>,
+    /// The index in its file of the event that made the record.
+    pub(crate) owner: u32,
     pub input: &'a Input,
     pub event: EventId,
     /// How many events the sample stands for.

@@ -88,7 +88,7 @@ impl<'a> Entry<'a> {
             return;
         };
         let (event, period) = (input.event_ids[event as usize], period.or_else(|| fields.period()));
-        let sample = Sample { fields, input, event, period, at: self.at };
+        let sample = Sample { fields, owner, input, event, period, at: self.at };
         let verdict = selector.judge(&sample, resolver);
         if verdict != Verdict::Drop {
             resolver.tally.events[event.0 as usize] += Weight::of(&sample);
