@@ -73,11 +73,37 @@ pub fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.width() }
 }
 
-/// At most `columns` wide. The middle goes, since names differ at both ends.
+/// A name with what lies within `depth` angle brackets left out.
+fn without_arguments(name: &str, depth: usize) -> String {
+    let (mut short, mut open, mut previous) = (String::new(), 0, ' ');
+    for character in name.chars() {
+        open -= usize::from(character == '>' && previous != '-' && open > 0);
+        if open < depth {
+            short.push(character);
+        }
+        if character == '<' && !short.trim_end_matches('<').ends_with("operator") {
+            open += 1;
+            short.extend((open == depth).then_some('…'));
+        }
+        previous = character;
+    }
+    short
+}
+
+/// At most `columns` wide. Generic arguments go first, from the innermost; then the middle, since
+/// names differ at both ends.
 pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     if width(text) <= columns {
         return text.into();
     }
+    // In Rust's `<Type as Trait>::method`, the outermost brackets hold the name.
+    let shallowest = if text.starts_with('<') { 2 } else { 1 };
+    let mut shorter = (shallowest..=3).rev().map(|depth| without_arguments(text, depth));
+    let fitting = shorter.find(|short| width(short) <= columns);
+    fitting.unwrap_or_else(|| without_middle(&without_arguments(text, shallowest), columns)).into()
+}
+
+fn without_middle(text: &str, columns: usize) -> String {
     let fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {
         let fits =
             |it: &char| room.checked_sub(it.width().unwrap_or(0)).map(|left| room = left).is_some();
@@ -86,5 +112,19 @@ pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     let room = columns.saturating_sub(1);
     let (head, tail) =
         (fitting(&mut text.chars(), room / 2), fitting(&mut text.chars().rev(), room - room / 2));
-    format!("{}…{}", &text[..head], &text[text.len() - tail..]).into()
+    format!("{}…{}", &text[..head], &text[text.len() - tail..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shorten;
+
+    #[test]
+    fn arguments_go_before_the_name() {
+        let name = "std::map<std::pair<int, long>, char>::operator<<";
+        assert_eq!(shorten(name, 42), "std::map<std::pair<…>, char>::operator<<");
+        assert_eq!(shorten(name, 30), "std::map<…>::operator<<");
+        assert_eq!(shorten(name, 11), "std::…tor<<");
+        assert_eq!(shorten("<Vec<fn() -> u8> as Drop>::drop", 25), "<Vec<…> as Drop>::drop");
+    }
 }

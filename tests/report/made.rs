@@ -1,0 +1,111 @@
+//! Recordings made record by record, so that every count is known.
+
+use skidless_perfdata::*;
+use skidless_testkit::Scratch;
+
+pub struct Made {
+    pub events: Vec<Event>,
+    records: Vec<u8>,
+    pub time: u64,
+}
+
+/// Function `n` of the made kernel is at `KERNEL + 0x100 * n`.
+const KERNEL: u64 = 0xffff_ffff_9000_0000;
+const FUNCTIONS: [&str; 7] =
+    ["_text", "root", "a", "b", "leaf", "_raw_spin_unlock_irqrestore", "_etext"];
+
+impl Made {
+    pub fn new(names: &[&str]) -> Self {
+        use SampleType as S;
+        let attr = Attr {
+            kind: EventType::SOFTWARE,
+            sample_type: S::IDENTIFIER
+                | S::IP
+                | S::TID
+                | S::TIME
+                | S::CPU
+                | S::PERIOD
+                | S::CALLCHAIN,
+            flags: AttrFlags::SAMPLE_ID_ALL,
+            ..Attr::default()
+        };
+        let event = |(id, name): (u64, &&str)| {
+            let config = if *name == "dummy" { 9 } else { 0 };
+            Event { attr: Attr { config, ..attr }, ids: vec![id], name: Some(name.to_string()) }
+        };
+        let mut made =
+            Self { events: (1..).zip(names).map(event).collect(), records: vec![], time: 0 };
+        made.map(Misc::KERNEL, -1, KERNEL, "[kernel.kallsyms]_text");
+        made.time = 1_000_000_000;
+        made
+    }
+
+    pub fn side_band(&mut self, event: usize, misc: Misc, record: SideBand) {
+        let trailer =
+            Trailer { time: Some(self.time), id: Some(event as u64 + 1), ..Trailer::default() };
+        record.encode(misc, &trailer, &self.events[event].attr, &mut self.records);
+    }
+
+    pub fn map(&mut self, misc: Misc, pid: i32, start: u64, path: &str) {
+        let (identity, path) = (FileIdentity::PathOnly, path.as_bytes());
+        let mmap = Mmap {
+            pid,
+            tid: pid,
+            start,
+            len: 0x1000,
+            file_offset: start,
+            identity,
+            protection: 0,
+            flags: 0,
+            path,
+        };
+        self.side_band(0, misc, SideBand::Mmap(mmap));
+    }
+
+    pub fn name(&mut self, misc: Misc, pid: i32, name: &str) {
+        self.side_band(0, misc, SideBand::Comm { pid, tid: pid, name: name.as_bytes() });
+    }
+
+    /// Each sample comes a millisecond after the one before.
+    pub fn add(&mut self, event: usize, count: usize, sample: SampleFields) {
+        for _ in 0..count {
+            let sample = SampleFields {
+                id: event as u64 + 1,
+                time: self.time,
+                tid: sample.pid,
+                ..sample.clone()
+            };
+            sample.encode(&self.events[event].attr, &mut self.records);
+            self.time += 1_000_000;
+        }
+    }
+
+    pub fn write(&self, scratch: &Scratch) {
+        let line = |(n, name): (u64, &str)| format!("{:x} T {name}\n", KERNEL + 0x100 * n);
+        scratch.write("kallsyms", (0..).zip(FUNCTIONS).map(line).collect::<String>());
+        let file = std::fs::File::create(scratch.path("perf.data")).unwrap();
+        let mut writer = Writer::file(file, &self.events).unwrap();
+        writer.write(&self.records).unwrap();
+        writer.finish(&self.events, &Features::default()).unwrap();
+    }
+}
+
+/// A sample in the made kernel. `stack` names its functions from the root.
+pub fn in_kernel(stack: &str) -> SampleFields {
+    let address =
+        |name| KERNEL + 0x100 * FUNCTIONS.iter().position(|it| *it == name).unwrap() as u64 + 8;
+    let callchain: Vec<u64> =
+        [Callchain::KERNEL].into_iter().chain(stack.rsplit(';').map(address)).collect();
+    SampleFields {
+        misc: Misc::KERNEL,
+        pid: 1,
+        period: 1,
+        ip: callchain[1],
+        callchain,
+        ..Default::default()
+    }
+}
+
+pub fn in_process(pid: i32, ip: u64) -> SampleFields {
+    SampleFields { misc: Misc::USER, pid, period: 1, ip, ..Default::default() }
+}

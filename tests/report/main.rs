@@ -1,0 +1,9 @@
+//! `report` and `check`, on programs with a known profile, on made files, and beside perf.
+
+mod against_perf;
+mod checking;
+mod known_profile;
+mod made;
+mod mistakes;
+mod rig;
+mod tables;
