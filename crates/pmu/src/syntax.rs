@@ -17,6 +17,8 @@ pub struct EventSpec {
     pub terms: Vec<Term>,
     /// Its own and its group's.
     pub modifiers: Modifiers,
+    /// It has no modifiers of its own.
+    pub is_bare: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,7 +132,7 @@ impl<'a> Parser<'a> {
         }
         let mut events = self.separated(Self::event)?;
         if !self.eat('}') {
-            return Err("a `{` has no `}`, or is inside another group".to_owned());
+            return Err("a `{` has no `}`".to_owned());
         }
         if self.eat(':') {
             let letters = self.until(",{}/");
@@ -155,6 +157,9 @@ impl<'a> Parser<'a> {
         };
         let selector = match name.strip_prefix("mem:") {
             Some(place) => breakpoint(place)?,
+            None if self.rest.starts_with('{') => {
+                return Err("a group is inside another".to_owned());
+            }
             None if name.is_empty() => return Err("an event has no name".to_owned()),
             None => Selector::Name(name.to_owned()),
         };
@@ -165,7 +170,8 @@ impl<'a> Parser<'a> {
             self.eat(':');
             modifiers.add(self.until(",{}/"))?;
         }
-        Ok(EventSpec { text: taken(self).to_owned(), selector, terms, modifiers })
+        let is_bare = modifiers.0.is_empty();
+        Ok(EventSpec { text: taken(self).to_owned(), selector, terms, modifiers, is_bare })
     }
 
     fn terms(&mut self) -> Parsed<Vec<Term>> {

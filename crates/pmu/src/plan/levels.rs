@@ -1,6 +1,6 @@
 //! Which privilege levels an event sees.
 
-use skidless_perfdata::AttrFlags as F;
+use skidless_perfdata::{AttrFlags as F, SampleType};
 
 use super::{Draft, Planner, Scope};
 use crate::{Finding, Refusal};
@@ -27,7 +27,12 @@ impl Planner<'_> {
             let Refusal { cause, remedy, .. } = why.of("the kernel's share is left out");
             self.note(Finding::new("user-only", cause, remedy));
         }
-        if !sees_all && !draft.has('G') {
+        let has_stacks = draft.event.attr.sample_type.contains(SampleType::CALLCHAIN);
+        // Newer kernels treat their frames as privileged even in a sample of user mode.
+        excluded.set(F::EXCLUDE_CALLCHAIN_KERNEL, has_stacks && self.machine.permits(1).is_err());
+        // As in perf, guests are left out by a bare name and by these modifiers.
+        let is_for_host = draft.spec.is_bare || "upPH".chars().any(|letter| draft.has(letter));
+        if is_for_host && !sees_all && !draft.has('G') {
             excluded |= F::EXCLUDE_GUEST;
         }
         draft.event.attr.flags |= excluded;
