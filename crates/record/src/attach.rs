@@ -225,22 +225,3 @@ impl Attached {
             .doing("start or stop the events")
     }
 }
-
-/// Plans a recording of a command, and opens its events on the calling thread without starting them.
-pub fn probe(
-    request: &Request,
-    machine: &Machine,
-    catalogue: &crate::SystemCatalogue,
-) -> Result<Plan, Refusal> {
-    let site = Site {
-        machine,
-        target: &Target::Command,
-        workload: Some(0),
-        for_each_cpu: false,
-        listings: 0,
-        cgroups: &[],
-    };
-    let settled =
-        site.settle(request, |request| skidless_pmu::plan_sampling(request, machine, catalogue));
-    settled.map(|(plan, _)| plan)
-}

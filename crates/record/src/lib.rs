@@ -14,15 +14,16 @@ mod options;
 mod output;
 mod ring;
 mod session;
+mod survey;
 mod synthesize;
 mod system;
 mod target;
 
-pub use attach::probe;
 pub use control::Control;
 pub use count::{Count, Counting, Reading, Usage};
 pub use error::Error;
 pub use options::{Notice, Options, Summary, Switching};
 pub use session::record;
+pub use survey::{Ability, Survey};
 pub use system::catalogue::SystemCatalogue;
 pub use target::Target;

@@ -12,7 +12,7 @@ pub struct TargetFlags {
     all_cpus: bool,
     /// Measure these CPUs, such as 0,2-3
     #[arg(short = 'C', long, value_name = "CPUS")]
-    cpu: Option<String>,
+    pub cpu: Option<String>,
     /// Measure these running processes
     #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = 1..=i64::from(i32::MAX), conflicts_with_all = ["all_cpus", "cpu"])]
     pid: Vec<i64>,

@@ -30,7 +30,7 @@ impl SystemCatalogue {
     }
 
     /// The names that the CPU's vendor gives to its events.
-    pub fn vendor_events(&self) -> Result<Vec<NamedEvent>, Refusal> {
+    pub(crate) fn vendor_events(&self) -> Result<Vec<NamedEvent>, Refusal> {
         Ok(self.libpfm()?.events())
     }
 

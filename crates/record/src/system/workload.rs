@@ -102,6 +102,8 @@ impl Workload {
 
     /// Asks it to end, and waits until it has or until we are told to stop once more.
     pub fn terminate(&mut self, signals: &Signals) {
+        // One that never started leaves when this closes.
+        self.go = None;
         let mut asked = false;
         while self.status().is_none() && !signals.pending().contains(&Signal::Stop) {
             let _ = wait(&mut [PollFd::new(signals, PollFlags::IN)], GRACE);
