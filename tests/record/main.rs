@@ -1,0 +1,12 @@
+//! `record`, `stat`, `list` and `doctor` on live programs. perf is the independent reader.
+
+mod attrs;
+mod faults;
+mod files;
+mod hardware;
+mod mistakes;
+mod rig;
+mod stat;
+mod steering;
+mod survey;
+mod targets;
