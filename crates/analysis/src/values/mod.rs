@@ -1,1 +1,5 @@
-//! The values of arguments.
+//! Value profiles: what functions are called with.
+
+mod origins;
+
+pub use origins::origin_findings;

@@ -1,12 +1,52 @@
 //! A function's arguments at its entry.
 
-use super::Field;
+use foldhash::HashMap;
+
+use super::registers::{RECORDED, origin_of_one};
+use super::{Field, Key, Kind};
+use crate::registers::{Argument, Entry};
 
 pub(super) fn fields() -> Vec<Field> {
-    Vec::new()
+    let about =
+        "an integer argument at a function's entry (values record); arg.NAME is one by name";
+    let field = |argument: Argument| {
+        Field::of_sample(argument.name.clone(), about, Kind::Address, move |sample, resolver| {
+            argument.read(&Entry::of(sample, resolver)?, sample, resolver)
+        })
+    };
+    Argument::by_position().map(|argument| field(argument).needing(RECORDED)).collect()
 }
 
+/// The texts of pointers, so that a worker spells each once.
+#[derive(Default)]
+struct Pointers(HashMap<Key, Key>);
+
 /// A field whose name the user makes up, such as `arg.len`.
-pub(super) fn named(_: &str) -> Option<Field> {
-    None
+pub(super) fn named(name: &str) -> Option<Field> {
+    let Some(parameter) = name.strip_prefix("arg.").filter(|it| !it.is_empty()) else {
+        return origin_of_one(name);
+    };
+    let parameter = parameter.to_owned();
+    let about = "an argument at a function's entry, by its name in the debug information \
+                 (values record)";
+    let field = Field::of_sample(name, about, Kind::Signed, move |sample, resolver| {
+        let (entry, profile) = (Entry::of(sample, resolver)?, resolver.profile);
+        let declared = entry.declared(resolver);
+        let argument = declared.iter().find(|argument| argument.name == parameter)?;
+        let key = argument.read(&entry, sample, resolver)?;
+        let spell =
+            || argument.spell(key, profile).map_or(key, |it| Key::Text(profile.texts.intern(it)));
+        Some(match key {
+            Key::Unnamed(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
+            _ => spell(),
+        })
+    });
+    Some(field.needing(RECORDED))
+}
+
+impl Field {
+    /// What is read from a sample's registers.
+    pub fn is_machine_state(&self) -> bool {
+        self.needs == RECORDED && self.kind != Kind::Text
+    }
 }

@@ -1,1 +1,11 @@
-//! A sample's registers, and when they were captured.
+//! A sample's registers, when they were taken, and the arguments that they hold.
+
+mod arguments;
+mod entry;
+mod origin;
+mod state;
+
+pub use arguments::Argument;
+pub use entry::{Entry, function_named_by};
+pub use origin::{Origin, Trigger};
+pub use state::State;
