@@ -24,7 +24,8 @@ fn push_escaped(text: &str, out: &mut String) {
 }
 
 pub fn for_terminal(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+    // Without an early exit, this compiles to vector instructions.
+    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());

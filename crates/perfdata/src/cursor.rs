@@ -16,23 +16,28 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub fn new(bytes: &'a [u8], order: ByteOrder) -> Self {
         Self { rest: bytes, order }
     }
 
+    #[inline]
     pub fn little(bytes: &'a [u8]) -> Self {
         Self::new(bytes, ByteOrder::Little)
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
+    #[inline]
     pub fn take(&mut self, len: u64) -> Result<&'a [u8], Malformed> {
         let len = usize::try_from(len).map_err(|_| Malformed)?;
         self.rest.split_off(..len).ok_or(Malformed)
     }
 
+    #[inline]
     fn little_endian<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (&(mut bytes), rest) = self.rest.split_first_chunk::<N>().ok_or(Malformed)?;
         self.rest = rest;
@@ -42,18 +47,22 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
+    #[inline]
     pub fn u16(&mut self) -> Result<u16, Malformed> {
         self.little_endian().map(u16::from_le_bytes)
     }
 
+    #[inline]
     pub fn u32(&mut self) -> Result<u32, Malformed> {
         self.little_endian().map(u32::from_le_bytes)
     }
 
+    #[inline]
     pub fn i32(&mut self) -> Result<i32, Malformed> {
         self.little_endian().map(i32::from_le_bytes)
     }
 
+    #[inline]
     pub fn u64(&mut self) -> Result<u64, Malformed> {
         self.little_endian().map(u64::from_le_bytes)
     }

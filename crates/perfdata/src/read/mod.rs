@@ -55,8 +55,12 @@ struct Header {
 impl Header {
     #[inline]
     fn first(bytes: &[u8], order: ByteOrder) -> Option<Self> {
-        let mut fields = Cursor::new(bytes.first_chunk::<8>()?, order);
-        let (kind, misc, size) = (fields.u32().ok()?, fields.u16().ok()?, fields.u16().ok()?);
+        let &[a, b, c, d, e, f, g, h] = bytes.first_chunk()?;
+        let word = u64::from_le_bytes(match order {
+            ByteOrder::Little => [a, b, c, d, e, f, g, h],
+            ByteOrder::Big => [d, c, b, a, f, e, h, g],
+        });
+        let (kind, misc, size) = (word as u32, (word >> 32) as u16, (word >> 48) as u16);
         let size_beyond = if (32769..33024).contains(&kind) { u64::from(misc) << 16 } else { 0 };
         Some(Self { kind: RecordType(kind), size: size.into(), size_beyond })
     }

@@ -115,8 +115,7 @@ impl std::ops::BitOr for Misc {
 /// One whole little-endian record.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
-    kind: RecordType,
-    misc: Misc,
+    /// Nothing else, so that a record travels in two registers.
     bytes: &'a [u8],
 }
 
@@ -128,18 +127,22 @@ impl<'a> Record<'a> {
     pub fn first(bytes: &'a [u8]) -> Option<Self> {
         let header = u64::from_le_bytes(*bytes.first_chunk()?);
         let bytes = bytes.get(..(header >> 48) as usize)?;
-        let (kind, misc) = (RecordType(header as u32), Misc((header >> 32) as u16));
-        (bytes.len() >= Self::HEADER_SIZE).then_some(Self { kind, misc, bytes })
+        (bytes.len() >= Self::HEADER_SIZE).then_some(Self { bytes })
+    }
+
+    #[inline]
+    fn header(self) -> u64 {
+        self.bytes.first_chunk().map_or(0, |header| u64::from_le_bytes(*header))
     }
 
     #[inline]
     pub fn kind(self) -> RecordType {
-        self.kind
+        RecordType(self.header() as u32)
     }
 
     #[inline]
     pub fn misc(self) -> Misc {
-        self.misc
+        Misc((self.header() >> 32) as u16)
     }
 
     /// The record with its header.

@@ -59,28 +59,50 @@ impl Part {
     }
 }
 
-/// Where each part starts, and then where the last one ends.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Offsets([u16; Part::ALL.len() + 1]);
-
-impl Offsets {
-    #[inline]
-    pub fn range(&self, part: Part) -> Range<usize> {
-        self.0[part as usize].into()..self.0[part as usize + 1].into()
-    }
-
-    #[inline]
-    pub fn end(&self) -> usize {
-        self.0[Part::ALL.len()].into()
+/// How many parts of variable size there can be before the part with this index.
+#[inline]
+const fn variable_parts_before(index: usize) -> usize {
+    const READ: usize = Part::Read as usize;
+    match index {
+        ..=READ => 0,
+        _ if index <= Part::UserStack as usize => index - READ,
+        _ if index <= Part::InterruptRegisters as usize => 6,
+        _ if index <= Part::Aux as usize => 7,
+        _ => 8,
     }
 }
+
+/// For each of the eight variable parts, its size plus those before it, in 16 bits. One number,
+/// because copying an array of offsets for each sample costs more than all the rest of parsing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Growth(u128);
+
+impl Growth {
+    #[inline]
+    fn before(self, index: usize) -> usize {
+        match variable_parts_before(index) {
+            0 => 0,
+            count => usize::from((self.0 >> (16 * (count - 1))) as u16),
+        }
+    }
+
+    #[inline]
+    fn add(self, part: Part, size: u16) -> Self {
+        const EACH: u128 = u128::MAX / 0xffff;
+        Self(self.0 + u128::from(size) * (EACH << (16 * variable_parts_before(part as usize))))
+    }
+}
+
+const END: usize = Part::ALL.len();
 
 #[derive(Clone, Debug)]
 pub struct Layout {
     attr: Attr,
     pub(super) branch_counters: bool,
-    /// As if every part of variable size were empty.
-    fixed: Offsets,
+    /// Where each part starts, and then where the last ends, if every variable part is empty.
+    fixed: [u16; END + 1],
+    /// The same for each part that is present and one word; for the others, beyond any record.
+    words: [u32; END],
     variable: Vec<Part>,
 }
 
@@ -91,18 +113,19 @@ impl Layout {
 
     /// Branch counters are there if any member of the event's group asked for them.
     pub(crate) fn in_group(attr: &Attr, branch_counters: bool) -> Self {
-        let mut fixed = Offsets([Record::HEADER_SIZE as u16; _]);
+        let (mut fixed, mut words) = ([Record::HEADER_SIZE as u16; END + 1], [1 << 16; END]);
         let mut variable = Vec::new();
-        for &part in Part::ALL {
-            let mut size = 0;
+        for (index, &part) in Part::ALL.iter().enumerate() {
+            fixed[index + 1] = fixed[index];
             match (part.is_in(attr.sample_type), part.has_variable_size()) {
                 (true, true) => variable.push(part),
-                (true, false) => size = 8,
+                (true, false) => {
+                    (words[index], fixed[index + 1]) = (fixed[index].into(), fixed[index] + 8)
+                }
                 (false, _) => {}
             }
-            fixed.0[part as usize + 1] = fixed.0[part as usize] + size;
         }
-        Self { attr: *attr, branch_counters, fixed, variable }
+        Self { attr: *attr, branch_counters, fixed, words, variable }
     }
 
     #[inline]
@@ -113,41 +136,61 @@ impl Layout {
     /// The offset of a part that no variable part precedes: those up to the period.
     #[inline]
     pub fn leading_offset(&self, part: Part) -> Option<usize> {
-        let range = self.fixed.range(part);
-        (part <= Part::Period && !range.is_empty()).then_some(range.start)
+        let offset = self.words[part as usize] as usize;
+        (part <= Part::Period && offset < 1 << 16).then_some(offset)
     }
 
     /// Reads a leading part without checking the rest of the sample.
     #[inline]
     pub fn peek(&self, record: Record<'_>, part: Part) -> Option<u64> {
-        word_at(record.bytes(), self.leading_offset(part)?)
+        self.word(record.bytes(), Growth::default(), part).filter(|_| part <= Part::Period)
     }
 
     #[inline]
-    pub(super) fn locate(&self, record: &[u8]) -> Result<Offsets, Malformed> {
-        if self.variable.is_empty() {
-            return if self.fixed.end() <= record.len() { Ok(self.fixed) } else { Err(Malformed) };
-        }
-        let little = |_: Part, word: u64| word;
-        let located = self.walk(record, true, little);
-        match located {
-            Ok(offsets) if offsets.end() == record.len() => located,
-            _ => self.locate_inexact(record, located),
-        }
+    pub(super) fn word(&self, record: &[u8], growth: Growth, part: Part) -> Option<u64> {
+        word_at(record, self.words[part as usize] as usize + growth.before(part as usize))
     }
 
-    #[cold]
-    fn locate_inexact(
-        &self,
-        record: &[u8],
-        located: Result<Offsets, Malformed>,
-    ) -> Result<Offsets, Malformed> {
+    #[inline]
+    fn offset(&self, growth: Growth, index: usize) -> usize {
+        usize::from(self.fixed[index]) + growth.before(index)
+    }
+
+    #[inline]
+    pub(super) fn range(&self, growth: Growth, part: Part) -> Range<usize> {
+        self.offset(growth, part as usize)..self.offset(growth, part as usize + 1)
+    }
+
+    #[inline]
+    pub(super) fn end(&self, growth: Growth) -> usize {
+        self.offset(growth, END)
+    }
+
+    #[inline(always)]
+    pub(super) fn locate(&self, record: &[u8]) -> Result<Growth, Malformed> {
+        let growth = match self.variable[..] {
+            [] => Growth::default(),
+            // The commonest layout after the plain one.
+            [Part::Callchain] => {
+                let count = word_at(record, self.fixed[Part::Callchain as usize].into());
+                Growth::default()
+                    .add(Part::Callchain, 8 + 8 * count.ok_or(Malformed)?.min(8190) as u16)
+            }
+            _ => return self.locate_any(record),
+        };
+        if self.end(growth) <= record.len() { Ok(growth) } else { Err(Malformed) }
+    }
+
+    fn locate_any(&self, record: &[u8]) -> Result<Growth, Malformed> {
+        let walk = |index_when_empty| self.walk(record, index_when_empty, |_, word| word);
+        let is_exact = |growth: &Growth| self.end(*growth) == record.len();
+        let located = walk(true);
         // A driver without a branch stack makes some kernels leave out the hardware index.
-        match self.walk(record, false, |_, word| word) {
-            Ok(offsets) if offsets.end() == record.len() => Ok(offsets),
+        match located.ok().filter(is_exact).or_else(|| walk(false).ok().filter(is_exact)) {
+            Some(growth) => Ok(growth),
             // An unknown branch option may be what added the bytes.
-            _ if self.attr.branch_sample_type.contains_unknown_bits() => Err(Malformed),
-            _ => located,
+            None if self.attr.branch_sample_type.contains_unknown_bits() => Err(Malformed),
+            None => located,
         }
     }
 
@@ -155,12 +198,12 @@ impl Layout {
     pub(crate) fn big_endian_parts(
         &self,
         record: &[u8],
-    ) -> Result<impl Iterator<Item = (Part, Range<usize>)> + use<>, Malformed> {
-        let offsets = self.walk(record, true, |part, word| match part {
+    ) -> Result<impl Iterator<Item = (Part, Range<usize>)> + use<'_>, Malformed> {
+        let growth = self.walk(record, true, |part, word| match part {
             Part::Raw => (word as u32).swap_bytes().into(),
             _ => word.swap_bytes(),
         })?;
-        let parts = Part::ALL.iter().map(move |&part| (part, offsets.range(part)));
+        let parts = Part::ALL.iter().map(move |&part| (part, self.range(growth, part)));
         Ok(parts.filter(|(_, range)| !range.is_empty()))
     }
 
@@ -170,19 +213,19 @@ impl Layout {
         record: &[u8],
         index_when_empty: bool,
         decode: impl Fn(Part, u64) -> u64,
-    ) -> Result<Offsets, Malformed> {
-        let mut offsets = self.fixed;
+    ) -> Result<Growth, Malformed> {
+        let room = record.len().checked_sub(self.fixed[END].into()).ok_or(Malformed)?;
+        let (mut growth, mut grown) = (Growth::default(), 0);
         for &part in &self.variable {
-            let first = word_at(record, offsets.range(part).start).ok_or(Malformed)?;
-            let size = self.size_of(part, decode(part, first), index_when_empty)?;
-            if size > record.len().saturating_sub(offsets.end()) as u64 {
+            let start = usize::from(self.fixed[part as usize]) + grown;
+            let first = decode(part, word_at(record, start).ok_or(Malformed)?);
+            let size = self.size_of(part, first, index_when_empty)?;
+            if size > (room - grown) as u64 {
                 return Err(Malformed);
             }
-            for (index, offset) in offsets.0.iter_mut().enumerate() {
-                *offset += if index > part as usize { size as u16 } else { 0 };
-            }
+            (growth, grown) = (growth.add(part, size as u16), grown + size as usize);
         }
-        if offsets.end() <= record.len() { Ok(offsets) } else { Err(Malformed) }
+        Ok(growth)
     }
 
     /// The size of a variable part, from its first word.

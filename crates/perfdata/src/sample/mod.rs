@@ -12,9 +12,9 @@ pub use counters::{Counter, Counters};
 pub use layout::{Layout, Part};
 pub use registers::{RegisterAbi, Registers};
 
-use crate::cursor::{Cursor, word_at};
+use crate::cursor::Cursor;
 use crate::{Attr, AttrFlags, Malformed, Misc, Record, SampleType, Words};
-use layout::Offsets;
+use layout::Growth;
 
 /// What a sample cost, usually in cycles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,13 +29,13 @@ pub struct Weight {
 pub struct Sample<'a> {
     record: Record<'a>,
     layout: &'a Layout,
-    offsets: Offsets,
+    growth: Growth,
 }
 
 impl<'a> Sample<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(record: Record<'a>, layout: &'a Layout) -> Result<Self, Malformed> {
-        Ok(Self { record, layout, offsets: layout.locate(record.bytes())? })
+        Ok(Self { record, layout, growth: layout.locate(record.bytes())? })
     }
 
     #[inline]
@@ -56,7 +56,7 @@ impl<'a> Sample<'a> {
     /// Where a part lies in the record. Empty, at the place where it would go, if it is absent.
     #[inline]
     pub fn range(&self, part: Part) -> std::ops::Range<usize> {
-        self.offsets.range(part)
+        self.layout.range(self.growth, part)
     }
 
     #[inline]
@@ -67,12 +67,12 @@ impl<'a> Sample<'a> {
     /// A part that is one word.
     #[inline]
     pub fn word(&self, part: Part) -> Option<u64> {
-        word_at(self.part(part)?, 0)
+        self.layout.word(self.record.bytes(), self.growth, part)
     }
 
     /// Whether the fields fill the record exactly.
     pub(crate) fn is_exact(&self) -> bool {
-        self.offsets.end() == self.record.bytes().len()
+        self.layout.end(self.growth) == self.record.bytes().len()
     }
 
     #[inline]
