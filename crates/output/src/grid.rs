@@ -130,7 +130,10 @@ impl<'a> Grid<'a> {
     }
 }
 
-fn write_csv_row<'a>(cells: impl Iterator<Item = Cell<'a>>, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_csv_row<'a>(
+    cells: impl Iterator<Item = Cell<'a>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     for (column, cell) in cells.enumerate() {
         out.write_all(if column > 0 { b"," } else { b"" })?;
         cell.write_csv(out)?;

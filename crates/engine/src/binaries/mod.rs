@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use skidless_binary::{Binary, Finder, Position, SymbolIndex, Unavailable};
+use skidless_binary::{Binary, Finder, Position, SymbolIndex, Unavailable, Variable};
 
 use crate::Options;
 use freshness::Recorded;
@@ -189,6 +189,12 @@ impl Binaries {
             BinaryKind::KernelSymbol => Some(SymbolIndex(0)),
             _ => self.load(id)?.symbol_at(at),
         }
+    }
+
+    pub(crate) fn variable_at(&self, id: BinaryId, at: Position) -> Option<Variable> {
+        let binary = self.load(id)?;
+        let described = binary.address_of(at).and_then(|address| binary.variable_at(address));
+        described.or_else(|| binary.data_symbol_at(at))
     }
 
     pub fn symbol_start(&self, id: BinaryId, symbol: SymbolIndex) -> Position {

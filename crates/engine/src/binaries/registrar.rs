@@ -11,6 +11,7 @@ use super::{Binaries, BinaryId, BinaryInfo, BinaryKind, Identity, Recorded};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const EXECUTABLE: u32 = 4;
+const SHARED: u32 = 1;
 const HUGE_PAGES: u32 = 0x40000;
 
 pub(crate) struct Registered {
@@ -18,6 +19,7 @@ pub(crate) struct Registered {
     pub addresses: Range<u64>,
     /// The position in the binary of the first address.
     pub first_position: u64,
+    pub is_shared: bool,
 }
 
 /// Adds one input's binaries to those of the profile.
@@ -122,7 +124,8 @@ impl<'a> Registrar<'a> {
             _ => None,
         };
         let binary = self.add(Identity { kind, path, build_id, recorded }, name, Some(pid));
-        Registered { binary, addresses: addresses(mmap), first_position }
+        let is_shared = mmap.flags & SHARED != 0;
+        Registered { binary, addresses: addresses(mmap), first_position, is_shared }
     }
 
     /// The kernel or a module. `None` for anything else that a recorder describes there.
@@ -137,7 +140,7 @@ impl<'a> Registrar<'a> {
         let (path, build_id) = (mmap.path.to_vec(), self.build_id(mmap));
         let identity = Identity { kind, path, build_id, recorded: None };
         let binary = self.add(identity, module_name(mmap.path), None);
-        Some(Registered { binary, addresses: addresses(mmap), first_position: 0 })
+        Some(Registered { binary, addresses: addresses(mmap), first_position: 0, is_shared: true })
     }
 
     fn kernel_image(&mut self, mmap: &Mmap<'_>, symbol: &[u8]) -> Registered {
@@ -151,7 +154,7 @@ impl<'a> Registrar<'a> {
         let binary = self.add(identity, is_vmlinux.then(|| "[kernel.vmlinux]".into()), None);
         // A recorder that may not see kernel addresses writes zeros.
         let addresses = if addresses(mmap) == (0..0) { 0..u64::MAX } else { addresses(mmap) };
-        Registered { binary, first_position: addresses.start, addresses }
+        Registered { binary, first_position: addresses.start, addresses, is_shared: true }
     }
 
     pub fn kernel_symbol(&mut self, name: &[u8], address: u64, len: u32) -> Registered {
@@ -162,6 +165,7 @@ impl<'a> Registrar<'a> {
             binary,
             addresses: address..address.saturating_add(len.into()),
             first_position: 0,
+            is_shared: true,
         }
     }
 }

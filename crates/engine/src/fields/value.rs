@@ -24,6 +24,8 @@ pub enum Key {
     Symbol(BinaryId, SymbolIndex),
     /// Code that no symbol covers.
     Unnamed(BinaryId, Position),
+    /// A byte of static data. It is spelled late, since an array has a name for each element.
+    Variable(BinaryId, Position),
     /// An address where nothing was mapped, in the place of a name.
     Unmapped(u64),
 }
@@ -59,7 +61,7 @@ impl Profile {
     pub fn by_name(&self, key: Key) -> Key {
         match key {
             Key::Unnamed(_, Position(address)) => Key::Unmapped(address),
-            Key::Binary(_) | Key::Symbol(..) => {
+            Key::Binary(_) | Key::Symbol(..) | Key::Variable(..) => {
                 Key::Text(self.texts.intern(self.show(key).to_string()))
             }
             _ => key,
@@ -79,6 +81,10 @@ impl Profile {
             Key::Binary(Some(binary)) => (&self.binaries.info(binary).name).into(),
             Key::Binary(None) => "[unknown]".into(),
             Key::Symbol(binary, symbol) => self.binaries.symbol_name(binary, symbol),
+            Key::Variable(binary, at) => match self.binaries.variable_at(binary, at) {
+                Some(variable) => variable.to_string().into(),
+                None => return Value::Absent,
+            },
             Key::Unnamed(_, Position(address)) | Key::Unmapped(address) => {
                 format!("{address:#018x}").into()
             }

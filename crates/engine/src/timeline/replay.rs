@@ -147,9 +147,9 @@ impl Replay<'_> {
     }
 
     fn map(&mut self, space: u32, what: Registered, is_gap: bool) {
-        let Registered { binary, addresses, first_position } = what;
+        let Registered { binary, addresses, first_position, is_shared } = what;
         let (start, end, since) = (addresses.start, addresses.end, self.now);
-        let mapping = Mapping { start, end, binary, first_position, since, is_gap };
+        let mapping = Mapping { start, end, binary, is_shared, first_position, since, is_gap };
         self.timeline.spaces[space as usize].mappings.push(mapping);
     }
 

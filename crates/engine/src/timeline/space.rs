@@ -13,6 +13,8 @@ pub struct Mapping {
     pub start: u64,
     pub end: u64,
     pub binary: BinaryId,
+    /// Other processes that map the same thing see this one's writes.
+    pub is_shared: bool,
     /// The position in the binary of `start`.
     pub(super) first_position: u64,
     pub(super) since: Moment,
@@ -116,6 +118,7 @@ mod tests {
                 start,
                 end: start + len,
                 binary: BinaryId(0),
+                is_shared: false,
                 first_position: 0,
                 since: Moment::default(),
                 is_gap: false,
