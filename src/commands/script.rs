@@ -36,12 +36,6 @@ pub struct Args {
     /// Print times since the line before
     #[arg(long)]
     deltatime: bool,
-    /// Show inlined calls in stacks that are unwound with DWARF (the default)
-    #[arg(long, overrides_with = "no_inline")]
-    inline: bool,
-    /// Leave inlined calls out
-    #[arg(long)]
-    no_inline: bool,
     /// Name kernel modules by their files
     #[arg(long)]
     show_kernel_path: bool,

@@ -36,6 +36,12 @@ pub struct InputArgs {
     no_demangle: bool,
     #[arg(long, hide = true)]
     demangle: bool,
+    /// Give inlined calls frames of their own in stacks
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave inlined calls out of stacks
+    #[arg(long)]
+    no_inline: bool,
     /// Use at most this many frames of each stack
     #[arg(long, value_name = "N")]
     max_stack: Option<usize>,
@@ -64,6 +70,7 @@ impl InputArgs {
     pub fn options(&self) -> anyhow::Result<Options> {
         let mut options = Options {
             demangle: !self.no_demangle,
+            inlines: (self.inline || self.no_inline).then_some(self.inline),
             progress: progress::on_terminal(),
             ..Options::default()
         };
