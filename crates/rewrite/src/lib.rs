@@ -4,7 +4,11 @@
 //! and [`Rewriter::write`] then passes each sample through an [`Editor`] into an [`OutputFile`], in
 //! order of time and in a form that perf 6.1 reads.
 
+pub mod archive;
+pub mod compact;
 mod error;
+pub mod filter;
+pub mod import;
 mod output;
 mod plan;
 mod rewriter;

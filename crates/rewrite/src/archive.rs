@@ -1,0 +1,1 @@
+//! A recording bundled with the files that it needs.

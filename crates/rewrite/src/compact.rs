@@ -1,0 +1,1 @@
+//! Stack dumps rewritten as call chains.

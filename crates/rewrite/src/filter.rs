@@ -1,0 +1,1 @@
+//! A recording with only some of its samples.

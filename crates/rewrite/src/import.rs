@@ -1,0 +1,1 @@
+//! Raw PEBS buffers as recordings.
