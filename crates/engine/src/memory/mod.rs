@@ -1,1 +1,10 @@
-//! A sample's memory access, whichever hardware described it.
+//! The memory access of a sample, whatever made the sample, and what lies at its address.
+
+mod access;
+mod data;
+
+pub use access::Access;
+pub use data::Data;
+
+/// The size in bytes on every x86 CPU and on most arm64 ones.
+pub const CACHE_LINE: u64 = 64;
