@@ -1,1 +1,22 @@
-//! Memory accesses and contended cache lines.
+//! Memory accesses: the table behind `mem report`, and the contended cache lines of `c2c report`.
+
+mod latency;
+pub mod lines;
+mod shapes;
+mod sorter;
+mod sums;
+pub mod table;
+
+pub use latency::Latencies;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Engine(#[from] skidless_engine::Error),
+    #[error(
+        "cannot keep the rows that do not fit in memory in {folder:?}: {0}; set TMPDIR to a \
+         writable folder with room",
+        folder = std::env::temp_dir()
+    )]
+    Spill(std::io::Error),
+}

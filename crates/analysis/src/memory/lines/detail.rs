@@ -1,0 +1,218 @@
+//! The second scan: who uses each offset of the chosen lines.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use skidless_binary::Position;
+use skidless_engine::{Field, Fold, Key, Profile, Resolver, Sample, Selection, Site, Tally, Value};
+use skidless_perfdata::EventType;
+use skidless_pmu::sample::{Arch, Operation, Snoop};
+
+use super::ranking::Ranking;
+use super::verdict::{self, Thread, Touch};
+use super::{Counter, Counts, Line, LineId, Query, Sharing, line_of};
+use crate::memory::Error;
+
+/// Accesses to one offset. What the grouping does not tell apart is absent.
+#[derive(Clone, Debug)]
+pub struct Use<'p> {
+    pub offset: u64,
+    pub sharing: Sharing,
+    /// Absent for anything but static data.
+    pub variable: Value<'p>,
+    pub pid: Value<'p>,
+    pub tid: Value<'p>,
+    pub comm: Value<'p>,
+    pub threads: u64,
+    pub ip: Value<'p>,
+    pub function: Value<'p>,
+    pub binary: Value<'p>,
+    pub source_line: Value<'p>,
+    pub counts: Counts,
+    /// The mean cycles of loads that another core's cache answered.
+    pub snoop_latency: Option<f64>,
+    /// And of the other loads.
+    pub load_latency: Option<f64>,
+}
+
+/// As fine as any grouping needs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Who {
+    rank: usize,
+    address: u64,
+    width: Option<u64>,
+    process: Key,
+    thread: Thread,
+    comm: Key,
+    ip: Option<u64>,
+    site: Option<Site>,
+    variable: Key,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Measures {
+    counts: Counts,
+    writes: u64,
+    /// Cycles and samples: of plain loads, and of snooped ones.
+    latencies: [(u64, u64); 2],
+}
+
+impl Measures {
+    fn add(&mut self, other: &Self) {
+        self.counts += other.counts;
+        self.writes += other.writes;
+        for (sum, more) in self.latencies.iter_mut().zip(other.latencies) {
+            *sum = (sum.0.saturating_add(more.0), sum.1 + more.1);
+        }
+    }
+}
+
+struct Collector<'a> {
+    query: &'a Query,
+    ranks: &'a HashMap<LineId, usize>,
+    comm: &'a Field,
+    uses: HashMap<Who, Measures>,
+}
+
+impl Fold for Collector<'_> {
+    type Part = HashMap<Who, Measures>;
+
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        let access = sample.memory();
+        let Some(address) = access.address else { return };
+        let line = line_of(sample, address, self.query.line_size, resolver);
+        let Some(&rank) = self.ranks.get(&line) else { return };
+        let (space, (pid, tid)) = (sample.input.process_space, sample.task().unwrap_or((-1, -1)));
+        let site = resolver.frame(sample).and_then(|frame| frame.site).map(|id| resolver.site(id));
+        let who = Who {
+            rank,
+            address,
+            width: access.width,
+            process: Key::Task(space, pid),
+            thread: (space, tid),
+            comm: self.comm.read(sample, resolver),
+            ip: sample.ip(),
+            site: site.map(|site| Site { is_return: follows_access(sample), ..site }),
+            variable: resolver.variable(sample, address),
+        };
+        let measures = self.uses.entry(who).or_default();
+        measures.counts.add(&access);
+        let is_load = access.operation == Some(Operation::Load);
+        let is_locked = access.source.and_then(|source| source.locked()) == Some(true);
+        measures.writes += u64::from(!is_load || is_locked);
+        if let Some(latency) = access.latency.filter(|_| is_load) {
+            let snoop = access.source.and_then(|source| source.snoop());
+            let is_snooped = matches!(snoop, Some(Snoop::HitModified | Snoop::Peer));
+            let sum = &mut measures.latencies[usize::from(is_snooped)];
+            *sum = (sum.0.saturating_add(latency), sum.1 + 1);
+        }
+    }
+
+    fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
+        self.uses
+    }
+}
+
+/// On x86 a watchpoint traps once the instruction is done.
+fn follows_access(sample: &Sample<'_>) -> bool {
+    sample.attr().kind == EventType::BREAKPOINT && sample.input.arch == Arch::X86
+}
+
+pub(super) fn describe<'p>(
+    profile: &'p Profile,
+    selection: &Selection,
+    query: &Query,
+    ranking: &Ranking,
+) -> Result<(Vec<Line<'p>>, Tally), Error> {
+    let ranks = &ranking.chosen.iter().map(|(_, line)| *line).zip(0..).collect();
+    let comm = &Field::named("comm").expect("it is in the table of fields");
+    let new = || Collector { query, ranks, comm, uses: HashMap::default() };
+    let (parts, tally) = profile.scan(selection, new)?;
+    let mut by_line = vec![Vec::new(); ranks.len()];
+    parts.into_iter().flatten().for_each(|entry| by_line[entry.0.rank].push(entry));
+    let lines = by_line.iter().zip(&ranking.chosen).map(|(entries, (Reverse(own), _))| {
+        line(entries, 100.0 * *own as f64 / ranking.contention as f64, query, profile)
+    });
+    Ok((lines.collect(), tally))
+}
+
+fn line<'p>(
+    entries: &[(Who, Measures)],
+    percent: f64,
+    query: &Query,
+    profile: &'p Profile,
+) -> Line<'p> {
+    let offset = |who: &Who| who.address % query.line_size;
+    let touch = |(who, measures): &(Who, Measures)| Touch {
+        thread: who.thread,
+        bytes: offset(who)..offset(who).saturating_add(who.width.unwrap_or(1)),
+        samples: measures.counts[Counter::Samples],
+        writes: measures.writes,
+    };
+    let (sharing, verdicts) = verdict::judge(&Vec::from_iter(entries.iter().map(touch)));
+    let mut groups = BTreeMap::<_, (Measures, BTreeSet<Thread>)>::new();
+    let mut counts = Counts::default();
+    for (who, measures) in entries {
+        let group = groups.entry((offset(who), labels(who, query, profile))).or_default();
+        group.0.add(measures);
+        group.1.insert(who.thread);
+        counts += measures.counts;
+    }
+    let uses = groups.into_iter().map(|((offset, labels), (measures, threads))| {
+        let [variable, pid, tid, comm, ip, function, binary, source_line] = labels;
+        let mean = |(cycles, samples)| (samples > 0).then(|| cycles as f64 / samples as f64);
+        let [load_latency, snoop_latency] = measures.latencies.map(mean);
+        Use {
+            offset,
+            sharing: verdicts[&offset],
+            variable,
+            pid,
+            tid,
+            comm,
+            threads: threads.len() as u64,
+            ip,
+            function,
+            binary,
+            source_line,
+            counts: measures.counts,
+            snoop_latency,
+            load_latency,
+        }
+    });
+    Line {
+        address: entries.iter().map(|(who, _)| who.address - offset(who)).min().unwrap_or(0),
+        percent,
+        counts,
+        threads: BTreeSet::from_iter(entries.iter().map(|(who, _)| who.thread)).len() as u64,
+        sharing,
+        uses: uses.collect(),
+    }
+}
+
+/// In the order of [`Use`]'s members.
+fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] {
+    let grouping = query.grouping;
+    let show = |wanted: bool, key: Key| if wanted { profile.show(key) } else { Value::Absent };
+    // The instruction that made the access, or at least its last byte.
+    let code = who
+        .site
+        .filter(|_| grouping.instruction)
+        .map(|site| (site.binary, Position(site.position.0.wrapping_sub(site.is_return.into()))));
+    let function =
+        code.and_then(|(id, at)| Some(Key::Symbol(id, profile.binaries.symbol_at(id, at)?)));
+    let source_line = code.filter(|_| query.source_lines).and_then(|(id, at)| {
+        let line = profile.binaries.load(id)?.line_at(at).filter(|it| it.line > 0)?;
+        Some(format!("{}:{}", line.file.rsplit('/').next()?, line.line))
+    });
+    [
+        show(matches!(who.variable, Key::Variable(..)), who.variable),
+        show(grouping.process || grouping.thread, who.process),
+        show(grouping.thread, Key::Task(who.thread.0, who.thread.1)),
+        show(grouping.thread, who.comm),
+        show(grouping.instruction, who.ip.map_or(Key::Absent, Key::Address)),
+        profile.show(function.unwrap_or(Key::Absent)),
+        show(grouping.instruction || grouping.binary, Key::Binary(who.site.map(|it| it.binary))),
+        source_line.map_or(Value::Absent, |text| Value::Text(text.into())),
+    ]
+}

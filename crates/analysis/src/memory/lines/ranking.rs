@@ -1,0 +1,118 @@
+//! The first scan: which lines are contended, and how much.
+
+use std::cmp::Reverse;
+use std::io;
+
+use skidless_engine::{Fold, Profile, Resolver, Sample, Selection, Tally, Weight};
+use skidless_pmu::sample::Operation;
+
+use super::counts::each_counter;
+use super::{Counter, Counts, LineId, Query, line_of};
+use crate::memory::Error;
+use crate::memory::sorter::Run;
+use crate::memory::sums::{Sums, each_group};
+
+/// A line is shown if it has one part in this many of all contention, as in perf.
+const SMALLEST_SHARE: u64 = 1000;
+
+/// What contention is measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// Loads that another core's cache had to answer.
+    Snoops,
+    /// Without data sources: accesses to a line that several threads use and one may write.
+    SharedAccesses,
+}
+
+pub(super) struct Ranking {
+    pub totals: Counts,
+    pub evidence: Evidence,
+    /// With their contention, the most first.
+    pub chosen: Vec<(Reverse<u64>, LineId)>,
+    pub contention: u64,
+    pub minor: u64,
+}
+
+const SNOOPED: u64 = 0;
+const READ: u64 = 1;
+const MAYBE_WRITTEN: u64 = 2;
+
+struct Ranker<'q> {
+    query: &'q Query,
+    totals: Counts,
+    /// By line, thread and one of the three kinds above.
+    sums: Sums,
+}
+
+impl Fold for Ranker<'_> {
+    type Part = (Counts, io::Result<Vec<Run>>);
+
+    #[inline]
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        let access = sample.memory();
+        if !access.is_known() {
+            return;
+        }
+        self.totals.add(&access);
+        let Some(address) = access.address else { return };
+        let mut is_snooped = false;
+        each_counter(&access, |it| is_snooped |= self.query.contention.counters().contains(&it));
+        let (thread, kind) = match (access.source, sample.task(), access.operation) {
+            _ if is_snooped => (0, SNOOPED),
+            (None, Some((_, tid)), Some(Operation::Load)) => (tid, READ),
+            (None, Some((_, tid)), _) => (tid, MAYBE_WRITTEN),
+            _ => return,
+        };
+        let [owner, place] = line_of(sample, address, self.query.line_size, resolver);
+        self.sums.add(&[owner, place, thread as u64, kind], Weight::of(sample));
+    }
+
+    fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
+        (self.totals, self.sums.finish())
+    }
+}
+
+pub(super) fn rank(
+    profile: &Profile,
+    selection: &Selection,
+    query: &Query,
+) -> Result<(Ranking, Tally), Error> {
+    let new = || Ranker { query, totals: Counts::default(), sums: Sums::default() };
+    let (parts, tally) = profile.scan(selection, new)?;
+    let (mut totals, mut runs) = (Counts::default(), Vec::new());
+    for (counts, part) in parts {
+        totals += counts;
+        runs.extend(part.map_err(Error::Spill)?);
+    }
+    let has_sources = totals[Counter::WithSource] > 0;
+    let evidence = if has_sources { Evidence::Snoops } else { Evidence::SharedAccesses };
+    let (mut chosen, mut contention, mut contended) = (Vec::new(), 0, 0);
+    let prune = |chosen: &mut Vec<(Reverse<u64>, LineId)>, contention: u64| {
+        chosen.retain(|(Reverse(own), _)| query.show_all || own * SMALLEST_SHARE >= contention);
+    };
+    each_group(runs, |line, uses| {
+        let own @ 1.. = contention_of(uses, evidence) else { return };
+        chosen.push((Reverse(own), [line[0], line[1]]));
+        contention += own;
+        contended += 1;
+        // The sum only grows, so a line that is minor now stays so.
+        if !query.show_all && contended % SMALLEST_SHARE == 0 {
+            prune(&mut chosen, contention);
+        }
+    })
+    .map_err(Error::Spill)?;
+    prune(&mut chosen, contention);
+    chosen.sort_unstable();
+    let minor = contended - chosen.len() as u64;
+    Ok((Ranking { totals, evidence, chosen, contention, minor }, tally))
+}
+
+fn contention_of(uses: &[([u64; 2], Weight)], evidence: Evidence) -> u64 {
+    let is_shared = || {
+        uses.iter().any(|([_, kind], _)| *kind == MAYBE_WRITTEN)
+            && uses.iter().any(|([thread, _], _)| *thread != uses[0].0[0])
+    };
+    let counts_all = evidence == Evidence::SharedAccesses && is_shared();
+    let counted = uses.iter().filter(|([_, kind], _)| counts_all || *kind == SNOOPED);
+    counted.map(|(_, weight)| weight.samples).sum()
+}

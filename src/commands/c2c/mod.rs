@@ -1,0 +1,25 @@
+//! `skidless c2c`.
+
+mod report;
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
+enum Action {
+    /// Rank contended cache lines, and show who reads and writes each offset
+    #[command(alias = "rep")]
+    Report(report::Args),
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.action {
+        Action::Report(report) => report::run(report),
+    }
+}

@@ -1,0 +1,140 @@
+//! `skidless c2c report`.
+
+use std::process::ExitCode;
+
+use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::memory::lines::{self, Contention, Counter, Grouping, Query};
+use skidless_engine::memory::CACHE_LINE;
+use skidless_output::memory::lines::Report;
+
+use crate::commands::mem::refuse;
+use crate::reading::{self, InputArgs, SelectionArgs};
+use crate::stdout::{self, FormatArgs};
+
+/// Off a terminal too, since the view is pasted into mails and reviews.
+const USUAL_WIDTH: usize = 120;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Display {
+    /// Loads of a line that another core had modified (HITM)
+    Tot,
+    /// Those from this node
+    Lcl,
+    /// Those from another node
+    Rmt,
+    /// Loads that a peer's cache answered, as arm64 reports them
+    Peer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Coalesce {
+    Pid,
+    Tid,
+    Iaddr,
+    Dso,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What tells the rows of one offset apart
+    #[arg(short, long, value_name = "FIELDS", value_delimiter = ',', default_value = "tid,iaddr")]
+    coalesce: Vec<Coalesce>,
+    /// What lines are ranked by [default: tot, or peer for a recording from arm64]
+    #[arg(short, long, value_name = "LOADS")]
+    display: Option<Display>,
+    /// Also show the lines with under 0.1% of the contention
+    #[arg(long)]
+    show_all: bool,
+    /// Take two adjacent lines as one, as the adjacent-line prefetcher does
+    #[arg(long)]
+    double_cl: bool,
+    /// Show only the counts of the whole recording
+    #[arg(long)]
+    stats: bool,
+    /// Do not look up source lines
+    #[arg(long)]
+    no_source: bool,
+    /// Do not shorten names to fit the width
+    #[arg(long)]
+    full_symbols: bool,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    perf: PerfFlags,
+}
+
+/// Those that change nothing here, and those that are refused.
+#[derive(clap::Args)]
+struct PerfFlags {
+    #[arg(long, hide = true)]
+    stdio: bool,
+    #[arg(short, long, hide = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    #[arg(short = 'N', long, hide = true, action = clap::ArgAction::Count)]
+    node_info: u8,
+    #[arg(short = 'g', long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    call_graph: Option<String>,
+    #[arg(long, hide = true)]
+    stitch_lbr: bool,
+}
+
+impl Args {
+    fn query(&self, is_from_arm64: bool) -> Query {
+        let has = |field| self.coalesce.contains(&field);
+        let usual = if is_from_arm64 { Display::Peer } else { Display::Tot };
+        Query {
+            contention: match self.display.unwrap_or(usual) {
+                Display::Tot => Contention::AnyHitm,
+                Display::Lcl => Contention::LocalHitm,
+                Display::Rmt => Contention::RemoteHitm,
+                Display::Peer => Contention::Peer,
+            },
+            grouping: Grouping {
+                process: has(Coalesce::Pid),
+                thread: has(Coalesce::Tid),
+                instruction: has(Coalesce::Iaddr),
+                binary: has(Coalesce::Dso),
+            },
+            line_size: if self.double_cl { 2 * CACHE_LINE } else { CACHE_LINE },
+            show_all: self.show_all,
+            source_lines: !self.no_source && !self.stats,
+        }
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let PerfFlags { node_info, call_graph, stitch_lbr, .. } = &args.perf;
+    let has_stacks = call_graph.as_ref().is_some_and(|style| style != "none");
+    refuse(&[
+        (
+            *node_info > 0,
+            "--node-info",
+            "`mem report --sort dcacheline,cpu` shows each line's CPUs",
+        ),
+        (has_stacks, "--call-graph", "`report -g --sort dcacheline` shows each line's stacks"),
+        (*stitch_lbr, "--stitch-lbr", "leave it out"),
+    ])?;
+    let profile = args.input.open()?;
+    let is_from_arm64 =
+        profile.inputs.iter().all(|it| it.arch == skidless_pmu::sample::Arch::Arm64);
+    let selection = args.selection.selection(&profile)?;
+    let (lines, tally) = lines::lines(&profile, &selection, &args.query(is_from_arm64))?;
+    anyhow::ensure!(
+        tally.kept == 0 || lines.totals[Counter::Samples] > lines.totals[Counter::WithoutAddress],
+        "no sample has a data address; record with `skidless c2c record`"
+    );
+    let mut findings = findings::of(&profile, &tally);
+    if tally.kept == 0 {
+        let message = "there are no accesses to show; record for longer, or select more samples";
+        findings.push(Finding::new("no-samples", message));
+    }
+    reading::warn(&findings);
+    let width = (!args.full_symbols).then(|| stdout::width().unwrap_or(USUAL_WIDTH));
+    let report = Report { lines: &lines, format: args.format.format(), width };
+    stdout::print(|out| if args.stats { report.write_totals(out) } else { report.write(out) })?;
+    Ok(ExitCode::SUCCESS)
+}
