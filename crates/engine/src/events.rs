@@ -6,6 +6,8 @@ use skidless_perfdata::{Attr, Event, EventType, Metadata};
 
 use crate::Health;
 
+const HIPERF_FEATURES: std::ops::Range<u64> = 192..256;
+
 /// An index into [`crate::Profile::events`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventId(pub u32);
@@ -52,9 +54,13 @@ pub(crate) fn tracepoints(metadata: &Metadata) -> HashMap<u64, Tracepoint> {
 
 /// Each event's name: the recorded one, or else what its attr says.
 pub(crate) fn names(metadata: &Metadata, tracepoints: &HashMap<u64, Tracepoint>) -> Vec<String> {
+    // hiperf has spellings of its own, such as `hw-cpu-cycles`, which no reader of perf's knows.
+    let by_hiperf = metadata.skipped.features.range(HIPERF_FEATURES).next().is_some();
     let name = |Event { attr, name, .. }: &Event| {
+        let is_generic = attr.kind == EventType::HARDWARE || attr.kind == EventType::SOFTWARE;
+        let name = name.as_ref().filter(|_| !(by_hiperf && is_generic));
         let format = tracepoints.get(&attr.config).filter(|_| attr.kind == EventType::TRACEPOINT);
-        let recorded = name.as_ref().or(format.map(|format| &format.name));
+        let recorded = name.or(format.map(|format| &format.name));
         recorded.cloned().unwrap_or_else(|| skidless_pmu::name_of(attr))
     };
     metadata.events.list().iter().map(name).collect()

@@ -91,6 +91,8 @@ pub struct TraceField {
     pub name: String,
     offset: usize,
     size: usize,
+    /// Of an array whose declaration says how many elements it has.
+    element_size: Option<usize>,
     shape: Shape,
     place: Place,
     order: ByteOrder,
@@ -110,12 +112,12 @@ impl TraceField {
     fn parse(line: &str, order: ByteOrder) -> Option<Self> {
         let value = |key| line.split(';').find_map(|item| item.trim().strip_prefix(key));
         let declaration = value("field:")?.trim();
-        let without_bounds = match declaration.strip_suffix(']') {
-            Some(open) => open.rsplit_once('[')?.0,
-            None => declaration,
+        let (without_bounds, bound) = match declaration.strip_suffix(']') {
+            Some(open) => open.rsplit_once('[')?,
+            None => (declaration, ""),
         };
         let (kind, name) = without_bounds.trim_end().rsplit_once([' ', '*'])?;
-        let size = value("size:")?.parse().ok()?;
+        let size: usize = value("size:")?.parse().ok()?;
         let place = match kind.split(' ').next() {
             Some("__data_loc") => Place::FromStart,
             Some("__rel_loc") => Place::FromField,
@@ -136,7 +138,22 @@ impl TraceField {
                 Shape::Unsigned
             };
         let offset = value("offset:")?.parse().ok()?;
-        Some(Self { name: name.to_owned(), offset, size, shape, place, order })
+        let element_size = bound.parse().ok().and_then(|count| size.checked_div(count));
+        Some(Self { name: name.to_owned(), offset, size, element_size, shape, place, order })
+    }
+
+    /// The numbers in this field's [`TraceValue::Bytes`], if it is an array of them.
+    pub fn elements(&self, bytes: &[u8]) -> Option<impl Iterator<Item = u64>> {
+        let size = self.element_size.filter(|size| matches!(size, 2 | 4 | 8))?;
+        Some(bytes.chunks_exact(size).map(|element| self.number(element)))
+    }
+
+    fn number(&self, bytes: &[u8]) -> u64 {
+        let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        match self.order {
+            ByteOrder::Big => bytes.iter().fold(0, push),
+            ByteOrder::Little => bytes.iter().rev().fold(0, push),
+        }
     }
 
     /// `None` if the sample's raw payload does not hold the field.
@@ -152,11 +169,7 @@ impl TraceField {
                 base.get(word & 0xffff..)?.get(..word >> 16)?
             }
         };
-        let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-        let number = || match self.order {
-            ByteOrder::Big => bytes.iter().fold(0, push),
-            ByteOrder::Little => bytes.iter().rev().fold(0, push),
-        };
+        let number = || self.number(bytes);
         Some(match self.shape {
             Shape::Text => TraceValue::Text(until_nul(bytes)),
             Shape::Bytes => TraceValue::Bytes(bytes),

@@ -1,9 +1,10 @@
-//! Samples and other records as `perf script` prints them.
+//! Samples, other records and events, as `perf script` and `perf evlist` print them.
 
 mod branches;
 mod code;
 mod columns;
 mod dump;
+mod evlist;
 mod instructions;
 mod numbers;
 mod page;
@@ -15,8 +16,10 @@ mod trace;
 
 pub use columns::{Request, RequestError};
 pub use dump::dump;
+pub use evlist::{EventDetail, list_events};
+pub use numbers::hex_bytes;
 pub use page::TimeOrigin;
-pub use plan::NotRecorded;
+pub use plan::{NotRecorded, has_aux_trace};
 
 use std::io::Write;
 

@@ -102,11 +102,11 @@ impl Append for Vec<u8> {
 }
 
 /// C's `%#x`, which gives zero no prefix.
-pub(crate) fn c_hex(number: u64) -> String {
+pub(super) fn c_hex(number: u64) -> String {
     if number == 0 { "0".into() } else { format!("{number:#x}") }
 }
 
-pub(crate) fn hex_bytes(bytes: &[u8], separator: &str) -> String {
+pub fn hex_bytes(bytes: &[u8], separator: &str) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(separator)
 }
 

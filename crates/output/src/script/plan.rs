@@ -52,6 +52,10 @@ const NEEDS: [(Columns, SampleType, &str, &str); 14] = {
     ]
 };
 
+pub fn has_aux_trace(input: &Input) -> bool {
+    input.health.records.contains_key(&RecordType::AUXTRACE_INFO)
+}
+
 /// How one event's lines look.
 #[derive(Clone, Default)]
 pub(super) struct Plan {
@@ -189,7 +193,7 @@ impl Planner<'_> {
         attr: &Attr,
     ) -> Result<Columns, NotRecorded> {
         // With an AUX trace, the fields may be meant for samples that perf would derive from it.
-        let excused = match self.input.health.records.contains_key(&RecordType::AUXTRACE_INFO) {
+        let excused = match has_aux_trace(self.input) {
             true => columns!(ADDR | DATA_SRC | WEIGHT | CPU | IREGS | PHYS_ADDR),
             false => Columns::empty(),
         };

@@ -1,7 +1,9 @@
 //! A worker's share of the output: a line, or a stack, for each sample.
 
 use foldhash::HashMap;
-use skidless_engine::{Frame, Item, Place, Resolver, Sample, Selection, Sequence, Thread, Value};
+use skidless_engine::{
+    Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, Thread, Value,
+};
 use skidless_perfdata::{AttrFlags, Part, Record, RecordType, Registers, SideBand, Trailer};
 use skidless_pmu::sample::{Arch, DataSource};
 
@@ -9,7 +11,7 @@ use super::code::Names;
 use super::columns::{Columns, columns};
 use super::numbers::Append;
 use super::page::{Gap, Page};
-use super::plan::Plan;
+use super::plan::{Plan, has_aux_trace};
 use super::prefix::{Comm, Prefix, Prefixes};
 use super::{Script, branches, instructions, side_band, trace};
 
@@ -51,9 +53,12 @@ impl Sequence for Printer<'_> {
     }
 }
 
-/// perf forgets a thread's name at its exit record.
-fn comm(thread: Thread, tid: i32) -> Comm {
-    thread.comm.filter(|_| !thread.exited).map_or(Comm::Unnamed(tid), Comm::Named)
+/// perf forgets a thread's name at its exit record, unless there is an AUX trace.
+fn comm(thread: Thread, tid: i32, input: &Input) -> Comm {
+    thread
+        .comm
+        .filter(|_| !thread.exited || has_aux_trace(input))
+        .map_or(Comm::Unnamed(tid), Comm::Named)
 }
 
 impl<'s> Printer<'s> {
@@ -106,7 +111,7 @@ impl<'s> Printer<'s> {
         let task = sample.task();
         let prefix = Prefix {
             input: sample.input,
-            comm: comm(resolver.thread(sample), task.map_or(-1, |(_, tid)| tid)),
+            comm: comm(resolver.thread(sample), task.map_or(-1, |(_, tid)| tid), sample.input),
             task,
             cpu: sample.cpu(),
             time: sample.time(),
@@ -258,10 +263,12 @@ impl<'s> Printer<'s> {
         }
         let (kind, misc, mut thread) = (record.kind(), record.misc(), Thread::default());
         if subject.1 != -1 {
-            thread = resolver.thread_at(input, subject, at);
-            thread.exited &= kind != RecordType::EXIT;
+            // An exit is printed before it takes effect.
+            let order = at.order.saturating_sub((kind == RecordType::EXIT).into());
+            thread = resolver.thread_at(input, subject, Moment { order, ..at });
         }
-        let prefix = Prefix { input, comm: comm(thread, subject.1), task, cpu, time, kind, misc };
+        let prefix =
+            Prefix { input, comm: comm(thread, subject.1, input), task, cpu, time, kind, misc };
         self.prefixes.append(&prefix, plan, &mut self.page);
         side_band::append(record, &body, Some(self.script.profile), &mut self.page.text);
     }

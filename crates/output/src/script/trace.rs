@@ -5,10 +5,10 @@ use skidless_perfdata::tracing::{TraceValue, Tracepoint};
 use super::numbers::{Append, hex_bytes};
 
 pub(super) fn append(format: &Tracepoint, raw: &[u8], out: &mut Vec<u8>) {
-    let values = format.fields.iter().filter_map(|field| Some((&field.name, field.value(raw)?)));
-    for (index, (name, value)) in values.enumerate() {
+    let values = format.fields.iter().filter_map(|field| Some((field, field.value(raw)?)));
+    for (index, (field, value)) in values.enumerate() {
         out.blanks(index.min(1));
-        out.escaped(name.as_bytes());
+        out.escaped(field.name.as_bytes());
         out.push(b'=');
         match value {
             TraceValue::Signed(number) => out.decimal(number, 0),
@@ -18,7 +18,13 @@ pub(super) fn append(format: &Tracepoint, raw: &[u8], out: &mut Vec<u8>) {
                 out.hex(address);
             }
             TraceValue::Text(text) => out.escaped(text),
-            TraceValue::Bytes(bytes) => out.text(&hex_bytes(bytes, "")),
+            TraceValue::Bytes(bytes) => match field.elements(bytes) {
+                Some(numbers) => {
+                    let numbers: Vec<String> = numbers.map(|it| format!("{it:#x}")).collect();
+                    out.format(format_args!("{{{}}}", numbers.join(",")));
+                }
+                None => out.text(&hex_bytes(bytes, "")),
+            },
         }
     }
 }

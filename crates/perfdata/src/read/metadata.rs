@@ -38,6 +38,8 @@ pub struct Skipped {
 #[derive(Clone, Debug, Default)]
 pub struct Metadata {
     pub events: Events,
+    /// The size of each event's attr in the file.
+    pub attr_sizes: Vec<usize>,
     pub features: Features,
     pub notes: Vec<Note>,
     pub damage: Vec<Damage>,
@@ -63,6 +65,7 @@ impl Metadata {
 
     pub(super) fn add_event(&mut self, attr: &[u8], ids: &[u8]) -> Result<(), Error> {
         self.skipped.larger_attrs += u64::from(attr.len() > Attr::KNOWN_SIZE);
+        self.attr_sizes.push(attr.len());
         let attr = Attr::decode(attr, self.order).unwrap_or_default();
         let mut ids = Cursor::new(ids, self.order);
         let ids = std::iter::from_fn(|| ids.u64().ok()).collect();
