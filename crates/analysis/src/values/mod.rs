@@ -1,5 +1,149 @@
 //! Value profiles: what functions are called with.
 
+mod distribution;
 mod origins;
+mod scan;
+mod summary;
 
+pub use distribution::{ArgumentValues, Distribution};
 pub use origins::origin_findings;
+pub use scan::Subject;
+pub use summary::{CAPACITY, LEAST_PERCENT, Span};
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use skidless_engine::registers::{Origin, Trigger};
+use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
+use skidless_perfdata::{Attr, EventType};
+
+use crate::findings::{self, Finding};
+use distribution::Recount;
+use summary::Summary;
+
+/// An event that samples all calls has the wanted functions in its name, as in `calls:f,g`.
+pub const CALLS_OF: &str = "calls:";
+
+#[derive(Clone, Default)]
+pub struct Query {
+    /// If empty, the functions that were named when recording, or else all.
+    pub functions: Vec<String>,
+    /// Profile these, wherever a sample has them, instead of the arguments.
+    pub fields: Vec<Field>,
+    /// How many values to list.
+    pub top: usize,
+}
+
+/// What a share of an event's samples is a share of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shares {
+    Calls,
+    Time,
+    Events,
+}
+
+impl Shares {
+    fn of(trigger: Trigger, attr: &Attr, name: &str) -> Self {
+        const COUNTS_OPS: u64 = 1 << 19;
+        match (trigger, attr.kind, attr.config) {
+            (Trigger::ExecuteBreakpoint | Trigger::Probe | Trigger::PebsCalls, ..) => Self::Calls,
+            (_, EventType::SOFTWARE, 0 | 1) => Self::Time,
+            (_, EventType::HARDWARE, config) if matches!(config as u32, 0 | 6 | 9) => Self::Time,
+            (Trigger::Ibs, EventType::RAW, 0x76) => Self::Time,
+            (Trigger::Ibs, EventType(6..), config)
+                if config & COUNTS_OPS == 0 && !name.contains("ibs_fetch") =>
+            {
+                Self::Time
+            }
+            _ => Self::Events,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Calls => "calls",
+            Self::Time => "time",
+            Self::Events => "events",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct FunctionValues<'p> {
+    pub subject: Subject,
+    pub weight: Weight,
+    pub arguments: Vec<ArgumentValues<'p>>,
+}
+
+fn functions_wanted_by<'a>(query: &'a Query, event: &'a str) -> Vec<&'a str> {
+    match event.strip_prefix(CALLS_OF) {
+        Some(names) if query.functions.is_empty() => names.split(',').collect(),
+        _ => query.functions.iter().map(String::as_str).collect(),
+    }
+}
+
+/// Each event's functions, heaviest first.
+pub fn profile<'p>(
+    profile: &'p Profile,
+    selection: &Selection,
+    query: &Query,
+) -> Result<(Vec<FunctionValues<'p>>, Tally), Error> {
+    let (summaries, tally) = scan::scan(profile, selection, query, &|_| Summary::default())?;
+    let candidates = distribution::candidates(&summaries);
+    let recounts = match candidates.is_empty() {
+        true => BTreeMap::new(),
+        false => scan::scan(profile, selection, query, &|it| Recount::of(candidates.get(it)))?.0,
+    };
+    let mut by_subject = BTreeMap::<&Subject, Vec<_>>::new();
+    for (series, collected) in &summaries {
+        let values = ArgumentValues::new(series, collected, recounts.get(series), query, profile);
+        by_subject.entry(&series.subject).or_default().push(values);
+    }
+    let function = |(subject, arguments): (&Subject, Vec<ArgumentValues<'p>>)| {
+        let weight = arguments.iter().map(|it| it.all.weight).max().filter(|it| it.samples > 0)?;
+        Some(FunctionValues { subject: subject.clone(), weight, arguments })
+    };
+    let mut functions = Vec::from_iter(by_subject.into_iter().filter_map(function));
+    // Breakpoints on several functions are several events, but all count calls.
+    functions.sort_by_cached_key(|FunctionValues { subject, weight, .. }| {
+        ((subject.shares != Shares::Calls).then(|| subject.event.clone()), Reverse(*weight))
+    });
+    Ok((functions, tally))
+}
+
+/// All that limits a value profile, or says why it is empty.
+pub fn findings(
+    profile: &Profile,
+    query: &Query,
+    functions: &[FunctionValues<'_>],
+    tally: &Tally,
+) -> Vec<Finding> {
+    let mut all = findings::of(profile, tally);
+    let first_argument = Vec::from_iter(Field::named("arg1"));
+    let fields = if query.fields.is_empty() { &first_argument } else { &query.fields };
+    all.extend(findings::of_fields(profile, &query.fields));
+    all.extend(origin_findings(profile, fields));
+    let mut wanted =
+        Vec::from_iter(profile.events().iter().flat_map(|it| functions_wanted_by(query, &it.name)));
+    wanted.sort_unstable();
+    wanted.dedup();
+    wanted.retain(|name| !functions.iter().any(|it| it.subject.is_called(name)));
+    if !wanted.is_empty() {
+        let message = format!(
+            "no sample has values for {}; check the name, or record every call with `values \
+             record --source breakpoint`",
+            wanted.join(", ")
+        );
+        all.push(Finding::new("no-values", message));
+    } else if functions.is_empty() {
+        let message = "no selected sample has values; arguments need the registers at a \
+                       function's entry, which `values record --at FUNCTION` records";
+        all.push(Finding::new("no-values", message));
+    }
+    if functions.iter().any(|it| it.subject.origin == Some(Origin::Pebs)) {
+        let message = "PEBS captures no stack, so callers are read at the later interrupt and may \
+                       be wrong for short functions; `values record --source breakpoint` is exact";
+        all.push(Finding::new("interrupt-callers", message));
+    }
+    all
+}

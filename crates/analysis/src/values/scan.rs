@@ -1,0 +1,207 @@
+//! Sorting the values of samples by function, argument and caller.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skidless_binary::ValueType;
+use skidless_engine::registers::{Argument, Entry, Origin, State, Trigger, function_named_by};
+use skidless_engine::{
+    Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId, Tally,
+    Weight,
+};
+
+use super::{Query, Shares, functions_wanted_by};
+
+/// A function as one event saw it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub event: String,
+    pub function: String,
+    pub shares: Shares,
+    /// `None` if no value is from the registers.
+    pub origin: Option<Origin>,
+}
+
+/// One argument of a subject, or one field.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Series {
+    pub subject: Subject,
+    pub position: usize,
+    pub name: String,
+    pub type_name: Option<&'static str>,
+}
+
+/// Takes the values of one series from one caller.
+pub(super) trait Collector: Send {
+    fn add(&mut self, key: Key, weight: Weight);
+    fn merge(&mut self, other: &Self);
+}
+
+pub(super) struct Collected<C> {
+    pub argument: Option<Argument>,
+    pub by_caller: HashMap<Key, C>,
+}
+
+pub(super) type Collection<C> = BTreeMap<Series, Collected<C>>;
+
+/// What a worker tells groups apart by, without spelling any name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct GroupKey {
+    event: EventId,
+    origin: Option<u8>,
+    entry: Option<SiteId>,
+    function: Key,
+    caller: Key,
+}
+
+struct Group<C> {
+    /// Empty for fields.
+    arguments: Arc<[Argument]>,
+    /// Empty for a function that is not wanted.
+    series: Vec<(Series, C)>,
+}
+
+struct Sorter<'q, C> {
+    query: &'q Query,
+    new: &'q (dyn Fn(&Series) -> C + Sync),
+    function: Field,
+    reads_registers: bool,
+    groups: HashMap<GroupKey, Group<C>>,
+}
+
+pub(super) fn scan<C: Collector>(
+    profile: &Profile,
+    selection: &Selection,
+    query: &Query,
+    new: &(dyn Fn(&Series) -> C + Sync),
+) -> Result<(Collection<C>, Tally), Error> {
+    let reads_registers = query.fields.iter().any(Field::is_machine_state);
+    let sorter = || {
+        let (function, groups) = (Field::function(), HashMap::default());
+        Sorter { query, new, function, reads_registers, groups }
+    };
+    let (parts, tally) = profile.scan(selection, sorter)?;
+    let mut collection = Collection::new();
+    for (caller, Group { arguments, series }) in parts.into_iter().flatten() {
+        for (series, collector) in series {
+            let position = series.position;
+            let collected = collection.entry(series).or_insert_with(|| Collected {
+                argument: arguments.get(position).cloned(),
+                by_caller: HashMap::default(),
+            });
+            let sum = collected.by_caller.entry(caller);
+            sum.and_modify(|sum: &mut C| sum.merge(&collector)).or_insert(collector);
+        }
+    }
+    Ok((collection, tally))
+}
+
+impl<C: Collector> Fold for Sorter<'_, C> {
+    type Part = Vec<(Key, Group<C>)>;
+
+    #[inline]
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        let (fields, entry) = (&self.query.fields, Entry::of(sample, resolver));
+        let (own, caller, origin) = match &entry {
+            Some(it) => (Some(it.function), it.caller(sample, resolver), Some(it.state.origin)),
+            None if fields.is_empty() => return,
+            None => {
+                let state = State::of(sample, resolver).filter(|_| self.reads_registers);
+                (resolver.frame(sample), resolver.caller(sample), state.map(|it| it.origin))
+            }
+        };
+        let mut name = |frame: Option<Frame>| {
+            frame.map_or(Key::Absent, |frame| self.function.read_frame(frame, resolver))
+        };
+        let key = GroupKey {
+            event: sample.event,
+            origin: origin.map(|origin| origin as u8),
+            entry: entry.and_then(|entry| entry.function.site),
+            function: name(own),
+            caller: name(caller),
+        };
+        let group = self.groups.entry(key).or_insert_with(|| {
+            let subject = subject(sample, key.function, origin, resolver.profile);
+            Group::new(subject, entry.filter(|_| fields.is_empty()), self.query, self.new, resolver)
+        });
+        let weight = Weight { period: sample.period.unwrap_or(1).max(1), samples: 1 };
+        for (index, (_, collector)) in group.series.iter_mut().enumerate() {
+            let value = match (group.arguments.get(index), &entry) {
+                (Some(argument), Some(entry)) => argument.read(entry, sample, resolver),
+                _ => Some(fields[index].read(sample, resolver)).filter(|key| *key != Key::Absent),
+            };
+            value.inspect(|&value| collector.add(value, weight));
+        }
+    }
+
+    fn finish(self, resolver: &mut Resolver<'_>) -> Self::Part {
+        let named = |(key, group): (GroupKey, _)| (resolver.profile.by_name(key.caller), group);
+        self.groups.into_iter().map(named).collect()
+    }
+}
+
+fn subject(
+    sample: &Sample<'_>,
+    function: Key,
+    origin: Option<Origin>,
+    profile: &Profile,
+) -> Subject {
+    let event = profile.event(sample.event).name.clone();
+    let function = match (function_named_by(&event), function) {
+        (Some(name), _) => name.to_owned(),
+        (None, Key::Absent) => "[unknown]".to_owned(),
+        (None, key) => profile.show(key).to_string(),
+    };
+    let shares = Shares::of(Trigger::of(sample.input, sample.attr()), sample.attr(), &event);
+    Subject { event, function, shares, origin }
+}
+
+impl<C> Group<C> {
+    #[cold]
+    fn new(
+        subject: Subject,
+        entry: Option<Entry<'_>>,
+        query: &Query,
+        new: &dyn Fn(&Series) -> C,
+        resolver: &mut Resolver<'_>,
+    ) -> Self {
+        let wanted = functions_wanted_by(query, &subject.event);
+        if !wanted.is_empty() && !wanted.iter().any(|name| subject.is_called(name)) {
+            return Self { arguments: Arc::new([]), series: Vec::new() };
+        }
+        let arguments: Arc<[Argument]> = match entry.map(|entry| entry.declared(resolver)) {
+            Some(declared) if declared.iter().any(Argument::is_located) => declared,
+            Some(_) => Argument::by_position().collect(),
+            None => Arc::new([]),
+        };
+        let labels = arguments.iter().map(|it| (&it.name, it.value_type.as_ref().map(type_name)));
+        let labels = labels.chain(query.fields.iter().map(|field| (&field.name, None)));
+        let series = labels.enumerate().map(|(position, (name, type_name))| {
+            let series =
+                Series { subject: subject.clone(), position, name: name.clone(), type_name };
+            let collector = new(&series);
+            (series, collector)
+        });
+        Self { series: series.collect(), arguments }
+    }
+}
+
+impl Subject {
+    /// PEBS sees a call into a library arrive at its PLT entry.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        self.function == name || self.function.strip_suffix("@plt") == Some(name)
+    }
+}
+
+fn type_name(value_type: &ValueType) -> &'static str {
+    match value_type {
+        ValueType::Signed { .. } => "signed",
+        ValueType::Unsigned { .. } => "unsigned",
+        ValueType::Bool => "bool",
+        ValueType::Enum { .. } => "enum",
+        ValueType::Pointer => "pointer",
+        ValueType::Float { .. } => "float",
+        ValueType::Other => "other",
+    }
+}

@@ -1,0 +1,46 @@
+//! `skidless values report`.
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use skidless_analysis::values::{self, Query};
+use skidless_engine::Field;
+use skidless_output::values::TextStyle;
+
+use crate::failure::usage;
+use crate::reading::{self, InputArgs, SelectionArgs};
+use crate::stdout::{self, FormatArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only these functions
+    #[arg(long, value_name = "FUNCTIONS", value_delimiter = ',')]
+    at: Vec<String>,
+    /// Profile these fields, such as arg3 or reg.ax, instead of all arguments
+    #[arg(short = 'F', long, value_name = "FIELDS", value_delimiter = ',')]
+    fields: Vec<String>,
+    /// How many values to list, and in text how many callers
+    #[arg(long, value_name = "N", default_value = "8")]
+    top: NonZeroUsize,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let field = |name: &String| Field::named(name).map_err(|why| usage(format!("--fields: {why}")));
+    let fields = args.fields.iter().map(field).collect::<Result<_, _>>()?;
+    let query = Query { functions: args.at, fields, top: args.top.get() };
+    let profile = args.input.open()?;
+    let selection = args.selection.selection(&profile)?;
+    let (functions, tally) = values::profile(&profile, &selection, &query)?;
+    reading::warn(&values::findings(&profile, &query, &functions, &tally));
+    let style = TextStyle { most_callers: query.top, width: stdout::width() };
+    stdout::print(|out| {
+        skidless_output::values::write(&functions, args.format.format(), style, out)
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
