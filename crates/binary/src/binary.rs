@@ -71,6 +71,17 @@ impl Binary {
         self.build_id.as_deref()
     }
 
+    /// Whether this is the build with the id that a recording holds, which may be cut or padded.
+    pub fn is_build(&self, recorded: &[u8]) -> bool {
+        crate::build_id::matches(recorded, self.build_id())
+    }
+
+    /// Where the first executable segment begins.
+    pub fn code_start(&self) -> Option<ElfAddress> {
+        let segment = self.image()?.file.segments.iter().find(|segment| segment.is_code)?;
+        Some(ElfAddress(segment.address))
+    }
+
     /// `None` if there are only symbols.
     pub fn machine(&self) -> Option<Machine> {
         self.jit_code().map_or_else(|| Some(self.image()?.file.machine), |code| code.machine)

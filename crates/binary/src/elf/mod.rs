@@ -79,6 +79,7 @@ pub(crate) struct Segment {
     pub offset: u64,
     pub file_size: u64,
     pub memory_size: u64,
+    pub is_code: bool,
 }
 
 pub(crate) struct ElfFile {
@@ -131,6 +132,7 @@ impl ElfFile {
             offset: load.p_offset(endian).into(),
             file_size: load.p_filesz(endian).into(),
             memory_size: load.p_memsz(endian).into(),
+            is_code: load.p_flags(endian).contains(elf::PF_X),
         });
         Ok(Self {
             path: None,
