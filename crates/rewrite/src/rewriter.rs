@@ -17,6 +17,8 @@ pub struct Rewriter<'p> {
     pub notes: Vec<Note>,
     /// What the output cannot carry over. Each is stored in it as a note.
     pub findings: Vec<Finding>,
+    /// By the event's place: how many samples the editor leaves out on purpose, for `check` to show.
+    pub filtered: foldhash::HashMap<usize, u64>,
     /// For each input.
     pub(crate) translations: Vec<Translation>,
 }

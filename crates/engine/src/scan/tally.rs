@@ -48,6 +48,8 @@ pub struct Tally {
     pub events: Vec<Weight>,
     /// Samples that were delivered.
     pub kept: u64,
+    /// How many times more than once samples are in `events`, by matching several pseudo events.
+    pub repeats: u64,
     /// Samples too short for their fields.
     pub malformed: u64,
     /// Each binary that some address led to, with the samples that were taken in it.
@@ -58,13 +60,14 @@ pub struct Tally {
 
 impl Tally {
     pub fn samples(&self) -> u64 {
-        self.events.iter().map(|weight| weight.samples).sum()
+        self.events.iter().map(|weight| weight.samples).sum::<u64>() - self.repeats
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         self.events.resize(other.events.len(), Weight::default());
         self.events.iter_mut().zip(other.events).for_each(|(sum, weight)| *sum += weight);
         self.kept += other.kept;
+        self.repeats += other.repeats;
         self.malformed += other.malformed;
         for (binary, samples) in other.binaries {
             *self.binaries.entry(binary).or_default() += samples;

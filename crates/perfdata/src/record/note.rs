@@ -19,6 +19,12 @@ impl Note {
     pub const FINDING: &str = "finding";
     /// The value names the recording that this file's processes belong to.
     pub const ORIGIN: &str = "origin";
+    /// The value is the period that a filter took out of the event. Several of these add up.
+    pub const DROPPED_PERIOD: &str = "dropped-period";
+    /// Each sample of the event holds its accumulated period in the place of its stream id.
+    pub const ACCUMULATED_IN_STREAM_ID: &str = "accumulated-in-stream-id";
+    /// The value lists, with commas, the pseudo events that the event was recorded for.
+    pub const PSEUDO_EVENTS: &str = "pseudo-events";
 
     /// A limit on how far the recording can be trusted, for readers to repeat.
     pub fn finding(event_id: u64, kind: &str, message: &str) -> Self {

@@ -54,6 +54,7 @@ pub(crate) fn of(profile: &Profile) -> Result<Rewriter<'_>, Error> {
         features: machine::features(profile, &mut findings),
         notes: Vec::new(),
         findings,
+        filtered: HashMap::default(),
         translations: profile.inputs.iter().map(|_| Translation::default()).collect(),
     };
     events::unite(&mut rewriter);
@@ -75,7 +76,8 @@ fn carry_notes(rewriter: &mut Rewriter<'_>, is_one_recording: bool) {
             let place = translation.ids.get(&note.event_id).map_or(0, |&(_, place)| place);
             let about = (!is_about_recording(note)).then_some(place);
             if (is_one_recording || note.key != Note::ORIGIN)
-                && seen.insert((about, &note.key, &note.value))
+                && (note.key == Note::DROPPED_PERIOD
+                    || seen.insert((about, &note.key, &note.value)))
             {
                 let event_id = rewriter.events[place].ids[0];
                 rewriter.notes.push(Note { event_id, ..note.clone() });

@@ -13,6 +13,7 @@ pub(super) struct Draft<'a> {
     pub attr: &'a Attr,
     pub id: u64,
     pub period: u64,
+    pub stream_id: Option<u64>,
     pub callchain: Option<&'a [u64]>,
 }
 
@@ -61,6 +62,7 @@ impl Draft<'_> {
         let word = match part {
             Part::Identifier | Part::Id => self.id,
             Part::Period => self.period,
+            Part::StreamId if let Some(word) = self.stream_id => word,
             Part::Task => task_word(translation.tasks.tasks(sample.task().unwrap_or((-1, -1)))),
             Part::Cgroup => translation.cgroups.number(sample.word(part).unwrap_or(0)),
             Part::Callchain if let Some(chain) = self.callchain => {

@@ -100,7 +100,6 @@ fn hand_over(samples: &mut Samples<'_>, copier: &mut Copier<'_>, sinks: &mut [Si
                 sinks[sink].add_sample(bytes, time, is_ordered);
                 copier.note_sample(input, time);
             }
-            Piece::Filtered { event } => copier.filtered[event] += 1,
             Piece::TooLarge => copier.too_large += 1,
             Piece::Other { input, at } => {
                 if let Some(record) = Record::first(bytes) {

@@ -27,13 +27,13 @@ pub struct Change<'a> {
     /// A place in [`Rewriter::events`].
     pub event: Option<usize>,
     pub period: Option<u64>,
+    pub stream_id: Option<u64>,
     /// With its context markers.
     pub callchain: Option<&'a [u64]>,
 }
 
 pub(super) enum Piece {
     Sample { sink: usize, input: usize, time: Option<u64>, is_ordered: bool },
-    Filtered { event: usize },
     TooLarge,
     Other { input: usize, at: Moment },
 }
@@ -74,6 +74,7 @@ impl<'r> Samples<'r> {
             attr: &route.attr,
             id: own_id.map_or(route.id, |&(id, _)| id),
             period: change.period.or(sample.period).unwrap_or(1),
+            stream_id: change.stream_id,
             callchain,
         };
         let piece = if draft.encode(&mut self.bytes) {
@@ -83,11 +84,6 @@ impl<'r> Samples<'r> {
             Piece::TooLarge
         };
         self.pieces.push((piece, self.bytes.len()));
-    }
-
-    /// Counts a sample as dropped on purpose from the event at this place, for `check` to show.
-    pub fn count_filtered(&mut self, event: usize) {
-        self.pieces.push((Piece::Filtered { event }, self.bytes.len()));
     }
 
     pub(super) fn pass_on(&mut self, place: Place<'_>, record: Record<'_>) {

@@ -22,8 +22,6 @@ pub(super) struct Copier<'r> {
     duplicates: Duplicates,
     /// Of each input's latest sample, for records that have no time of their own.
     times: Vec<u64>,
-    /// By the event's place.
-    pub filtered: Vec<u64>,
     pub too_large: u64,
 }
 
@@ -34,7 +32,6 @@ impl<'r> Copier<'r> {
             routes,
             duplicates: Duplicates::new(rewriter.profile),
             times: vec![0; rewriter.profile.inputs.len()],
-            filtered: vec![0; routes.len()],
             too_large: 0,
         }
     }
@@ -124,7 +121,8 @@ impl<'r> Copier<'r> {
                 }
             }
         }
-        for (route, &count) in self.routes.iter().zip(&self.filtered) {
+        for (place, route) in self.routes.iter().enumerate() {
+            let count = self.rewriter.filtered.get(&place).copied().unwrap_or(0);
             if let Some(route) = route.filter(|_| count > 0) {
                 sinks[route.sink].add_loss(route, Misc::LOST_FILTERED, count);
             }
