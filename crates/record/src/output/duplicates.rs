@@ -14,7 +14,7 @@ pub(crate) struct Duplicates {
     slots: HashMap<u64, Slot>,
     /// For each thread, the id of the instance that first sampled it in each slot.
     chosen: HashMap<i32, Vec<(Slot, u64)>>,
-    /// Threads whose ids are free for new threads, once their last samples have passed.
+    /// Threads to forget, oldest first.
     ended: Vec<i32>,
 }
 
@@ -25,13 +25,17 @@ impl Duplicates {
     }
 }
 
-/// The kernel goes through at least this many other ids before it uses one again.
+/// Samples trail a thread's end, so it is forgotten only after this many others have ended.
 const REMEMBERED_THREADS: usize = 4096;
 
 impl Filter for Duplicates {
     fn observe(&mut self, record: Record<'_>) {
-        if let (RecordType::EXIT, Some(tid)) = (record.kind(), record.body().as_chunks().0.get(2)) {
-            self.ended.push(i32::from_le_bytes(*tid));
+        // Both records have the process, its parent, and then the thread.
+        let tid = record.body().as_chunks().0.get(2).copied().map(i32::from_le_bytes);
+        match (record.kind(), tid) {
+            (RecordType::FORK, Some(tid)) => drop(self.chosen.remove(&tid)),
+            (RecordType::EXIT, Some(tid)) => self.ended.push(tid),
+            _ => {}
         }
         if self.ended.len() > 2 * REMEMBERED_THREADS {
             self.ended.drain(..REMEMBERED_THREADS).for_each(|tid| drop(self.chosen.remove(&tid)));
