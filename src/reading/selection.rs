@@ -1,11 +1,16 @@
 //! The flags that choose samples.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use anyhow::Context;
-use skidless_engine::{Field, Profile, Selection, TimeSpan};
+use skidless_analysis::ibs::findings;
+use skidless_engine::filter::Filter;
+use skidless_engine::ibs::{CannotChoose, Definition};
+use skidless_engine::{EventId, Field, Profile, Selection, TimeSpan};
 use skidless_perfdata::SampleType;
 
+use super::expression::{Expression, Named};
 use crate::failure::usage;
 
 /// perf's commands disagree on the short flags for these, so each command adds its own with
@@ -34,12 +39,64 @@ pub struct SelectionArgs {
     /// Only this time: START,END in seconds, or shares such as 0%-10% and 10%/2 (the second tenth)
     #[arg(long, value_name = "SPANS")]
     time: Option<String>,
+    /// Only samples for which this holds, as in 'weight > 200 && dso == "libc.so.6"'
+    #[arg(long = "where", value_name = "EXPR", value_parser = Expression, allow_hyphen_values = true)]
+    filter: Vec<Filter>,
+    /// Only these events: recorded ones, or pseudo events such as ibs_op:LOAD, F201 and 'ibs_op:*'
+    #[arg(long, value_name = "EVENTS")]
+    event: Vec<String>,
+    /// An event of your own, made of the samples for which EXPR holds
+    #[arg(long, value_name = "NAME=EXPR", value_parser = Named)]
+    define: Vec<Definition>,
+    /// Add the periods of the samples that are left out to the next that is kept
+    #[arg(long)]
+    accumulate_period: bool,
 }
 
 impl SelectionArgs {
+    /// Adds the pseudo events that are asked for to the profile's events, so call it first.
     pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
+        self.select(profile, true)
+    }
+
+    /// For a command that is about the recorded events, even if pseudo events were their purpose.
+    pub fn selection_as_recorded(&self, profile: &Profile) -> anyhow::Result<Selection> {
+        self.select(profile, false)
+    }
+
+    /// Chooses the events, and warns of what the recording cannot answer.
+    fn events(
+        &self,
+        profile: &Profile,
+        as_recorded_for: bool,
+    ) -> anyhow::Result<Option<Vec<EventId>>> {
+        let mut names = BTreeSet::new();
+        if let Some(Definition { name, .. }) = self.define.iter().find(|it| !names.insert(&it.name))
+        {
+            return Err(usage(format!("--define gives {name:?} twice; rename one")));
+        }
+        let chosen = match profile.choose_events(&self.event, &self.define, as_recorded_for) {
+            Err(mistake @ CannotChoose::Name(_)) => return Err(usage(mistake)),
+            other => other?,
+        };
+        let filters = self.filter.iter().chain(self.define.iter().map(|it| &it.filter));
+        let mut findings = Vec::from_iter(filters.flat_map(|it| findings::of_filter(profile, it)));
+        findings.extend(findings::unavailable(&chosen.unavailable));
+        if !findings.is_empty() {
+            super::warn(&findings);
+        }
+        Ok(chosen.events)
+    }
+
+    fn select(&self, profile: &Profile, as_recorded_for: bool) -> anyhow::Result<Selection> {
         let numbers = |ids: &[i32]| ids.iter().map(i32::to_string).collect();
-        let mut selection = Selection { cpus: self.cpu.clone(), ..Selection::default() };
+        let mut selection = Selection {
+            cpus: self.cpu.clone(),
+            filter: Filter::all(&self.filter).map_err(usage)?,
+            events: self.events(profile, as_recorded_for)?,
+            accumulate: self.accumulate_period,
+            ..Selection::default()
+        };
         for (field, values) in [
             ("pid", numbers(&self.pid)),
             ("tid", numbers(&self.tid)),

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use skidless_perfdata::tracing::Tracepoint;
@@ -28,6 +29,8 @@ pub struct Input {
     pub event_ids: Vec<EventId>,
     /// For each event in `metadata`, how to read its IBS registers if it has them.
     pub ibs: Vec<Option<Decoder>>,
+    /// For each event in `metadata`, whether its samples hold their accumulated periods.
+    pub(crate) stores_accumulated: Vec<bool>,
     tracepoints: HashMap<u64, Tracepoint>,
     pub(crate) timeline: Timeline,
     pub(crate) blocks: Vec<Block>,
@@ -38,7 +41,18 @@ pub struct Input {
 impl Input {
     /// Indexes `source` as the next input of `profile`.
     pub(crate) fn read(source: Source, profile: &mut Profile) -> Result<Self, Error> {
-        let (mut index, metadata) = Index::build(&source, profile.record_bytes, &profile.options)?;
+        let (index, metadata) = Index::build(&source, profile.record_bytes, &profile.options)?;
+        let mut input = Self::new(index, metadata, source.written, profile);
+        input.files.splice(..0, source.files);
+        Ok(Self { path: source.path, wrapper_damaged: source.wrapper_damaged, ..input })
+    }
+
+    pub(crate) fn new(
+        mut index: Index,
+        metadata: Metadata,
+        written: Option<SystemTime>,
+        profile: &mut Profile,
+    ) -> Self {
         profile.record_bytes = index.order;
         let number = profile.inputs.len();
         let same_origin =
@@ -48,23 +62,26 @@ impl Input {
         if let Some(release) = &metadata.features.os_release {
             profile.binaries.note_kernel_release(release);
         }
-        let registrar = Registrar::new(&mut profile.binaries, &metadata, source.written);
+        let registrar = Registrar::new(&mut profile.binaries, &metadata, written);
         let first_view = profile.inputs.last().map_or(0, |last| last.timeline.next_view());
         let timeline =
             Timeline::replay(&mut index.changes, &metadata, registrar, &profile.texts, first_view);
         let tracepoints = events::tracepoints(&metadata);
         let names = events::names(&metadata, &tracepoints);
-        Ok(Self {
-            path: source.path,
+        Self {
+            path: PathBuf::new(),
             number,
             process_space,
-            wrapper_damaged: source.wrapper_damaged,
+            wrapper_damaged: false,
             arch: Arch::from_name(
                 metadata.features.arch.as_deref().unwrap_or(std::env::consts::ARCH),
             ),
             event_ids: profile.events.add(&metadata, &names, &index.health),
-            ibs: (metadata.events.list().iter())
-                .map(|event| Decoder::of(&event.attr, &metadata.features))
+            ibs: Decoder::of_each(&metadata),
+            stores_accumulated: (0..names.len())
+                .map(|event| {
+                    notes_on(&metadata, event, Note::ACCUMULATED_IN_STREAM_ID).next().is_some()
+                })
                 .collect(),
             metadata,
             health: index.health,
@@ -72,13 +89,26 @@ impl Input {
             timeline,
             blocks: index.blocks,
             deferred: index.deferred,
-            files: source.files.into_iter().chain(index.spool).collect(),
-        })
+            files: Vec::from_iter(index.spool),
+        }
     }
 
     /// Whether nothing of the recording is missing or corrupt.
     pub fn is_complete(&self) -> bool {
         self.metadata.damage.is_empty() && !self.wrapper_damaged
+    }
+
+    /// The values of the notes with this key about the event with this index.
+    pub fn notes_on(&self, event: usize, key: &str) -> impl Iterator<Item = &str> {
+        notes_on(&self.metadata, event, key)
+    }
+
+    /// The period that filters took out of the event with this index, if they all said.
+    pub fn dropped_period(&self, event: usize) -> Option<u64> {
+        let periods = self.notes_on(event, Note::DROPPED_PERIOD).filter_map(|it| it.parse().ok());
+        periods
+            .reduce(u64::saturating_add)
+            .or((self.health.events[event].filtered == 0).then_some(0))
     }
 
     /// The format of a tracepoint event's raw payload, if the recording has it.
@@ -97,6 +127,13 @@ impl Input {
         let mut words = vec![0; place.size];
         self.files[place.file].fill(&mut words, place.offset).ok().map(|()| words)
     }
+}
+
+fn notes_on<'m>(metadata: &'m Metadata, event: usize, key: &str) -> impl Iterator<Item = &'m str> {
+    let is_meant = move |note: &&Note| {
+        note.key == key && metadata.events.with_id(note.event_id) == Some(event)
+    };
+    metadata.notes.iter().filter(is_meant).map(|note| &*note.value)
 }
 
 fn origin(metadata: &Metadata) -> Option<&str> {

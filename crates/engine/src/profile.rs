@@ -1,8 +1,10 @@
 //! Recordings, opened together.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use crate::events::EventList;
+use crate::ibs::Derived;
 use crate::{Binaries, Error, EventId, EventInfo, Input, Options, Source, Texts};
 
 /// Immutable once it is open, apart from what is loaded on first use.
@@ -12,19 +14,13 @@ pub struct Profile {
     pub texts: Texts,
     pub options: Options,
     pub(crate) events: EventList,
+    pub(crate) derived: OnceLock<Derived>,
     pub(crate) record_bytes: u64,
 }
 
 impl Profile {
     pub fn open(paths: &[impl AsRef<Path>], options: Options) -> Result<Self, Error> {
-        let mut profile = Self {
-            inputs: Vec::new(),
-            binaries: Binaries::new(&options),
-            texts: Texts::default(),
-            options,
-            events: EventList::default(),
-            record_bytes: 0,
-        };
+        let mut profile = Self::empty(options);
         for path in paths {
             let input = Input::read(Source::open(path.as_ref())?, &mut profile)?;
             profile.inputs.push(input);
@@ -32,12 +28,26 @@ impl Profile {
         Ok(profile)
     }
 
+    pub(crate) fn empty(options: Options) -> Self {
+        Self {
+            inputs: Vec::new(),
+            binaries: Binaries::new(&options),
+            texts: Texts::default(),
+            options,
+            events: EventList::default(),
+            derived: OnceLock::new(),
+            record_bytes: 0,
+        }
+    }
+
+    /// The recorded events, and then any that [`Self::choose_events`] has derived from them. Only a
+    /// scan can count the samples of those, so they have the count of their recorded event.
     pub fn events(&self) -> &[EventInfo] {
-        &self.events.list
+        self.derived.get().map_or(&self.events.list, |derived| &derived.events)
     }
 
     pub fn event(&self, id: EventId) -> &EventInfo {
-        &self.events.list[id.0 as usize]
+        &self.events()[id.0 as usize]
     }
 
     /// The time of the first and of the last sample.

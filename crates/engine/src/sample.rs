@@ -1,5 +1,6 @@
 //! A sample, with what only the whole recording can say about it.
 
+use crate::filter::Accumulator;
 use crate::{EventId, Input, Moment};
 
 /// Dereferences to the record's own fields. A record that reads a group of counters gives one of
@@ -10,10 +11,13 @@ pub struct Sample<'a> {
     /// The index in its file of the event that made the record.
     pub(crate) owner: u32,
     pub input: &'a Input,
+    /// A recorded event, or one that is derived from it.
     pub event: EventId,
-    /// How many events the sample stands for.
+    /// How many events the sample stands for; times its latency, for an event that sums one.
     pub period: Option<u64>,
     pub at: Moment,
+    /// `None` if the scan drops nothing.
+    pub(crate) accumulator: Option<&'a Accumulator<'a>>,
 }
 
 impl<'a> std::ops::Deref for Sample<'a> {

@@ -5,6 +5,15 @@ use skidless_perfdata::{Misc, SampleType};
 use super::Kind::{Signed, Text, Unsigned};
 use super::{Field, Key};
 
+impl Field {
+    pub(crate) const ACCUMULATED: &str = "accumulated";
+
+    /// Whether one sample has a value for each event that it is delivered as.
+    pub fn differs_by_event(&self) -> bool {
+        ["event", "period", Self::ACCUMULATED].contains(&&*self.name)
+    }
+}
+
 pub(super) fn fields() -> Vec<Field> {
     vec![
         Field::of_sample("comm", "the thread's name", Text, |sample, resolver| {
@@ -38,6 +47,12 @@ pub(super) fn fields() -> Vec<Field> {
             "how many events the sample stands for",
             Unsigned,
             |sample, _| sample.period.map(Key::Unsigned),
+        ),
+        Field::of_sample(
+            Field::ACCUMULATED,
+            "the count since the previous kept sample of the same counter",
+            Unsigned,
+            |sample, _| sample.accumulated().map(Key::Unsigned),
         ),
         Field::of_sample(
             "exact",

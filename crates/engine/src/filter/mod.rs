@@ -1,1 +1,87 @@
-//! The language of `--where`.
+//! The filter language: expressions over fields, compiled once and then tried on each sample.
+
+mod accumulator;
+mod error;
+mod evaluate;
+mod lexer;
+mod live;
+mod parser;
+mod tree;
+mod typing;
+
+pub use accumulator::{ACCUMULATED_WARNING, Accumulator};
+pub use error::Mistake;
+pub use evaluate::Evaluator;
+pub use live::{Live, LiveRequest};
+
+use std::sync::Arc;
+
+use skidless_hardware::ibs::{self, Unit};
+
+use crate::Field;
+use tree::Test;
+
+/// A compiled expression. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Filter(Arc<Compiled>);
+
+impl std::fmt::Debug for Filter {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.text().fmt(formatter)
+    }
+}
+
+struct Compiled {
+    text: String,
+    test: Test,
+    mentions: Mentions,
+}
+
+/// What an expression refers to.
+#[derive(Default)]
+struct Mentions {
+    fields: Vec<Field>,
+    pseudo_events: Vec<&'static ibs::Event>,
+    has_register_rules: bool,
+    text_tests: usize,
+}
+
+impl Filter {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
+        let (test, mentions) = parser::parse(text).map_err(|fault| fault.within(text))?;
+        Ok(Self(Arc::new(Compiled { text: text.into(), test, mentions })))
+    }
+
+    /// Holds where each of `filters` does. `None` if there are none.
+    pub fn all(filters: &[Self]) -> Result<Option<Self>, Mistake> {
+        if filters.len() < 2 {
+            return Ok(filters.first().cloned());
+        }
+        let texts = Vec::from_iter(filters.iter().map(|filter| format!("({})", filter.text())));
+        Self::parse(&texts.join(" && ")).map(Some)
+    }
+
+    /// As the user wrote it.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Each field that it reads, once.
+    pub fn fields(&self) -> &[Field] {
+        &self.0.mentions.fields
+    }
+
+    pub fn pseudo_events(&self) -> &[&'static ibs::Event] {
+        &self.0.mentions.pseudo_events
+    }
+
+    /// The units whose fields and pseudo events it names.
+    pub fn ibs_units(&self) -> impl Iterator<Item = Unit> {
+        let fields = self.fields().iter().filter_map(Field::ibs).map(ibs::Field::unit);
+        fields.chain(self.pseudo_events().iter().map(|event| event.unit()))
+    }
+
+    pub fn reads_ibs(&self) -> bool {
+        self.0.mentions.has_register_rules || self.ibs_units().next().is_some()
+    }
+}

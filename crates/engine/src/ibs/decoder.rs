@@ -1,7 +1,7 @@
 //! From a recording's description of its machine to decoded registers.
 
 use skidless_hardware::ibs::{self, Cpu, Unit};
-use skidless_perfdata::{Attr, EventType, Features, SampleType};
+use skidless_perfdata::{Attr, Event, EventType, Features, Metadata, SampleType};
 
 use crate::Sample;
 
@@ -17,10 +17,14 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// `None` unless the event is IBS, its samples hold the registers and the CPU is named.
-    pub fn of(attr: &Attr, features: &Features) -> Option<Self> {
-        let decoder = Self { unit: Self::unit_of(attr, features)?, cpu: amd_cpu(features)? };
-        attr.sample_type.contains(SampleType::RAW).then_some(decoder)
+    /// For each event: `None` unless it is IBS, its samples hold the registers and the CPU is named.
+    pub(crate) fn of_each(Metadata { events, features, .. }: &Metadata) -> Vec<Option<Self>> {
+        let cpu = amd_cpu(features);
+        let of = |Event { attr, .. }: &Event| {
+            let cpu = cpu.filter(|_| attr.sample_type.contains(SampleType::RAW))?;
+            Some(Self { unit: Self::unit_of(attr, features)?, cpu })
+        };
+        events.list().iter().map(of).collect()
     }
 
     /// The unit that samples an event, with or without its registers.

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use skidless_perfdata::{Misc, RecordType, SideBand, Trailer};
+use skidless_hardware::ibs::Caps;
+use skidless_perfdata::{Events, Misc, Record, RecordType, Sample, SideBand, Trailer};
+
+use crate::ibs::Decoder;
 
 #[derive(Clone, Debug, Default)]
 pub struct EventCounts {
@@ -19,6 +22,21 @@ pub struct EventCounts {
     pub throttles: u64,
     /// Summed over CPUs.
     pub throttled_nanoseconds: u64,
+    /// Samples whose IBS registers are cut short, not marked as valid, or made up by an erratum.
+    pub invalid_ibs: u64,
+    /// The IBS capabilities, from the last valid sample.
+    pub ibs_caps: Option<Caps>,
+    /// If the recorder said so.
+    pub(crate) opened_per_cpu_and_thread: Option<(bool, bool)>,
+}
+
+impl EventCounts {
+    pub(super) fn note_ibs(&mut self, sample: &Sample<'_>, decoder: Decoder) {
+        match decoder.decode(sample.raw().unwrap_or_default()) {
+            Ok(registers) => self.ibs_caps = Some(registers.caps()),
+            Err(_) => self.invalid_ibs += 1,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +73,19 @@ impl Health {
         *self.records.entry(kind).or_default() += 1;
         if kind == RecordType::FINISHED_ROUND {
             self.round_times = [self.time_span.map_or(0, |(_, last)| last), self.round_times[0]];
+        }
+    }
+
+    /// An ID_INDEX record has a count, and then each counter's id, ring, CPU and thread.
+    pub(super) fn note_counters(&mut self, record: Record<'_>, events: &Events) {
+        let mut words = record.body().as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        for _ in 0..words.next().unwrap_or(0) {
+            let [Some(id), _, Some(cpu), Some(tid)] = [(); 4].map(|()| words.next()) else {
+                return;
+            };
+            if let Some(counts) = events.with_id(id).and_then(|it| self.events.get_mut(it)) {
+                counts.opened_per_cpu_and_thread = Some((cpu as i32 != -1, tid as i32 != -1));
+            }
         }
     }
 

@@ -18,6 +18,7 @@ use skidless_perfdata::{
     Chunk, Events, Metadata, Misc, Part, Record, RecordType, Records, Sample, SampleType, SideBand,
 };
 
+use crate::ibs::Decoder;
 use crate::{Error, Options, Source, Stage};
 
 /// A worker's unit of work, and of reading.
@@ -122,6 +123,7 @@ impl Index {
         let continues =
             |block: &Block| (block.file, block.offset + block.size as u64) == (file, offset);
         let mut must_cut = !self.blocks.last().is_some_and(continues);
+        let ibs = Decoder::of_each(chunk.metadata);
         for record in Records(chunk.bytes) {
             let before = self.clock;
             let event = match record.kind() {
@@ -138,7 +140,14 @@ impl Index {
                 _ => self.open_block(file, offset, size, before, at),
             }
             match (record.kind(), event) {
-                (RecordType::SAMPLE, Some(event)) => self.add_sample(record, event, at, events),
+                (RecordType::SAMPLE, Some(event)) => {
+                    self.add_sample(record, event, at, events);
+                    if let Some(&Some(decoder)) = ibs.get(event)
+                        && let Ok(sample) = Sample::parse(record, events.layout(event))
+                    {
+                        self.health.events[event].note_ibs(&sample, decoder);
+                    }
+                }
                 (RecordType::SAMPLE, None) => self.health.unidentified_samples += 1,
                 _ => self.add_other(record, at, events, (file, offset)),
             }
@@ -179,6 +188,9 @@ impl Index {
 
     fn add_other(&mut self, record: Record<'_>, at: Moment, events: &Events, place: (usize, u64)) {
         self.health.note_record(record.kind());
+        if record.kind() == RecordType::ID_INDEX {
+            self.health.note_counters(record, events);
+        }
         let Some(event) = events.of_side_band(record).filter(|_| record.kind().is_from_kernel())
         else {
             return;

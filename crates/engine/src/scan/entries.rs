@@ -2,8 +2,9 @@
 
 use skidless_perfdata::{Record, RecordType, Records, SampleType};
 
+use crate::ibs::{Bundle, BundleWeight};
 use crate::index::{Block, Counters};
-use crate::selection::{Selector, Verdict};
+use crate::selection::Selector;
 use crate::{Input, Moment, Resolver, Sample, Weight};
 
 #[derive(Clone, Copy)]
@@ -75,7 +76,7 @@ impl<'a> Entry<'a> {
         input: &'a Input,
         selector: &mut Selector<'_>,
         resolver: &mut Resolver<'_>,
-        receive: impl FnOnce(&Sample<'a>, &mut Resolver<'_>),
+        mut receive: impl FnMut(&Sample<'_>, Option<(Bundle, BundleWeight)>, &mut Resolver<'_>),
     ) {
         let (owner, event, period) = match self.role {
             Role::Sample(event) => (event, event, None),
@@ -88,14 +89,13 @@ impl<'a> Entry<'a> {
             return;
         };
         let (event, period) = (input.event_ids[event as usize], period.or_else(|| fields.period()));
-        let sample = Sample { fields, owner, input, event, period, at: self.at };
-        let verdict = selector.judge(&sample, resolver);
-        if verdict != Verdict::Drop {
+        let sample = Sample { fields, owner, input, event, period, at: self.at, accumulator: None };
+        if selector.selects_all {
             resolver.tally.events[event.0 as usize] += Weight::of(&sample);
-        }
-        if verdict == Verdict::Keep {
             resolver.tally.kept += 1;
-            receive(&sample, resolver);
+            receive(&sample, None, resolver);
+        } else {
+            selector.route(&sample, resolver, &mut receive);
         }
     }
 }

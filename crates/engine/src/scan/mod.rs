@@ -9,6 +9,8 @@ pub use tally::{Tally, Weight};
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use crate::filter::Accumulator;
+use crate::ibs::{Bundle, BundleWeight};
 use crate::index::Block;
 use crate::selection::Selector;
 use crate::{Error, Input, Profile, Resolver, Sample, Selection, Stage};
@@ -19,6 +21,15 @@ pub trait Fold {
     type Part: Send;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>);
+
+    /// Whether the catalogue's pseudo events go to [`Self::add_bundle`], and not one by one to
+    /// [`Self::add`].
+    fn takes_bundles(&self) -> bool {
+        false
+    }
+
+    /// The sample is that of the recorded event.
+    fn add_bundle(&mut self, _: &Sample<'_>, _: Bundle, _: BundleWeight, _: &mut Resolver<'_>) {}
 
     /// The last use of this worker's site ids.
     fn finish(self, resolver: &mut Resolver<'_>) -> Self::Part;
@@ -37,18 +48,30 @@ impl Profile {
         let blocks = self.blocks(selection);
         let total = blocks.iter().map(|(_, block)| block.size as u64).sum();
         let (next, done) = (AtomicUsize::new(0), AtomicU64::new(0));
+        let accumulator = Accumulator::new(self, selection);
         self.on_workers(blocks.len().div_ceil(BATCH), |resolver| {
             let (mut fold, mut selector, mut buffer) =
-                (new_fold(), Selector::new(selection), Vec::new());
+                (new_fold(), Selector::new(&accumulator), Vec::new());
+            if fold.takes_bundles() {
+                selector.deliver_bundles();
+            }
             while let Some(batch) = blocks.chunks(BATCH).nth(next.fetch_add(1, Ordering::Relaxed)) {
                 for &(input, block) in batch {
                     buffer.resize(buffer.len().max(block.size), 0);
                     let bytes = &mut buffer[..block.size];
                     input.read_block(block, bytes)?;
                     entries::each(input, block, bytes, |entry| {
-                        entry.deliver(input, &mut selector, resolver, |sample, resolver| {
-                            fold.add(sample, resolver);
-                        });
+                        entry.deliver(
+                            input,
+                            &mut selector,
+                            resolver,
+                            |sample, bundle, resolver| match bundle {
+                                None => fold.add(sample, resolver),
+                                Some((bundle, weight)) => {
+                                    fold.add_bundle(sample, bundle, weight, resolver)
+                                }
+                            },
+                        );
                     });
                 }
                 let size = batch.iter().map(|(_, block)| block.size as u64).sum();
@@ -58,6 +81,7 @@ impl Profile {
                     total,
                 );
             }
+            selector.tally_bundles(resolver);
             Ok(fold.finish(resolver))
         })
     }

@@ -12,6 +12,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use skidless_perfdata::Record;
 
 use super::entries::{self, Entry, Role};
+use crate::filter::Accumulator;
 use crate::index::Block;
 use crate::selection::Selector;
 use crate::{Error, Input, Moment, Profile, Resolver, Sample, Selection, Stage, Tally};
@@ -131,9 +132,10 @@ impl Profile {
         let windows = windows(self.blocks(selection));
         let turns = Turns { state: Mutex::new((Some(0), emit)), changed: Condvar::new() };
         let next = AtomicUsize::new(0);
+        let accumulator = Accumulator::new(self, selection);
         let scanned = self.on_workers(windows.len(), |resolver| {
             let (mut sequence, mut selector, mut buffer) =
-                (new_sequence(), Selector::new(selection), Vec::new());
+                (new_sequence(), Selector::new(&accumulator), Vec::new());
             let abandon = Abandon(&turns);
             loop {
                 let turn = next.fetch_add(1, Ordering::Relaxed);
@@ -145,7 +147,7 @@ impl Profile {
                             resolver,
                         );
                     }
-                    entry.deliver(input, &mut selector, resolver, |sample, resolver| {
+                    entry.deliver(input, &mut selector, resolver, |sample, _, resolver| {
                         sequence.add(Item::Sample(sample), resolver);
                     });
                 }

@@ -1,0 +1,67 @@
+//! What a recording cannot answer about IBS.
+
+use skidless_engine::filter::Filter;
+use skidless_engine::{Field, Input, Profile};
+use skidless_hardware::ibs::{Caps, Cpu, Unit};
+
+use crate::findings::{Finding, counted, of_fields, share};
+
+/// Samples whose registers say nothing.
+pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
+    let events = input.event_ids.iter().zip(&input.health.events);
+    events.filter(|(_, counts)| counts.invalid_ibs > 0).map(|(&event, counts)| {
+        let message = format!(
+            "the registers in {} of {} ({}) are not valid, so those have no ibs fields and match no \
+             pseudo event; a newer kernel drops such samples",
+            counted(counts.invalid_ibs, "sample"),
+            profile.event(event).name,
+            share(counts.invalid_ibs, counts.samples),
+        );
+        Finding::new("invalid-ibs-samples", message).counting(counts.invalid_ibs)
+    })
+}
+
+/// Pseudo events that were asked for in vain.
+pub fn unavailable(names: &[String]) -> Option<Finding> {
+    let message =
+        format!("unavailable on the recorded CPU, which is not zero: {}", names.join(", "));
+    let finding = Finding::new("unavailable-events", message).counting(names.len() as u64);
+    (!names.is_empty()).then_some(finding)
+}
+
+fn unanswerable(
+    profile: &Profile,
+    name: &str,
+    unit: Unit,
+    is_available: impl Fn(Cpu, Caps) -> bool,
+) -> Option<Finding> {
+    let why = match profile.ibs_events(unit) {
+        Ok(events) if events.iter().all(|&it| profile.can_report(it, &is_available)) => {
+            return None;
+        }
+        Ok(_) => "the recorded CPU cannot report it".into(),
+        Err(why) => why,
+    };
+    Some(Finding::new("field-not-recorded", format!("`{name}` is unavailable: {why}")))
+}
+
+/// Says so if this is a field of IBS that the recording cannot have.
+pub fn of_field(profile: &Profile, field: &Field) -> Option<Finding> {
+    let decoded = field.ibs()?;
+    unanswerable(profile, &field.name, decoded.unit(), |cpu, caps| decoded.is_available(cpu, caps))
+}
+
+/// The parts of an expression that no sample can have.
+pub fn of_filter(profile: &Profile, filter: &Filter) -> Vec<Finding> {
+    let mut findings = of_fields(profile, filter.fields());
+    findings.extend(filter.pseudo_events().iter().filter_map(|event| {
+        let is_available = |cpu, caps| event.is_available(cpu, caps);
+        unanswerable(profile, &event.to_string(), event.unit(), is_available)
+    }));
+    let has_registers = profile.inputs.iter().any(|input| input.ibs.iter().any(Option::is_some));
+    if filter.reads_ibs() && !has_registers && findings.is_empty() {
+        let message = "`match` and `any_set` read IBS registers, which the recording does not have";
+        findings.push(Finding::new("field-not-recorded", message));
+    }
+    findings
+}

@@ -1,0 +1,179 @@
+//! Filtering samples as they are recorded, before there is a timeline or a file to read.
+
+use foldhash::HashMap;
+use skidless_perfdata::{
+    Event, Events, Features, LARGEST_RECORD, Metadata, Misc, Note, Part, Record, RecordType,
+    Records, SampleType, SideBand, Trailer, encode_note, encode_record,
+};
+
+use super::accumulator::Counter;
+use super::{ACCUMULATED_WARNING, Evaluator, Filter};
+use crate::ibs::Decoder;
+use crate::index::{EventCounts, Index};
+use crate::{FIELDS, Field, Input, Moment, Options, Profile, Resolver, Sample, Weight};
+
+/// The fields that need nothing but the sample, beside the registers of the CPU and of IBS.
+const OWN_FIELDS: &str = "pid tid cpu time event period exact host ip addr dcacheline page phys_daddr \
+    data_page_size code_page_size op mem snoop tlb locked blocked weight ins_lat retire_lat";
+
+fn is_in_sample(Field { name, .. }: &Field) -> bool {
+    let listed = FIELDS.iter().find(|field| field.aliases.contains(&&**name));
+    let name = listed.map_or(name, |field| &field.name);
+    name.starts_with("reg.")
+        || name.starts_with("ibs.")
+        || OWN_FIELDS.split(' ').any(|it| it == name)
+}
+
+/// What `record --where` was asked for.
+#[derive(Clone, Debug)]
+pub struct LiveRequest {
+    pub filter: Filter,
+    pub accumulate: bool,
+    /// Whether each thread has counters of its own.
+    pub follows_threads: bool,
+}
+
+impl LiveRequest {
+    /// A field that takes threads' names, mappings or symbols.
+    pub fn field_out_of_reach(&self) -> Option<&Field> {
+        self.filter.fields().iter().find(|field| !is_in_sample(field))
+    }
+
+    /// Turns the kernel's events into the file's, and gives the notes that the file begins with.
+    /// Unless periods accumulate, each sampled event must have a stream id.
+    pub fn prepare(
+        &self,
+        events: &mut [Event],
+        features: &Features,
+    ) -> Result<Vec<Note>, &'static str> {
+        let is_ibs = |event: &Event| Decoder::unit_of(&event.attr, features).is_some();
+        if self.filter.reads_ibs() && !events.iter().any(is_ibs) {
+            return Err("it reads IBS registers, and no event is IBS");
+        }
+        let mut notes = Vec::new();
+        for Event { attr, ids, .. } in events.iter_mut().filter(|event| !event.attr.is_dummy()) {
+            let Some(&event_id) = ids.first() else { continue };
+            if attr.sample_type.contains(SampleType::READ) {
+                return Err("the counts in a dropped sample of a :S group would pass to the next");
+            } else if !self.accumulate {
+                let key = Note::ACCUMULATED_IN_STREAM_ID.into();
+                notes.push(Note { event_id, key, value: String::new() });
+            } else if attr.sample_stack_user as usize > LARGEST_RECORD / 2
+                && !attr.sample_type.contains(SampleType::PERIOD)
+            {
+                return Err("so large a stack dump may leave no room for a period");
+            } else {
+                // Asked of the kernel, it would make a software event sample every occurrence.
+                attr.sample_type |= SampleType::PERIOD;
+                let (kind, message) = ACCUMULATED_WARNING;
+                notes.extend(notes.is_empty().then(|| Note::finding(event_id, kind, message)));
+            }
+        }
+        Ok(notes)
+    }
+}
+
+/// One stream's filter.
+pub struct Live {
+    request: LiveRequest,
+    /// Has one input, without records.
+    profile: Profile,
+    /// The period of each counter's samples since the last that was kept.
+    pending: HashMap<Counter, u64>,
+    /// By the event's index.
+    dropped: Vec<Weight>,
+    spare: Vec<u8>,
+}
+
+impl Live {
+    /// `events` are as the kernel has them.
+    pub fn new(request: LiveRequest, events: &Events, features: &Features) -> Self {
+        let (mut metadata, mut index) = (Metadata::default(), Index::default());
+        (metadata.events, metadata.features) = (events.clone(), features.clone());
+        let opened_per_cpu_and_thread = Some((false, request.follows_threads));
+        let counts = EventCounts { opened_per_cpu_and_thread, ..EventCounts::default() };
+        index.health.events = vec![counts; events.list().len()];
+        let mut profile = Profile::empty(Options::default());
+        let input = Input::new(index, metadata, None, &mut profile);
+        profile.inputs.push(input);
+        let dropped = vec![Weight::default(); events.list().len()];
+        Self { request, profile, pending: HashMap::default(), dropped, spare: Vec::new() }
+    }
+
+    /// Takes the samples that fail out of `records`, and gives their number.
+    pub fn sift(&mut self, records: &mut Vec<u8>) -> u64 {
+        let Self { request, profile, pending, dropped, spare: kept } = self;
+        let (mut resolver, mut evaluator) =
+            (Resolver::new(profile), Evaluator::new(&request.filter));
+        let mut count = 0;
+        kept.clear();
+        for (order, record) in (0..).zip(Records(records)) {
+            let Some(sample) = parse(record, &profile.inputs[0], order) else {
+                kept.extend_from_slice(record.bytes());
+                continue;
+            };
+            let (weight, dropped) = (Weight::of(&sample), &mut dropped[sample.owner as usize]);
+            let before = pending.entry(Counter::of(&sample)).or_default();
+            if !evaluator.matches(&sample, &mut resolver) {
+                *before = before.saturating_add(weight.period);
+                *dropped += weight;
+                count += 1;
+            } else if request.accumulate {
+                dropped.period = dropped.period.saturating_sub(*before);
+                write_with(
+                    &sample,
+                    Part::Period,
+                    weight.period.saturating_add(std::mem::take(before)),
+                    kept,
+                );
+            } else {
+                write_with(
+                    &sample,
+                    Part::StreamId,
+                    weight.period.saturating_add(std::mem::take(before)),
+                    kept,
+                );
+            }
+        }
+        std::mem::swap(records, kept);
+        count
+    }
+
+    /// Appends the records that say what was dropped from a file, and starts on the next.
+    pub fn close(&mut self, out: &mut Vec<u8>) {
+        self.pending.clear();
+        let events = self.profile.inputs[0].metadata.events.list();
+        for (event, dropped) in events.iter().zip(&mut self.dropped) {
+            let Weight { samples: count, period } = std::mem::take(dropped);
+            if let Some(&event_id) = event.ids.first().filter(|_| count > 0) {
+                let trailer = Trailer { id: Some(event_id), ..Trailer::default() };
+                SideBand::LostSamples { count }.encode(
+                    Misc::LOST_FILTERED,
+                    &trailer,
+                    &event.attr,
+                    out,
+                );
+                let (key, value) = (Note::DROPPED_PERIOD.into(), period.to_string());
+                encode_note(&Note { event_id, key, value }, out);
+            }
+        }
+    }
+}
+
+fn parse<'a>(record: Record<'a>, input: &'a Input, order: u64) -> Option<Sample<'a>> {
+    let events = &input.metadata.events;
+    let index = (record.kind() == RecordType::SAMPLE).then(|| events.of_sample(record))?.ok()??;
+    let fields = skidless_perfdata::Sample::parse(record, events.layout(index)).ok()?;
+    let (event, period, at) = (input.event_ids[index], fields.period(), Moment { time: 0, order });
+    Some(Sample { fields, owner: index as u32, input, event, period, at, accumulator: None })
+}
+
+/// Appends the sample with `word` as one of its parts, which it may have lacked.
+fn write_with(sample: &Sample<'_>, part: Part, word: u64, out: &mut Vec<u8>) {
+    let (bytes, place) = (sample.record().bytes(), sample.range(part));
+    encode_record(RecordType::SAMPLE, sample.misc(), out, |out| {
+        out.extend_from_slice(&bytes[Record::HEADER_SIZE..place.start]);
+        out.extend(word.to_le_bytes());
+        out.extend_from_slice(&bytes[place.end..]);
+    });
+}
