@@ -4,7 +4,10 @@ use foldhash::HashMap;
 use skidless_engine::{
     Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, Thread, Value,
 };
-use skidless_perfdata::{AttrFlags, Part, Record, RecordType, Registers, SideBand, Trailer};
+use skidless_perfdata::{
+    AttrFlags, Callchain, ChainEntry, CpuMode, Part, Record, RecordType, Registers, SideBand,
+    Trailer,
+};
 use skidless_pmu::sample::{Arch, DataSource};
 
 use super::code::Names;
@@ -59,6 +62,21 @@ fn comm(thread: Thread, tid: i32, input: &Input) -> Comm {
         .comm
         .filter(|_| !thread.exited || has_aux_trace(input))
         .map_or(Comm::Unnamed(tid), Comm::Named)
+}
+
+/// Without frame pointers, any word can end up in a chain. perf prints no frames if one of them
+/// looks like a marker that it does not know.
+#[inline]
+fn is_corrupt(chain: Callchain<'_>, max_stack: usize) -> bool {
+    let mut frames = 0;
+    for entry in chain.entries() {
+        match entry {
+            ChainEntry::Address(_) => frames += 1,
+            ChainEntry::Context(CpuMode::Unknown) => return frames < max_stack,
+            _ => {}
+        }
+    }
+    false
 }
 
 impl<'s> Printer<'s> {
@@ -145,6 +163,10 @@ impl<'s> Printer<'s> {
         resolver.frame(sample);
         resolver.copy_stack(sample, &mut self.stack);
         self.page.text.push(b'\n');
+        let max_stack = self.script.profile.options.max_stack;
+        if sample.callchain().is_some_and(|chain| is_corrupt(chain, max_stack)) {
+            return;
+        }
         for index in 0..self.stack.len() {
             self.frame(b'\t', self.stack[index], plan, resolver);
             self.page.text.push(b'\n');

@@ -1,0 +1,5 @@
+//! `script`, `evlist` and `buildid-list`.
+
+mod made;
+mod others;
+mod rig;

@@ -1,0 +1,47 @@
+use std::path::{Path, PathBuf};
+
+use skidless_testkit::{Finished, Scratch, perf_6_12, run};
+
+pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
+
+pub const SIDE_BAND: &str = "--show-mmap-events --show-task-events --show-lost-events \
+    --show-switch-events --show-namespace-events --show-cgroup-events --show-bpf-events \
+    --show-text-poke-events";
+
+pub fn run_in(scratch: &Scratch, program: impl AsRef<Path>, arguments: &str) -> Finished {
+    run(scratch.command(program.as_ref()).args(arguments.split_whitespace()))
+}
+
+pub fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
+    run_in(scratch, SKIDLESS, arguments)
+}
+
+pub struct Pair {
+    pub scratch: Scratch,
+    pub perf: PathBuf,
+}
+
+/// perf names the vDSO by a temporary copy that it makes.
+fn with_plain_vdso(text: &str) -> String {
+    let mut parts = text.split("/tmp/perf-vdso.so-");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| all + "[vdso]" + &part["XXXXXX".len()..])
+}
+
+impl Pair {
+    pub fn new() -> Option<Self> {
+        Some(Self { perf: perf_6_12()?, scratch: Scratch::default() })
+    }
+
+    /// Asserts that both tools print the same, and gives it.
+    #[track_caller]
+    pub fn agree(&self, arguments: &str) -> String {
+        let theirs = with_plain_vdso(&run_in(&self.scratch, &self.perf, arguments).ok().stdout);
+        let ours = skidless(&self.scratch, arguments).ok().stdout;
+        for (number, (ours, theirs)) in ours.lines().zip(theirs.lines()).enumerate() {
+            assert_eq!(ours, theirs, "line {} of `{arguments}`", number + 1);
+        }
+        assert_eq!(ours.len(), theirs.len(), "the length of `{arguments}`");
+        ours
+    }
+}
