@@ -31,7 +31,7 @@ impl Source {
         let main = if path.is_dir() { path.join("data") } else { path.to_owned() };
         let (file, written) = seekable(&main)?;
         let packed_size = file.size().map_err(|cause| Error::reading(path, cause))?;
-        let (file, wrapper_damaged) = wrapper::unwrap(file, packed_size, path)?;
+        let (file, wrapper_damaged) = wrapper::unwrap(file, path)?;
         let mut files = vec![file];
         if main.ends_with("data") {
             files.extend(ring_files(&main)?);

@@ -12,6 +12,8 @@ const GZIP: &[u8] = b"\x1f\x8b";
 const XZ: &[u8] = b"\xfd7zXZ\0";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 const RECORDINGS: [&[u8]; 3] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+/// 128 MiB, which the highest levels of xz and zstd stay within.
+const WINDOW_LOG: u32 = 27;
 
 pub(super) fn start_of(file: &File) -> Vec<u8> {
     file.read_section(0, 8).ok().flatten().unwrap_or_default()
@@ -22,7 +24,7 @@ pub(super) fn may_be_recording(start: &[u8]) -> bool {
 }
 
 /// The file itself, or what it wraps; and whether the wrapper was damaged.
-pub(super) fn unwrap(mut file: File, size: u64, path: &Path) -> Result<(File, bool), Error> {
+pub(super) fn unwrap(mut file: File, path: &Path) -> Result<(File, bool), Error> {
     let failed = |cause: io::Error| Error::reading(path, cause);
     let start = start_of(&file);
     file.rewind().map_err(failed)?;
@@ -31,20 +33,36 @@ pub(super) fn unwrap(mut file: File, size: u64, path: &Path) -> Result<(File, bo
     }
     let packed = BufReader::new(&file);
     if start.starts_with(GZIP) {
-        spool(flate2::bufread::MultiGzDecoder::new(packed), &file, size, path)
+        spool(flate2::bufread::MultiGzDecoder::new(packed), gzip_limit, &file, path)
     } else if start.starts_with(XZ) {
-        spool(lzma_rust2::XzReader::new(packed, true), &file, size, path)
+        // The decoder counts its other buffers too.
+        let kibibytes = (1 << (WINDOW_LOG - 10)) + 1024;
+        let decoder = lzma_rust2::XzReader::new_mem_limit(packed, true, kibibytes);
+        spool(decoder, expansion_limit, &file, path)
     } else {
-        spool(zstd::Decoder::with_buffer(packed).map_err(failed)?, &file, size, path)
+        let mut decoder = zstd::Decoder::with_buffer(packed).map_err(failed)?;
+        decoder.window_log_max(WINDOW_LOG).map_err(failed)?;
+        spool(decoder, expansion_limit, &file, path)
     }
+}
+
+/// gzip cannot shrink anything much over a thousandfold, so the general limit would pass every bomb.
+fn gzip_limit(packed: u64) -> u64 {
+    expansion_limit(0).saturating_add(packed.saturating_mul(768))
+}
+
+/// zstd's errors have no kind of their own.
+fn wants_larger_window(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::OutOfMemory || error.to_string().contains("too much memory")
 }
 
 fn spool(
     mut decoder: impl Read,
+    limit_for: fn(u64) -> u64,
     mut packed: &File,
-    size: u64,
     path: &Path,
 ) -> Result<(File, bool), Error> {
+    let refuse = |why: &str| Error::reading(path, io::Error::other(why));
     let mut spool = io::BufWriter::with_capacity(1 << 20, super::spool()?);
     // Small reads, because a decoder that fails drops what it had produced in that call.
     let (mut buffer, mut total) = ([0; 4096], 0u64);
@@ -52,6 +70,12 @@ fn spool(
         let read = match decoder.read(&mut buffer) {
             Ok(0) => break false,
             Ok(read) => &buffer[..read],
+            Err(error) if wants_larger_window(&error) => {
+                return Err(refuse(
+                    "its compression needs a window of over 128 MiB; if you trust it, decompress \
+                     it with another tool first",
+                ));
+            }
             Err(_) => break true,
         };
         if total == 0 && read.len() >= 8 && !RECORDINGS.contains(&&read[..8]) {
@@ -60,7 +84,8 @@ fn spool(
         let crosses_mebibyte = (total ^ (total + read.len() as u64)) >> 20 != 0;
         total += read.len() as u64;
         if crosses_mebibyte {
-            let limit = expansion_limit(packed.stream_position().unwrap_or(size));
+            let limit =
+                limit_for(packed.stream_position().map_err(|cause| Error::reading(path, cause))?);
             if total > limit {
                 return Err(Error::reading(
                     path,
@@ -71,8 +96,9 @@ fn spool(
         spool.write_all(read).map_err(Error::Spool)?;
     };
     if damaged && total < 8 {
-        let why = "its compression is cut or corrupt before any data; fetch another copy";
-        return Err(Error::reading(path, io::Error::other(why)));
+        return Err(refuse(
+            "its compression is cut or corrupt before any data; fetch another copy",
+        ));
     }
     let spool = spool.into_inner().map_err(|error| Error::Spool(error.into_error()))?;
     Ok((spool, damaged))

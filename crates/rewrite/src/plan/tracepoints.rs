@@ -137,8 +137,13 @@ fn encode(formats: &BTreeMap<Format, u64>) -> Vec<u8> {
     const PAGE_SIZE: u32 = 4096;
     let mut out = b"\x17\x08\x44tracing0.5\0\0\x08".to_vec();
     out.extend(PAGE_SIZE.to_le_bytes());
-    for empty_file in ["header_page\0", "header_event\0"] {
-        out.extend(empty_file.bytes().chain(0u64.to_le_bytes()));
+    // These describe ftrace's own buffers. perf never uses them, but refuses an empty first one.
+    let page = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
+                \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
+                \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
+                \tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n";
+    for (name, text) in [("header_page\0", page), ("header_event\0", "")] {
+        out.extend(name.bytes().chain((text.len() as u64).to_le_bytes()).chain(text.bytes()));
     }
     let (of_ftrace, systems) = (0u32, formats.len() as u32);
     out.extend([of_ftrace, systems].map(u32::to_le_bytes).as_flattened());
