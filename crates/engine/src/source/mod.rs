@@ -1,6 +1,7 @@
 //! From a path to seekable files, whatever the path names.
 
 mod wrapper;
+mod xz;
 
 use std::fs::File;
 use std::io::{self, Read};

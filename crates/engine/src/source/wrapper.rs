@@ -35,10 +35,7 @@ pub(super) fn unwrap(mut file: File, path: &Path) -> Result<(File, bool), Error>
     if start.starts_with(GZIP) {
         spool(flate2::bufread::MultiGzDecoder::new(packed), gzip_limit, &file, path)
     } else if start.starts_with(XZ) {
-        // The decoder counts its other buffers too.
-        let kibibytes = (1 << (WINDOW_LOG - 10)) + 1024;
-        let decoder = lzma_rust2::XzReader::new_mem_limit(packed, true, kibibytes);
-        spool(decoder, expansion_limit, &file, path)
+        spool(super::xz::Decoder::new(packed, 1 << (WINDOW_LOG - 10)), expansion_limit, &file, path)
     } else {
         let mut decoder = zstd::Decoder::with_buffer(packed).map_err(failed)?;
         decoder.window_log_max(WINDOW_LOG).map_err(failed)?;
