@@ -1,0 +1,99 @@
+//! Running skidless and perf in a folder of the test's own.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run};
+
+const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
+const FIELDS: &str = "--ns -G --no-itrace --symfs none -F comm,pid,tid,time,event,period,ip,dso";
+
+/// Spends about a tenth of a second, in a child too.
+pub const WORK: &str = "w() { i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; }; w & w; wait";
+
+#[derive(Default)]
+pub struct Rig(pub Scratch);
+
+impl std::ops::Deref for Rig {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
+
+impl Rig {
+    pub fn call(&self, program: impl AsRef<Path>, words: &str) -> Command {
+        let mut command = self.command(program.as_ref());
+        command.args(words.split_whitespace());
+        command
+    }
+
+    pub fn skidless(&self, words: &str) -> Finished {
+        run(&mut self.call(SKIDLESS, words))
+    }
+
+    /// A shell command in which `skidless` is the program under test.
+    pub fn shell(&self, line: &str) -> Finished {
+        let line = format!("skidless() {{ \"$0\" \"$@\"; }}; {line}");
+        run(self.command("sh").args(["-c", &line, SKIDLESS]))
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// What `script` prints for each sample of `input`, in order.
+    pub fn samples(&self, input: &str) -> Vec<String> {
+        self.samples_by(SKIDLESS, input)
+    }
+
+    pub fn samples_by(&self, reader: impl AsRef<Path>, input: &str) -> Vec<String> {
+        self.try_samples_by(reader, input).unwrap_or_else(|why| panic!("{input}: {why}"))
+    }
+
+    pub fn try_samples_by(
+        &self,
+        reader: impl AsRef<Path>,
+        input: &str,
+    ) -> Result<Vec<String>, String> {
+        let script = run(&mut self.call(reader, &format!("script -i {input} {FIELDS}")));
+        if script.status == Some(0) { Ok(lines(&script.stdout)) } else { Err(script.stderr) }
+    }
+
+    pub fn check(&self, input: &str) -> serde_json::Value {
+        let check = self.skidless(&format!("check --format json --symfs none -i {input}"));
+        serde_json::from_str(&check.stdout).unwrap_or_else(|_| panic!("{}", check.stderr))
+    }
+
+    pub fn finding_kinds(&self, input: &str) -> Vec<String> {
+        let findings = self.check(input)["findings"].as_array().unwrap().clone();
+        findings.iter().map(|finding| finding["kind"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Splits `input`, and gives the paths of the parts.
+    pub fn split(&self, input: &str) -> Vec<String> {
+        let _ = std::fs::remove_dir_all(self.path("parts"));
+        let table = self.skidless(&format!("split -i {input} -o parts --format json")).ok().stdout;
+        let parts: Vec<serde_json::Value> = serde_json::from_str(&table).unwrap();
+        parts.iter().map(|part| part["file"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Records [`WORK`] with perf, which it gives back.
+    pub fn record(&self, flags: &str) -> Option<PathBuf> {
+        let perf = perf_events().and_then(|()| perf_6_12())?;
+        let words = format!("record -N --no-bpf-event {flags} -- sh -c");
+        run(self.call(&perf, &words).arg(WORK)).ok();
+        Some(perf)
+    }
+}
+
+/// With single spaces, since columns are as wide as the longest name in a file.
+pub fn lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+pub fn sorted(mut lines: Vec<String>) -> Vec<String> {
+    lines.sort();
+    lines
+}
