@@ -15,9 +15,8 @@ impl Editor for EvenTimes {
     fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
         if sample.time().unwrap().is_multiple_of(2) {
             let callchain = Some(&[Callchain::USER, CODE + 1, CODE + 2][..]);
-            out.write(sample, Change { event: Some(self.0), period: Some(9), callchain }, resolver);
-        } else {
-            out.count_filtered(self.0);
+            let (event, period) = (Some(self.0), Some(9));
+            out.write(sample, Change { event, period, callchain, ..Change::default() }, resolver);
         }
     }
 }
@@ -36,6 +35,7 @@ fn an_editor_drops_changes_and_reattributes_samples() {
     let mut rewriter = Rewriter::new(&profile).unwrap();
     let even = rewriter.add_event(rewriter.places_of(EventId(0))[0], "even");
     rewriter.events[even].attr.sample_type |= SampleType::CALLCHAIN;
+    rewriter.filtered.insert(even, 2);
     let output = OutputFile::create(&rig.path("out"), &inputs).unwrap();
     assert_eq!(rewriter.write_only(vec![even], output, || EvenTimes(even)).unwrap().samples, 1);
     let check = rig.check("out");
