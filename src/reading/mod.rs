@@ -1,5 +1,6 @@
 //! What every command that reads recordings shares.
 
+mod expression;
 mod progress;
 mod selection;
 
