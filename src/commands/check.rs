@@ -18,7 +18,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let profile = args.input.open()?;
-    let verdict = skidless_analysis::check::check(&profile, &args.selection.selection(&profile)?)?;
+    let verdict = skidless_analysis::check::check(
+        &profile,
+        &args.selection.selection_as_recorded(&profile)?,
+    )?;
     let format = args.format.format();
     stdout::print(|out| skidless_output::check::write(&verdict, format, stdout::width(), out))?;
     Ok(if verdict.complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })

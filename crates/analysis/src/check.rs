@@ -24,6 +24,8 @@ pub struct Verdict {
     pub lost_records: u64,
     /// Samples that a filter dropped on purpose.
     pub dropped: u64,
+    /// Their period, unless the filter did not say.
+    pub dropped_period: Option<u64>,
     pub out_of_order: u64,
     pub events: Vec<EventSummary>,
     pub findings: Vec<Finding>,
@@ -43,10 +45,18 @@ pub fn check(profile: &Profile, selection: &Selection) -> Result<Verdict, Error>
         lost: sum(Losses::samples),
         lost_records: sum(|losses| losses.side_band),
         dropped: sum(|losses| losses.filtered),
+        dropped_period: dropped_period(profile),
         out_of_order: profile.inputs.iter().map(|input| input.health.late_samples).sum(),
         events: summaries(profile),
         findings,
     })
+}
+
+fn dropped_period(profile: &Profile) -> Option<u64> {
+    let inputs = profile.inputs.iter();
+    let mut periods =
+        inputs.flat_map(|it| (0..it.event_ids.len()).map(|event| it.dropped_period(event)));
+    periods.try_fold(0u64, |sum, period| Some(sum.saturating_add(period?)))
 }
 
 fn summaries(profile: &Profile) -> Vec<EventSummary> {
@@ -64,6 +74,7 @@ fn summaries(profile: &Profile) -> Vec<EventSummary> {
                 summary.throttled_nanoseconds.saturating_add(counts.throttled_nanoseconds);
         }
     }
+    summaries.truncate(summaries.len() - profile.derived_events().count());
     let mut events = profile.events().iter();
     summaries.retain(|summary| {
         events.next().is_some_and(|it| !it.attr.is_dummy()) || summary.samples > 0

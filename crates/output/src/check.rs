@@ -20,7 +20,7 @@ pub fn write(
         Format::Json => {
             write!(out, "{{\"complete\":{},", verdict.complete)?;
             for (name, _, count) in counts(verdict) {
-                write!(out, "\"{name}\":{count},")?;
+                write!(out, "\"{name}\":{},", count.map_or("null".into(), |it| it.to_string()))?;
             }
             write!(out, "\n\"events\":")?;
             events(verdict).write(format, None, out)?;
@@ -32,13 +32,14 @@ pub fn write(
 }
 
 /// Each count's name for programs and for people.
-fn counts(verdict: &Verdict) -> [(&'static str, &'static str, u64); 5] {
+fn counts(verdict: &Verdict) -> [(&'static str, &'static str, Option<u64>); 6] {
     [
-        ("samples", "Samples", verdict.samples),
-        ("lost", "Lost samples", verdict.lost),
-        ("lost_records", "Other lost records", verdict.lost_records),
-        ("dropped", "Dropped by a filter", verdict.dropped),
-        ("out_of_order", "Out of order", verdict.out_of_order),
+        ("samples", "Samples", Some(verdict.samples)),
+        ("lost", "Lost samples", Some(verdict.lost)),
+        ("lost_records", "Other lost records", Some(verdict.lost_records)),
+        ("dropped", "Dropped by a filter", Some(verdict.dropped)),
+        ("dropped_period", "Dropped period", verdict.dropped_period),
+        ("out_of_order", "Out of order", Some(verdict.out_of_order)),
     ]
 }
 
@@ -68,7 +69,7 @@ fn findings(verdict: &Verdict) -> Grid<'_> {
 fn write_text(verdict: &Verdict, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{:20} {}", "Complete", if verdict.complete { "yes" } else { "no" })?;
     for (_, label, count) in counts(verdict) {
-        writeln!(out, "{label:20} {count}")?;
+        writeln!(out, "{label:20} {}", count.map_or("unknown".into(), |it| it.to_string()))?;
     }
     writeln!(out)?;
     let titles = Grid::new(["Event", "Samples", "Exact IPs", "Throttled (ms)"]);

@@ -62,11 +62,15 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);
         Finding::new("field-not-recorded", message)
     };
-    fields.iter().filter(is_missing).map(finding).collect()
+    let of_ibs = |field| crate::ibs::findings::of_field(profile, field);
+    fields.iter().filter_map(|it| of_ibs(it).or(is_missing(&it).then(|| finding(it)))).collect()
 }
 
 fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
-    file::of(input).into_iter().chain(loss::of(input, profile))
+    file::of(input)
+        .into_iter()
+        .chain(loss::of(input, profile))
+        .chain(crate::ibs::findings::of_input(input, profile))
 }
 
 /// As in "1 sample" and "2 samples".

@@ -109,8 +109,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn events(&self) -> impl Iterator<Item = (EventId, &Attr)> {
-        let attrs = self.input.metadata.events.list().iter().map(|event| &event.attr);
-        self.input.event_ids.iter().copied().zip(attrs)
+        self.profile.events_of(self.input)
     }
 
     fn name(&self, event: EventId) -> String {
@@ -193,10 +192,19 @@ impl Planner<'_> {
         attr: &Attr,
     ) -> Result<Columns, NotRecorded> {
         // With an AUX trace, the fields may be meant for samples that perf would derive from it.
-        let excused = match has_aux_trace(self.input) {
+        let mut excused = match has_aux_trace(self.input) {
             true => columns!(ADDR | DATA_SRC | WEIGHT | CPU | IREGS | PHYS_ADDR),
             false => Columns::empty(),
         };
+        if self
+            .input
+            .event_ids
+            .iter()
+            .zip(&self.input.ibs)
+            .any(|(&id, ibs)| id == event && ibs.is_some())
+        {
+            excused |= columns!(ADDR | DATA_SRC | WEIGHT | PHYS_ADDR);
+        }
         let mut columns = choice.columns;
         for (needing, needed, attribute, flag) in NEEDS {
             let missing = if attr.sample_type.intersects(needed) { continue } else { needing };

@@ -79,6 +79,11 @@ fn is_corrupt(chain: Callchain<'_>, max_stack: usize) -> bool {
     false
 }
 
+/// IBS's registers stand in for the memory fields that were not recorded.
+fn raw_access(sample: &Sample<'_>) -> Option<skidless_hardware::ibs::Memory> {
+    sample.ibs()?.memory()
+}
+
 impl<'s> Printer<'s> {
     pub fn new(script: &'s Script<'s>, selection: &'s Selection) -> Self {
         Self {
@@ -183,12 +188,17 @@ impl<'s> Printer<'s> {
             self.address(sample, plan, resolver);
         }
         if plan.columns.contains(Columns::DATA_SRC) {
-            self.data_source(sample.word(Part::DataSource).unwrap_or(NO_DATA_SOURCE));
+            let source =
+                sample.word(Part::DataSource).or_else(|| Some(raw_access(sample)?.data_source));
+            self.data_source(source.unwrap_or(NO_DATA_SOURCE));
         }
         let (out, weight) = (&mut self.page.text, sample.weight());
         let (instruction, retirement) = weight.and_then(|it| it.extra).unwrap_or_default();
         for (column, value) in [
-            (Columns::WEIGHT, weight.map_or(0, |it| it.value)),
+            (
+                Columns::WEIGHT,
+                weight.map(|it| it.value).or_else(|| raw_access(sample)?.weight).unwrap_or(0),
+            ),
             (Columns::INS_LAT, instruction.into()),
             (Columns::RETIRE_LAT, retirement.into()),
         ] {
@@ -204,7 +214,8 @@ impl<'s> Printer<'s> {
     }
 
     fn address(&mut self, sample: &Sample<'_>, plan: &Plan, resolver: &mut Resolver<'_>) {
-        let address = sample.word(Part::Address).unwrap_or(0);
+        let address =
+            sample.word(Part::Address).or_else(|| raw_access(sample)?.address).unwrap_or(0);
         self.page.text.wide_hex(address);
         if plan.names_address {
             // Data addresses seldom repeat, so their text is not kept.
@@ -246,7 +257,8 @@ impl<'s> Printer<'s> {
             instructions::append(sample, columns, resolver, out);
         }
         if columns.contains(Columns::PHYS_ADDR) {
-            out.wide_hex(sample.word(Part::PhysicalAddress).unwrap_or(0));
+            let recorded = sample.word(Part::PhysicalAddress);
+            out.wide_hex(recorded.or_else(|| raw_access(sample)?.physical_address).unwrap_or(0));
         }
         if columns.contains(Columns::DATA_PAGE_SIZE) {
             append_page_size(sample.word(Part::DataPageSize), out);
