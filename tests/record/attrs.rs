@@ -44,7 +44,7 @@ fn the_same_flags_give_the_same_attrs_as_in_perf() {
         "-e faults/period=7,call-graph=fp,max-stack=9,name=x/uIDe,migrations:kpp -c 3",
         "-e {cpu-clock,faults}:S -F 99 --running-time",
         "-e {minor-faults,major-faults:k}:u -c 5 --overwrite -D 1",
-        "-e mem:0x1000/8:w -e mem:0x2000:x:u -e mem:0x3000",
+        "-e mem:0x1000/8:w -e mem:0x2000:rw:u -e mem:0x3000",
         "-e software/config=2/H -F max --strict-freq",
     ] {
         rig.record(&format!("-N {flags} -o ours true"));

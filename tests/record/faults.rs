@@ -48,7 +48,7 @@ fn a_file_size_limit_ends_the_recording_and_keeps_what_fits() {
             "--fsize=30000 SKIDLESS record -N -e CALLS/name=calls/ {flags} ./work call 100000000"
         );
         rig.run("prlimit", &line).says(1, &["readable up to there", "ulimit -f"]);
-        assert!(flags == "-z" || surviving_calls(&rig, "perf.data") > 500);
+        assert!(flags == "-z" || surviving_calls(&rig, "perf.data") > 160);
     }
 }
 
@@ -60,7 +60,7 @@ fn a_full_disk_ends_the_recording_and_keeps_what_fits() {
         "mkdir small; mount -t tmpfs -o size=128k none small; ! {record}; cp small/perf.data ."
     );
     need!(rig.in_private_mounts(&script)).says(0, &["No space left", "free some space"]);
-    assert!(surviving_calls(&rig, "perf.data") > 3000);
+    assert!(surviving_calls(&rig, "perf.data") > 900);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn the_file_is_private_and_the_previous_one_is_kept() {
         rig.scratch.path("perf.data").metadata().unwrap().permissions().mode() & 0o777,
         0o600
     );
-    assert!(rig.perf("evlist -v").contains("size: 72,"));
+    assert!(rig.perf("evlist -v").contains("size: 96,"));
 }
 
 #[test]

@@ -16,7 +16,8 @@ pub use machine::{Cpu, KernelVersion, Machine, Pmu, Vendor, parse_cpu_list};
 pub use naming::{describe, name_of};
 pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
 pub use plan::{
-    Concessions, LargePebs, Plan, PlannedEvent, Request, Scope, plan_counting, plan_sampling,
+    CallSource, Concessions, LargePebs, Plan, PlannedEvent, Request, Scope, Symbolic,
+    plan_counting, plan_sampling,
 };
 pub use refusal::{Finding, Refusal};
 pub use syntax::{EventGroup, EventSpec, parse_events};

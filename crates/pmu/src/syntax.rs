@@ -25,8 +25,11 @@ pub struct EventSpec {
 pub enum Selector {
     /// A generic, cache, raw or vendor event, an alias, a tracepoint or a PMU.
     Name(String),
-    /// `access` has the kernel's bits: 1 read, 2 write, 4 execute.
-    Breakpoint { address: u64, length: Option<u64>, access: u32 },
+    /// `access` has the kernel's bits: 1 read, 2 write, 4 execute. With a symbol, `address` is an
+    /// offset from it.
+    Breakpoint { symbol: Option<String>, address: u64, length: Option<u64>, access: u32 },
+    /// The entry of the function with this name.
+    Uprobe(String),
 }
 
 /// `name` or `name=value`, between slashes.
@@ -78,7 +81,7 @@ pub fn parse_events(text: &str) -> Result<Vec<EventGroup>, Refusal> {
     groups.map_err(|problem| {
         Refusal::mistake(
             format!("cannot read the event list `{}`: {problem}", text.escape_debug()),
-            "write NAME[:MODIFIERS], PMU/TERM=VALUE,…/, mem:ADDRESS[/LENGTH][:rwx] or {A,B}",
+            "write NAME[:MODIFIERS], PMU/TERM=VALUE,…/, mem:PLACE[/LENGTH][:rwx] or {A,B}",
         )
     })
 }
@@ -150,7 +153,9 @@ impl<'a> Parser<'a> {
             self.until(",{}/");
         }
         let (name, letters) = match taken(self).rsplit_once(':') {
-            Some((name, letters)) if letters.chars().all(|c| MODIFIERS.contains(c)) => {
+            Some((name, letters))
+                if letters.chars().all(|c| MODIFIERS.contains(c)) && !awaits_symbol(name) =>
+            {
                 (name, letters)
             }
             _ => (taken(self), ""),
@@ -161,7 +166,11 @@ impl<'a> Parser<'a> {
                 return Err("a group is inside another".to_owned());
             }
             None if name.is_empty() => return Err("an event has no name".to_owned()),
-            None => Selector::Name(name.to_owned()),
+            None => match name.strip_prefix("uprobe:") {
+                Some("") => return Err("a uprobe has no function".to_owned()),
+                Some(function) => Selector::Uprobe(function.to_owned()),
+                None => Selector::Name(name.to_owned()),
+            },
         };
         let (mut modifiers, mut terms) = (Modifiers::default(), Vec::new());
         modifiers.add(letters)?;
@@ -196,14 +205,29 @@ impl<'a> Parser<'a> {
     }
 }
 
+/// Whether what follows `text` and a colon is part of a symbol, as in `mem:up` and `mem:list::up`.
+fn awaits_symbol(text: &str) -> bool {
+    matches!(text, "mem" | "uprobe") || text.ends_with(':')
+}
+
 fn breakpoint(text: &str) -> Parsed<Selector> {
-    let (place, letters) = text.split_once(':').unwrap_or((text, "rw"));
+    let access = text.rsplit_once(':').filter(|(place, _)| !place.ends_with(':'));
+    let (place, letters) = access.unwrap_or((text, "rw"));
     let (address, length) = place.split_once('/').map_or((place, None), |(a, l)| (a, Some(l)));
     let number = |text: &str| {
         parse_number(text).ok_or_else(|| format!("`{}` is not a number", text.escape_debug()))
     };
     let access = letters.chars().try_fold(0, |bits, letter| Some(bits | 1 << "rwx".find(letter)?));
+    let is_number = |text: &str| text.chars().next().is_none_or(|first| first.is_ascii_digit());
+    let (symbol, address) = match address.rsplit_once('+') {
+        _ if is_number(address) => (None, address),
+        Some((name, offset)) if !name.is_empty() && parse_number(offset).is_some() => {
+            (Some(name), offset)
+        }
+        _ => (Some(address), "0"),
+    };
     Ok(Selector::Breakpoint {
+        symbol: symbol.map(str::to_owned),
         address: number(address)?,
         length: length.map(number).transpose()?,
         access: access

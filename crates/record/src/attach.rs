@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use rustix::process::Resource;
 use skidless_pmu::{Concessions, Machine, Plan, PlannedEvent, Refusal, Request};
 
+use crate::arming::{Deputies, initial_attr};
 use crate::error::{Doing, out_of_descriptors};
 use crate::system::event::{EventFd, Subject};
 use crate::system::process::raise_limit;
@@ -47,6 +49,8 @@ pub(crate) struct Attached {
     pub may_overlap: bool,
     /// Threads of the target's user that we may not watch.
     pub forbidden: usize,
+    /// Of the instances that hold the place of an event on a symbol.
+    pub deputies: Arc<Deputies>,
 }
 
 impl Site<'_> {
@@ -172,7 +176,7 @@ impl Site<'_> {
                     .find(|leader| event.is_member && leader.cpu == cpu);
                 let open = || {
                     EventFd::open(
-                        &event.attr,
+                        &initial_attr(event),
                         subject,
                         cpu,
                         leader.map(|leader| &leader.descriptor),
@@ -215,6 +219,9 @@ impl Attached {
         enabled: bool,
         chosen: impl Fn(&PlannedEvent) -> bool,
     ) -> Result<(), Error> {
+        for (index, _) in plan.events.iter().enumerate().filter(|(_, event)| chosen(event)) {
+            self.deputies.set_enabled(index, enabled);
+        }
         let is_chosen = |instance: &&Instance| {
             let event = &plan.events[instance.event];
             !event.is_member && chosen(event)

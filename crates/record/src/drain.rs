@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::thread::{MembarrierCommand, membarrier};
+use skidless_pmu::Finding;
 
 use crate::Error;
 use crate::error::Doing;
@@ -42,6 +43,8 @@ pub(crate) enum Message {
     /// Finish the file.
     Finish {
         drops: Vec<Drops>,
+        /// Those that arose while it was written.
+        findings: Vec<Finding>,
         is_last: bool,
     },
 }

@@ -5,6 +5,7 @@
 //!                                                            `-> archivist (build-id cache)
 //! ```
 
+mod arming;
 mod attach;
 mod control;
 mod count;
@@ -19,6 +20,7 @@ mod synthesize;
 mod system;
 mod target;
 
+pub use arming::check_uprobes;
 pub use control::Control;
 pub use count::{Count, Counting, Reading, Usage};
 pub use error::Error;

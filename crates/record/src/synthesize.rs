@@ -88,7 +88,7 @@ impl Synthesizer<'_> {
 }
 
 /// Parses `START-END rwxp OFFSET MAJOR:MINOR INODE   PATH`.
-fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+pub(crate) fn parse_mapping(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();

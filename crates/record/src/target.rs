@@ -96,7 +96,7 @@ fn numbered_entries(folder: &str) -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-fn status(tid: i32, key: &str) -> Option<String> {
+pub(crate) fn status(tid: i32, key: &str) -> Option<String> {
     let text = fs::read(format!("/proc/{tid}/status")).ok()?;
     let text = String::from_utf8_lossy(&text);
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))

@@ -7,19 +7,14 @@ use clap::{ArgAction, Command, CommandFactory, FromArgMatches};
 use skidless_pmu::{Machine, Refusal};
 use skidless_record::{Options, Target};
 
+use super::Preset;
 use super::output::OutputFlags;
 use super::sampling::SamplingFlags;
 use super::target::TargetFlags;
 use super::values::{self, Delay};
 
-/// Sample a command, a process or the whole machine into perf.data
 #[derive(clap::Parser)]
-#[command(
-    name = "record",
-    bin_name = "skidless record",
-    args_override_self = true,
-    max_term_width = 100
-)]
+#[command(name = "record", args_override_self = true, max_term_width = 100)]
 pub struct Flags {
     /// Print the events as they would be opened, and record nothing
     #[arg(long)]
@@ -52,8 +47,9 @@ pub struct Flags {
 
 impl Flags {
     /// Exits, as clap does, after a mistake or the help.
-    pub fn from_words(words: Vec<OsString>) -> Self {
-        let mut command = super::refused::add_to(Self::command()).no_binary_name(true);
+    pub fn from_words<P: Preset>(words: Vec<OsString>) -> (Self, P) {
+        let command = P::augment_args(Self::command()).bin_name(P::NAME).about(P::ABOUT);
+        let mut command = super::refused::add_to(command).no_binary_name(true);
         command.build();
         let words = detach_optional_values(&command, words);
         let matches = command.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
@@ -62,7 +58,9 @@ impl Flags {
                 format!("perf's --{flag} is not supported; leave it out, or record with perf");
             command.error(ErrorKind::UnknownArgument, message).exit();
         }
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let parsed = Self::from_arg_matches(&matches)
+            .and_then(|flags| Ok((flags, P::from_arg_matches(&matches)?)));
+        parsed.unwrap_or_else(|error| error.exit())
     }
 
     pub fn options(&self, machine: &Machine) -> Result<Options, Refusal> {

@@ -13,7 +13,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use skidless_pmu::{Finding, Machine, Refusal, plan_sampling};
+use skidless_pmu::{Finding, Machine, Refusal, Request, plan_sampling};
 use skidless_record::{Error, Notice, Summary, SystemCatalogue};
 
 use flags::Flags;
@@ -27,13 +27,46 @@ pub struct Args {
     words: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    record(&Flags::from_words(args.words)).map_err(failure)
+/// The flags of a command that takes `record`'s too, and chooses the events.
+pub(super) trait Preset: clap::Args {
+    const NAME: &str;
+    const ABOUT: &str;
+
+    /// May say what it has chosen.
+    fn apply(&self, _: &mut Request, _: &Machine) -> Result<Option<String>, Refusal> {
+        Ok(None)
+    }
+
+    fn findings(&self, _: &Request) -> Option<Finding> {
+        None
+    }
 }
 
-fn record(flags: &Flags) -> Result<ExitCode, Error> {
+#[derive(clap::Args)]
+struct Plain {}
+
+impl Preset for Plain {
+    const NAME: &str = "skidless record";
+    const ABOUT: &str = "Sample a command, a process or the whole machine into perf.data";
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    run_preset::<Plain>(args)
+}
+
+pub(super) fn run_preset<P: Preset>(args: Args) -> anyhow::Result<ExitCode> {
+    let (flags, preset) = Flags::from_words::<P>(args.words);
+    record(&flags, &preset).map_err(failure)
+}
+
+fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
+    let choice = preset.apply(&mut options.request, &machine)?;
+    if !flags.quiet {
+        choice.inspect(|choice| say(format_args!("Sampling {choice}")));
+        preset.findings(&options.request).iter().for_each(warn);
+    }
     if flags.dry_run {
         let plan = plan_sampling(&options.request, &machine, &SystemCatalogue::default())?;
         let written = std::io::stdout().write_all(plan_text::describe(&plan).as_bytes());
@@ -50,6 +83,12 @@ fn record(flags: &Flags) -> Result<ExitCode, Error> {
     if !flags.quiet {
         summary.findings.iter().for_each(warn);
         conclude(&summary);
+    }
+    let is_missing = |finding: &&Finding| finding.kind == "symbol-not-found";
+    let missing = summary.findings.iter().filter(is_missing).count();
+    if missing == summary.events.len() && summary.status == 0 {
+        let cause = "nothing was recorded, because no symbol was found";
+        Err(Refusal::new(cause, "check the names with `nm -C`"))?;
     }
     Ok(ExitCode::from(summary.status))
 }

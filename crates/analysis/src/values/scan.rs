@@ -122,7 +122,7 @@ impl<C: Collector> Fold for Sorter<'_, C> {
             caller: name(caller),
         };
         let group = self.groups.entry(key).or_insert_with(|| {
-            let subject = subject(sample, key.function, origin, resolver.profile);
+            let subject = subject(sample, &key, origin, resolver.profile);
             Group::new(subject, entry.filter(|_| fields.is_empty()), self.query, self.new, resolver)
         });
         let weight = Weight { period: sample.period.unwrap_or(1).max(1), samples: 1 };
@@ -143,17 +143,21 @@ impl<C: Collector> Fold for Sorter<'_, C> {
 
 fn subject(
     sample: &Sample<'_>,
-    function: Key,
+    key: &GroupKey,
     origin: Option<Origin>,
     profile: &Profile,
 ) -> Subject {
     let event = profile.event(sample.event).name.clone();
-    let function = match (function_named_by(&event), function) {
+    let function = match (function_named_by(&event), key.function) {
         (Some(name), _) => name.to_owned(),
         (None, Key::Absent) => "[unknown]".to_owned(),
         (None, key) => profile.show(key).to_string(),
     };
-    let shares = Shares::of(Trigger::of(sample.input, sample.attr()), sample.attr(), &event);
+    let shares = match Shares::of(Trigger::of(sample.input, sample.attr()), sample.attr(), &event) {
+        // A breakpoint in the middle of a function.
+        Shares::Calls if key.entry.is_none() => Shares::Events,
+        shares => shares,
+    };
     Subject { event, function, shares, origin }
 }
 

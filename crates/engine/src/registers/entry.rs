@@ -9,6 +9,7 @@ use super::{Argument, Origin, State, Trigger};
 use crate::{Binaries, Frame, Resolver, Sample, Site, SiteId};
 
 const DIRECT_CALL: u8 = 0xe8;
+const DIRECT_CALL_LENGTH: u64 = 5;
 
 /// The state before a function's first instruction runs.
 #[derive(Clone, Copy)]
@@ -23,8 +24,10 @@ pub struct Entry<'a> {
 /// The function that an event such as `mem:memcpy:x` or `uprobe:memcpy` was set on.
 pub fn function_named_by(event: &str) -> Option<&str> {
     let name = match event.strip_prefix("mem:") {
-        Some(place) => place.rsplit_once(":x")?.0,
-        None => event.strip_prefix("uprobe:")?,
+        Some(place) => place.rsplit_once(":x").filter(|(name, _)| !name.ends_with(':'))?.0,
+        None => event
+            .strip_prefix("uprobe:")
+            .map(|it| it.strip_suffix(":u").filter(|it| !it.ends_with(':')).unwrap_or(it))?,
     };
     let has_offset = name.rsplit_once('+').is_some_and(|(_, offset)| is_number(offset));
     (!is_number(name) && !has_offset).then_some(name)
@@ -79,7 +82,32 @@ impl<'a> Entry<'a> {
     }
 
     pub fn caller(&self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Frame> {
-        self.call.or_else(|| resolver.caller(sample))
+        match self.state.origin {
+            Origin::Pebs => self.call.or_else(|| self.caller_in_late_dump(sample, resolver)),
+            _ => resolver.caller(sample),
+        }
+    }
+
+    /// The dump is made at the interrupt, when another call may have taken this one's place on the
+    /// stack. A direct call shows whether it has.
+    fn caller_in_late_dump(
+        &self,
+        sample: &Sample<'_>,
+        resolver: &mut Resolver<'_>,
+    ) -> Option<Frame> {
+        let sp = self.state.arch.stack_pointer()? as u8;
+        let dump_start = sample.user_registers()?.get(sp)?;
+        let top =
+            sample.user_stack()?.get(self.state.get(sp)?.checked_sub(dump_start)? as usize..)?;
+        let address = match self.state.is_32_bit {
+            true => u32::from_le_bytes(*top.first_chunk()?).into(),
+            false => u64::from_le_bytes(*top.first_chunk()?),
+        };
+        let call = resolver.locate(sample, address.wrapping_sub(DIRECT_CALL_LENGTH));
+        let is_another =
+            direct_target(call, resolver).is_some_and(|it| it != self.function.address);
+        Some(resolver.locate(sample, address.wrapping_sub(1)))
+            .filter(|it| it.site.is_some() && !is_another)
     }
 }
 
@@ -92,13 +120,16 @@ fn successor(
     resolver: &mut Resolver<'_>,
 ) -> Option<Frame> {
     let ip = state.arch.instruction_pointer().and_then(|bit| state.get(bit as u8));
-    let next = ip.filter(|&ip| ip != own.address).or_else(|| {
-        let site = resolver.site(own.site?);
-        let code = resolver.profile.binaries.load(site.binary)?.bytes_at(site.position, 5)?;
-        let distance = i32::from_le_bytes(code.strip_prefix(&[DIRECT_CALL])?.try_into().ok()?);
-        Some(own.address.wrapping_add(5).wrapping_add_signed(distance.into()))
-    })?;
+    let next = ip.filter(|&ip| ip != own.address).or_else(|| direct_target(own, resolver))?;
     Some(resolver.locate(sample, next))
+}
+
+fn direct_target(call: Frame, resolver: &Resolver<'_>) -> Option<u64> {
+    let site = resolver.site(call.site?);
+    let binary = resolver.profile.binaries.load(site.binary)?;
+    let code = binary.bytes_at(site.position, DIRECT_CALL_LENGTH as usize)?;
+    let distance = i32::from_le_bytes(code.strip_prefix(&[DIRECT_CALL])?.try_into().ok()?);
+    Some(call.address.wrapping_add(DIRECT_CALL_LENGTH).wrapping_add_signed(distance.into()))
 }
 
 /// The function that an IFUNC chooses has no symbol in a stripped library.

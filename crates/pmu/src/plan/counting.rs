@@ -24,6 +24,10 @@ pub fn plan_counting(
         planner.schedule(&mut group);
         for mut draft in group {
             let name = &draft.spec.text;
+            if draft.event.symbol.is_some() {
+                let cause = format!("cannot count {name}: only `record` finds symbols");
+                return Err(Refusal::mistake(cause, "record it, or give an address"));
+            }
             planner
                 .set_levels(&mut draft)
                 .map_err(|why| why.of(format_args!("cannot count {name}")))?;

@@ -1,6 +1,7 @@
 //! From a request and a machine's description to attrs and findings, without a system call.
 
 mod branches;
+mod calls;
 mod counting;
 mod ibs;
 mod levels;
@@ -11,6 +12,7 @@ mod terms;
 
 use skidless_perfdata::{Attr, BranchFilter, SampleType};
 
+pub use calls::{CallSource, Symbolic};
 pub use counting::plan_counting;
 pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
@@ -114,6 +116,8 @@ pub struct PlannedEvent {
     pub position: usize,
     /// What a count is multiplied by, and the unit of the result.
     pub unit: Option<(f64, String)>,
+    /// What it is set on, in place of an address.
+    pub symbol: Option<Symbolic>,
     fallback: Option<Fallback>,
 }
 

@@ -3,7 +3,7 @@
 use skidless_perfdata::{Attr, EventType};
 
 use super::terms::raw_config;
-use super::{Draft, PlannedEvent};
+use super::{Draft, PlannedEvent, Symbolic};
 use crate::syntax::Selector;
 use crate::{Catalogue, EventGroup, EventSpec, Machine, Pmu, Refusal, Vendor};
 use crate::{generic, matches_glob, named_events};
@@ -61,7 +61,12 @@ impl<'a> Resolver<'a, '_> {
         }
         let mut drafts = match self.spec.selector {
             Selector::Name(ref name) => self.named(name),
-            Selector::Breakpoint { address, length, access } => {
+            Selector::Uprobe(ref name) => self.uprobe(name),
+            Selector::Breakpoint { symbol: Some(ref name), address: offset, length, access } => {
+                let symbol = Symbolic { name: name.clone(), offset, length };
+                breakpoint(0, length, access, self.machine).map(|attr| self.on_symbol(attr, symbol))
+            }
+            Selector::Breakpoint { symbol: None, address, length, access } => {
                 breakpoint(address, length, access, self.machine)
                     .map(|attr| vec![self.draft(attr, None)])
             }
@@ -94,6 +99,20 @@ impl<'a> Resolver<'a, '_> {
             ..PlannedEvent::default()
         };
         Draft { event, spec: self.spec, pmu, own: Default::default() }
+    }
+
+    fn on_symbol(&self, attr: Attr, symbol: Symbolic) -> Vec<Draft<'a>> {
+        let mut draft = self.draft(attr, None);
+        draft.event.symbol = Some(symbol);
+        vec![draft]
+    }
+
+    fn uprobe(&self, name: &str) -> Result<Vec<Draft<'a>>, Refusal> {
+        let pmu = self.machine.pmu("uprobe").ok_or_else(|| {
+            Refusal::new("this kernel has no uprobes", format!("use mem:{name}:x"))
+        })?;
+        let symbol = Symbolic { name: name.to_owned(), offset: 0, length: None };
+        Ok(self.on_symbol(Attr { kind: pmu.kind, ..Attr::default() }, symbol))
     }
 
     /// One of several drafts for `name`, which is renamed after its PMU.

@@ -3,7 +3,7 @@
 use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType as S};
 
 use super::resolve::resolve;
-use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, ibs, pebs};
+use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs};
 use crate::options::XMM_REGISTERS;
 use crate::{CallGraph, Catalogue, Finding, Machine, Rate, Refusal, Vendor};
 use crate::{parse_events, parse_registers};
@@ -32,12 +32,14 @@ pub fn plan_sampling(
                 _ => why.of(format_args!("cannot sample {name}")),
             })?;
         }
+        planner.check_symbolic(&group)?;
         pebs::add_auxiliary_event(&mut group)?;
         planner.schedule(&mut group);
         planner.read_counters(&mut group);
         drafts.extend(group);
     }
     ibs::check_one_per_unit(&drafts)?;
+    calls::check_breakpoints(&drafts, machine)?;
     let large_pebs = pebs::predict(&drafts, machine);
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
@@ -83,6 +85,7 @@ impl<'a> Planner<'a> {
         if draft.is_ibs() {
             self.fit_to_ibs(draft)?;
         }
+        self.fit_to_entry(draft)?;
         self.check_registers(draft)?;
         if draft.is_cycles() && draft.event.fallback.is_none() {
             let can_be_a_timer = draft.event.attr.branch_sample_type.is_empty();
@@ -273,6 +276,7 @@ impl<'a> Planner<'a> {
             None if matches!(attr.kind, EventType::TRACEPOINT | EventType::BREAKPOINT) => {
                 Rate::Period(1)
             }
+            None if draft.event.symbol.is_some() => Rate::Period(1),
             None => Rate::Frequency(FREQUENCY.min(limit)),
         };
         let (Rate::Frequency(value) | Rate::Period(value)) = rate;

@@ -1,6 +1,7 @@
 //! Planning on described machines. The expected values are those of the vendors' manuals.
 
 mod amd;
+mod calls;
 mod intel;
 mod machines;
 mod syntax;

@@ -41,7 +41,7 @@ fn mistakes_are_named() {
         ("cpu/event=1", "no closing"),
         ("cpu//x", "`x` is not a modifier"),
         ("{a:pp}:pp", "highest precision"),
-        ("mem:zz", "not a number"),
+        ("mem:1zz", "not a number"),
         ("mem:0x10:wx", "r, w, rw or x"),
     ] {
         let refusal = parse_events(text).unwrap_err();

@@ -83,9 +83,10 @@ impl<'a> Scribe<'a> {
             match message {
                 Message::Batch(_) if self.stream.is_full() => {}
                 Message::Batch(batch) => self.write_batch(&mut writer, batch, inbox)?,
-                Message::Finish { drops, is_last } => {
-                    self.finish_file(writer, drops, is_last)?;
+                Message::Finish { drops, findings, is_last } => {
+                    self.finish_file(writer, drops, &findings, is_last)?;
                     if is_last {
+                        self.account.findings.extend(findings);
                         break;
                     }
                     writer = self.begin_file(self.destination.next_file()?)?;
@@ -217,6 +218,7 @@ impl<'a> Scribe<'a> {
         &mut self,
         mut writer: Writer,
         drops: Vec<Drops>,
+        findings: &[Finding],
         is_last: bool,
     ) -> io::Result<()> {
         let mut records = Vec::new();
@@ -226,6 +228,7 @@ impl<'a> Scribe<'a> {
             let attr = &self.header.events[event].attr;
             SideBand::LostSamples { count }.encode(Misc::default(), &trailer, attr, &mut records);
         }
+        findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
         self.binaries.doubt().inspect(|finding| self.encode_finding(finding, &mut records));
         writer.write(&records)?;
         self.update_features();

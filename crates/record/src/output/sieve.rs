@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 use skidless_perfdata::{Events, Part, Record, RecordType, Sample};
 
+use crate::arming::Deputies;
+
 /// Decides which samples are written. Each stream has filters of its own.
 pub(crate) trait Filter: Send {
     /// Sees the side-band records, ahead of the samples that were drained with them.
@@ -34,6 +36,7 @@ impl AddAssign for Tally {
 
 pub(crate) struct Sieve<'a> {
     pub events: &'a Events,
+    pub deputies: &'a Deputies,
     pub filters: Vec<Box<dyn Filter + 'a>>,
     pub tally: Tally,
 }
@@ -47,6 +50,7 @@ struct Slack {
 impl Sieve<'_> {
     /// `records` come from the rings for samples.
     pub fn sift(&mut self, records: &mut Vec<u8>) {
+        self.deputies.renumber(records);
         let (mut read, mut written) = (0, 0);
         while let Some(record) = Record::first(&records[read..]) {
             let size = record.bytes().len();

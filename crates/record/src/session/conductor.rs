@@ -96,6 +96,7 @@ impl<'a> Conductor<'a> {
 
     fn heed_signals(&mut self) -> Result<(), Error> {
         let signals = self.session.signals.pending();
+        self.session.tracer.nudge();
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
             self.finish_file(false)?;
         }
@@ -159,20 +160,22 @@ impl<'a> Conductor<'a> {
     fn finish_file(&mut self, is_last: bool) -> Result<(), Error> {
         let flushed = self.drain.flush();
         let drops = self.count_drops();
-        self.drain.send(Message::Finish { drops, is_last });
+        let findings = self.session.attached.deputies.findings(&self.session.plan);
+        self.drain.send(Message::Finish { drops, findings, is_last });
         self.file_began = (self.began.elapsed(), self.session.progress.bytes.load(Relaxed));
         flushed
     }
 
     /// Asks each event what it has dropped, since the last drops leave no record in a ring.
     fn count_drops(&mut self) -> Vec<Drops> {
-        let mut drops = Vec::new();
+        let (mut drops, by_deputies) = (Vec::new(), self.session.attached.deputies.lost());
         self.ending.drops_are_exact = true;
         for (instance, known) in self.session.attached.instances.iter().zip(&mut self.dropped) {
             let event = &self.session.plan.events[instance.event];
             let total = instance.descriptor.lost(event.attr.read_format, instance.id);
             self.ending.drops_are_exact &= total.is_some();
-            let count = total.unwrap_or(0).saturating_sub(*known);
+            let total = total.unwrap_or(0) + by_deputies.get(&instance.id).unwrap_or(&0);
+            let count = total.saturating_sub(*known);
             *known += count;
             match event.is_side_band {
                 true => self.ending.dropped_side_band += count,

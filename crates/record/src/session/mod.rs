@@ -11,6 +11,7 @@ use std::thread::{self, ScopedJoinHandle};
 use skidless_perfdata::{Event, Events, IdIndexEntry};
 use skidless_pmu::{Finding, Machine, Plan, Refusal, plan_sampling};
 
+use crate::arming::Tracer;
 use crate::attach::{Attached, Site};
 use crate::drain::Drain;
 use crate::error::Doing;
@@ -46,13 +47,17 @@ pub fn record(
     let catalogue = SystemCatalogue::default();
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let (rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
+    let child = workload.as_ref().map(Workload::pid);
+    let tracer = Tracer::start(&plan, &attached, (&rings, &index), &options, machine, child)?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
     let events =
         Events::new(header.events.clone()).map_err(io::Error::other).doing("lay out the events")?;
     let progress = Progress::default();
-    let session = Session { options: &options, plan, attached, events, signals, progress, notify };
+    let session =
+        Session { options: &options, plan, attached, tracer, events, signals, progress, notify };
     let summary = session.run(header, rings, workload.as_mut(), control);
+    drop(session.tracer);
     workload.iter_mut().for_each(|workload| workload.terminate(&session.signals));
     summary
 }
@@ -112,6 +117,7 @@ struct Session<'a> {
     options: &'a Options,
     plan: Plan,
     attached: Attached,
+    tracer: Tracer,
     events: Events,
     signals: Signals,
     progress: Progress,
@@ -165,7 +171,12 @@ impl Session<'_> {
         if self.attached.may_overlap {
             filters.push(Box::new(Duplicates::new(&self.attached.instances)));
         }
-        let sieve = Sieve { events: &self.events, filters, tally: Tally::default() };
+        let sieve = Sieve {
+            events: &self.events,
+            deputies: &self.attached.deputies,
+            filters,
+            tally: Tally::default(),
+        };
         Stream::new(sieve, self.options, &self.progress).doing("start zstd")
     }
 

@@ -59,6 +59,10 @@ impl EventFd {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }))
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     fn command(&self, request: u32, argument: i32) -> io::Result<()> {
         // SAFETY: every request that is passed here takes a number, not a pointer.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, argument as libc::c_long) })

@@ -5,6 +5,7 @@ pub mod event;
 mod libpfm;
 pub mod process;
 pub mod signals;
+pub mod trace;
 pub mod tracefs;
 pub mod workload;
 

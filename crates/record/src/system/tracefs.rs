@@ -32,6 +32,10 @@ impl Tracefs {
         }
     }
 
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
     /// The name and id of each tracepoint that matches `SYSTEM:NAME`, sorted by name.
     pub fn tracepoints(&self, pattern: &str) -> Vec<(String, u64)> {
         let (systems, names) = pattern.split_once(':').unwrap_or((pattern, "*"));

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid};
 use skidless_pmu::Refusal;
 
 use super::signals::{Signal, Signals};
@@ -91,7 +91,10 @@ impl Workload {
 
     /// Its exit status as a shell gives it, once it has ended.
     pub fn status(&mut self) -> Option<u8> {
+        // The stops of a traced workload show here too, and are the tracer's to take.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         if self.status.is_none()
+            && waitid(WaitId::Pid(self.pid), peek).ok()?.is_some_and(|report| !report.trapped())
             && let Ok(Some((_, status))) = waitpid(Some(self.pid), WaitOptions::NOHANG)
         {
             let signal = status.terminating_signal().map(|signal| 128 + signal);
