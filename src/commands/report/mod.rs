@@ -1,12 +1,14 @@
 //! `skidless report`.
 
+mod branches;
 mod call_graph;
 
 use std::process::ExitCode;
 
 use skidless_analysis::findings::{self, Finding};
-use skidless_analysis::table::{self, Order, Query, TreeQuery};
-use skidless_engine::{Field, Profile, Tally};
+use skidless_analysis::table::{self, Order, Query, Table, TreeQuery};
+use skidless_analysis::values::origin_findings;
+use skidless_engine::{Field, Profile, Selection, Tally};
 use skidless_output::grid::Format;
 use skidless_output::header;
 use skidless_output::report::{Report, TextStyle};
@@ -15,6 +17,7 @@ use skidless_perfdata::SampleType;
 use crate::failure::usage;
 use crate::reading::{self, InputArgs, SelectionArgs};
 use crate::stdout::{self, FormatArgs};
+use branches::BranchArgs;
 use call_graph::CallGraph;
 
 const DEFAULT_KEYS: &str = "comm,dso,sym";
@@ -75,6 +78,8 @@ pub struct Args {
     #[arg(long)]
     stdio: bool,
     #[command(flatten)]
+    branches: BranchArgs,
+    #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
     input: InputArgs,
@@ -82,17 +87,17 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
     number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a percentage from 0 to 100")
 }
 
 impl Args {
-    fn keys(&self) -> anyhow::Result<Vec<Field>> {
+    fn keys(&self, usual: &str) -> anyhow::Result<Vec<Field>> {
         let names = match self.sort.as_deref() {
-            None => DEFAULT_KEYS.to_owned(),
+            None => usual.to_owned(),
             Some(keys) => {
-                keys.strip_prefix('+').map_or(keys.into(), |more| format!("{DEFAULT_KEYS},{more}"))
+                keys.strip_prefix('+').map_or(keys.into(), |more| format!("{usual},{more}"))
             }
         };
         let mut keys: Vec<Field> = Vec::new();
@@ -136,9 +141,29 @@ impl Args {
         }
     }
 
+    fn count<'p>(
+        &self,
+        keys: Vec<Field>,
+        profile: &'p Profile,
+        selection: &Selection,
+    ) -> anyhow::Result<(Query, Vec<Table<'p>>, Vec<Finding>)> {
+        if !self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
+            let query = self.query(keys, has_stacks(profile));
+            let (tables, tally) = table::tables(profile, selection, &query)?;
+            let findings = self.findings(profile, &query, &tally);
+            return Ok((query, tables, findings));
+        }
+        let query = self.query(self.keys(branches::DEFAULT_KEYS)?, false);
+        let (tables, tally, cleaning) = table::branch_tables(profile, selection, &query)?;
+        let mut findings = branches::findings(profile, &tables, &tally, &cleaning);
+        findings.extend(self.findings(profile, &query, &tally));
+        Ok((query, tables, findings))
+    }
+
     fn findings(&self, profile: &Profile, query: &Query, tally: &Tally) -> Vec<Finding> {
         let mut findings = findings::of(profile, tally);
         findings.extend(findings::of_fields(profile, &query.keys));
+        findings.extend(origin_findings(profile, &query.keys));
         if tally.kept == 0 {
             let message = match profile.events().iter().all(|event| event.samples == 0) {
                 true => "the recording has no samples; record for longer, or with a higher -F",
@@ -160,7 +185,7 @@ fn has_stacks(profile: &Profile) -> bool {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (keys, format) = (args.keys()?, args.format.format());
+    let (keys, format) = (args.keys(DEFAULT_KEYS)?, args.format.format());
     if format == Format::Csv && args.asks_for_trees() {
         return Err(usage(
             "CSV has no place for call trees; use --format json, or --sort caller,sym",
@@ -183,10 +208,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         reading::warn(&findings::of(&profile, &Tally::default()));
         return Ok(ExitCode::SUCCESS);
     }
-    let query = args.query(keys, has_stacks(&profile));
-    let (tables, tally) = table::tables(&profile, &selection, &query)?;
+    let (query, tables, findings) = args.count(keys, &profile, &selection)?;
     // First, so that they are seen above `| head` too.
-    reading::warn(&args.findings(&profile, &query, &tally));
+    reading::warn(&findings);
     let report = Report { profile: &profile, query: &query, tables: &tables };
     stdout::print(|out| report.write(format, &args.text_style(), out))?;
     Ok(ExitCode::SUCCESS)

@@ -1,1 +1,21 @@
-//! Blocks, branches, loops and calls from branch stacks.
+//! What branch stacks say about blocks, conditions, loops and calls.
+//!
+//! A scan gives a [`Trace`]: how often each branch was taken, and how often each *run* of
+//! straight-line code was seen between two of them. The views are computed from that.
+
+mod blocks;
+mod code;
+mod findings;
+mod loops;
+mod optimiser;
+mod scan;
+mod trace;
+mod views;
+
+pub use blocks::{Block, Condition, Layout};
+pub use code::{Code, Location, Place, Transfer};
+pub use findings::{NoBranches, dropped_entries, noise, require_history};
+pub use loops::{Loop, loops};
+pub use optimiser::{BinaryProfile, EmptyProfile, Range};
+pub use trace::{Edge, Run, Taken, Trace};
+pub use views::{Call, Path, Target, calls, indirect_targets, paths};

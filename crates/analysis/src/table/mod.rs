@@ -1,11 +1,13 @@
 //! Samples grouped by fields: the table behind `report`.
 
+mod branches;
 mod flat;
 mod inclusive;
 mod sections;
 mod stacks;
 mod tree;
 
+pub use branches::branch_tables;
 pub use sections::{Section, sections};
 pub use tree::{Node, Order, TreeQuery};
 
@@ -44,7 +46,12 @@ pub struct Table<'p> {
     /// What percentages are of.
     pub whole: Weight,
     pub rows: Vec<Row<'p>>,
+    /// Weights count entries of branch stacks, and not samples.
+    pub counts_branches: bool,
 }
+
+/// With what their percentages are of.
+type Rows<'p> = (Weight, Vec<Row<'p>>);
 
 /// A table for each event that has samples.
 pub fn tables<'p>(
@@ -52,11 +59,11 @@ pub fn tables<'p>(
     selection: &Selection,
     query: &Query,
 ) -> Result<(Vec<Table<'p>>, Tally), Error> {
-    let finish = |tally: Tally, rows: &dyn Fn(&Section, Whole) -> (Weight, Vec<Row<'p>>)| {
+    let finish = |tally: Tally, rows: &dyn Fn(&Section, Whole) -> Rows<'p>| {
         let table = |section: Section| {
             let all = section.events.iter().map(|event| tally.events[event.0 as usize]).sum();
             let (whole, rows) = rows(&section, Whole { all, query });
-            Table { section, whole, rows }
+            Table { section, whole, rows, counts_branches: false }
         };
         (sections(profile, &tally).into_iter().map(table).collect(), tally)
     };

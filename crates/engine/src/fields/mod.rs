@@ -16,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 
 use skidless_perfdata::SampleType;
 
+use crate::branches::Hop;
 use crate::{Frame, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
@@ -56,6 +57,7 @@ pub enum Scope {
 }
 
 type SampleReader = Arc<dyn Fn(&Sample<'_>, &mut Resolver<'_>) -> Key + Send + Sync>;
+type BranchReader = Arc<dyn Fn(Hop, &mut Resolver<'_>) -> Key + Send + Sync>;
 type FrameReader = fn(Frame, &mut Resolver<'_>) -> Key;
 
 #[derive(Clone)]
@@ -63,6 +65,8 @@ enum Reader {
     Sample(SampleReader),
     Frame(FrameReader),
     Caller(FrameReader),
+    /// For a whole sample, it reads the newest branch.
+    Branch(BranchReader),
 }
 
 #[derive(Clone)]
@@ -130,9 +134,13 @@ impl Field {
         self.name == "sym" || self.name == "symbol"
     }
 
+    pub fn is_of_branch(&self) -> bool {
+        matches!(self.reader, Reader::Branch(_))
+    }
+
     pub fn scope(&self) -> Scope {
         match self.reader {
-            Reader::Sample(_) => Scope::Sample,
+            Reader::Sample(_) | Reader::Branch(_) => Scope::Sample,
             Reader::Frame(_) => Scope::Frame,
             Reader::Caller(_) => Scope::Caller,
         }
@@ -142,6 +150,9 @@ impl Field {
     pub fn read(&self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Key {
         let (frame, read) = match &self.reader {
             Reader::Sample(read) => return read(sample, resolver),
+            Reader::Branch(read) => {
+                return resolver.branch(sample).map_or(Key::Absent, |it| read(it, resolver));
+            }
             Reader::Frame(read) => (resolver.frame(sample), read),
             Reader::Caller(read) => (resolver.caller(sample), read),
         };
@@ -152,8 +163,18 @@ impl Field {
     #[inline]
     pub fn read_frame(&self, frame: Frame, resolver: &mut Resolver<'_>) -> Key {
         match self.reader {
-            Reader::Sample(_) => Key::Absent,
+            Reader::Sample(_) | Reader::Branch(_) => Key::Absent,
             Reader::Frame(read) | Reader::Caller(read) => read(frame, resolver),
+        }
+    }
+
+    /// The value for one of a sample's branches, if it depends on the branch. As in perf, a field
+    /// of frames is about the branch's target.
+    pub fn read_branch(&self, hop: Hop, resolver: &mut Resolver<'_>) -> Option<Key> {
+        match &self.reader {
+            Reader::Branch(read) => Some(read(hop, resolver)),
+            Reader::Frame(read) => Some(read(hop.to, resolver)),
+            Reader::Sample(_) | Reader::Caller(_) => None,
         }
     }
 }

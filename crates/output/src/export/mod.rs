@@ -1,1 +1,4 @@
-//! Other tools' formats.
+//! Profiles in other tools' formats, a module for each.
+
+pub mod bolt;
+pub mod llvm;

@@ -1,0 +1,171 @@
+//! What the binaries say about the places that branches join.
+
+use skidless_binary::disassembly::{Flow, Instruction, Instructions};
+use skidless_binary::{Binary, Position, SourceLine, SymbolIndex};
+use skidless_engine::{BinaryId, Key, Profile};
+use skidless_pmu::sample::branch_type_name;
+
+use super::{Edge, Taken};
+
+const LONGEST_INSTRUCTION: usize = 15;
+
+/// A place in the code, the same for every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// `None` where nothing was mapped. The position is then the address.
+    pub binary: Option<BinaryId>,
+    pub position: u64,
+}
+
+impl Place {
+    pub fn at(self, position: u64) -> Self {
+        Self { position, ..self }
+    }
+}
+
+/// A place as people read it.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub binary: Key,
+    pub function: Key,
+    /// As the linker assigned it; without the binary, the position.
+    pub address: u64,
+    pub line: Option<SourceLine>,
+}
+
+/// What kind of branch an entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Transfer {
+    Conditional,
+    Jump,
+    IndirectJump,
+    Call,
+    IndirectCall,
+    Return,
+    /// An interrupt, a fault or a system call, or the way back from one.
+    Exception,
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct Code<'p> {
+    pub profile: &'p Profile,
+    /// A file that stands for these binaries, whatever is at their recorded paths.
+    pub(super) given: Option<(&'p [BinaryId], &'p Binary)>,
+}
+
+impl<'p> Code<'p> {
+    pub fn of(profile: &'p Profile) -> Self {
+        Self { profile, given: None }
+    }
+
+    fn binary(&self, place: Place) -> Option<&'p Binary> {
+        let id = place.binary?;
+        match self.given {
+            Some((ids, binary)) => ids.contains(&id).then_some(binary),
+            None => self.profile.binaries.load(id),
+        }
+    }
+
+    pub(super) fn is_in_kernel(&self, place: Place) -> bool {
+        place.binary.is_some_and(|id| self.profile.binaries.info(id).is_in_kernel())
+    }
+
+    /// Its address and target are positions. `None` without the binary, and unless it is x86.
+    pub fn instruction(&self, place: Place) -> Option<Instruction<'p>> {
+        let binary = self.binary(place)?;
+        let mut lengths = (1..=LONGEST_INSTRUCTION).rev();
+        let bytes = lengths.find_map(|len| binary.bytes_at(Position(place.position), len))?;
+        Instructions::new(binary.machine()?, bytes, place.position)?.next()
+    }
+
+    /// The instructions from `start` on.
+    pub(super) fn instructions(&self, start: Place) -> impl Iterator<Item = Instruction<'p>> {
+        std::iter::successors(self.instruction(start), move |it| {
+            self.instruction(start.at(it.end()))
+        })
+    }
+
+    /// Whether the code cannot have run straight from `start` to the instruction at `last`.
+    pub(super) fn contradicts(&self, start: Place, last: u64) -> bool {
+        // The kernel patches its code as it runs, and generated code is overwritten.
+        let is_fixed = self.address(start).is_some() && !self.is_in_kernel(start);
+        let mut instructions = self.instructions(start).take_while(|it| it.flow != Flow::Invalid);
+        let stops = |it: &Instruction<'_>| {
+            let goes_on = matches!(it.flow, Flow::Plain | Flow::ConditionalJump | Flow::SystemCall);
+            // A call to the next instruction only reads the address, and hardware may omit it.
+            it.address >= last || !(goes_on || it.target == Some(it.end()))
+        };
+        is_fixed && instructions.find(stops).is_some_and(|it| it.address != last)
+    }
+
+    pub(super) fn address(&self, place: Place) -> Option<u64> {
+        Some(self.binary(place)?.address_of(Position(place.position))?.0)
+    }
+
+    pub(super) fn symbol(&self, place: Place) -> Option<(BinaryId, SymbolIndex)> {
+        let (id, position) = (place.binary?, Position(place.position));
+        let symbol = match self.given {
+            Some(_) => self.binary(place)?.symbol_at(position),
+            None => self.profile.binaries.symbol_at(id, position),
+        };
+        Some((id, symbol?))
+    }
+
+    /// Whether a branch enters another function at its start. The part of a function that the
+    /// compiler set aside as cold is no function of its own.
+    pub(super) fn enters_function(&self, edge: Edge) -> bool {
+        let binaries = &self.profile.binaries;
+        self.symbol(edge.to).is_some_and(|(id, symbol)| {
+            binaries.symbol_start(id, symbol).0 == edge.to.position
+                && self.symbol(edge.from) != Some((id, symbol))
+                && !binaries.symbol_name(id, symbol).contains(".cold")
+        })
+    }
+
+    pub fn location(&self, place: Place) -> Location {
+        Location {
+            binary: Key::Binary(place.binary),
+            function: self.symbol(place).map_or(Key::Absent, |(id, it)| Key::Symbol(id, it)),
+            address: self.address(place).unwrap_or(place.position),
+            line: self.binary(place).and_then(|it| it.line_at(Position(place.position))),
+        }
+    }
+
+    /// By the recorded type, or else by the instruction.
+    pub(super) fn transfer(&self, edge: Edge, taken: &Taken) -> Transfer {
+        match branch_type_name(taken.kind, 0) {
+            Some("COND") => Transfer::Conditional,
+            Some("UNCOND") => Transfer::Jump,
+            Some("IND") => Transfer::IndirectJump,
+            Some("CALL" | "COND_CALL") => Transfer::Call,
+            Some("IND_CALL") => Transfer::IndirectCall,
+            Some("RET" | "COND_RET") => Transfer::Return,
+            Some(_) => Transfer::Exception,
+            None if self.is_in_kernel(edge.from) != self.is_in_kernel(edge.to) => {
+                Transfer::Exception
+            }
+            None => {
+                self.instruction(edge.from).map_or(Transfer::Unknown, |it| self.decoded(edge, &it))
+            }
+        }
+    }
+
+    fn decoded(&self, edge: Edge, instruction: &Instruction<'_>) -> Transfer {
+        // A module is not linked yet, so the targets in its file mean nothing.
+        let linked = self.address(edge.from).zip(instruction.target);
+        let target =
+            linked.map(|(from, it)| it.wrapping_sub(instruction.address).wrapping_add(from));
+        match instruction.flow {
+            _ if target.is_some() && target != self.address(edge.to) => Transfer::Exception,
+            Flow::ConditionalJump => Transfer::Conditional,
+            Flow::Jump => Transfer::Jump,
+            Flow::IndirectJump => Transfer::IndirectJump,
+            Flow::Call => Transfer::Call,
+            Flow::IndirectCall => Transfer::IndirectCall,
+            Flow::Return => Transfer::Return,
+            Flow::Plain | Flow::SystemCall | Flow::Trap => Transfer::Exception,
+            Flow::Invalid => Transfer::Unknown,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Loops, as the cycles among the blocks that ran.
+//!
+//! Each strongly connected set of blocks is a loop. Without the edges back to its head, the sets
+//! that remain inside it are its inner loops. Unlike a search for backward branches, this is not
+//! misled by a block that the compiler moved out of line.
+
+use foldhash::HashMap;
+
+use super::{Code, Layout, Place, Transfer};
+
+/// Each level costs a pass over its blocks, and an interpreter's dispatch can nest without end.
+const DEEPEST: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub head: Place,
+    /// 1 for a loop that is in no other loop of its function.
+    pub depth: usize,
+    pub blocks: usize,
+    /// Executions of the head.
+    pub iterations: u64,
+    /// Times that the loop was seen to be entered or left, whichever is more.
+    pub visits: u64,
+}
+
+impl Loop {
+    /// Iterations for each visit. `None` if the loop was never seen to begin or end.
+    pub fn trips(&self) -> Option<f64> {
+        (self.visits > 0).then(|| self.iterations as f64 / self.visits as f64)
+    }
+}
+
+/// For each block, the blocks of its function that ran next, and how often.
+type Graph = Vec<Vec<(usize, u64)>>;
+
+fn graph(layout: &Layout, code: Code<'_>) -> Graph {
+    let successors = |index: usize| {
+        let block = &layout.blocks[index];
+        let next = layout.index_of(block.start.at(block.end));
+        let mut successors = Vec::from_iter(
+            next.filter(|_| block.fell_through > 0).map(|it| (it, block.fell_through)),
+        );
+        for (&edge, &count) in &block.exits {
+            let target = layout.index_of(edge.to);
+            let successor = match layout.transfers[&edge] {
+                Transfer::Call | Transfer::IndirectCall => next,
+                Transfer::Return | Transfer::Exception => None,
+                // Without a type, only a branch that is plainly no call or return will do.
+                Transfer::Unknown if block.fell_through == 0 && target != Some(index) => None,
+                _ if code.enters_function(edge) => None,
+                _ => target,
+            };
+            successors.extend(successor.map(|it| (it, count)));
+        }
+        successors
+    };
+    (0..layout.blocks.len()).map(successors).collect()
+}
+
+/// The strongly connected sets among `members` that hold a cycle, each sorted. This is Kosaraju's
+/// method, with stacks of its own because a function can have very many blocks.
+fn cycles(members: &[usize], forward: &Graph, backward: &Graph) -> Vec<Vec<usize>> {
+    let mut unseen: HashMap<usize, bool> = members.iter().map(|&it| (it, true)).collect();
+    let mut flip = |block: usize, from: bool| {
+        unseen.get_mut(&block).filter(|it| **it == from).map(|it| *it = !from).is_some()
+    };
+    let mut finished = Vec::new();
+    for &root in members {
+        let mut stack = Vec::from_iter(flip(root, true).then(|| (root, forward[root].iter())));
+        while let Some((block, successors)) = stack.last_mut() {
+            match successors.find(|(next, _)| flip(*next, true)) {
+                Some(&(next, _)) => stack.push((next, forward[next].iter())),
+                None => {
+                    finished.push(*block);
+                    stack.pop();
+                }
+            }
+        }
+    }
+    let mut sets = Vec::new();
+    for &root in finished.iter().rev() {
+        let (mut set, mut done) = (Vec::from_iter(flip(root, false).then_some(root)), 0);
+        while let Some(&block) = set.get(done) {
+            set.extend(backward[block].iter().map(|it| it.0).filter(|&it| flip(it, false)));
+            done += 1;
+        }
+        if set.len() > 1 || (set.len() == 1 && forward[root].iter().any(|it| it.0 == root)) {
+            set.sort_unstable();
+            sets.push(set);
+        }
+    }
+    sets
+}
+
+/// The most iterated first.
+pub fn loops(layout: &Layout, code: Code<'_>) -> Vec<Loop> {
+    let forward = graph(layout, code);
+    let mut backward: Graph = vec![Vec::new(); forward.len()];
+    for (block, successors) in forward.iter().enumerate() {
+        successors.iter().for_each(|&(next, count)| backward[next].push((block, count)));
+    }
+    let (mut loops, mut regions) = (Vec::new(), vec![(Vec::from_iter(0..forward.len()), 1)]);
+    while let Some((region, depth)) = regions.pop() {
+        for mut set in cycles(&region, &forward, &backward) {
+            let (head, found) = measure(&set, depth, layout, [&forward, &backward]);
+            loops.extend(is_whole(&set, layout).then_some(found));
+            set.retain(|&block| block != head);
+            regions.extend((depth < DEEPEST).then_some((set, depth + 1)));
+        }
+    }
+    loops.sort_by_key(|it| (std::cmp::Reverse(it.iterations), it.head));
+    loops
+}
+
+/// Where branches are of unknown kinds, the graph lacks edges, and a gap in a loop may be a part of
+/// it that would count as leaving.
+fn is_whole(set: &[usize], layout: &Layout) -> bool {
+    let mut exits = set.iter().flat_map(|&block| layout.blocks[block].exits.keys());
+    set.windows(2).all(|pair| pair[0] + 1 == pair[1])
+        || exits.all(|edge| layout.transfers[edge] != Transfer::Unknown)
+}
+
+/// With the index of the head: the block through which the loop is most often entered.
+fn measure(
+    set: &[usize],
+    depth: usize,
+    layout: &Layout,
+    [forward, backward]: [&Graph; 2],
+) -> (usize, Loop) {
+    let crossing = |edges: &[(usize, u64)]| -> u64 {
+        edges.iter().filter(|it| set.binary_search(&it.0).is_err()).map(|it| it.1).sum()
+    };
+    let entries = |block: usize| crossing(&backward[block]);
+    let head = set.iter().copied().rev().max_by_key(|&block| entries(block)).unwrap_or_default();
+    let entered: u64 = set.iter().map(|&block| entries(block)).sum();
+    let left: u64 = set.iter().map(|&block| crossing(&forward[block])).sum();
+    let (start, iterations) = (layout.blocks[head].start, layout.blocks[head].executions);
+    // A call into a loop at a function's start is no edge of the graph, nor is an early return.
+    (head, Loop { head: start, depth, blocks: set.len(), iterations, visits: entered.max(left) })
+}

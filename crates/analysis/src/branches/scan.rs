@@ -1,0 +1,123 @@
+//! A worker's counts of branches, of pairs of them and of longer sequences.
+
+use foldhash::HashMap;
+use skidless_engine::branches::Hop;
+use skidless_engine::{Fold, Frame, Moment, Resolver, Sample, SiteId};
+
+use super::trace::{PATH_BRANCHES, Passes};
+use super::{Edge, Place, Run, Taken, Trace};
+
+/// A site, or else the address at which nothing was mapped.
+type End = Result<SiteId, u64>;
+
+#[derive(Default)]
+pub(super) struct Collector {
+    wants_paths: bool,
+    /// A record that reads a group of counters comes once for each member.
+    last_record: Option<Moment>,
+    numbers: HashMap<(End, End), u32>,
+    edges: Vec<((End, End), Taken)>,
+    /// By the numbers of the branches around each run, the older first.
+    runs: HashMap<(u32, u32), Passes>,
+    paths: HashMap<[u32; PATH_BRANCHES], Passes>,
+    hops: Vec<Hop>,
+    /// The numbers of the branches that follow each other without a gap, newest first.
+    chain: Vec<u32>,
+    trace: Trace,
+}
+
+impl Collector {
+    pub fn new(wants_paths: bool) -> Self {
+        Self { wants_paths, ..Self::default() }
+    }
+
+    #[inline]
+    fn count_edge(&mut self, hop: &Hop) -> u32 {
+        let end = |frame: Frame| frame.site.ok_or(frame.address);
+        let ends = (end(hop.from), end(hop.to));
+        let number = *self.numbers.entry(ends).or_insert_with(|| {
+            self.edges.push((ends, Taken::default()));
+            self.edges.len() as u32 - 1
+        });
+        self.edges[number as usize].1 += Taken::once(hop.flags);
+        number
+    }
+
+    /// Whether code can have run straight from `start` to `last`. Counts it if not.
+    #[inline]
+    fn is_run(&mut self, start: Frame, last: Frame, resolver: &Resolver<'_>) -> bool {
+        // In one mapping, positions are as far apart as addresses.
+        let origin = |frame: Frame| {
+            let site = resolver.site(frame.site?);
+            Some((site.binary, frame.address.wrapping_sub(site.position.0)))
+        };
+        let dropped = &mut self.trace.dropped_runs;
+        dropped.recorded += 1;
+        if origin(start).is_none() || origin(start) != origin(last) {
+            dropped.astray += 1;
+        } else if start.address > last.address {
+            dropped.backward += 1;
+        } else {
+            return true;
+        }
+        false
+    }
+
+    /// Counts what ends the chain, whose oldest branch is the hop with this index.
+    #[inline]
+    fn count_sequences(&mut self, oldest: usize) {
+        if let [.., newer, older] = self.chain[..] {
+            let cycles = self.hops[oldest - 1].flags.cycles().map(u64::from);
+            *self.runs.entry((older, newer)).or_default() += Passes::once(cycles);
+        }
+        if let Some(&(mut path)) = self.chain.last_chunk().filter(|_| self.wants_paths) {
+            path.reverse();
+            let timed = &self.hops[oldest + 1 - PATH_BRANCHES..oldest];
+            let cycles = timed.iter().map(|hop| hop.flags.cycles().map(u64::from)).sum();
+            *self.paths.entry(path).or_default() += Passes::once(cycles);
+        }
+    }
+}
+
+impl Fold for Collector {
+    type Part = Trace;
+
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        if self.last_record.replace(sample.at) == Some(sample.at) {
+            return;
+        }
+        // Findings weigh a missing binary by the samples that were taken in it.
+        resolver.frame(sample);
+        resolver.branches(sample, &mut self.trace.cleaning, &mut self.hops);
+        if !self.hops.is_empty() {
+            *self.trace.samples.entry(sample.event).or_default() += 1;
+        }
+        for index in 0..self.hops.len() {
+            let hop = self.hops[index];
+            if !(hop.adjoins_newer && self.is_run(hop.to, self.hops[index - 1].from, resolver)) {
+                self.chain.clear();
+            }
+            let number = self.count_edge(&hop);
+            self.chain.push(number);
+            self.count_sequences(index);
+        }
+    }
+
+    fn finish(self, resolver: &mut Resolver<'_>) -> Trace {
+        let place = |end: End| match end.map(|id| resolver.site(id)) {
+            Ok(site) => Place { binary: Some(site.binary), position: site.position.0 },
+            Err(address) => Place { binary: None, position: address },
+        };
+        let edge = |number: u32| {
+            let (from, to) = self.edges[number as usize].0;
+            Edge { from: place(from), to: place(to) }
+        };
+        let run = |(older, newer)| Run { entry: edge(older), exit: edge(newer) };
+        Trace {
+            edges: (0..).zip(&self.edges).map(|(number, it)| (edge(number), it.1)).collect(),
+            runs: self.runs.iter().map(|(&pair, &passes)| (run(pair), passes)).collect(),
+            paths: self.paths.iter().map(|(path, &passes)| (path.map(edge), passes)).collect(),
+            ..self.trace
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Paths, indirect branches and calls, each with the most frequent first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use skidless_engine::Key;
+
+use super::trace::runs_of;
+use super::{Code, Edge, Layout, Place, Run, Taken, Trace, Transfer};
+
+/// Runs that followed each other.
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub runs: Vec<Run>,
+    pub count: u64,
+    /// The mean.
+    pub cycles: Option<f64>,
+}
+
+/// The `limit` most frequent, and how many paths were seen in all. A hot loop's path is also seen
+/// from each of its other runs; of those rotations, one is kept.
+pub fn paths(trace: &Trace, limit: usize) -> (Vec<Path>, u64) {
+    let mut ranked: Vec<_> = trace.paths.iter().collect();
+    ranked.sort_unstable_by_key(|(path, passes)| (Reverse(passes.count), *path));
+    let mut seen = foldhash::HashSet::default();
+    let distinct = ranked.into_iter().filter(|(path, _)| {
+        let mut runs: Vec<_> = runs_of(*path).map(|run| (run.start(), run.last())).collect();
+        runs.sort_unstable();
+        runs.dedup();
+        seen.insert(runs)
+    });
+    let paths = distinct.take(limit).map(|(path, passes)| Path {
+        runs: runs_of(path).collect(),
+        count: passes.count,
+        cycles: (passes.timed > 0).then(|| passes.cycles as f64 / passes.timed as f64),
+    });
+    (paths.collect(), trace.paths.values().map(|passes| passes.count).sum())
+}
+
+/// One target of an indirect branch.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub edge: Edge,
+    pub transfer: Transfer,
+    pub taken: Taken,
+    /// The branch's count over all its targets.
+    pub of: u64,
+}
+
+/// Without a type or the instruction, any branch with several targets is one, a return too.
+pub fn indirect_targets(trace: &Trace, layout: &Layout) -> Vec<Target> {
+    use Transfer::{IndirectCall, IndirectJump, Unknown};
+    let all = trace.edges.iter().map(|(&edge, &taken)| Target {
+        edge,
+        transfer: layout.transfers[&edge],
+        taken,
+        of: 0,
+    });
+    let mut targets: Vec<Target> = all
+        .filter(|it| matches!(it.transfer, IndirectCall | IndirectJump | Unknown))
+        .filter(|it| it.edge.from.binary.is_some())
+        .collect();
+    for branch in targets.chunk_by_mut(|a, b| a.edge.from == b.edge.from) {
+        let of = branch.iter().map(|target| target.taken.count).sum();
+        branch.iter_mut().for_each(|target| target.of = of);
+    }
+    targets.retain(|it| it.transfer != Unknown || it.taken.count < it.of);
+    targets.sort_by_key(|it| (Reverse(it.of), it.edge.from, Reverse(it.taken.count)));
+    targets
+}
+
+/// Calls from one function to another.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// Of the first call site.
+    pub edge: Edge,
+    pub count: u64,
+    /// Of those, the calls that were jumps.
+    pub tail_calls: u64,
+}
+
+pub fn calls(trace: &Trace, layout: &Layout, code: Code<'_>) -> Vec<Call> {
+    let function = |place: Place| match code.symbol(place) {
+        Some((binary, symbol)) => Ok(Key::Symbol(binary, symbol)),
+        None => Err(place),
+    };
+    let mut calls = BTreeMap::new();
+    for (&edge, taken) in &trace.edges {
+        let tail_calls = match layout.transfers[&edge] {
+            Transfer::Call | Transfer::IndirectCall => 0,
+            Transfer::Return | Transfer::Exception => continue,
+            _ if !code.enters_function(edge) => continue,
+            Transfer::Unknown => 0,
+            _ => taken.count,
+        };
+        let pair = calls.entry((function(edge.from), function(edge.to)));
+        let call = pair.or_insert(Call { edge, count: 0, tail_calls: 0 });
+        call.count += taken.count;
+        call.tail_calls += tail_calls;
+    }
+    let mut calls: Vec<Call> = calls.into_values().collect();
+    calls.sort_by_key(|call| (Reverse(call.count), call.edge));
+    calls
+}
