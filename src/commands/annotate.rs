@@ -2,9 +2,143 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
+use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::findings;
+use skidless_binary::disassembly::Syntax;
+use skidless_engine::Profile;
+use skidless_output::annotate::{Listing, TextStyle};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    Err(crate::failure::usage("`annotate` is not implemented"))
+use super::report::percentage;
+use crate::reading::{self, InputArgs, SelectionArgs};
+use crate::stdout::{self, FormatArgs};
+
+/// What is shown when neither a function nor a limit is given.
+const USUAL_FUNCTIONS: usize = 5;
+const USUAL_PERCENT: f64 = 2.0;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Style {
+    Att,
+    Intel,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("dsos", |arg| arg.short('d')), mut_arg("cpu", |arg| arg.short('C')))]
+pub struct Args {
+    /// The function to show [default: the hottest ones, without their cold code]
+    #[arg(value_name = "SYMBOL", conflicts_with = "symbol")]
+    function: Option<String>,
+    /// The same as SYMBOL
+    #[arg(short, long)]
+    symbol: Option<String>,
+    /// The syntax of instructions
+    #[arg(short = 'M', long, value_enum, value_name = "STYLE", default_value = "att")]
+    disassembler_style: Style,
+    /// Show only instructions
+    #[arg(long, overrides_with = "source")]
+    no_source: bool,
+    #[arg(long, hide = true)]
+    source: bool,
+    /// List the hottest source lines first
+    #[arg(short = 'l', long)]
+    print_line: bool,
+    /// Show each instruction's samples
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+    /// Show each instruction's period
+    #[arg(long)]
+    show_total_period: bool,
+    /// Show every function that has at least this percentage of an event
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    percent_limit: Option<f64>,
+    /// Print the listing
+    #[arg(long, alias = "stdio2")]
+    stdio: bool,
+    /// perf's; events are always side by side
+    #[arg(long, hide = true)]
+    group: bool,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+impl Args {
+    fn name(&self) -> Option<&str> {
+        self.function.as_deref().or(self.symbol.as_deref())
+    }
+
+    fn choose<'s>(
+        &self,
+        sampled: &'s Sampled,
+        profile: &Profile,
+    ) -> anyhow::Result<Vec<&'s Function>> {
+        anyhow::ensure!(
+            !sampled.functions.is_empty(),
+            "there is nothing to annotate, since no selected sample lies in mapped code; \
+             `skidless report` shows what the recording holds"
+        );
+        let mut functions = match self.name() {
+            Some(name) => sampled.named(name, profile)?,
+            None => sampled.functions.iter().collect(),
+        };
+        let share = |function: &Function| greatest_percent(&function.total, &sampled.whole);
+        let (hottest, over) =
+            (share(functions[0]), |limit| functions.partition_point(|it| share(it) >= limit));
+        let count = match (self.percent_limit, self.name()) {
+            (Some(limit), _) => over(limit),
+            (None, Some(_)) => functions.len(),
+            (None, None) => over(USUAL_PERCENT).clamp(1, USUAL_FUNCTIONS),
+        };
+        anyhow::ensure!(count > 0, "the hottest function has {hottest:.2}%; lower --percent-limit");
+        functions.truncate(count);
+        Ok(functions)
+    }
+
+    fn syntax(&self) -> Syntax {
+        match self.disassembler_style {
+            Style::Att => Syntax::Att,
+            Style::Intel => Syntax::Intel,
+        }
+    }
+
+    fn text_style(&self) -> TextStyle {
+        TextStyle {
+            show_samples: self.show_nr_samples,
+            show_period: self.show_total_period,
+            summary: self.print_line,
+            hot_only: self.name().is_none(),
+            width: stdout::width(),
+        }
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let profile = args.input.open()?;
+    let selection = args.selection.selection(&profile)?;
+    let sampled = Sampled::scan(&profile, &selection)?;
+    let general = findings::of(&profile, &sampled.tally);
+    // A missing binary may be why a function is not found.
+    let functions = args.choose(&sampled, &profile).inspect_err(|_| reading::warn(&general))?;
+    let code = Code::of(&profile);
+    let trace = profile.has_branch_history().then(|| Trace::collect(code, &selection, false));
+    let trace = trace.transpose()?.map(|(trace, _)| trace);
+    let layout = trace.as_ref().map(|trace| Layout::of(trace, code));
+
+    let mut annotator = Annotator::new(&profile, &sampled, layout.as_ref(), args.syntax());
+    annotator.sources.take_if(|_| args.no_source);
+    let annotations: Vec<_> = functions.into_iter().map(|it| annotator.annotate(it)).collect();
+    let mut findings: Vec<_> = sampled.skid_findings(&profile).collect();
+    findings.extend(annotator.findings.into_iter().chain(general));
+    findings.extend(trace.iter().flat_map(|trace| trace.findings(&profile)));
+    reading::warn(&findings);
+
+    let sources = annotator.sources.as_ref();
+    let listing =
+        Listing { profile: &profile, sampled: &sampled, annotations: &annotations, sources };
+    stdout::print(|out| listing.write(args.format.format(), &args.text_style(), out))?;
+    Ok(ExitCode::SUCCESS)
 }

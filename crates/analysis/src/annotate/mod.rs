@@ -1,1 +1,11 @@
-//! Samples by instruction and source line.
+//! Functions, instruction by instruction or line by line, with the samples that fell on each.
+
+mod counts;
+mod limits;
+mod listing;
+mod skid;
+mod sources;
+
+pub use counts::{Function, Hits, Sampled, UnknownFunction, greatest_percent};
+pub use listing::{Annotation, Annotator, Detail, Line};
+pub use sources::Sources;

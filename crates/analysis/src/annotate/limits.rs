@@ -1,0 +1,56 @@
+//! Why an annotation shows less than source and instructions, or shows them in the wrong place.
+
+use skidless_binary::Binary;
+use skidless_engine::Profile;
+
+use super::{Annotation, Sampled};
+use crate::findings::Finding;
+
+pub(super) fn of(
+    annotation: &Annotation<'_>,
+    profile: &Profile,
+    wants_source: bool,
+) -> Option<Finding> {
+    let id = annotation.function.binary;
+    let (info, binary) = (profile.binaries.info(id), profile.binaries.load(id));
+    let name = &info.name;
+    if binary.and_then(Binary::machine).is_none() {
+        let why = match info.failure() {
+            Some(failure) => failure.to_string(),
+            None if info.is_in_kernel() => "its code is not at hand; give --vmlinux".into(),
+            None => {
+                "no file holds its code; have it write a jitdump, as node --perf-prof does".into()
+            }
+        };
+        return Some(Finding::new(
+            "no-code",
+            format!("only addresses are shown for {name}: {why}"),
+        ));
+    }
+    if annotation.name.is_none() {
+        let message = format!(
+            "{name} is stripped, so where its functions begin is unknown and only the sampled \
+             places are shown; install its debug file, or set DEBUGINFOD_URLS"
+        );
+        return Some(Finding::new("stripped-binary", message));
+    }
+    let message =
+        format!("no source lines for {name}; build it with -g, or install its debug file");
+    let has_lines = annotation.lines.iter().any(|line| line.source.is_some());
+    (wants_source && !has_lines).then(|| Finding::new("no-line-table", message))
+}
+
+impl Sampled {
+    /// Says which events are not precise.
+    pub fn skid_findings(&self, profile: &Profile) -> impl Iterator<Item = Finding> {
+        let skidding = self.events.iter().zip(&self.skids).filter(|(_, skids)| **skids);
+        skidding.map(|(&event, _)| {
+            let message = format!(
+                "{} is not precise: its samples skid past the instruction that caused them, so \
+                 the likely cause is marked; where the CPU can, record cycles:pp",
+                profile.event(event).name
+            );
+            Finding::new("skid", message)
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Events whose samples land late, and the instructions that probably caused them.
+
+use skidless_binary::disassembly::Flow;
+use skidless_engine::{Profile, Weight};
+use skidless_perfdata::{Attr, EventType};
+
+use super::Line;
+
+const INSTRUCTION_BREAKPOINT: u32 = 4;
+/// Instructions that retire with a slow one are passed over too.
+const FARTHEST: usize = 3;
+/// A smaller share of a function's samples is not worth a mark.
+const LEAST_PERCENT: f64 = 10.0;
+const FEWEST_SAMPLES: u64 = 5;
+
+#[rustfmt::skip]
+const SLOW: [&str; 19] = [
+    "div", "idiv", "vdiv", "fdiv", "sqrt", "vsqrt", "fsqrt", "lock", "pause", "mfence", "lfence",
+    "sfence", "cpuid", "rdtsc", "rdrand", "syscall", "vgather", "vpgather", "clflush",
+];
+
+/// Whether a sample that is not marked as exact comes from an interrupt or a trap.
+pub(super) fn is_possible(attr: &Attr, profile: &Profile) -> bool {
+    match attr.kind {
+        // The two clocks. Faults and switches are reported where they happen.
+        EventType::SOFTWARE => attr.config <= 1,
+        EventType::TRACEPOINT => false,
+        EventType::BREAKPOINT => attr.bp_type != INSTRUCTION_BREAKPOINT,
+        EventType(number) => {
+            let mut pmus = profile.inputs.iter().flat_map(|it| &it.metadata.features.pmu_types);
+            let is_exact = |name: &str| name.ends_with("probe") || name.starts_with("ibs_");
+            !pmus.any(|(kind, name)| *kind == number && is_exact(name))
+        }
+    }
+}
+
+fn starts_with(line: &Line, words: &[&str]) -> bool {
+    line.instruction.as_ref().is_some_and(|text| words.iter().any(|it| text.starts_with(it)))
+}
+
+/// The instruction that ran before this one. `None` if that was in another function.
+fn predecessor(lines: &[Line], index: usize) -> Option<usize> {
+    let jumps_here = |other: &usize| lines[*other].jump == Some(index);
+    let falls_here = index.checked_sub(1).filter(|&before| {
+        matches!(lines[before].flow, Flow::Plain | Flow::ConditionalJump | Flow::SystemCall)
+    });
+    // A loop's head is reached from its end more often than from above.
+    (index..lines.len()).find(jumps_here).or(falls_here).or_else(|| (0..index).find(jumps_here))
+}
+
+/// An interrupt is taken once the instruction in progress has retired, so it names the next one.
+fn cause(lines: &[Line], sampled: usize) -> Option<usize> {
+    if starts_with(&lines[sampled], &["rep"]) {
+        return Some(sampled);
+    }
+    let before = predecessor(lines, sampled)?;
+    let earlier = std::iter::successors(Some(before), |&it| predecessor(lines, it));
+    let slow = earlier.take(FARTHEST).find(|&it| starts_with(&lines[it], &SLOW));
+    // A conditional jump is fused with the comparison before it, which does the waiting.
+    let fused = (lines[before].flow == Flow::ConditionalJump)
+        .then(|| before.checked_sub(1))
+        .flatten()
+        .filter(|&it| starts_with(&lines[it], &["cmp", "test"]));
+    slow.or(fused).or(Some(before))
+}
+
+/// Fills in [`Line::caused`] for the event in this column. `lines` are a whole function.
+pub(super) fn mark(lines: &mut [Line], column: usize, total: Weight) {
+    let mut caused = vec![Weight::default(); lines.len()];
+    // Only instructions with a fair share, since finding a cause searches the function.
+    let is_hot = |line: &Line| line.hits[column].percent_of(total) >= LEAST_PERCENT / 100.0;
+    for (index, line) in lines.iter().enumerate().filter(|(_, line)| is_hot(line)) {
+        cause(lines, index).inspect(|&cause| caused[cause] += line.hits[column]);
+    }
+    for (line, weight) in lines.iter_mut().zip(caused) {
+        let percent = weight.percent_of(total);
+        line.caused[column] =
+            (percent >= LEAST_PERCENT && weight.samples >= FEWEST_SAMPLES).then_some(percent);
+    }
+}

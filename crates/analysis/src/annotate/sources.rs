@@ -1,0 +1,53 @@
+//! The text of source files, read once each.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skidless_binary::{Binary, Finder, SourceLine, Unavailable};
+
+use crate::findings::Finding;
+
+/// A file that could not be read has no lines.
+#[derive(Default)]
+pub struct Sources(HashMap<Arc<str>, Vec<String>>);
+
+impl Sources {
+    pub fn text(&self, line: &SourceLine) -> Option<&str> {
+        Some(self.0.get(&line.file)?.get((line.line as usize).checked_sub(1)?)?)
+    }
+
+    /// Reads the file, unless that has been done, and says what is wrong with it.
+    pub(super) fn load(
+        &mut self,
+        path: &Arc<str>,
+        binary: &Binary,
+        finder: &Finder,
+    ) -> Option<Finding> {
+        if self.0.contains_key(path) {
+            return None;
+        }
+        let file = finder.source_file(binary, path);
+        let lines = file.iter().flat_map(|file| file.text.lines()).map(str::to_owned);
+        self.0.insert(Arc::clone(path), lines.collect());
+        let is_own = !binary.is_library_source(path);
+        match file {
+            Ok(file) => (file.modified? > binary.modified()?).then(|| {
+                let message = format!(
+                    "the source file {path} is newer than the binary, so its lines may not be \
+                     those that were compiled; rebuild and record again, or restore the file"
+                );
+                Finding::new("source-newer", message)
+            }),
+            Err(why) => {
+                let message = match why {
+                    Unavailable::Missing => format!(
+                        "the source file {path} was not found, so only line numbers are shown; \
+                         restore it, give --symfs a folder that holds it, or set DEBUGINFOD_URLS"
+                    ),
+                    _ => format!("no source text: {why}"),
+                };
+                Some(Finding::new("missing-source", message).matters_if(is_own))
+            }
+        }
+    }
+}
