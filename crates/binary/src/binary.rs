@@ -106,6 +106,16 @@ impl Binary {
         }
     }
 
+    /// Whether several generated functions have been at `at`, so that its name depends on the time.
+    pub fn is_reused(&self, at: Position) -> bool {
+        self.jit_code().is_some_and(|code| code.is_reused(at))
+    }
+
+    /// Whether [`Self::symbol_at_time`] has times to go by.
+    pub fn has_times(&self) -> bool {
+        self.jit_code().is_some_and(|code| code.has_times)
+    }
+
     /// # Panics
     /// If `index` is not of this binary.
     pub fn symbol(&self, index: SymbolIndex) -> Symbol<'_> {

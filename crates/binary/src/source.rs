@@ -81,16 +81,21 @@ impl Binary {
         }
     }
 
-    /// Whether `file`, a source file of this binary, is of a standard library or a dependency
-    /// rather than the user's own.
-    pub fn is_library_source(&self, file: &str) -> bool {
-        // Distributions build with relative source paths, which say nothing.
+    /// Whether this is one of the system's libraries, or the kernel.
+    pub fn is_library(&self) -> bool {
         let is_system = |path: &Path| {
             let folders = ["/usr/lib", "/usr/lib32", "/usr/lib64", "/lib", "/lib32", "/lib64"];
             folders.iter().any(|folder| path.starts_with(folder))
                 || path.as_os_str().as_encoded_bytes().starts_with(b"[")
         };
-        self.image().is_some_and(|image| is_system(&image.origin.path)) || is_library_path(file)
+        self.image().is_some_and(|image| is_system(&image.origin.path))
+    }
+
+    /// Whether `file`, a source file of this binary, is of a standard library or a dependency
+    /// rather than the user's own.
+    pub fn is_library_source(&self, file: &str) -> bool {
+        // Distributions build with relative source paths, which say nothing.
+        self.is_library() || is_library_path(file)
     }
 
     /// The parameters of the function whose first instruction is at `entry`, in their order.

@@ -69,8 +69,9 @@ fn the_map_and_the_dump_of_node_agree() {
     let map = finder.perf_map(pid).unwrap();
     std::fs::remove_file(map.path().unwrap()).unwrap();
     assert_eq!(finder.perf_map(pid).unwrap_err(), Unavailable::NoPerfMap);
-    let dump =
-        finder.jitdump(scratch.path(&format!("jit-{pid}.dump")).as_os_str().as_bytes()).unwrap();
+    let dump = finder
+        .jitdump(scratch.path(&format!("jit-{pid}.dump")).as_os_str().as_bytes(), None)
+        .unwrap();
 
     let mut all = (0..dump.symbol_count() as u32).map(SymbolIndex);
     let index = all.find(|&index| dump.name(index).contains(":*hot ")).unwrap();

@@ -24,7 +24,24 @@ pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
         findings.push(finding.counting(samples).matters_if(matters));
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
+    findings.extend(ambiguous_generated(tally));
+    findings.extend(profile.binaries.finder().server_failures().into_iter().map(|failure| {
+        let remedy = "names and lines may be missing; check DEBUGINFOD_URLS, or unset it";
+        Finding::new("debuginfod-failed", format!("{failure}; {remedy}"))
+    }));
     findings
+}
+
+fn ambiguous_generated(tally: &Tally) -> Option<Finding> {
+    let (samples, all) = (tally.ambiguous_generated, tally.samples());
+    let message = format!(
+        "{} ({}) fell where several generated functions have been, and are named after the last; \
+         record with -k mono, and have the program write a jitdump file (node --perf-prof)",
+        counted(samples, "sample"),
+        share(samples, all),
+    );
+    let finding = Finding::new("reused-jit-addresses", message).counting(samples);
+    (samples > 0).then(|| finding.matters_if(samples as f64 >= NOTABLE_SHARE * all as f64))
 }
 
 /// The finding's kind, the problem and its cause.

@@ -4,6 +4,7 @@ mod binaries;
 mod file;
 mod interrupts;
 mod loss;
+mod stacks;
 
 pub use interrupts::interrupts_off;
 pub use loss::Losses;
@@ -49,6 +50,7 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     }
     findings.extend(file::of_scan(tally));
     findings.extend(binaries::of(profile, tally));
+    findings.extend(stacks::of(profile, &tally.stacks));
     findings
 }
 

@@ -1,5 +1,7 @@
 //! From distinct stacks to rows that include their callees, and to each row's call tree.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use skidless_engine::{Field, Key, Profile, Scope, Weight};
 
@@ -23,6 +25,8 @@ struct Rows<'s> {
     stacks: &'s Stacks,
     query: &'s Query,
     has_caller: bool,
+    /// By frame: whether it is a real call.
+    called: Vec<bool>,
     /// By context, frame and caller.
     known: HashMap<(u32, u32, u32), u32>,
     sums: Groups<Key, Sums>,
@@ -31,7 +35,8 @@ struct Rows<'s> {
 impl Rows<'_> {
     #[inline]
     fn number(&mut self, stack: Stack<'_>, depth: usize) -> u32 {
-        let caller = stack.frames.get(depth + 1).filter(|_| self.has_caller).map_or(NONE, |&it| it);
+        let outer = if self.has_caller { &stack.frames[depth + 1..] } else { &[] };
+        let caller = outer.iter().copied().find(|&it| self.called[it as usize]).unwrap_or(NONE);
         let (context, frame) = (stack.context, stack.frames[depth]);
         *self.known.entry((context, frame, caller)).or_insert_with(|| {
             let key = |(index, field): (usize, &Field)| match field.scope() {
@@ -48,10 +53,11 @@ impl Rows<'_> {
     fn add_all(&mut self, stacks: &[Stack<'_>]) -> Vec<u32> {
         let mut numbers = Vec::new();
         for (serial, &stack) in (1..).zip(stacks) {
-            for depth in 0..counted_frames(stack, self.query) {
+            let own_depth = self.own_depth(stack);
+            for depth in self.counted_depths(stack) {
                 let number = self.number(stack, depth);
                 let sums = self.sums.measure_mut(number);
-                if depth == 0 {
+                if depth == own_depth {
                     sums.own += stack.weight;
                 }
                 if std::mem::replace(&mut sums.last_stack, serial) != serial {
@@ -62,10 +68,19 @@ impl Rows<'_> {
         }
         numbers
     }
-}
 
-fn counted_frames(stack: Stack<'_>, query: &Query) -> usize {
-    if query.children { stack.frames.len() } else { 1 }
+    /// A sample's own row is that of its real function, not of a call inlined into it.
+    fn own_depth(&self, stack: Stack<'_>) -> usize {
+        stack.frames.iter().position(|&frame| self.called[frame as usize]).unwrap_or(0)
+    }
+
+    fn counted_depths(&self, stack: Stack<'_>) -> Range<usize> {
+        if self.query.children {
+            return 0..stack.frames.len();
+        }
+        let own_depth = self.own_depth(stack);
+        own_depth..own_depth + 1
+    }
 }
 
 pub(super) fn rows<'p>(
@@ -78,19 +93,16 @@ pub(super) fn rows<'p>(
     let stacks: Vec<Stack> = section.events.iter().flat_map(|&event| all.of_event(event)).collect();
     let base = whole.given(stacks.iter().map(|stack| stack.weight).sum());
     let has_caller = query.keys.iter().any(|field| field.scope() == Scope::Caller);
-    let mut rows =
-        Rows { stacks: all, query, has_caller, known: HashMap::default(), sums: Groups::default() };
+    let (known, sums) = Default::default();
+    let mut rows = Rows { stacks: all, query, has_caller, called: all.called(), known, sums };
     let numbers = rows.add_all(&stacks);
     let mut trees = HashMap::default();
     if let Some(tree) = query.tree {
         let least = tree.least_percent.max(query.least_percent);
         let has_tree: Vec<bool> =
             rows.sums.iter().map(|(_, it)| it.total.percent_of(base) >= least).collect();
-        let names_function = query.keys.iter().any(Field::is_function);
-        for (row, paths) in paths(&stacks, &numbers, &has_tree, query, tree.order) {
-            // The row itself names where its paths begin.
-            let skip_first = names_function && (query.children || tree.order == Order::Callee);
-            trees.insert(row, tree::grow(paths, skip_first, tree, base, all, profile));
+        for (row, paths) in paths(&stacks, &numbers, &has_tree, &rows, tree.order) {
+            trees.insert(row, tree::grow(paths, tree, base, all, profile));
         }
     }
     let counted = (0..).zip(rows.sums.iter()).map(|(number, (keys, sums))| Counted {
@@ -107,17 +119,21 @@ fn paths<'s>(
     stacks: &[Stack<'s>],
     mut numbers: &[u32],
     has_tree: &[bool],
-    query: &Query,
+    table: &Rows<'_>,
     order: Order,
 ) -> Vec<(u32, Vec<Path<'s>>)> {
+    let query = table.query;
+    // The row itself then names where its paths begin.
+    let named = usize::from(query.keys.iter().any(Field::is_function));
     let mut slots = vec![NONE; has_tree.len()];
     let (mut paths, mut last_stacks) = (Vec::<(u32, Vec<Path>)>::new(), Vec::new());
     for (serial, &stack) in stacks.iter().enumerate() {
-        let rows = numbers.split_off(..counted_frames(stack, query)).unwrap_or_default();
+        let depths = table.counted_depths(stack);
+        let rows = numbers.split_off(..depths.len()).unwrap_or_default();
         // A row that recurs starts its path where that path is longest.
         for step in 0..rows.len() {
-            let depth = if order == Order::Caller { rows.len() - 1 - step } else { step };
-            let row = rows[depth];
+            let place = if order == Order::Caller { rows.len() - 1 - step } else { step };
+            let (row, depth) = (rows[place], depths.start + place);
             if !has_tree[row as usize] {
                 continue;
             }
@@ -129,9 +145,11 @@ fn paths<'s>(
             }
             if std::mem::replace(&mut last_stacks[*slot as usize], serial) != serial {
                 let frames = match order {
-                    Order::Caller if query.children => &stack.frames[..=depth],
+                    Order::Caller if query.children => &stack.frames[..depth + 1 - named],
                     Order::Caller => stack.frames,
-                    Order::Callee => &stack.frames[depth..],
+                    // Calls that are inlined into the row's function have no row to be seen in.
+                    Order::Callee if !query.children && depth > 0 => stack.frames,
+                    Order::Callee => &stack.frames[depth + named..],
                 };
                 paths[*slot as usize].1.push(Path { frames, weight: stack.weight });
             }

@@ -2,23 +2,28 @@
 //! for each sample.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use foldhash::HashMap;
 use skidless_engine::{
     Error, EventId, Field, Fold, Frame, Key, Kind, Profile, Resolver, Sample, Scope, Selection,
-    Tally, Weight,
+    SiteId, Tally, Weight,
 };
 
 use super::Names;
 use crate::groups::Groups;
 
-const UNKNOWN: u32 = u32::MAX;
+/// The last of a frame's keys says whether it is a function that was really called, as opposed to
+/// an inlined call or the mark of a cut.
+const CALLED: Key = Key::Unsigned(1);
+const NOT_CALLED: Key = Key::Unsigned(0);
 
 /// Stacks as numbers. A worker's first; then those of all workers, renumbered.
 #[derive(Default)]
 pub(super) struct Stacks {
     /// A value for each of the query's keys, absent unless it is about the whole sample.
     contexts: Groups<Key, ()>,
-    /// The same for the keys that are about a frame, and then the frame's function.
+    /// The same for the keys that are about a frame, then the frame's function and its kind.
     frames: Groups<Key, ()>,
     /// A context, and then frames from the innermost.
     by_event: BTreeMap<EventId, Groups<u32, Weight>>,
@@ -51,7 +56,12 @@ impl Stacks {
     }
 
     pub fn function(&self, frame: u32) -> Key {
-        self.frame(frame).last().copied().unwrap_or(Key::Absent)
+        self.frame(frame).last_chunk().map_or(Key::Absent, |&[function, _]| function)
+    }
+
+    /// For each frame, whether it is a function that was really called.
+    pub fn called(&self) -> Vec<bool> {
+        self.frames.iter().map(|(keys, ())| keys.last() == Some(&CALLED)).collect()
     }
 
     fn merge(&mut self, other: Self) {
@@ -77,8 +87,14 @@ struct Collector<'q> {
     fields: &'q [Field],
     function: &'q Field,
     names: Names<'q>,
-    /// The frame number for each site; `None` if a key differs between processes that share one.
-    by_site: Option<Vec<u32>>,
+    has_caller: bool,
+    /// Where each site's frames are in `described`; `None` if a key differs between processes
+    /// that share a site.
+    by_site: Option<Vec<Range<u32>>>,
+    /// The same by site and address, for that case.
+    by_address: HashMap<(SiteId, u64), Range<u32>>,
+    described: Vec<u32>,
+    cut_mark: Option<u32>,
     stacks: Stacks,
     keys: Vec<Key>,
     recorded: Vec<Frame>,
@@ -86,28 +102,65 @@ struct Collector<'q> {
 }
 
 impl Collector<'_> {
+    /// Adds the calls that are inlined at `frame`, and then its function.
     #[inline]
-    fn number(&mut self, frame: Frame, resolver: &mut Resolver<'_>) -> u32 {
-        let known =
-            self.by_site.as_ref().zip(frame.site).and_then(|(known, site)| known.get(site.index()));
-        match known {
-            Some(&number) if number != UNKNOWN => number,
-            _ => self.describe(Some(frame), resolver),
+    fn add_frame(&mut self, frame: Frame, resolver: &mut Resolver<'_>) {
+        let Some(site) = frame.site else {
+            let number = self.describe(Some(frame), CALLED, resolver);
+            return self.numbers.push(number);
+        };
+        let known = match &self.by_site {
+            Some(by_site) => by_site.get(site.index()),
+            None => self.by_address.get(&(site, frame.address)),
+        };
+        let known = known.filter(|range| !range.is_empty()).cloned();
+        for place in known.unwrap_or_else(|| self.describe_site(frame, site, resolver)) {
+            self.numbers.push(self.described[place as usize]);
         }
     }
 
-    fn describe(&mut self, frame: Option<Frame>, resolver: &mut Resolver<'_>) -> u32 {
+    fn describe_site(
+        &mut self,
+        frame: Frame,
+        site: SiteId,
+        resolver: &mut Resolver<'_>,
+    ) -> Range<u32> {
+        let start = self.described.len() as u32;
+        let shows_inlines = resolver.profile.options.inlines.unwrap_or(true);
+        let inlined = if shows_inlines { resolver.inlined(frame) } else { Vec::new() };
+        for (frame, kind) in inlined.into_iter().map(|it| (it, NOT_CALLED)).chain([(frame, CALLED)])
+        {
+            let number = self.describe(Some(frame), kind, resolver);
+            self.described.push(number);
+        }
+        let range = start..self.described.len() as u32;
+        if let Some(by_site) = &mut self.by_site {
+            by_site.resize(by_site.len().max(site.index() + 1), 0..0);
+            by_site[site.index()] = range.clone();
+        } else {
+            self.by_address.insert((site, frame.address), range.clone());
+        }
+        range
+    }
+
+    fn describe(&mut self, frame: Option<Frame>, kind: Key, resolver: &mut Resolver<'_>) -> u32 {
         self.keys.clear();
         for field in self.fields.iter().chain([self.function]) {
             let key = frame.map_or(Key::Absent, |frame| field.read_frame(frame, resolver));
             self.keys.push(self.names.of(key));
         }
-        let number = self.stacks.frames.number(&self.keys);
-        if let Some((known, site)) = self.by_site.as_mut().zip(frame.and_then(|frame| frame.site)) {
-            known.resize(known.len().max(site.index() + 1), UNKNOWN);
-            known[site.index()] = number;
-        }
-        number
+        self.keys.push(kind);
+        self.stacks.frames.number(&self.keys)
+    }
+
+    /// The frame that stands for the callers that a cut stack lacks.
+    fn cut_mark(&mut self, profile: &Profile) -> u32 {
+        *self.cut_mark.get_or_insert_with(|| {
+            let name = Key::Text(profile.texts.intern("[cut]"));
+            let key = |field: &Field| if field.kind == Kind::Text { name } else { Key::Absent };
+            let keys: Vec<Key> = self.fields.iter().map(key).chain([name, NOT_CALLED]).collect();
+            self.stacks.frames.number(&keys)
+        })
     }
 }
 
@@ -128,12 +181,19 @@ impl Fold for Collector<'_> {
         self.numbers.push(self.stacks.contexts.number(&self.keys));
         resolver.call_path(sample, &mut self.recorded);
         for index in 0..self.recorded.len() {
-            let number = self.number(self.recorded[index], resolver);
-            self.numbers.push(number);
+            self.add_frame(self.recorded[index], resolver);
         }
         if self.recorded.is_empty() {
-            let nowhere = self.describe(None, resolver);
+            let nowhere = self.describe(None, CALLED, resolver);
             self.numbers.push(nowhere);
+        }
+        if resolver.cut(sample).is_some() {
+            let mark = self.cut_mark(resolver.profile);
+            self.numbers.push(mark);
+        }
+        if self.has_caller {
+            // This counts a caller that is in doubt.
+            resolver.caller(sample);
         }
         *self.stacks.by_event.entry(sample.event).or_default().entry(&self.numbers) +=
             Weight::of(sample);
@@ -156,7 +216,11 @@ pub(super) fn scan(
         fields,
         function: &function,
         names: Names::new(profile),
+        has_caller: fields.iter().any(|field| field.scope() == Scope::Caller),
         by_site: (!by_address).then(Vec::new),
+        by_address: HashMap::default(),
+        described: Vec::new(),
+        cut_mark: None,
         stacks: Stacks::default(),
         keys: Vec::new(),
         recorded: Vec::new(),

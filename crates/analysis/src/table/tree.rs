@@ -59,15 +59,11 @@ struct Branch<'s> {
 
 pub(super) fn grow(
     mut paths: Vec<Path<'_>>,
-    skip_first: bool,
     query: TreeQuery,
     whole: Weight,
     stacks: &Stacks,
     profile: &Profile,
 ) -> Vec<Node> {
-    if skip_first {
-        paths.iter_mut().for_each(|path| _ = path.advance(query.order));
-    }
     let (mut tree, mut pending) = (Vec::new(), Vec::new());
     let mut depth = 0;
     loop {

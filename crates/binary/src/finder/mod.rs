@@ -98,8 +98,14 @@ impl Finder {
     }
 
     /// The file `jit-PID.dump` that a JIT compiler wrote, by its path as recorded.
-    pub fn jitdump(&self, path: &[u8]) -> Result<Binary, Unavailable> {
-        let path = self.rooted(Path::new(OsStr::from_bytes(path)));
+    /// The files of the process `pid` are tried too, in case it is in a container.
+    pub fn jitdump(&self, path: &[u8], pid: Option<u32>) -> Result<Binary, Unavailable> {
+        let recorded = Path::new(OsStr::from_bytes(path));
+        let usual = self.rooted(recorded);
+        let pid = pid.filter(|_| self.sees_this_machine() && !usual.exists());
+        let contained =
+            pid.map(|pid| Path::new(&format!("/proc/{pid}/root")).join(relative(recorded)));
+        let path = contained.unwrap_or(usual);
         let bytes = Bytes::map(&path).map_err(|error| Unavailable::from_io(&path, &error))?;
         let binary = Binary::from_jit_bytes(bytes);
         Ok(binary

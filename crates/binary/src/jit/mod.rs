@@ -30,6 +30,7 @@ pub(crate) struct JitCode {
     /// In the order in which they were loaded.
     pub symbols: SymbolTable,
     pub machine: Option<Machine>,
+    pub has_times: bool,
     bodies: Vec<Option<Arc<Body>>>,
     /// Each symbol with the time of its loading.
     layers: Layers<(SymbolIndex, u64)>,
@@ -47,11 +48,21 @@ impl JitCode {
             (load.start..load.start.saturating_add(load.size), (SymbolIndex(index), load.time))
         };
         let layers = (0..symbols.len() as u32).zip(&loads).map(layer).collect();
-        Self { symbols, machine, layers, bodies: loads.into_iter().map(|it| it.body).collect() }
+        let has_times = loads.last().is_some_and(|load| load.time != 0);
+        let bodies = loads.into_iter().map(|load| load.body).collect();
+        Self { symbols, machine, has_times, layers, bodies }
     }
 
     pub fn symbol_at(&self, at: Position, time: u64) -> Option<SymbolIndex> {
         self.layers.topmost_of(at.0, |&(_, loaded)| loaded <= time).map(|&(index, _)| index)
+    }
+
+    /// Whether the latest code at `at` took the place of code with another name.
+    pub fn is_reused(&self, at: Position) -> bool {
+        let Some(latest) = self.symbol_at(at, u64::MAX) else { return false };
+        let earlier = self.layers.topmost_of(at.0, |&(index, _)| index < latest);
+        let name = |index| self.symbols.symbol(index).raw_name;
+        earlier.is_some_and(|&(index, _)| name(index) != name(latest))
     }
 
     pub fn bytes(&self, index: SymbolIndex) -> Option<&[u8]> {

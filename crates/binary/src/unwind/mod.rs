@@ -83,6 +83,15 @@ pub enum Cut {
     TooDeep,
     /// The code is neither x86-64 nor arm64.
     UnsupportedMachine,
+    // Only the sample can show the rest, so an `Unwinder` never gives them.
+    /// The kernel could not read as much of the stack as it had room for.
+    DumpFailed,
+    /// The registers are of an earlier instruction than the dump.
+    EarlyRegisters,
+    /// The kernel's walk along frame pointers met code that keeps none.
+    NoFramePointer,
+    /// That walk reached the kernel's limit on depth.
+    ChainFull,
 }
 
 /// Where a function's return address is while it is at some instruction.

@@ -1,6 +1,7 @@
 //! Everything that was mapped, each loaded once and only if it is needed.
 
 mod freshness;
+mod generated;
 mod registrar;
 
 pub(crate) use registrar::{Registered, Registrar};
@@ -9,10 +10,12 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use skidless_binary::unwind::{Code, Place, UnwindTables};
 use skidless_binary::{Binary, Finder, Position, SymbolIndex, Unavailable, Variable};
 
 use crate::Options;
 use freshness::Recorded;
+use generated::Compilers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BinaryId(pub u32);
@@ -66,7 +69,7 @@ pub struct BinaryInfo {
     pub name: String,
     /// A process that mapped it, whose mount namespace may hold it.
     pid: Option<u32>,
-    loaded: OnceLock<Result<Binary, Unusable>>,
+    loaded: OnceLock<Result<(Binary, UnwindTables), Unusable>>,
 }
 
 impl BinaryInfo {
@@ -93,10 +96,13 @@ impl BinaryInfo {
         self.loaded.get()?.as_ref().err()
     }
 
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.loaded.get().is_some_and(Result::is_ok)
+    }
+
     /// Whether it was used although nothing shows that it is the file that was recorded.
     pub fn is_unverified(&self) -> bool {
-        let used = self.loaded.get().is_some_and(Result::is_ok);
-        used && self.identity.recorded.as_ref().is_some_and(|it| !it.on_this_host)
+        self.is_loaded() && self.identity.recorded.as_ref().is_some_and(|it| !it.on_this_host)
     }
 }
 
@@ -104,6 +110,8 @@ pub struct Binaries {
     list: Vec<BinaryInfo>,
     ids: HashMap<Identity, BinaryId>,
     finder: Finder,
+    /// Filled on first use, when the list is whole.
+    compilers: OnceLock<Compilers>,
     has_symfs: bool,
     demangle: bool,
     /// Whether the running kernel's symbols and vDSO may be used without a build id to confirm them.
@@ -117,6 +125,7 @@ impl Binaries {
             list: Vec::new(),
             ids: HashMap::default(),
             finder: Finder::new(options.search_paths.clone()),
+            compilers: OnceLock::new(),
             has_symfs: options.search_paths.symfs.is_some(),
             demangle: options.demangle,
             trusts_running_kernel: true,
@@ -145,11 +154,33 @@ impl Binaries {
 
     /// Loads the binary on first use. `None` if it has no file, or [`BinaryInfo::failure`].
     pub fn load(&self, id: BinaryId) -> Option<&Binary> {
+        Some(&self.load_with_tables(id)?.0)
+    }
+
+    fn load_with_tables(&self, id: BinaryId) -> Option<&(Binary, UnwindTables)> {
         let info = self.info(id);
         if matches!(info.kind(), BinaryKind::KernelSymbol | BinaryKind::Anonymous) {
             return None;
         }
-        info.loaded.get_or_init(|| self.find(info)).as_ref().ok()
+        info.loaded.get_or_init(|| Ok((self.find(info)?, UnwindTables::default()))).as_ref().ok()
+    }
+
+    /// What an unwinder finds at a place in a process.
+    #[inline]
+    pub(crate) fn place(&self, id: BinaryId, position: Position) -> Place<'_> {
+        match self.info(id).kind() {
+            BinaryKind::File => self.load_with_tables(id).map_or(Place::MissingBinary, |loaded| {
+                Place::Code(Code { id: id.0, binary: &loaded.0, tables: &loaded.1, position })
+            }),
+            BinaryKind::Generated { .. } => Place::Generated,
+            _ => Place::NotMapped,
+        }
+    }
+
+    /// As in `libc.so.6[29d90]`, which is what perf shows for code without a source line.
+    pub fn spell_address(&self, id: BinaryId, at: Position) -> String {
+        let linked = self.load(id).and_then(|binary| binary.address_of(at));
+        format!("{}[{:x}]", self.info(id).name, linked.map_or(at.0, |address| address.0))
     }
 
     fn find(&self, info: &BinaryInfo) -> Result<Binary, Unusable> {
@@ -173,7 +204,7 @@ impl Binaries {
             BinaryKind::Module { kernel_build_id } => {
                 self.finder.module(path, build_id, kernel_build_id.as_deref())
             }
-            BinaryKind::Generated { pid } => self.finder.perf_map(*pid),
+            BinaryKind::Generated { pid } => self.find_generated(*pid),
             _ => self.finder.user(path, build_id, info.pid),
         }?;
         match (&info.identity.recorded, binary.path()) {

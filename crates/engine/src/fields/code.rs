@@ -6,7 +6,7 @@ use super::Kind::{Address, Text};
 use super::{Field, FrameReader, Key, Kind, Reader};
 use crate::{Frame, Resolver};
 
-fn of_frame(name: &str, about: &'static str, kind: Kind, read: FrameReader) -> Field {
+pub(super) fn of_frame(name: &str, about: &'static str, kind: Kind, read: FrameReader) -> Field {
     Field::new(name, about, kind, Reader::Frame(read)).needing(SampleType::IP)
 }
 
@@ -29,7 +29,7 @@ pub(super) fn fields() -> Vec<Field> {
             Text,
             Reader::Caller(function),
         )
-        .needing(SampleType::CALLCHAIN),
+        .needing(SampleType::CALLCHAIN | SampleType::STACK_USER),
     ]
 }
 
@@ -39,6 +39,9 @@ pub(super) fn binary(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
 
 pub(super) fn function(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
     let Some(id) = frame.site else { return Key::Unmapped(frame.address) };
+    if let Some(name) = resolver.inlined_name(id) {
+        return name;
+    }
     let site = resolver.site(id);
     match resolver.function(id) {
         Some(symbol) => Key::Symbol(site.binary, symbol),

@@ -1,9 +1,19 @@
 //! A worker's view of the profile: threads, code and stacks, on demand and with caches.
 
+mod compacted;
+mod frame_pointers;
+mod generated;
 mod sites;
+mod source;
 mod stack;
+mod tally;
+mod unwound;
 
+pub use compacted::{compact_attr, needs_unwinding};
 pub use sites::{Frame, Site, SiteId};
+pub use skidless_binary::unwind::Cut;
+pub use source::base_name;
+pub use tally::StackTally;
 
 use std::any::Any;
 
@@ -13,7 +23,11 @@ use skidless_perfdata::CpuMode;
 
 use crate::timeline::{Context, Lookup, View};
 use crate::{Input, Key, Mapping, Moment, Profile, Sample, Tally, TextId, Thread};
-use sites::Sites;
+use frame_pointers::Role;
+use sites::{Origin, Sites};
+use source::Sources;
+use stack::Stack;
+use unwound::Unwinding;
 
 const CACHED_THREADS: usize = 256;
 const CACHED_LOOKUPS: usize = 1024;
@@ -34,7 +48,11 @@ pub struct Resolver<'p> {
     /// The last sample's own frame, since each field of a key asks for it.
     own_frame: (Moment, Option<Frame>),
     /// The last sample's stack, for the same reason.
-    stack: (Moment, Vec<Frame>),
+    stack: Stack,
+    unwinding: Option<Box<Unwinding>>,
+    /// By site.
+    roles: Vec<Option<Role>>,
+    sources: Sources,
     texts: HashMap<(&'static str, u64), TextId>,
     caches: Vec<Box<dyn Any>>,
     pub(crate) tally: Tally,
@@ -58,7 +76,10 @@ impl<'p> Resolver<'p> {
             lookups: vec![None; CACHED_LOOKUPS],
             sites: Sites::default(),
             own_frame: (Moment::END, None),
-            stack: (Moment::END, Vec::new()),
+            stack: Stack::default(),
+            unwinding: None,
+            roles: Vec::new(),
+            sources: Sources::default(),
             texts: HashMap::default(),
             caches: Vec::new(),
             tally: Tally::default(),
@@ -127,14 +148,34 @@ impl<'p> Resolver<'p> {
     }
 
     #[inline]
-    fn resolve(&mut self, input: usize, view: Option<View>, address: u64, usage: Usage) -> Frame {
+    fn resolve(
+        &mut self,
+        sample: &Sample<'_>,
+        view: Option<View>,
+        address: u64,
+        usage: Usage,
+    ) -> Frame {
         let Some(view) = view else { return Frame { address, site: None } };
         let scope = view.id.wrapping_mul(3).wrapping_add(usage as u32);
         let site = self.sites.cached(scope, address).unwrap_or_else(|| {
-            let mapping = self.lookup(input, view, address, usage);
-            self.sites.add(scope, address, mapping, usage == Usage::Return)
+            let site = self.find_site(sample, view, address, usage);
+            let timed = site.and_then(|site| self.number_by_time(sample, site));
+            timed.or_else(|| self.sites.add(scope, address, site))
         });
         Frame { address, site }
+    }
+
+    fn find_site(
+        &mut self,
+        sample: &Sample<'_>,
+        view: View,
+        address: u64,
+        usage: Usage,
+    ) -> Option<Site> {
+        let mapping = self.lookup(sample.input.number, view, address, usage)?;
+        let (binary, is_return) = (mapping.binary, usage == Usage::Return);
+        let mapped = Site { binary, position: mapping.position_of(address), is_return };
+        Some(self.hidden_generated(sample, mapped, address).unwrap_or(mapped))
     }
 
     /// The sampled instruction.
@@ -142,8 +183,7 @@ impl<'p> Resolver<'p> {
     pub fn frame(&mut self, sample: &Sample<'_>) -> Option<Frame> {
         if self.own_frame.0 != sample.at {
             let view = self.view(sample, sample.misc().cpu_mode());
-            let frame =
-                sample.ip().map(|ip| self.resolve(sample.input.number, view, ip, Usage::Current));
+            let frame = sample.ip().map(|ip| self.resolve(sample, view, ip, Usage::Current));
             if let Some(site) = frame.and_then(|frame| frame.site) {
                 self.sites.count_sample(site);
             }
@@ -157,10 +197,10 @@ impl<'p> Resolver<'p> {
     #[inline]
     pub fn locate(&mut self, sample: &Sample<'_>, address: u64) -> Frame {
         let [first, second] = self.views(sample);
-        let frame = self.resolve(sample.input.number, Some(first), address, Usage::Current);
+        let frame = self.resolve(sample, Some(first), address, Usage::Current);
         match frame.site {
             Some(_) => frame,
-            None => self.resolve(sample.input.number, Some(second), address, Usage::Current),
+            None => self.resolve(sample, Some(second), address, Usage::Current),
         }
     }
 
@@ -213,8 +253,11 @@ impl<'p> Resolver<'p> {
     }
 
     pub(crate) fn into_tally(mut self) -> Tally {
-        for (binary, samples) in self.sites.samples() {
-            *self.tally.binaries.entry(binary).or_default() += samples;
+        for (site, origin, samples) in self.sites.samples() {
+            *self.tally.binaries.entry(site.binary).or_default() += samples;
+            if matches!(origin, Origin::Mapped) && self.is_reused(site) {
+                self.tally.ambiguous_generated += samples;
+            }
         }
         self.tally
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use foldhash::HashMap;
 use skidless_binary::{Machine, Position, SymbolIndex};
 
-use crate::{Binaries, BinaryId, Mapping};
+use crate::{Binaries, BinaryId};
 
 /// Dense, so that a worker can keep what it derives from a site in a vector. It means nothing to
 /// another worker.
@@ -28,6 +28,35 @@ pub struct Site {
     pub is_return: bool,
 }
 
+impl Site {
+    /// A position within the instruction that is running.
+    #[inline]
+    pub fn instruction(self) -> Position {
+        Position(self.position.0.wrapping_sub(self.is_return.into()))
+    }
+}
+
+/// What tells sites at one position apart.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Mapped,
+    /// Generated code, as it was at this time.
+    Generated {
+        time: u64,
+    },
+    /// A call that is inlined there, counted from the innermost.
+    Inlined {
+        within: SiteId,
+        level: u32,
+    },
+}
+
+impl Origin {
+    pub fn time(self) -> u64 {
+        if let Self::Generated { time } = self { time } else { u64::MAX }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub address: u64,
@@ -43,6 +72,7 @@ pub(super) struct Symbols {
 
 struct Entry {
     site: Site,
+    origin: Origin,
     symbols: Option<Symbols>,
     samples: u64,
 }
@@ -60,13 +90,15 @@ const RECENT: usize = 1 << 14;
 pub(super) struct Sites {
     entries: Vec<Entry>,
     ids: HashMap<Site, SiteId>,
+    generated: HashMap<(Site, SymbolIndex), SiteId>,
     recent: Vec<Recent>,
 }
 
 impl Default for Sites {
     fn default() -> Self {
         let unused = Recent { address: 0, scope: u32::MAX, site: None };
-        Self { entries: Vec::new(), ids: HashMap::default(), recent: vec![unused; RECENT] }
+        let (entries, ids, generated) = Default::default();
+        Self { entries, ids, generated, recent: vec![unused; RECENT] }
     }
 }
 
@@ -85,25 +117,30 @@ impl Sites {
         (recent.address == address && recent.scope == scope).then_some(recent.site)
     }
 
-    pub fn add(
-        &mut self,
-        scope: u32,
-        address: u64,
-        mapping: Option<&Mapping>,
-        is_return: bool,
-    ) -> Option<SiteId> {
-        let site = mapping.map(|it| {
-            self.intern(Site { binary: it.binary, position: it.position_of(address), is_return })
+    pub fn add(&mut self, scope: u32, address: u64, site: Option<Site>) -> Option<SiteId> {
+        let site = site.map(|site| {
+            let new = || push(&mut self.entries, site, Origin::Mapped, None);
+            *self.ids.entry(site).or_insert_with(new)
         });
         self.recent[slot(scope, address, RECENT)] = Recent { address, scope, site };
         site
     }
 
-    fn intern(&mut self, site: Site) -> SiteId {
-        *self.ids.entry(site).or_insert_with(|| {
-            self.entries.push(Entry { site, symbols: None, samples: 0 });
-            SiteId(NonZeroU32::MIN.saturating_add(self.entries.len() as u32 - 1))
-        })
+    /// Its address is not remembered, since it may mean other code at another time.
+    pub fn add_generated(&mut self, site: Site, symbol: SymbolIndex, time: u64) -> SiteId {
+        let symbols = Symbols { at_position: Some(symbol), running: Some(symbol) };
+        let new = || push(&mut self.entries, site, Origin::Generated { time }, Some(symbols));
+        *self.generated.entry((site, symbol)).or_insert_with(new)
+    }
+
+    pub fn add_inlined(&mut self, within: SiteId, level: u32) -> SiteId {
+        let Entry { site, symbols, .. } = self.entries[within.index()];
+        push(&mut self.entries, site, Origin::Inlined { within, level }, symbols)
+    }
+
+    #[inline]
+    pub fn origin(&self, id: SiteId) -> Origin {
+        self.entries[id.index()].origin
     }
 
     #[inline]
@@ -116,8 +153,8 @@ impl Sites {
         self.entries[id.index()].samples += 1;
     }
 
-    pub fn samples(&self) -> impl Iterator<Item = (BinaryId, u64)> {
-        self.entries.iter().map(|entry| (entry.site.binary, entry.samples))
+    pub fn samples(&self) -> impl Iterator<Item = (Site, Origin, u64)> {
+        self.entries.iter().map(|entry| (entry.site, entry.origin, entry.samples))
     }
 
     #[inline]
@@ -125,6 +162,11 @@ impl Sites {
         let entry = &mut self.entries[id.index()];
         *entry.symbols.get_or_insert_with(|| symbols_at(entry.site, binaries))
     }
+}
+
+fn push(entries: &mut Vec<Entry>, site: Site, origin: Origin, symbols: Option<Symbols>) -> SiteId {
+    entries.push(Entry { site, origin, symbols, samples: 0 });
+    SiteId(NonZeroU32::MIN.saturating_add(entries.len() as u32 - 1))
 }
 
 fn symbols_at(site: Site, binaries: &Binaries) -> Symbols {

@@ -1,24 +1,59 @@
 //! A sample's call stack, from whatever it recorded.
 
+use skidless_binary::unwind::Cut;
 use skidless_perfdata::{BranchFilter, Callchain, ChainEntry, CpuMode, Words};
 
-use super::{Frame, Resolver, Usage};
-use crate::Sample;
+use super::{Frame, Resolver, Usage, compacted};
+use crate::{BinaryId, Moment, Sample};
+
+/// Where the user part of a stack comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Method {
+    /// There is none, or nothing can be said of it.
+    #[default]
+    Unjudged,
+    /// If it is `mended`, the second frame comes from a stack dump or the link register.
+    FramePointers { mended: bool },
+    /// Now, or when the recording was compacted.
+    Unwound,
+}
+
+/// How far a stack can be believed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Verdict {
+    pub cut: Option<Cut>,
+    /// The binary in which the walk went wrong.
+    pub culprit: Option<BinaryId>,
+    /// The first place in the stack at which a caller may have been left out.
+    pub first_gap: Option<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Stack {
+    /// Of the sample that it belongs to.
+    at: Option<Moment>,
+    pub frames: Vec<Frame>,
+    /// The place of the first frame in user mode.
+    pub user_start: usize,
+    pub method: Method,
+    pub verdict: Verdict,
+    is_judged: bool,
+    is_doubted: bool,
+}
 
 impl Resolver<'_> {
-    /// The recorded stack, innermost first; empty if the sample has none. With a precise event,
-    /// its first frame is the interrupt's and may not be [`Self::frame`].
+    /// The stack, innermost first and without inlined calls; empty if the sample has none. With a
+    /// precise event, its first frame is the interrupt's and may not be [`Self::frame`].
     pub fn stack(&mut self, sample: &Sample<'_>) -> &[Frame] {
-        if self.stack.0 != sample.at {
-            let mut frames = std::mem::take(&mut self.stack.1);
+        if self.stack.at != Some(sample.at) {
+            let mut frames = std::mem::take(&mut self.stack.frames);
             frames.clear();
-            if let Some(chain) = sample.callchain() {
-                self.add_recorded(sample, chain, &mut frames);
-            }
-            frames.truncate(self.profile.options.max_stack);
-            self.stack = (sample.at, frames);
+            let mut stack = Stack { at: Some(sample.at), frames, ..Stack::default() };
+            self.add_frames(sample, &mut stack);
+            self.stack = stack;
         }
-        &self.stack.1
+        let frames = &self.stack.frames;
+        &frames[..frames.len().min(self.profile.options.max_stack)]
     }
 
     /// Copies [`Self::stack`], so that the caller can go on resolving.
@@ -26,32 +61,88 @@ impl Resolver<'_> {
         self.stack(sample).clone_into(frames);
     }
 
-    fn add_recorded(&mut self, sample: &Sample<'_>, chain: Callchain<'_>, frames: &mut Vec<Frame>) {
+    /// The place in [`Self::stack`] from which the frames were unwound from a stack dump.
+    pub fn first_unwound(&mut self, sample: &Sample<'_>) -> Option<usize> {
+        self.stack(sample);
+        (self.stack.method == Method::Unwound).then_some(self.stack.user_start)
+    }
+
+    /// Why the stack does not reach the root of its thread. Asking counts it for the findings.
+    pub fn cut(&mut self, sample: &Sample<'_>) -> Option<Cut> {
+        let shown = self.stack(sample).len();
+        if !std::mem::replace(&mut self.stack.is_judged, true) {
+            if let Method::FramePointers { mended } = self.stack.method {
+                self.stack.verdict = self.judge_frame_pointers(sample, mended);
+            }
+            // `--max-stack` has taken off more than the cut did.
+            if shown < self.stack.frames.len() {
+                self.stack.verdict.cut = None;
+            }
+            let Verdict { cut, culprit, first_gap } = self.stack.verdict;
+            let tally = &mut self.tally.stacks;
+            tally.judged += 1;
+            match cut {
+                Some(cut) => *tally.cut.entry((cut, culprit)).or_default() += 1,
+                None => tally.with_gaps += u64::from(first_gap.is_some()),
+            }
+        }
+        self.stack.verdict.cut
+    }
+
+    fn add_frames(&mut self, sample: &Sample<'_>, stack: &mut Stack) {
+        let Some(chain) = sample.callchain() else {
+            return self.add_only_caller(sample, stack);
+        };
+        self.add_recorded(sample, chain, stack);
+        if compacted::is_compacted(sample.attr()) {
+            stack.method = Method::Unwound;
+            stack.verdict.cut = compacted::cut_of(chain);
+            stack.verdict.culprit = self.last_binary(&stack.frames[stack.user_start..]);
+        } else if compacted::needs_unwinding(sample.attr()) {
+            stack.frames.truncate(stack.user_start);
+            self.add_unwound(sample, stack);
+        }
+    }
+
+    pub(super) fn last_binary(&self, frames: &[Frame]) -> Option<BinaryId> {
+        Some(self.site(frames.last()?.site?).binary)
+    }
+
+    fn add_recorded(&mut self, sample: &Sample<'_>, chain: Callchain<'_>, stack: &mut Stack) {
         let in_branch_records = sample.attr().branch_sample_type.contains(BranchFilter::CALL_STACK);
         let calls = sample.branches().filter(|calls| in_branch_records && calls.iter().len() > 0);
         let user = self.view(sample, CpuMode::User);
-        let (input, mut view, mut usage) = (sample.input.number, user, Usage::Interrupted);
+        let (mut view, mut usage, mut user_start) = (user, Usage::Interrupted, None);
+        let frames = &mut stack.frames;
         for entry in chain.entries() {
             match (entry, calls) {
                 (ChainEntry::Address(address), _) => {
-                    frames.push(self.resolve(input, view, address, usage));
+                    frames.push(self.resolve(sample, view, address, usage));
                     usage = Usage::Return;
                 }
                 (ChainEntry::Context(CpuMode::User), Some(calls)) => {
+                    stack.user_start = frames.len();
                     let innermost = calls.iter().next().map(|call| call.to);
                     let addresses = innermost.into_iter().chain(calls.iter().map(|call| call.from));
                     frames.extend(
-                        addresses.map(|at| self.resolve(input, user, at, Usage::Interrupted)),
+                        addresses.map(|at| self.resolve(sample, user, at, Usage::Interrupted)),
                     );
                     return;
                 }
                 (ChainEntry::Context(mode), _) => {
                     (view, usage) = (self.view(sample, mode), Usage::Interrupted);
+                    user_start = user_start.or((mode == CpuMode::User).then_some(frames.len()));
                 }
                 (ChainEntry::Deferred(cookie), _) => {
+                    stack.user_start = frames.len();
+                    stack.method = Method::FramePointers { mended: false };
                     return self.add_deferred(sample, cookie, frames);
                 }
             }
+        }
+        stack.user_start = user_start.unwrap_or(frames.len());
+        if user_start.is_some() {
+            stack.method = Method::FramePointers { mended: self.mend(sample, stack) };
         }
     }
 
@@ -64,7 +155,7 @@ impl Resolver<'_> {
         let (user, mut usage) = (self.view(sample, CpuMode::User), Usage::Interrupted);
         for entry in Callchain(Words::new(&words)).entries() {
             if let ChainEntry::Address(address) = entry {
-                frames.push(self.resolve(sample.input.number, user, address, usage));
+                frames.push(self.resolve(sample, user, address, usage));
                 usage = Usage::Return;
             }
         }
@@ -78,10 +169,27 @@ impl Resolver<'_> {
         frames.extend(self.stack(sample).get(first_caller..).unwrap_or_default());
     }
 
-    /// The frame that called the sampled function.
+    /// The frame that called the sampled function. If it may be an outer one, a finding says so.
     pub fn caller(&mut self, sample: &Sample<'_>) -> Option<Frame> {
-        let first_caller = self.first_caller(sample);
-        self.stack(sample).get(first_caller).copied()
+        self.find_caller(sample, |frame, _| Some(frame))
+    }
+
+    /// The first answer that a caller gives, from the innermost out.
+    pub(super) fn find_caller<T>(
+        &mut self,
+        sample: &Sample<'_>,
+        mut ask: impl FnMut(Frame, &mut Self) -> Option<T>,
+    ) -> Option<T> {
+        let mut places = self.first_caller(sample)..self.stack(sample).len();
+        self.cut(sample);
+        let (place, answer) =
+            places.find_map(|place| Some((place, ask(self.stack.frames[place], self)?)))?;
+        let has_skidded = place == 0 && sample.attr().precise_ip > 0;
+        let is_doubtful = has_skidded || self.stack.verdict.first_gap.is_some_and(|it| it <= place);
+        if is_doubtful && !std::mem::replace(&mut self.stack.is_doubted, true) {
+            self.tally.stacks.doubtful_callers += 1;
+        }
+        Some(answer)
     }
 
     /// A stack starts where the interrupt came. That is in the sampled function, unless a precise

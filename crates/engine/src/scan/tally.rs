@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{BinaryId, Sample};
+use crate::{BinaryId, Sample, StackTally};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weight {
@@ -56,6 +56,9 @@ pub struct Tally {
     pub binaries: BTreeMap<BinaryId, u64>,
     /// Stacks whose user part was promised for later and never came.
     pub missing_deferred_chains: u64,
+    pub stacks: StackTally,
+    /// Samples at an address that several generated functions had, with no time to tell which.
+    pub ambiguous_generated: u64,
 }
 
 impl Tally {
@@ -73,5 +76,7 @@ impl Tally {
             *self.binaries.entry(binary).or_default() += samples;
         }
         self.missing_deferred_chains += other.missing_deferred_chains;
+        self.stacks.merge(other.stacks);
+        self.ambiguous_generated += other.ambiguous_generated;
     }
 }

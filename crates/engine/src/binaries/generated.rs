@@ -1,0 +1,55 @@
+//! The files in which a process describes the code that it generates.
+
+use foldhash::HashMap;
+use skidless_binary::{Binary, Unavailable};
+
+use super::{Binaries, BinaryId, BinaryKind};
+
+/// What each process has mapped, by its id.
+#[derive(Default)]
+pub(super) struct Compilers {
+    code: HashMap<u32, BinaryId>,
+    /// A compiler maps its jitdump file just so that the recording names it.
+    dumps: HashMap<u32, BinaryId>,
+}
+
+fn is_jitdump(path: &[u8]) -> bool {
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    name.starts_with(b"jit-") && name.ends_with(b".dump")
+}
+
+impl Binaries {
+    fn compilers(&self) -> &Compilers {
+        self.compilers.get_or_init(|| {
+            let mut compilers = Compilers::default();
+            for (id, info) in self.iter() {
+                match (info.kind(), info.pid) {
+                    (&BinaryKind::Generated { pid }, _) => compilers.code.insert(pid, id),
+                    (BinaryKind::File, Some(pid)) if is_jitdump(info.path()) => {
+                        compilers.dumps.insert(pid, id)
+                    }
+                    _ => None,
+                };
+            }
+            compilers
+        })
+    }
+
+    /// The jitdump file if there is one, since it has times and lines; otherwise the map.
+    pub(super) fn find_generated(&self, pid: u32) -> Result<Binary, Unavailable> {
+        let Some(&dump) = self.compilers().dumps.get(&pid) else {
+            return self.finder.perf_map(pid);
+        };
+        let dump = self.finder.jitdump(self.info(dump).path(), Some(pid));
+        dump.or_else(|why| self.finder.perf_map(pid).map_err(|_| why))
+    }
+
+    /// The generated code of the process `pid`, if code that runs in `mapped` may be some of it.
+    /// Compilers switch their memory between writable and executable, or map it twice.
+    pub(crate) fn generated_under(&self, mapped: BinaryId, pid: u32) -> Option<BinaryId> {
+        let info = self.info(mapped);
+        let has_no_file =
+            *info.kind() == BinaryKind::Anonymous || info.path().starts_with(b"/memfd:");
+        has_no_file.then(|| self.compilers().code.get(&pid).copied()).flatten()
+    }
+}
