@@ -8,6 +8,7 @@ mod stacks;
 
 pub use interrupts::interrupts_off;
 pub use loss::Losses;
+pub use stacks::of_stacks;
 
 use skidless_engine::{Field, Input, Profile, Tally};
 
@@ -50,7 +51,7 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     }
     findings.extend(file::of_scan(tally));
     findings.extend(binaries::of(profile, tally));
-    findings.extend(stacks::of(profile, &tally.stacks));
+    findings.extend(of_stacks(profile, &tally.stacks));
     findings
 }
 

@@ -14,7 +14,7 @@ const MOST_NAMED: usize = 3;
 const FRAME_POINTERS: &str = "record with --call-graph dwarf, or build with \
     -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer (Rust: -C force-frame-pointers=yes)";
 
-pub(super) fn of(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
+pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
     let some = |count| {
         format!("{count} of {} ({})", counted(tally.judged, "stack"), share(count, tally.judged))
     };
@@ -40,6 +40,12 @@ pub(super) fn of(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
             FRAME_POINTERS,
         ),
         (
+            "shortened-stacks",
+            tally.shortened,
+            "are shown without their outer frames",
+            "raise --max-stack",
+        ),
+        (
             "skipped-callers",
             tally.with_gaps,
             "lack the caller of a function that had no frame pointer",
@@ -53,8 +59,9 @@ pub(super) fn of(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
         ),
     ];
     for (kind, count, what, remedy) in doubts.into_iter().filter(|it| it.1 > 0) {
+        let matters = matches!(kind, "doubtful-callers" | "shortened-stacks");
         let finding = Finding::new(kind, format!("{} {what}; {remedy}", some(count)));
-        findings.push(finding.counting(count).matters_if(kind == "doubtful-callers"));
+        findings.push(finding.counting(count).matters_if(matters));
     }
     findings
 }

@@ -77,6 +77,7 @@ impl Resolver<'_> {
             // `--max-stack` has taken off more than the cut did.
             if shown < self.stack.frames.len() {
                 self.stack.verdict.cut = None;
+                self.tally.stacks.shortened += 1;
             }
             let Verdict { cut, culprit, first_gap } = self.stack.verdict;
             let tally = &mut self.tally.stacks;

@@ -10,6 +10,8 @@ pub struct StackTally {
     pub judged: u64,
     /// By the reason, and the binary in which the walk went wrong.
     pub cut: BTreeMap<(Cut, Option<BinaryId>), u64>,
+    /// They have more frames than [`crate::Options::max_stack`].
+    pub shortened: u64,
     /// They reach their root, but skip the caller of a function without a frame pointer.
     pub with_gaps: u64,
     /// They were unwound by a frame pointer where there were no tables.
@@ -24,6 +26,7 @@ impl StackTally {
         for (reason, count) in other.cut {
             *self.cut.entry(reason).or_default() += count;
         }
+        self.shortened += other.shortened;
         self.with_gaps += other.with_gaps;
         self.guessed += other.guessed;
         self.doubtful_callers += other.doubtful_callers;
