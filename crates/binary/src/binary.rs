@@ -127,6 +127,11 @@ impl Binary {
         self.symbols().name(index)
     }
 
+    /// The alias by which LLVM's symbolizer knows a function.
+    pub fn last_alias(&self, index: SymbolIndex) -> SymbolIndex {
+        self.image().map_or(index, |image| image.symbols().last_alias(index))
+    }
+
     /// One symbol for each place whose raw or demangled name, or that of an alias, is `name`.
     /// `memcpy` also finds `memcpy@@GLIBC_2.14`, but not `memcpy@plt`.
     pub fn symbols_named(&self, name: &str) -> Vec<SymbolIndex> {

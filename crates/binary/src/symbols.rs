@@ -203,6 +203,15 @@ impl SymbolTable {
         first as u32..(first + aliases.count()) as u32
     }
 
+    /// Of the functions at the start of `index` in its own table, the last of the largest.
+    pub fn last_alias(&self, index: SymbolIndex) -> SymbolIndex {
+        let entry = |index: u32| &self.entries[index as usize];
+        let aliases = self.starting_at(entry(index.0).start);
+        let table = aliases.clone().map(|alias| entry(alias).strings).min();
+        let peers = aliases.filter(|&alias| Some(entry(alias).strings) == table);
+        peers.max_by_key(|&alias| entry(alias).size).map_or(index, SymbolIndex)
+    }
+
     fn choose_alias(&self, index: usize) -> u32 {
         let entry = &self.entries[index];
         let known = entry.chosen.load(Ordering::Relaxed);

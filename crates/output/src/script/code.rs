@@ -69,12 +69,8 @@ impl<'p> Names<'p> {
         match location {
             _ if !style.contains(Columns::SYM) => {}
             Some((binary, position, Some(symbol))) => {
-                out.push(b' ');
-                out.escaped(binaries.symbol_name(binary, symbol).as_bytes());
-                if style.contains(Columns::SYMOFF) {
-                    out.text("+0x");
-                    out.hex(position.0.wrapping_sub(binaries.symbol_start(binary, symbol).0));
-                }
+                let name = binaries.symbol_name(binary, symbol);
+                self.spell_symbol(&name, (binary, position, symbol), style, out);
             }
             _ => out.text(" [unknown]"),
         }
@@ -91,6 +87,22 @@ impl<'p> Names<'p> {
                 out.push(b')');
             }
             None => out.text(" ([unknown])"),
+        }
+    }
+
+    /// `name`, with the offset from the symbol if `style` has it.
+    pub fn spell_symbol(
+        &self,
+        name: &str,
+        (binary, position, symbol): (BinaryId, Position, SymbolIndex),
+        style: Columns,
+        out: &mut Vec<u8>,
+    ) {
+        out.push(b' ');
+        out.escaped(name.as_bytes());
+        if style.contains(Columns::SYMOFF) {
+            out.text("+0x");
+            out.hex(position.0.wrapping_sub(self.profile.binaries.symbol_start(binary, symbol).0));
         }
     }
 

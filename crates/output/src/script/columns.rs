@@ -42,6 +42,7 @@ bitflags! {
         const PHYS_ADDR = 1 << 31;
         const DATA_PAGE_SIZE = 1 << 32;
         const CODE_PAGE_SIZE = 1 << 33;
+        const SRCLINE = 1 << 34;
     }
 }
 
@@ -62,7 +63,7 @@ impl Columns {
 }
 
 /// perf's other fields.
-const UNSUPPORTED: &str = "srcline srccode bpf-output callindent synth metric ipc machine_pid vcpu \
+const UNSUPPORTED: &str = "srccode bpf-output callindent synth metric ipc machine_pid vcpu \
     disasm brstackdisasm brcntr";
 
 /// Events that share their fields.

@@ -12,6 +12,7 @@ mod plan;
 mod prefix;
 mod printer;
 mod side_band;
+mod source;
 mod trace;
 
 pub use columns::{Request, RequestError};

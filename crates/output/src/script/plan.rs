@@ -140,10 +140,13 @@ impl Planner<'_> {
         if is_branch_trace && !choice.is_changed && attr.sample_type.contains(SampleType::ADDR) {
             columns |= Columns::ADDR;
         }
+        // perf's `srcline` belongs to an address. Without one, it is a column like any other.
+        let is_lone = columns.contains(Columns::SRCLINE) && !columns.contains(Columns::IP);
+        let lone_line = Field::named("srcline").ok().filter(|_| is_lone);
         let shows_stacks = !self.options.hide_stacks && columns.contains(Columns::IP);
         Plan {
             columns,
-            further: choice.further.clone(),
+            further: choice.further.iter().cloned().chain(lone_line).collect(),
             label,
             attr: *attr,
             shows_stacks,

@@ -16,6 +16,7 @@ use super::numbers::Append;
 use super::page::{Gap, Page};
 use super::plan::{Plan, has_aux_trace};
 use super::prefix::{Comm, Prefix, Prefixes};
+use super::source::{Manner, Sources};
 use super::{Script, branches, instructions, side_band, trace};
 
 const BEFORE_IP: Columns =
@@ -39,6 +40,7 @@ pub(super) struct Printer<'s> {
     pub page: Page,
     prefixes: Prefixes<'s>,
     names: Names<'s>,
+    sources: Sources,
     stack: Vec<Frame>,
     data_sources: HashMap<u64, String>,
 }
@@ -92,6 +94,7 @@ impl<'s> Printer<'s> {
             page: Page::default(),
             prefixes: Prefixes::new(&script.options, &script.profile.texts),
             names: Names::new(script.profile, script.options.kernel_paths),
+            sources: Sources::default(),
             stack: Vec::new(),
             data_sources: HashMap::default(),
         }
@@ -114,7 +117,8 @@ impl<'s> Printer<'s> {
             self.frames(sample, plan, resolver);
         } else if plan.columns.contains(Columns::IP) {
             let frame = resolver.frame(sample).unwrap_or(Frame { address: 0, site: None });
-            self.frame(b' ', frame, plan, resolver);
+            let manner = Manner { columns: plan.columns, is_unwound: false, has_inlines: false };
+            self.frame(b' ', frame, manner, resolver);
         }
         if plan.is_branch_trace && plan.columns.contains(Columns::ADDR) {
             self.page.text.text(" => ");
@@ -156,11 +160,14 @@ impl<'s> Printer<'s> {
     }
 
     #[inline]
-    fn frame(&mut self, lead: u8, frame: Frame, plan: &Plan, resolver: &mut Resolver<'_>) {
+    fn frame(&mut self, lead: u8, frame: Frame, manner: Manner, resolver: &mut Resolver<'_>) {
         let out = &mut self.page.text;
+        if !manner.is_plain() {
+            return self.sources.append(lead, frame, manner, &self.names, resolver, out);
+        }
         out.push(lead);
         out.wide_hex(frame.address);
-        out.extend_from_slice(self.names.of(frame, plan.columns, resolver));
+        out.extend_from_slice(self.names.of(frame, manner.columns, resolver));
     }
 
     fn frames(&mut self, sample: &Sample<'_>, plan: &Plan, resolver: &mut Resolver<'_>) {
@@ -172,8 +179,17 @@ impl<'s> Printer<'s> {
         if sample.callchain().is_some_and(|chain| is_corrupt(chain, max_stack)) {
             return;
         }
+        let first_unwound = resolver.first_unwound(sample);
+        // Judging loads binaries, which a list of addresses does not otherwise need.
+        if first_unwound.is_some() || plan.columns.contains(Columns::SYM) {
+            resolver.cut(sample);
+        }
+        let inlines = self.script.profile.options.inlines;
         for index in 0..self.stack.len() {
-            self.frame(b'\t', self.stack[index], plan, resolver);
+            let is_unwound = first_unwound.is_some_and(|first| index >= first);
+            let has_inlines = inlines.unwrap_or(is_unwound);
+            let manner = Manner { columns: plan.columns, is_unwound, has_inlines };
+            self.frame(b'\t', self.stack[index], manner, resolver);
             self.page.text.push(b'\n');
         }
     }
