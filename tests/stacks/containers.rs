@@ -1,0 +1,23 @@
+//! Processes in another mount namespace, whose paths mean other files here.
+
+use skidless_testkit::{need, run, skip, tool};
+
+use crate::rig::*;
+
+#[test]
+fn a_program_under_a_bind_mount_is_named_after_it_has_exited() {
+    let (unshare, scratch) = (need!(tool("unshare")), need!(nested(NO_FRAME_POINTERS)));
+    if run(scratch.command(&unshare).args(["-m", "true"])).status != Some(0) {
+        need!(skip::<()>("this user may not make a mount namespace"));
+    }
+    for folder in ["image", "mounted"] {
+        std::fs::create_dir(scratch.path(folder)).unwrap();
+    }
+    std::fs::rename(scratch.path("nested"), scratch.path("image/nested")).unwrap();
+    // Outside the namespace, the same path holds another program.
+    need!(scratch.build("gcc", "mounted/nested.c", "int main() {}", ""));
+    scratch.write("inside.sh", "mount --bind image mounted && exec mounted/nested");
+    record(&scratch, "--call-graph dwarf unshare -m sh inside.sh");
+    std::fs::remove_dir_all(scratch.path("image")).unwrap();
+    inclusive(&scratch, "").has("spin", 80.0).has("outer", 80.0).has("step (inlined)", 60.0);
+}
