@@ -32,11 +32,11 @@ fn cargo_flamegraph_draws_through_a_link_named_perf() {
 fn inferno_folds_our_script_to_the_same_stacks_as_perfs() {
     let (inferno, perf) = (need!(tool("inferno-collapse-perf")), need!(perf_6_12()));
     let scratch = need!(nested(FRAME_POINTERS));
-    for stacks in ["-g", "--call-graph dwarf"] {
+    for (stacks, way) in [("-g", ""), ("--call-graph dwarf", ""), ("--call-graph dwarf", "large")] {
         with(
             &perf,
             &scratch,
-            &format!("record -o perf.data -e cpu-clock:u -F 499 {stacks} ./nested"),
+            &format!("record -o perf.data -e cpu-clock:u -F 499 {stacks} ./nested {way}"),
         )
         .ok();
         let [ours, theirs] = [SKIDLESS.as_ref(), &*perf].map(|profiler| {

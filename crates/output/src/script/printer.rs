@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use skidless_engine::{
-    Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, Thread, Value,
+    Cut, Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, Thread, Value,
 };
 use skidless_perfdata::{
     AttrFlags, Callchain, ChainEntry, CpuMode, Part, Record, RecordType, Registers, SideBand,
@@ -84,6 +84,18 @@ fn is_corrupt(chain: Callchain<'_>, max_stack: usize) -> bool {
 /// IBS's registers stand in for the memory fields that were not recorded.
 fn raw_access(sample: &Sample<'_>) -> Option<skidless_hardware::ibs::Memory> {
     sample.ibs()?.memory()
+}
+
+/// perf reads zeros beyond a dump, and shows no user frame where it could not begin to unwind.
+fn end_as_perf_does(stack: &mut Vec<Frame>, first_unwound: usize, cut: Cut) {
+    let has_only_entered_kernel = first_unwound > 0 && stack.len() == first_unwound + 1;
+    match cut {
+        Cut::DumpTooShort => stack.push(Frame { address: u64::MAX, site: None }),
+        Cut::DumpFailed | Cut::NotMapped if has_only_entered_kernel => {
+            stack.truncate(first_unwound)
+        }
+        _ => {}
+    }
 }
 
 impl<'s> Printer<'s> {
@@ -181,8 +193,11 @@ impl<'s> Printer<'s> {
         }
         let first_unwound = resolver.first_unwound(sample);
         // Judging loads binaries, which a list of addresses does not otherwise need.
-        if first_unwound.is_some() || plan.columns.contains(Columns::SYM) {
-            resolver.cut(sample);
+        let is_judged = first_unwound.is_some() || plan.columns.contains(Columns::SYM);
+        if let Some((cut, first)) =
+            is_judged.then(|| resolver.cut(sample)).flatten().zip(first_unwound)
+        {
+            end_as_perf_does(&mut self.stack, first, cut);
         }
         let inlines = self.script.profile.options.inlines;
         for index in 0..self.stack.len() {
