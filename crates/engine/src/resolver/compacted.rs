@@ -1,13 +1,14 @@
 //! Unwound stacks, stored as plain call chains that perf reads.
 //!
-//! The event keeps the size of the dump that it no longer has, which marks it. In a chain, a user
-//! marker comes before each address that is not a return address. User markers after the last
+//! The event keeps the size of the dump that it no longer has, made odd as a mark. In a chain, a
+//! user marker comes before each address that is not a return address. User markers after the last
 //! address, which mean nothing to other readers, say by their number why the stack is cut.
 
 use skidless_binary::unwind::Cut;
 use skidless_perfdata::{Attr, AttrFlags, Callchain, SampleType};
 
 use super::Resolver;
+use super::stack::Method;
 use crate::Sample;
 
 /// Part of the file format: add only at the end.
@@ -34,7 +35,7 @@ pub fn needs_unwinding(attr: &Attr) -> bool {
 }
 
 pub(super) fn is_compacted(attr: &Attr) -> bool {
-    attr.sample_stack_user != 0
+    attr.sample_stack_user % 2 == 1
         && !attr.sample_type.contains(SampleType::STACK_USER)
         && attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
 }
@@ -42,7 +43,7 @@ pub(super) fn is_compacted(attr: &Attr) -> bool {
 /// For an event whose samples will hold [`Resolver::compact_chain`].
 pub fn compact_attr(attr: &mut Attr) {
     attr.sample_type -= SampleType::STACK_USER | SampleType::REGS_USER;
-    attr.sample_stack_user = attr.sample_stack_user.max(1);
+    attr.sample_stack_user |= 1;
     attr.sample_regs_user = 0;
 }
 
@@ -58,6 +59,9 @@ impl Resolver<'_> {
         let mut cut = self.cut(sample);
         chain.clear();
         let recorded = sample.callchain().unwrap_or_default().0;
+        if self.stack.method != Method::Unwound {
+            return chain.extend(recorded.iter());
+        }
         chain.extend(recorded.iter().take_while(|&word| word != Callchain::USER));
         for frame in &self.stack.frames[self.stack.user_start..] {
             if chain.len() >= LONGEST_CHAIN {

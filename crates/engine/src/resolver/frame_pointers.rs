@@ -2,7 +2,7 @@
 
 use skidless_binary::Machine;
 use skidless_binary::unwind::{Code, Cut, FrameKind, Place, ReturnAddress};
-use skidless_perfdata::{CpuMode, EventType, SampleType};
+use skidless_perfdata::{AttrFlags, CpuMode, EventType, SampleType};
 use skidless_pmu::sample::Arch;
 
 use super::stack::{Stack, Verdict};
@@ -59,7 +59,10 @@ impl<'p> Resolver<'p> {
 
     /// Adds the caller that the walk skipped because the innermost function has no frame.
     pub(super) fn mend(&mut self, sample: &Sample<'_>, stack: &mut Stack) -> bool {
-        if !sample.attr().sample_type.intersects(SampleType::STACK_USER | SampleType::REGS_USER) {
+        let attr = sample.attr();
+        if !attr.sample_type.intersects(SampleType::STACK_USER | SampleType::REGS_USER)
+            || attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+        {
             return false;
         }
         let Some(site) = stack.frames.get(stack.user_start).and_then(|it| it.site) else {

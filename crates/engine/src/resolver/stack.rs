@@ -1,7 +1,7 @@
 //! A sample's call stack, from whatever it recorded.
 
 use skidless_binary::unwind::Cut;
-use skidless_perfdata::{BranchFilter, Callchain, ChainEntry, CpuMode, Words};
+use skidless_perfdata::{AttrFlags, BranchFilter, Callchain, ChainEntry, CpuMode, Words};
 
 use super::{Frame, Resolver, Usage, compacted};
 use crate::{BinaryId, Moment, Sample};
@@ -95,12 +95,15 @@ impl Resolver<'_> {
             return self.add_only_caller(sample, stack);
         };
         self.add_recorded(sample, chain, stack);
+        let is_from_elsewhere = sample.attr().flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER);
         if compacted::is_compacted(sample.attr()) {
             stack.method = Method::Unwound;
             stack.verdict.cut = compacted::cut_of(chain);
             stack.verdict.culprit = self.last_binary(&stack.frames[stack.user_start..]);
+        } else if is_from_elsewhere && stack.user_start < stack.frames.len() {
+            // simpleperf unwinds as it records, and keeps the attr that asked for a dump.
+            stack.method = Method::Unjudged;
         } else if compacted::needs_unwinding(sample.attr()) {
-            stack.frames.truncate(stack.user_start);
             self.add_unwound(sample, stack);
         }
     }
@@ -142,7 +145,7 @@ impl Resolver<'_> {
             }
         }
         stack.user_start = user_start.unwrap_or(frames.len());
-        if user_start.is_some() {
+        if stack.user_start < frames.len() {
             stack.method = Method::FramePointers { mended: self.mend(sample, stack) };
         }
     }

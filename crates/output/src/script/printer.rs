@@ -91,7 +91,7 @@ fn end_as_perf_does(stack: &mut Vec<Frame>, first_unwound: usize, cut: Cut) {
     let has_only_entered_kernel = first_unwound > 0 && stack.len() == first_unwound + 1;
     match cut {
         Cut::DumpTooShort => stack.push(Frame { address: u64::MAX, site: None }),
-        Cut::DumpFailed | Cut::NotMapped if has_only_entered_kernel => {
+        Cut::DumpFailed | Cut::NotMapped | Cut::MissingBinary if has_only_entered_kernel => {
             stack.truncate(first_unwound)
         }
         _ => {}
