@@ -1,6 +1,7 @@
 //! Names, kept once and passed around as numbers.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 
@@ -8,34 +9,33 @@ use foldhash::HashMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TextId(u32);
 
-/// Takes a lock, so workers keep the ids of what they see often.
 #[derive(Default)]
-pub struct Texts(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
-    texts: Vec<Arc<[u8]>>,
-    ids: HashMap<Arc<[u8]>, TextId>,
+pub struct Texts {
+    texts: boxcar::Vec<Arc<[u8]>>,
+    ids: Mutex<HashMap<Arc<[u8]>, TextId>>,
 }
 
 impl Texts {
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+    /// Takes a lock, so workers keep the ids of what they see often.
     pub fn intern(&self, text: impl AsRef<[u8]>) -> TextId {
-        let mut table = self.table();
-        if let Some(&id) = table.ids.get(text.as_ref()) {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&id) = ids.get(text.as_ref()) {
             return id;
         }
-        let (id, text) = (TextId(table.texts.len() as u32), Arc::<[u8]>::from(text.as_ref()));
-        table.texts.push(Arc::clone(&text));
-        table.ids.insert(text, id);
+        let text = Arc::<[u8]>::from(text.as_ref());
+        let id = TextId(self.texts.push(Arc::clone(&text)) as u32);
+        ids.insert(text, id);
         id
     }
 
     /// Bytes, because the kernel cuts a thread's name wherever its limit falls.
     pub fn get(&self, id: TextId) -> Arc<[u8]> {
-        Arc::clone(&self.table().texts[id.0 as usize])
+        Arc::clone(&self.texts[id.0 as usize])
+    }
+
+    pub fn text(&self, id: TextId) -> Cow<'_, str> {
+        let bytes = &self.texts[id.0 as usize];
+        // The strict check is several times faster.
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 }

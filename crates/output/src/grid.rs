@@ -1,6 +1,6 @@
 //! Any table, as text, CSV or JSON.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::io::{self, Write};
 
 use skidless_engine::Value;
@@ -49,6 +49,8 @@ impl<'a> Cell<'a> {
             Self::Value(Value::Absent) => "-".into(),
             Self::Value(Value::Text(text)) => escape::for_terminal(text),
             Self::Value(number) => number.to_string().into(),
+            // A long report is nearly all such rows, and formatting a float is slow.
+            Self::Percent(0.0..0.005) => "0.00%".into(),
             Self::Percent(percent) => format!("{percent:.2}%").into(),
             Self::Decimal(number) => format!("{number:.1}").into(),
         }
@@ -161,10 +163,24 @@ pub struct TextLayout<'g> {
 
 impl<'g> TextLayout<'g> {
     pub fn new(grid: &'g Grid<'_>, width: Option<usize>) -> Self {
+        Self::of_rows(&grid.columns, &grid.rows, width)
+    }
+
+    /// For rows that are too many to keep as cells.
+    pub fn of_rows<'c>(
+        names: &'g [String],
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = impl Borrow<Cell<'c>>>>,
+        width: Option<usize>,
+    ) -> Self {
         let heading =
             |name: &'g String| TextColumn { name, width: escape::width(name), is_text: false };
-        let mut columns: Vec<TextColumn> = grid.columns.iter().map(heading).collect();
-        for (column, cell) in grid.rows.iter().flat_map(|row| row.iter().enumerate()) {
+        let mut columns: Vec<TextColumn> = names.iter().map(heading).collect();
+        for (column, cell) in rows.into_iter().flat_map(|row| row.into_iter().enumerate()) {
+            let cell = cell.borrow();
+            if width.is_none() && columns[column].is_text && columns[column].width >= WIDEST_PADDING
+            {
+                continue;
+            }
             let needed = match cell {
                 Cell::Percent(..=100.0) => "100.00%".len(),
                 _ => escape::width(&cell.for_terminal()),
@@ -204,11 +220,20 @@ impl<'g> TextLayout<'g> {
                 escape::shorten(&text, if self.shortens { column.width } else { usize::MAX });
             let padding = column.width.saturating_sub(escape::width(&text));
             let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
-            line.extend(std::iter::repeat_n(' ', blanks + before));
+            pad(&mut line, blanks + before);
             line.push_str(&text);
             blanks = after + GAP;
         }
         line.push('\n');
         out.write_all(line.as_bytes())
+    }
+}
+
+fn pad(line: &mut String, mut blanks: usize) {
+    const BLANKS: &str = "                                ";
+    while blanks > 0 {
+        let some = blanks.min(BLANKS.len());
+        line.push_str(&BLANKS[..some]);
+        blanks -= some;
     }
 }

@@ -2,34 +2,69 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use skidless_engine::ibs::{Bundle, BundleWeight, Bundler};
 use skidless_engine::{
-    Error, EventId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Tally, Weight,
+    Error, EventId, Field, Fold, Key, Kind, Profile, Resolver, Sample, Scope, Selection, Spot,
+    Tally, Weight,
 };
 
+use super::contexts::Contexts;
 use super::{Counted, Names, Row, Section, Whole, sorted};
-use crate::groups::Groups;
+use crate::groups::{Batched, Groups};
 
 #[derive(Default)]
 pub(super) struct Counts(BTreeMap<EventId, Groups<Key, Weight>>);
 
+/// Counts by spot first, and reads the fields of each distinct spot once, at the end.
 struct Counter<'q> {
     fields: &'q [Field],
-    keys: Vec<Key>,
-    counts: Counts,
-    /// The keys of the samples that came in bundles.
-    rows: Groups<Key, ()>,
-    /// By recorded event, and then by a number in `rows` and the bundle's members.
-    bundles: BTreeMap<EventId, HashMap<(u32, u64), BundleWeight>>,
+    needs_spot: bool,
+    contexts: Contexts<'q>,
+    /// By spot and context.
+    samples: Batched<(Option<Spot>, u32), Weight>,
+    /// The same for samples that came in bundles, with the bundle's members.
+    bundles: Batched<(Option<Spot>, u32, u64), BundleWeight>,
+}
+
+fn follows_from_spot(field: &Field) -> bool {
+    field.scope() == Scope::Frame && field.kind != Kind::Address
 }
 
 impl Counter<'_> {
-    #[inline]
-    fn read_keys(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        for (key, field) in self.keys.iter_mut().zip(self.fields) {
-            *key = field.read(sample, resolver);
+    #[inline(always)]
+    fn classify(
+        &mut self,
+        sample: &Sample<'_>,
+        resolver: &mut Resolver<'_>,
+    ) -> (Option<Spot>, u32) {
+        let spot = if self.needs_spot { Some(resolver.spot(sample)) } else { None };
+        (spot, self.contexts.number(sample, resolver))
+    }
+}
+
+/// Finds the keys of a spot and a context. Sorted spots read each symbol table from front to back.
+struct Rows<'c> {
+    fields: &'c [Field],
+    contexts: &'c Contexts<'c>,
+    names: Names<'c>,
+    keys: Vec<Key>,
+}
+
+impl Rows<'_> {
+    fn keys(
+        &mut self,
+        spot: Option<Spot>,
+        context: u32,
+        resolver: &mut Resolver<'_>,
+    ) -> (EventId, &[Key]) {
+        let frame = spot.and_then(|spot| resolver.frame_at(spot));
+        let (event, of_sample) = self.contexts.get(context);
+        self.keys.clear();
+        for (field, &key) in self.fields.iter().zip(of_sample) {
+            let frame = frame.filter(|_| follows_from_spot(field));
+            self.keys.push(self.names.of(frame.map_or(key, |it| field.read_frame(it, resolver))));
         }
+        (event, &self.keys)
     }
 }
 
@@ -38,8 +73,8 @@ impl Fold for Counter<'_> {
 
     #[inline]
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        self.read_keys(sample, resolver);
-        *self.counts.0.entry(sample.event).or_default().entry(&self.keys) += Weight::of(sample);
+        let class = self.classify(sample, resolver);
+        self.samples.add(class, Weight::of(sample));
     }
 
     fn takes_bundles(&self) -> bool {
@@ -53,34 +88,35 @@ impl Fold for Counter<'_> {
         weight: BundleWeight,
         resolver: &mut Resolver<'_>,
     ) {
-        self.read_keys(sample, resolver);
-        let row = self.rows.number(&self.keys);
-        *self
-            .bundles
-            .entry(bundle.recorded)
-            .or_default()
-            .entry((row, bundle.members))
-            .or_default() += weight;
+        let (spot, context) = self.classify(sample, resolver);
+        self.bundles.add((spot, context, bundle.members), weight);
     }
 
     fn finish(self, resolver: &mut Resolver<'_>) -> Counts {
-        let (mut named, mut names) = (Counts::default(), Names::new(resolver.profile));
-        named.merge(self.counts, |key| names.of(key));
-        let mut rows = Groups::<Key, ()>::default();
-        let renumbered =
-            Vec::from_iter(self.rows.iter().map(|(keys, ())| {
-                rows.number(&Vec::from_iter(keys.iter().map(|&key| names.of(key))))
-            }));
-        for (recorded, bundles) in self.bundles {
-            let mut bundles = Vec::from_iter(
-                bundles
-                    .into_iter()
-                    .map(|((row, members), weight)| (renumbered[row as usize], members, weight)),
-            );
-            bundles.sort_unstable_by_key(|&(row, ..)| row);
-            named.add_bundles(recorded, &bundles, &rows, resolver.profile);
+        let (fields, contexts, names) = (self.fields, &self.contexts, Names::new(resolver.profile));
+        let (mut rows, mut counts) =
+            (Rows { fields, contexts, names, keys: Vec::new() }, Counts::default());
+        let mut samples = self.samples.into_sums();
+        samples.sort_unstable_by_key(|&(class, _)| class);
+        for ((spot, context), weight) in samples {
+            let (event, keys) = rows.keys(spot, context, resolver);
+            *counts.0.entry(event).or_default().entry(keys) += weight;
         }
-        named
+        let mut bundles = self.bundles.into_sums();
+        bundles.sort_unstable_by_key(|&(class, _)| class);
+        let (mut numbers, mut by_event) =
+            (Groups::<Key, ()>::default(), BTreeMap::<_, Vec<_>>::new());
+        for same in bundles.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
+            let (recorded, keys) = rows.keys(same[0].0.0, same[0].0.1, resolver);
+            let row = numbers.number(keys);
+            let numbered = same.iter().map(|&((.., members), weight)| (row, members, weight));
+            by_event.entry(recorded).or_default().extend(numbered);
+        }
+        for (recorded, mut bundles) in by_event {
+            bundles.sort_by_key(|&(row, ..)| row);
+            counts.add_bundles(recorded, &bundles, &numbers, resolver.profile);
+        }
+        counts
     }
 }
 
@@ -89,26 +125,21 @@ pub(super) fn scan(
     selection: &Selection,
     fields: &[Field],
 ) -> Result<(Counts, Tally), Error> {
-    let new = || Counter {
+    let (mut parts, tally) = profile.scan(selection, || Counter {
         fields,
-        keys: vec![Key::Absent; fields.len()],
-        counts: Counts::default(),
-        rows: Groups::default(),
-        bundles: BTreeMap::new(),
-    };
-    let (mut parts, tally) = profile.scan(selection, new)?;
+        needs_spot: fields.iter().any(follows_from_spot),
+        contexts: Contexts::new(fields, |field| !follows_from_spot(field)),
+        samples: Batched::default(),
+        bundles: Batched::default(),
+    })?;
     let mut counts = parts.pop().unwrap_or_default();
-    parts.into_iter().for_each(|part| counts.merge(part, |key| key));
+    for (event, groups) in parts.into_iter().flat_map(|part| part.0) {
+        counts.0.entry(event).or_default().merge(groups, |key| key);
+    }
     Ok((counts, tally))
 }
 
 impl Counts {
-    fn merge(&mut self, other: Self, mut convert: impl FnMut(Key) -> Key) {
-        for (event, groups) in other.0 {
-            self.0.entry(event).or_default().merge(groups, &mut convert);
-        }
-    }
-
     /// `bundles` are sorted by their rows, so each row is looked up once for each of its events.
     fn add_bundles(
         &mut self,

@@ -29,6 +29,8 @@ struct Rows<'s> {
     called: Vec<bool>,
     /// By context, frame and caller.
     known: HashMap<(u32, u32, u32), u32>,
+    /// By frame: the context and caller that it last had, and their row.
+    recent: Vec<[u32; 3]>,
     sums: Groups<Key, Sums>,
 }
 
@@ -38,6 +40,21 @@ impl Rows<'_> {
         let outer = if self.has_caller { &stack.frames[depth + 1..] } else { &[] };
         let caller = outer.iter().copied().find(|&it| self.called[it as usize]).unwrap_or(NONE);
         let (context, frame) = (stack.context, stack.frames[depth]);
+        match self.recent[frame as usize] {
+            [same_context, same_caller, row]
+                if [same_context, same_caller] == [context, caller] =>
+            {
+                row
+            }
+            _ => {
+                let row = self.look_up(context, frame, caller);
+                self.recent[frame as usize] = [context, caller, row];
+                row
+            }
+        }
+    }
+
+    fn look_up(&mut self, context: u32, frame: u32, caller: u32) -> u32 {
         *self.known.entry((context, frame, caller)).or_insert_with(|| {
             let key = |(index, field): (usize, &Field)| match field.scope() {
                 Scope::Sample => self.stacks.context(context)[index],
@@ -94,7 +111,9 @@ pub(super) fn rows<'p>(
     let base = whole.given(stacks.iter().map(|stack| stack.weight).sum());
     let has_caller = query.keys.iter().any(|field| field.scope() == Scope::Caller);
     let (known, sums) = Default::default();
-    let mut rows = Rows { stacks: all, query, has_caller, called: all.called(), known, sums };
+    let called = all.called();
+    let recent = vec![[NONE; 3]; called.len()];
+    let mut rows = Rows { stacks: all, query, has_caller, called, known, recent, sums };
     let numbers = rows.add_all(&stacks);
     let mut trees = HashMap::default();
     if let Some(tree) = query.tree {

@@ -1,8 +1,10 @@
 //! Samples grouped by fields: the table behind `report`.
 
 mod branches;
+mod contexts;
 mod flat;
 mod inclusive;
+mod order;
 mod sections;
 mod stacks;
 mod tree;
@@ -11,10 +13,10 @@ pub use branches::branch_tables;
 pub use sections::{Section, sections};
 pub use tree::{Node, Order, TreeQuery};
 
-use std::cmp::Reverse;
-
 use foldhash::HashMap;
 use skidless_engine::{Error, Field, Key, Profile, Selection, Tally, Value, Weight};
+
+use order::{Counted, sorted};
 
 #[derive(Clone, Default)]
 pub struct Query {
@@ -87,35 +89,6 @@ impl Whole<'_> {
     fn given(self, selected: Weight) -> Weight {
         if self.query.relative { selected } else { self.all }
     }
-}
-
-/// A row before its values are spelled.
-struct Counted<'k> {
-    keys: &'k [Key],
-    own: Weight,
-    total: Weight,
-    tree: Vec<Node>,
-}
-
-/// Ties go by content, so that the order never depends on which worker saw a row first.
-fn sorted<'k, 'p>(
-    counted: impl Iterator<Item = Counted<'k>>,
-    whole: Weight,
-    query: &Query,
-    profile: &'p Profile,
-) -> Vec<Row<'p>> {
-    let shown = counted.filter(|row| row.total.percent_of(whole) >= query.least_percent);
-    let mut rows: Vec<_> = shown
-        .map(|Counted { keys, own, total, tree }| {
-            let values = keys.iter().map(|&key| profile.show(key)).collect();
-            (Row { values, own, total, tree }, keys)
-        })
-        .collect();
-    rows.sort_unstable_by(|(a, a_keys), (b, b_keys)| {
-        let rank = |row: &Row| Reverse((row.total, row.own));
-        (rank(a), &a.values, a_keys).cmp(&(rank(b), &b.values, b_keys))
-    });
-    rows.into_iter().map(|(row, _)| row).collect()
 }
 
 /// [`Profile::by_name`], which is slow for names, with a memory.

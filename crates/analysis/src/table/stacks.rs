@@ -11,6 +11,7 @@ use skidless_engine::{
 };
 
 use super::Names;
+use super::contexts::Contexts;
 use crate::groups::Groups;
 
 /// The last of a frame's keys says whether it is a function that was really called, as opposed to
@@ -88,6 +89,10 @@ struct Collector<'q> {
     function: &'q Field,
     names: Names<'q>,
     has_caller: bool,
+    shows_inlines: bool,
+    contexts: Contexts<'q>,
+    /// The number in `stacks` of each of `contexts`.
+    named_contexts: Vec<u32>,
     /// Where each site's frames are in `described`; `None` if a key differs between processes
     /// that share a site.
     by_site: Option<Vec<Range<u32>>>,
@@ -95,6 +100,7 @@ struct Collector<'q> {
     by_address: HashMap<(SiteId, u64), Range<u32>>,
     described: Vec<u32>,
     cut_mark: Option<u32>,
+    unknown_mark: Option<u32>,
     stacks: Stacks,
     keys: Vec<Key>,
     recorded: Vec<Frame>,
@@ -126,8 +132,7 @@ impl Collector<'_> {
         resolver: &mut Resolver<'_>,
     ) -> Range<u32> {
         let start = self.described.len() as u32;
-        let shows_inlines = resolver.profile.options.inlines.unwrap_or(true);
-        let inlined = if shows_inlines { resolver.inlined(frame) } else { Vec::new() };
+        let inlined = if self.shows_inlines { resolver.inlined(frame) } else { Vec::new() };
         for (frame, kind) in inlined.into_iter().map(|it| (it, NOT_CALLED)).chain([(frame, CALLED)])
         {
             let number = self.describe(Some(frame), kind, resolver);
@@ -153,14 +158,38 @@ impl Collector<'_> {
         self.stacks.frames.number(&self.keys)
     }
 
-    /// The frame that stands for the callers that a cut stack lacks.
-    fn cut_mark(&mut self, profile: &Profile) -> u32 {
-        *self.cut_mark.get_or_insert_with(|| {
-            let name = Key::Text(profile.texts.intern("[cut]"));
-            let key = |field: &Field| if field.kind == Kind::Text { name } else { Key::Absent };
-            let keys: Vec<Key> = self.fields.iter().map(key).chain([name, NOT_CALLED]).collect();
-            self.stacks.frames.number(&keys)
-        })
+    #[inline]
+    fn context(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u32 {
+        let number = self.contexts.number(sample, resolver);
+        if (self.named_contexts.len() as u32) < self.contexts.count() {
+            self.keys.clear();
+            self.keys.extend(self.contexts.get(number).1.iter().map(|&key| self.names.of(key)));
+            self.named_contexts.push(self.stacks.contexts.number(&self.keys));
+        }
+        self.named_contexts[number as usize]
+    }
+
+    /// A frame that has only a name.
+    fn mark(&mut self, name: &str, kind: Key, profile: &Profile) -> u32 {
+        let name = Key::Text(profile.texts.intern(name));
+        let key = |field: &Field| if field.kind == Kind::Text { name } else { Key::Absent };
+        let keys: Vec<Key> = self.fields.iter().map(key).chain([name, kind]).collect();
+        self.stacks.frames.number(&keys)
+    }
+
+    /// Stands for the callers that a cut stack lacks.
+    fn add_cut(&mut self, profile: &Profile) {
+        let mark = self.cut_mark.unwrap_or_else(|| self.mark("[cut]", NOT_CALLED, profile));
+        self.numbers.push(*self.cut_mark.insert(mark));
+    }
+
+    /// A caller where nothing is mapped is data that a walk mistook for an address. Each value
+    /// would make a row of its own, so any run of them is one frame.
+    fn add_unknown(&mut self, profile: &Profile) {
+        let mark = self.unknown_mark.unwrap_or_else(|| self.mark("[unknown]", CALLED, profile));
+        if self.numbers[1..].last() != Some(self.unknown_mark.insert(mark)) {
+            self.numbers.push(mark);
+        }
     }
 }
 
@@ -168,28 +197,22 @@ impl Fold for Collector<'_> {
     type Part = Stacks;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        self.keys.clear();
-        for field in self.fields {
-            let is_of_sample = field.scope() == Scope::Sample;
-            self.keys.push(if is_of_sample {
-                self.names.of(field.read(sample, resolver))
-            } else {
-                Key::Absent
-            });
-        }
+        let context = self.context(sample, resolver);
         self.numbers.clear();
-        self.numbers.push(self.stacks.contexts.number(&self.keys));
+        self.numbers.push(context);
         resolver.call_path(sample, &mut self.recorded);
         for index in 0..self.recorded.len() {
-            self.add_frame(self.recorded[index], resolver);
+            match self.recorded[index] {
+                Frame { site: None, .. } if index > 0 => self.add_unknown(resolver.profile),
+                frame => self.add_frame(frame, resolver),
+            }
         }
         if self.recorded.is_empty() {
             let nowhere = self.describe(None, CALLED, resolver);
             self.numbers.push(nowhere);
         }
         if resolver.cut(sample).is_some() {
-            let mark = self.cut_mark(resolver.profile);
-            self.numbers.push(mark);
+            self.add_cut(resolver.profile);
         }
         if self.has_caller {
             // This counts a caller that is in doubt.
@@ -216,11 +239,15 @@ pub(super) fn scan(
         fields,
         function: &function,
         names: Names::new(profile),
+        contexts: Contexts::new(fields, |field| field.scope() == Scope::Sample),
+        named_contexts: Vec::new(),
+        shows_inlines: profile.options.inlines.unwrap_or_else(|| profile.has_unwound_stacks()),
         has_caller: fields.iter().any(|field| field.scope() == Scope::Caller),
         by_site: (!by_address).then(Vec::new),
         by_address: HashMap::default(),
         described: Vec::new(),
         cut_mark: None,
+        unknown_mark: None,
         stacks: Stacks::default(),
         keys: Vec::new(),
         recorded: Vec::new(),

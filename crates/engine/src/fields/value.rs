@@ -55,6 +55,15 @@ impl fmt::Display for Value<'_> {
     }
 }
 
+/// A stripped binary has a row for each address, and `format!` would take longer than the rest of it.
+fn full_width_hex(address: u64) -> String {
+    let digits =
+        (0..16).rev().map(|place| b"0123456789abcdef"[(address >> (4 * place)) as usize & 15]);
+    let mut text = String::with_capacity(18);
+    text.extend(b"0x".iter().copied().chain(digits).map(char::from));
+    text
+}
+
 impl Profile {
     /// A key that equals another exactly when they read the same, as one function does in two
     /// builds of a program. Process and thread ids stay apart.
@@ -76,7 +85,7 @@ impl Profile {
             Key::Signed(number) => return Value::Signed(number),
             Key::Address(address) => return Value::Address(address),
             Key::Task(_, id) => return Value::Signed(id.into()),
-            Key::Text(text) => String::from_utf8_lossy(&self.texts.get(text)).into_owned().into(),
+            Key::Text(text) => self.texts.text(text),
             Key::UnnamedThread(tid) => format!(":{tid}").into(),
             Key::Binary(Some(binary)) => (&self.binaries.info(binary).name).into(),
             Key::Binary(None) => "[unknown]".into(),
@@ -86,7 +95,7 @@ impl Profile {
                 None => return Value::Absent,
             },
             Key::Unnamed(_, Position(address)) | Key::Unmapped(address) => {
-                format!("{address:#018x}").into()
+                full_width_hex(address).into()
             }
         })
     }

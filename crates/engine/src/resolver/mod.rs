@@ -3,6 +3,7 @@
 mod compacted;
 mod frame_pointers;
 mod generated;
+mod own;
 mod sites;
 mod source;
 mod stack;
@@ -10,6 +11,7 @@ mod tally;
 mod unwound;
 
 pub use compacted::{compact_attr, needs_unwinding};
+pub use own::Spot;
 pub use sites::{Frame, Site, SiteId};
 pub use skidless_binary::unwind::Cut;
 pub use source::base_name;
@@ -24,7 +26,8 @@ use skidless_perfdata::CpuMode;
 use crate::timeline::{Context, Lookup, View};
 use crate::{Input, Key, Mapping, Moment, Profile, Sample, Tally, TextId, Thread};
 use frame_pointers::Role;
-use sites::{Origin, Sites};
+use own::Own;
+use sites::Sites;
 use source::Sources;
 use stack::Stack;
 use unwound::Unwinding;
@@ -45,9 +48,8 @@ pub struct Resolver<'p> {
     /// With the id of the view.
     lookups: Vec<Option<(u32, Lookup<'p>)>>,
     sites: Sites,
-    /// The last sample's own frame, since each field of a key asks for it.
-    own_frame: (Moment, Option<Frame>),
-    /// The last sample's stack, for the same reason.
+    own: Own,
+    /// The last sample's stack, since each field of a key may ask for it.
     stack: Stack,
     unwinding: Option<Box<Unwinding>>,
     /// By site.
@@ -75,7 +77,7 @@ impl<'p> Resolver<'p> {
             threads: vec![CachedThread::default(); CACHED_THREADS],
             lookups: vec![None; CACHED_LOOKUPS],
             sites: Sites::default(),
-            own_frame: (Moment::END, None),
+            own: Own::new(profile),
             stack: Stack::default(),
             unwinding: None,
             roles: Vec::new(),
@@ -129,6 +131,7 @@ impl<'p> Resolver<'p> {
         }
     }
 
+    #[inline]
     fn lookup(
         &mut self,
         input: usize,
@@ -165,6 +168,7 @@ impl<'p> Resolver<'p> {
         Frame { address, site }
     }
 
+    #[inline]
     fn find_site(
         &mut self,
         sample: &Sample<'_>,
@@ -176,20 +180,6 @@ impl<'p> Resolver<'p> {
         let (binary, is_return) = (mapping.binary, usage == Usage::Return);
         let mapped = Site { binary, position: mapping.position_of(address), is_return };
         Some(self.hidden_generated(sample, mapped, address).unwrap_or(mapped))
-    }
-
-    /// The sampled instruction.
-    #[inline]
-    pub fn frame(&mut self, sample: &Sample<'_>) -> Option<Frame> {
-        if self.own_frame.0 != sample.at {
-            let view = self.view(sample, sample.misc().cpu_mode());
-            let frame = sample.ip().map(|ip| self.resolve(sample, view, ip, Usage::Current));
-            if let Some(site) = frame.and_then(|frame| frame.site) {
-                self.sites.count_sample(site);
-            }
-            self.own_frame = (sample.at, frame);
-        }
-        self.own_frame.1
     }
 
     /// An address that the sample holds without saying whose it is, such as a branch's end or a
@@ -253,12 +243,7 @@ impl<'p> Resolver<'p> {
     }
 
     pub(crate) fn into_tally(mut self) -> Tally {
-        for (site, origin, samples) in self.sites.samples() {
-            *self.tally.binaries.entry(site.binary).or_default() += samples;
-            if matches!(origin, Origin::Mapped) && self.is_reused(site) {
-                self.tally.ambiguous_generated += samples;
-            }
-        }
+        self.tally_binaries();
         self.tally
     }
 }

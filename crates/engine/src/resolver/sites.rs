@@ -13,6 +13,10 @@ use crate::{Binaries, BinaryId};
 pub struct SiteId(NonZeroU32);
 
 impl SiteId {
+    pub(super) fn from_index(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
     #[inline]
     pub fn index(self) -> usize {
         self.0.get() as usize - 1
@@ -74,7 +78,6 @@ struct Entry {
     site: Site,
     origin: Origin,
     symbols: Option<Symbols>,
-    samples: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -84,12 +87,13 @@ struct Recent {
     site: Option<SiteId>,
 }
 
-/// 256 KiB, which leaves room in the second-level cache.
-const RECENT: usize = 1 << 14;
+/// 64 KiB. On a shared host, whatever leaves the second-level cache costs 200 ns to fetch.
+const RECENT: usize = 1 << 12;
 
 pub(super) struct Sites {
     entries: Vec<Entry>,
-    ids: HashMap<Site, SiteId>,
+    /// By a site packed into twelve bytes, which keeps the table small.
+    ids: HashMap<[u32; 3], SiteId>,
     generated: HashMap<(Site, SymbolIndex), SiteId>,
     recent: Vec<Recent>,
 }
@@ -118,12 +122,29 @@ impl Sites {
     }
 
     pub fn add(&mut self, scope: u32, address: u64, site: Option<Site>) -> Option<SiteId> {
-        let site = site.map(|site| {
-            let new = || push(&mut self.entries, site, Origin::Mapped, None);
-            *self.ids.entry(site).or_insert_with(new)
-        });
+        let site = site.map(|site| self.number(site));
         self.recent[slot(scope, address, RECENT)] = Recent { address, scope, site };
         site
+    }
+
+    #[inline]
+    pub fn number(&mut self, site: Site) -> SiteId {
+        let Site { binary, position: Position(position), is_return } = site;
+        let packed =
+            [position as u32, (position >> 32) as u32, binary.0 << 1 | u32::from(is_return)];
+        match self.ids.get(&packed) {
+            Some(&id) => id,
+            None => {
+                let id = self.add_unshared(site);
+                self.ids.insert(packed, id);
+                id
+            }
+        }
+    }
+
+    /// A number that [`Self::number`] will not give again.
+    pub fn add_unshared(&mut self, site: Site) -> SiteId {
+        push(&mut self.entries, site, Origin::Mapped, None)
     }
 
     /// Its address is not remembered, since it may mean other code at another time.
@@ -148,13 +169,8 @@ impl Sites {
         self.entries[id.index()].site
     }
 
-    #[inline]
-    pub fn count_sample(&mut self, id: SiteId) {
-        self.entries[id.index()].samples += 1;
-    }
-
-    pub fn samples(&self) -> impl Iterator<Item = (Site, Origin, u64)> {
-        self.entries.iter().map(|entry| (entry.site, entry.origin, entry.samples))
+    pub fn binaries(&self) -> impl Iterator<Item = BinaryId> {
+        self.entries.iter().map(|entry| entry.site.binary)
     }
 
     #[inline]
@@ -165,8 +181,8 @@ impl Sites {
 }
 
 fn push(entries: &mut Vec<Entry>, site: Site, origin: Origin, symbols: Option<Symbols>) -> SiteId {
-    entries.push(Entry { site, origin, symbols, samples: 0 });
-    SiteId(NonZeroU32::MIN.saturating_add(entries.len() as u32 - 1))
+    entries.push(Entry { site, origin, symbols });
+    SiteId::from_index(entries.len() - 1)
 }
 
 fn symbols_at(site: Site, binaries: &Binaries) -> Symbols {

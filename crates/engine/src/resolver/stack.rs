@@ -4,7 +4,7 @@ use skidless_binary::unwind::Cut;
 use skidless_perfdata::{AttrFlags, BranchFilter, Callchain, ChainEntry, CpuMode, Words};
 
 use super::{Frame, Resolver, Usage, compacted};
-use crate::{BinaryId, Moment, Sample};
+use crate::{BinaryId, Moment, Profile, Sample};
 
 /// Where the user part of a stack comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,14 @@ pub(super) struct Stack {
     pub verdict: Verdict,
     is_judged: bool,
     is_doubted: bool,
+}
+
+impl Profile {
+    /// Whether any stacks come from stack dumps, now or when the recording was compacted.
+    pub fn has_unwound_stacks(&self) -> bool {
+        let mut events = self.inputs.iter().flat_map(|input| input.metadata.events.list());
+        events.any(|it| compacted::needs_unwinding(&it.attr) || compacted::is_compacted(&it.attr))
+    }
 }
 
 impl Resolver<'_> {
@@ -121,7 +129,10 @@ impl Resolver<'_> {
         for entry in chain.entries() {
             match (entry, calls) {
                 (ChainEntry::Address(address), _) => {
-                    frames.push(self.resolve(sample, view, address, usage));
+                    let is_own = frames.is_empty() && sample.ip() == Some(address);
+                    let own =
+                        is_own.then(|| self.frame(sample)).flatten().filter(|it| it.site.is_some());
+                    frames.push(own.unwrap_or_else(|| self.resolve(sample, view, address, usage)));
                     usage = Usage::Return;
                 }
                 (ChainEntry::Context(CpuMode::User), Some(calls)) => {

@@ -70,7 +70,7 @@ fn visit_cold<'a>(visit: &mut dyn FnMut(Entry<'a>), entry: Entry<'a>) {
 
 impl<'a> Entry<'a> {
     /// Counts a sample, and hands it on if it is selected. Does nothing for other records.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(
         self,
         input: &'a Input,

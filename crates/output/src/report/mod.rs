@@ -108,15 +108,19 @@ impl Report<'_> {
         style: &TextStyle,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let grid = self.text_grid(table, style);
-        let layout = TextLayout::new(&grid, style.width);
+        let shown = [self.query.children, true, style.show_samples, style.show_period];
+        let titles = self.text_titles(shown);
+        let rows = table.rows.iter().map(|row| text_cells(row, table.whole, shown));
+        let (layout, mut cells) = (TextLayout::of_rows(&titles, rows, style.width), Vec::new());
         if !style.quiet {
             let title = self.title(table);
             writeln!(out, "{}\n", escape::shorten(&title, style.width.unwrap_or(usize::MAX)))?;
             layout.write_heading(out)?;
         }
-        for (row, cells) in table.rows.iter().zip(&grid.rows) {
-            layout.write_row(cells, out)?;
+        for row in &table.rows {
+            cells.clear();
+            cells.extend(text_cells(row, table.whole, shown));
+            layout.write_row(&cells, out)?;
             if !row.tree.is_empty() {
                 tree::write(row, table.whole, style, self.profile, out)?;
                 writeln!(out)?;
@@ -144,22 +148,25 @@ impl Report<'_> {
         )
     }
 
-    fn text_grid<'t>(&self, table: &'t Table<'_>, style: &TextStyle) -> Grid<'t> {
-        let children = self.query.children;
-        let shown = [children, true, style.show_samples, style.show_period];
-        let titles = ["Children", if children { "Self" } else { "Overhead" }, "Samples", "Period"];
-        let titles =
-            titles.into_iter().zip(shown).filter_map(|(title, shown)| shown.then_some(title));
-        let mut grid = Grid::new(titles.chain(self.key_names().map(title_of)));
-        for row in &table.rows {
-            let [samples, period, own] = measures(row.own, table.whole);
-            let cells = [Cell::Percent(row.total.percent_of(table.whole)), own, samples, period];
-            let cells =
-                cells.into_iter().zip(shown).filter_map(|(cell, shown)| shown.then_some(cell));
-            grid.rows.push(cells.chain(values(row)).collect());
-        }
-        grid
+    fn text_titles(&self, shown: [bool; 4]) -> Vec<String> {
+        let own = if self.query.children { "Self" } else { "Overhead" };
+        let titles = only_shown(["Children", own, "Samples", "Period"], shown);
+        titles.chain(self.key_names().map(title_of)).map(String::from).collect()
     }
+}
+
+fn only_shown<T>(columns: [T; 4], shown: [bool; 4]) -> impl Iterator<Item = T> {
+    columns.into_iter().zip(shown).filter_map(|(column, shown)| shown.then_some(column))
+}
+
+fn text_cells<'r>(
+    row: &'r Row<'_>,
+    whole: Weight,
+    shown: [bool; 4],
+) -> impl Iterator<Item = Cell<'r>> {
+    let [samples, period, own] = measures(row.own, whole);
+    only_shown([Cell::Percent(row.total.percent_of(whole)), own, samples, period], shown)
+        .chain(values(row))
 }
 
 /// perf's titles where they are familiar.

@@ -1,0 +1,67 @@
+//! Numbering what a sample says apart from where it was taken.
+
+use skidless_engine::{EventId, Field, Key, Resolver, Sample};
+
+use crate::groups::Groups;
+
+/// Distinct combinations of an event and the values of some fields.
+pub(super) struct Contexts<'q> {
+    /// Each with its place among all fields.
+    fields: Vec<(usize, &'q Field)>,
+    /// A key for each of all fields, and then the event.
+    groups: Groups<Key, ()>,
+    /// Of the last sample, whose thread the next one mostly shares.
+    last_keys: Vec<Key>,
+    last_event: Option<EventId>,
+    last_number: u32,
+}
+
+impl<'q> Contexts<'q> {
+    /// Fields that are not `chosen` are absent in every context.
+    pub fn new(all: &'q [Field], chosen: impl Fn(&Field) -> bool) -> Self {
+        Self {
+            fields: all.iter().enumerate().filter(|(_, field)| chosen(field)).collect(),
+            groups: Groups::default(),
+            last_keys: vec![Key::Absent; all.len() + 1],
+            last_event: None,
+            last_number: 0,
+        }
+    }
+
+    #[inline]
+    pub fn number(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u32 {
+        let mut changed = self.last_event != Some(sample.event);
+        for &(place, field) in &self.fields {
+            let (last, key) = (&mut self.last_keys[place], field.read(sample, resolver));
+            let is_same = match (&*last, &key) {
+                // Spares the commonest field, the thread's name, a jump through a table.
+                (Key::Text(last), Key::Text(text)) => last == text,
+                (last, key) => last == key,
+            };
+            if !is_same {
+                (*last, changed) = (key, true);
+            }
+        }
+        if changed {
+            self.renumber(sample.event);
+        }
+        self.last_number
+    }
+
+    fn renumber(&mut self, event: EventId) {
+        self.last_keys.pop();
+        self.last_keys.push(Key::Unsigned(event.0.into()));
+        (self.last_event, self.last_number) = (Some(event), self.groups.number(&self.last_keys));
+    }
+
+    pub fn count(&self) -> u32 {
+        self.groups.len() as u32
+    }
+
+    pub fn get(&self, number: u32) -> (EventId, &[Key]) {
+        match self.groups.keys(number).split_last() {
+            Some((&Key::Unsigned(event), keys)) => (EventId(event as u32), keys),
+            _ => unreachable!("each context ends in its event"),
+        }
+    }
+}
