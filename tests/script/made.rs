@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use skidless_perfdata::*;
-use skidless_testkit::{Scratch, need, run};
+use skidless_testkit::{Scratch, need, run, skip};
 
 use crate::rig::{Pair, SKIDLESS, run_in, skidless};
 
@@ -149,6 +149,49 @@ fn rare_records_and_stacks_print_as_in_perf() {
     let text = pair.agree(&format!("script -F +cgroup {}", crate::rig::SIDE_BAND));
     assert_eq!(text.matches("PERF_RECORD_").count(), 6);
     assert_eq!(text.matches("[unknown] (").count(), 127);
+}
+
+#[test]
+fn branches_and_the_instructions_between_them_print_as_in_perf() {
+    if !cfg!(target_arch = "x86_64") {
+        need!(skip::<()>("the program is x86 assembly"));
+    }
+    let (pair, source) = (need!(Pair::new()), include_str!("../programs/branches.s"));
+    let program = need!(pair.scratch.build("gcc", "hops.s", source, "-nostdlib -static -no-pie"));
+    let symbols = run_in(&pair.scratch, "nm", "hops").ok().stdout;
+    let address = |name: &str| {
+        let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
+        u64::from_str_radix(&line[..16], 16).unwrap()
+    };
+    // The jumps, as offsets in the two functions.
+    let (start, leaf) = (address("_start"), address("leaf"));
+    let taken = [(start + 5, leaf), (leaf + 3, start + 10), (start + 12, start + 5)];
+    let mut recording = Recording::new(SampleType::BRANCH_STACK, b"hops");
+    recording.attr.branch_sample_type = BranchFilter::ANY | BranchFilter::USER;
+    recording.map(0x40_0000, program.as_os_str().as_encoded_bytes());
+    for (round, ip) in (0..40u64).zip([start + 5, leaf, leaf + 3, start + 12].into_iter().cycle()) {
+        let branch = |(index, &(from, to)): (u64, _)| {
+            let flags = ((round + index) % 16)
+                | (round * index) << 4
+                | (round % 12) << 20
+                | (round % 4) << 24;
+            Branch { from, to, flags: BranchFlags(flags) }
+        };
+        let path = (0..round % 7).zip(taken.iter().cycle().skip(round as usize));
+        let mut branches: Vec<Branch> = path.map(branch).collect();
+        branches.reverse();
+        recording.sample(SampleFields { branches, ..at(ip) });
+    }
+    recording.save(&pair.scratch, "perf.data");
+    for fields in ["pid,brstack", "ip,brstack,dsoff", "brstacksym", "brstacksym,dso"] {
+        pair.agree(&format!("script -F {fields}"));
+    }
+    assert!(pair.agree("script -F ip,brstackinsn").contains("\tleaf:\n"));
+    assert!(pair.agree("script -F ip,brstackinsnlen").contains(" IPC\n"));
+    // Where perf has read the binary's symbols, it gives addresses for offsets.
+    let offsets = pair.agree("script -F brstackoff,dso --symfs /nonexistent");
+    assert!(offsets.contains(&format!("/{:#x} (", leaf - 0x40_0000)));
+    assert_eq!(skidless(&pair.scratch, "script -F brstackoff,dso").ok().stdout, offsets);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `script`, `evlist` and `buildid-list`.
 
+mod live;
 mod made;
 mod others;
 mod rig;

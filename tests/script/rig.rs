@@ -28,6 +28,13 @@ fn with_plain_vdso(text: &str) -> String {
     parts.fold(first, |all, part| all + "[vdso]" + &part["XXXXXX".len()..])
 }
 
+/// The vDSO's other name gives it another place.
+fn sorted_by_path(list: &str) -> String {
+    let mut lines: Vec<&str> = list.split_inclusive('\n').collect();
+    lines.sort_by_key(|&line| line.get(41..));
+    lines.concat()
+}
+
 impl Pair {
     pub fn new() -> Option<Self> {
         Some(Self { perf: perf_6_12()?, scratch: Scratch::default() })
@@ -38,6 +45,8 @@ impl Pair {
     pub fn agree(&self, arguments: &str) -> String {
         let theirs = with_plain_vdso(&run_in(&self.scratch, &self.perf, arguments).ok().stdout);
         let ours = skidless(&self.scratch, arguments).ok().stdout;
+        let is_sorted_by_path = arguments.starts_with("buildid-list");
+        let theirs = if is_sorted_by_path { sorted_by_path(&theirs) } else { theirs };
         for (number, (ours, theirs)) in ours.lines().zip(theirs.lines()).enumerate() {
             assert_eq!(ours, theirs, "line {} of `{arguments}`", number + 1);
         }

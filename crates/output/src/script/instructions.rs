@@ -16,6 +16,8 @@ const LONGEST_INSTRUCTION: usize = 16;
 const LONGEST_RUN: u64 = 16384 - LONGEST_INSTRUCTION as u64;
 /// How far to look for the missing jump when the sample lies before the last branch's target.
 const SEARCHED: u64 = 128;
+/// It traps, and perf does not count that as a jump.
+const UD2: [u8; 2] = [0x0f, 0x0b];
 
 pub(super) fn append(
     sample: &Sample<'_>,
@@ -131,7 +133,8 @@ impl<'p> Path<'_, 'p> {
             if !self.plain(&instruction) {
                 return;
             }
-            let falls_through = matches!(instruction.flow, Flow::Plain | Flow::ConditionalJump);
+            let falls_through = matches!(instruction.flow, Flow::Plain | Flow::ConditionalJump)
+                || instruction.bytes == UD2;
             if !falls_through && instruction.address != ip {
                 return self.out.text("\t... not reaching sample ...\n");
             }
