@@ -1,6 +1,7 @@
 //! The group-by under every analysis: a measure for each distinct slice of keys.
 
 use std::hash::{BuildHasher, Hash};
+use std::hint::black_box;
 use std::ops::AddAssign;
 
 use foldhash::HashMap;
@@ -31,14 +32,42 @@ fn widen(hash: u32) -> u64 {
 }
 
 impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
+    #[inline]
+    fn hash(&self, keys: &[K]) -> u32 {
+        (self.hasher.hash_one(keys) >> 32) as u32
+    }
+
     /// The number of the group with these keys, which is added if it is new.
     #[inline]
     pub fn number(&mut self, keys: &[K]) -> u32 {
-        let hash = (self.hasher.hash_one(keys) >> 32) as u32;
+        self.number_by_hash(keys, self.hash(keys))
+    }
+
+    #[inline]
+    fn number_by_hash(&mut self, keys: &[K], hash: u32) -> u32 {
         let is_same = |&(number, other): &(u32, u32)| other == hash && self.keys(number) == keys;
         match self.table.find(widen(hash), is_same) {
             Some(&(number, _)) => number,
             None => self.insert(keys, hash),
+        }
+    }
+
+    /// Adds many amounts. Each step is taken for all of them, so that their cache misses overlap.
+    pub fn add_all<'k>(&mut self, amounts: impl Iterator<Item = (&'k [K], M)> + Clone)
+    where
+        K: 'k,
+        M: AddAssign + Copy,
+    {
+        let hashes = Vec::from_iter(amounts.clone().map(|(keys, _)| self.hash(keys)));
+        let likely =
+            |&hash: &u32| Some(self.table.find(widen(hash), |it| it.1 == hash)?.0 as usize);
+        let numbers = Vec::from_iter(hashes.iter().filter_map(likely));
+        let starts = Vec::from_iter(numbers.iter().map(|&number| self.bounds[number]));
+        numbers.iter().for_each(|&number| _ = black_box(self.measures[number]));
+        starts.iter().for_each(|&start| _ = black_box(self.keys.get(start).copied()));
+        for ((keys, amount), hash) in amounts.zip(hashes) {
+            let number = self.number_by_hash(keys, hash);
+            self.measures[number as usize] += amount;
         }
     }
 
@@ -122,9 +151,7 @@ impl<K: Eq + Hash, M: AddAssign> Batched<K, M> {
     #[inline(never)]
     fn flush(&mut self) {
         // Reads alone first, since a load may wait for the address of an earlier store.
-        std::hint::black_box(
-            self.waiting.iter().filter(|(key, _)| self.sums.contains_key(key)).count(),
-        );
+        black_box(self.waiting.iter().filter(|(key, _)| self.sums.contains_key(key)).count());
         for (key, amount) in self.waiting.drain(..) {
             match self.sums.get_mut(&key) {
                 Some(sum) => *sum += amount,

@@ -15,7 +15,8 @@ pub(super) fn of(input: &Input) -> Vec<Finding> {
     for (kind, message) in metadata.notes.iter().filter_map(|note| note.as_finding()) {
         findings.push(Finding::new(kind, message));
     }
-    findings.extend(substitution(input).filter(|_| metadata.notes.is_empty()));
+    let is_noted = findings.iter().any(|finding| finding.kind == "substituted-event");
+    findings.extend(substitution(input).filter(|_| !is_noted));
     findings.extend(skipped(input));
     findings.dedup();
     findings

@@ -2,6 +2,7 @@
 //! for each sample.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -18,6 +19,7 @@ use crate::groups::Groups;
 /// an inlined call or the mark of a cut.
 const CALLED: Key = Key::Unsigned(1);
 const NOT_CALLED: Key = Key::Unsigned(0);
+const MOST_WAITING: usize = 128;
 
 /// Stacks as numbers. A worker's first; then those of all workers, renumbered.
 #[derive(Default)]
@@ -104,7 +106,10 @@ struct Collector<'q> {
     stacks: Stacks,
     keys: Vec<Key>,
     recorded: Vec<Frame>,
+    /// The stacks that wait to be counted together, one after the other; all of one event.
     numbers: Vec<u32>,
+    waiting: Vec<(Range<usize>, Weight)>,
+    event: EventId,
 }
 
 impl Collector<'_> {
@@ -169,6 +174,14 @@ impl Collector<'_> {
         self.named_contexts[number as usize]
     }
 
+    fn count_waiting(&mut self) {
+        let stacks =
+            self.waiting.iter().map(|(range, weight)| (&self.numbers[range.clone()], *weight));
+        self.stacks.by_event.entry(self.event).or_default().add_all(stacks);
+        self.waiting.clear();
+        self.numbers.clear();
+    }
+
     /// A frame that has only a name.
     fn mark(&mut self, name: &str, kind: Key, profile: &Profile) -> u32 {
         let name = Key::Text(profile.texts.intern(name));
@@ -187,7 +200,7 @@ impl Collector<'_> {
     /// would make a row of its own, so any run of them is one frame.
     fn add_unknown(&mut self, profile: &Profile) {
         let mark = self.unknown_mark.unwrap_or_else(|| self.mark("[unknown]", CALLED, profile));
-        if self.numbers[1..].last() != Some(self.unknown_mark.insert(mark)) {
+        if self.numbers.last() != Some(self.unknown_mark.insert(mark)) {
             self.numbers.push(mark);
         }
     }
@@ -197,8 +210,11 @@ impl Fold for Collector<'_> {
     type Part = Stacks;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let context = self.context(sample, resolver);
-        self.numbers.clear();
+        if self.waiting.len() == MOST_WAITING || self.event != sample.event {
+            self.count_waiting();
+            self.event = sample.event;
+        }
+        let (context, start) = (self.context(sample, resolver), self.numbers.len());
         self.numbers.push(context);
         resolver.call_path(sample, &mut self.recorded);
         for index in 0..self.recorded.len() {
@@ -218,11 +234,24 @@ impl Fold for Collector<'_> {
             // This counts a caller that is in doubt.
             resolver.caller(sample);
         }
-        *self.stacks.by_event.entry(sample.event).or_default().entry(&self.numbers) +=
-            Weight::of(sample);
+        self.waiting.push((start..self.numbers.len(), Weight::of(sample)));
     }
 
-    fn finish(self, _: &mut Resolver<'_>) -> Stacks {
+    fn looks_ahead(&self) -> bool {
+        true
+    }
+
+    fn expect(&self, sites: &[SiteId]) {
+        let Some(by_site) = &self.by_site else { return };
+        let starts = || sites.iter().filter_map(|it| Some(by_site.get(it.index())?.start as usize));
+        black_box(starts().fold(0, |sum, start| sum ^ start));
+        black_box(
+            starts().filter_map(|start| self.described.get(start)).fold(0, |sum, it| sum ^ it),
+        );
+    }
+
+    fn finish(mut self, _: &mut Resolver<'_>) -> Stacks {
+        self.count_waiting();
         self.stacks
     }
 }
@@ -252,6 +281,8 @@ pub(super) fn scan(
         keys: Vec::new(),
         recorded: Vec::new(),
         numbers: Vec::new(),
+        waiting: Vec::new(),
+        event: EventId(0),
     })?;
     let mut stacks = parts.pop().unwrap_or_default();
     parts.into_iter().for_each(|part| stacks.merge(part));

@@ -31,6 +31,10 @@ pub(super) struct Own {
     samples: Vec<u64>,
     is_generated: Vec<bool>,
     in_generated: HashMap<SiteId, u64>,
+    /// The coming samples whose sites are known, in their order, and how many have come.
+    ahead: Vec<(Moment, Site)>,
+    ahead_ids: Vec<SiteId>,
+    passed: usize,
 }
 
 impl Own {
@@ -39,14 +43,27 @@ impl Own {
         let is_generated =
             Vec::from_iter(kinds.map(|it| matches!(it, BinaryKind::Generated { .. })));
         let (samples, in_generated) = (vec![0; is_generated.len()], HashMap::default());
+        let (counted, framed, (ahead, ahead_ids, passed)) =
+            (Moment::END, Moment::END, Default::default());
         Self {
-            counted: Moment::END,
-            framed: Moment::END,
+            counted,
+            framed,
             frame: None,
             samples,
             is_generated,
             in_generated,
+            ahead,
+            ahead_ids,
+            passed,
         }
+    }
+
+    /// `false` if this sample has been counted before.
+    #[inline]
+    fn count(&mut self, binary: BinaryId, at: Moment) -> bool {
+        let is_first = std::mem::replace(&mut self.counted, at) != at;
+        self.samples[binary.0 as usize] += u64::from(is_first);
+        is_first
     }
 }
 
@@ -61,8 +78,7 @@ impl Resolver<'_> {
         else {
             return Spot { within: UNMAPPED, word: address };
         };
-        let is_first = std::mem::replace(&mut self.own.counted, sample.at) != sample.at;
-        self.own.samples[site.binary.0 as usize] += u64::from(is_first);
+        let is_first = self.own.count(site.binary, sample.at);
         if self.own.is_generated[site.binary.0 as usize] {
             return self.generated_spot(sample, site, is_first);
         }
@@ -90,9 +106,41 @@ impl Resolver<'_> {
     }
 
     fn find_frame(&mut self, sample: &Sample<'_>) {
-        let (spot, address) = (self.spot(sample), sample.ip().unwrap_or(0));
-        self.own.frame = spot.frame(address, |site| self.sites.number(site));
-        self.own.framed = sample.at;
+        let (address, own) = (sample.ip().unwrap_or(0), &mut self.own);
+        own.framed = sample.at;
+        match own.ahead.get(own.passed) {
+            Some(&(at, site)) if at == sample.at => {
+                own.frame = Some(Frame { address, site: Some(own.ahead_ids[own.passed]) });
+                own.passed += 1;
+                own.count(site.binary, at);
+            }
+            _ => self.own.frame = self.spot(sample).frame(address, |site| self.sites.number(site)),
+        }
+    }
+
+    /// Numbers the sites of the samples that come next, all together so that the cache misses
+    /// overlap. It pays only if [`Self::frame`] is then asked for each of them.
+    #[inline]
+    pub(crate) fn look_ahead<'a>(
+        &mut self,
+        samples: impl Iterator<Item = Sample<'a>>,
+    ) -> &[SiteId] {
+        self.own.ahead.clear();
+        for sample in samples {
+            if let Some(address) = sample.ip()
+                && let Some(view) = self.view(&sample, sample.misc().cpu_mode())
+                && let Some(site) = self.find_site(&sample, view, address, Usage::Current)
+                && !self.own.is_generated[site.binary.0 as usize]
+            {
+                self.own.ahead.push((sample.at, site));
+            }
+        }
+        let (own, sites) = (&mut self.own, &mut self.sites);
+        std::hint::black_box(own.ahead.iter().filter(|it| sites.find(it.1).is_some()).count());
+        own.ahead_ids.clear();
+        own.ahead_ids.extend(own.ahead.iter().map(|it| sites.number(it.1)));
+        own.passed = 0;
+        &own.ahead_ids
     }
 
     pub(super) fn tally_binaries(&mut self) {

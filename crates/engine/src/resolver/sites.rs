@@ -90,10 +90,21 @@ struct Recent {
 /// 64 KiB. On a shared host, whatever leaves the second-level cache costs 200 ns to fetch.
 const RECENT: usize = 1 << 12;
 
+/// A site in twelve bytes, which keeps the table small.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
+struct Packed(u64, u32);
+
+impl From<Site> for Packed {
+    #[inline]
+    fn from(site: Site) -> Self {
+        Self(site.position.0, site.binary.0 << 1 | u32::from(site.is_return))
+    }
+}
+
 pub(super) struct Sites {
     entries: Vec<Entry>,
-    /// By a site packed into twelve bytes, which keeps the table small.
-    ids: HashMap<[u32; 3], SiteId>,
+    ids: HashMap<Packed, SiteId>,
     generated: HashMap<(Site, SymbolIndex), SiteId>,
     recent: Vec<Recent>,
 }
@@ -128,18 +139,20 @@ impl Sites {
     }
 
     #[inline]
+    pub fn find(&self, site: Site) -> Option<SiteId> {
+        self.ids.get(&Packed::from(site)).copied()
+    }
+
+    #[inline]
     pub fn number(&mut self, site: Site) -> SiteId {
-        let Site { binary, position: Position(position), is_return } = site;
-        let packed =
-            [position as u32, (position >> 32) as u32, binary.0 << 1 | u32::from(is_return)];
-        match self.ids.get(&packed) {
-            Some(&id) => id,
-            None => {
-                let id = self.add_unshared(site);
-                self.ids.insert(packed, id);
-                id
-            }
-        }
+        self.find(site).unwrap_or_else(|| self.add_shared(site))
+    }
+
+    #[inline(never)]
+    fn add_shared(&mut self, site: Site) -> SiteId {
+        let id = self.add_unshared(site);
+        self.ids.insert(site.into(), id);
+        id
     }
 
     /// A number that [`Self::number`] will not give again.

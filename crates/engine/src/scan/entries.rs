@@ -1,6 +1,6 @@
 //! A block's records, each with its moment and event.
 
-use skidless_perfdata::{Record, RecordType, Records, SampleType};
+use skidless_perfdata::{Malformed, Record, RecordType, Records, SampleType};
 
 use crate::ibs::{Bundle, BundleWeight};
 use crate::index::{Block, Counters};
@@ -68,7 +68,26 @@ fn visit_cold<'a>(visit: &mut dyn FnMut(Entry<'a>), entry: Entry<'a>) {
     visit(entry);
 }
 
+/// How many samples' sites are looked up together.
+pub(super) const LOOK_AHEAD: usize = 128;
+
 impl<'a> Entry<'a> {
+    /// `None` for other records.
+    #[inline(always)]
+    pub fn sample(self, input: &'a Input) -> Option<Result<Sample<'a>, Malformed>> {
+        let (owner, event, period) = match self.role {
+            Role::Sample(event) => (event, event, None),
+            Role::Member { leader, member, period } => (leader, member, period),
+            Role::Other => return None,
+        };
+        let layout = input.metadata.events.layout(owner as usize);
+        Some(skidless_perfdata::Sample::parse(self.record, layout).map(|fields| {
+            let (event, period) =
+                (input.event_ids[event as usize], period.or_else(|| fields.period()));
+            Sample { fields, owner, input, event, period, at: self.at, accumulator: None }
+        }))
+    }
+
     /// Counts a sample, and hands it on if it is selected. Does nothing for other records.
     #[inline(always)]
     pub fn deliver(
@@ -78,24 +97,21 @@ impl<'a> Entry<'a> {
         resolver: &mut Resolver<'_>,
         mut receive: impl FnMut(&Sample<'_>, Option<(Bundle, BundleWeight)>, &mut Resolver<'_>),
     ) {
-        let (owner, event, period) = match self.role {
-            Role::Sample(event) => (event, event, None),
-            Role::Member { leader, member, period } => (leader, member, period),
-            Role::Other => return,
-        };
-        let layout = input.metadata.events.layout(owner as usize);
-        let Ok(fields) = skidless_perfdata::Sample::parse(self.record, layout) else {
-            resolver.tally.malformed += 1;
-            return;
-        };
-        let (event, period) = (input.event_ids[event as usize], period.or_else(|| fields.period()));
-        let sample = Sample { fields, owner, input, event, period, at: self.at, accumulator: None };
-        if selector.selects_all {
-            resolver.tally.events[event.0 as usize] += Weight::of(&sample);
-            resolver.tally.kept += 1;
-            receive(&sample, None, resolver);
-        } else {
-            selector.route(&sample, resolver, &mut receive);
+        match &self.sample(input) {
+            None => {}
+            Some(Err(Malformed)) => resolver.tally.malformed += 1,
+            Some(Ok(sample)) if selector.selects_all => {
+                resolver.tally.events[sample.event.0 as usize] += Weight::of(sample);
+                resolver.tally.kept += 1;
+                receive(sample, None, resolver);
+            }
+            Some(Ok(sample)) => selector.route(sample, resolver, &mut receive),
         }
+    }
+
+    /// Only a plain sample is asked for its frame exactly once.
+    #[inline(always)]
+    pub fn plain_sample(self, input: &'a Input) -> Option<Sample<'a>> {
+        matches!(self.role, Role::Sample(_)).then(|| self.sample(input)?.ok())?
     }
 }

@@ -13,7 +13,7 @@ use crate::filter::Accumulator;
 use crate::ibs::{Bundle, BundleWeight};
 use crate::index::Block;
 use crate::selection::Selector;
-use crate::{Error, Input, Profile, Resolver, Sample, Selection, Stage};
+use crate::{Error, Input, Profile, Resolver, Sample, Selection, SiteId, Stage};
 
 /// A worker's share of an analysis. The result of merging the parts must not depend on which
 /// worker saw which sample.
@@ -31,12 +31,48 @@ pub trait Fold {
     /// The sample is that of the recorded event.
     fn add_bundle(&mut self, _: &Sample<'_>, _: Bundle, _: BundleWeight, _: &mut Resolver<'_>) {}
 
+    /// Whether every sample is asked for its frame, so that it pays to look several up together.
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    /// The sites of the samples that come next, for the fold to fetch what it keeps for them.
+    fn expect(&self, _: &[SiteId]) {}
+
     /// The last use of this worker's site ids.
     fn finish(self, resolver: &mut Resolver<'_>) -> Self::Part;
 }
 
 /// Blocks that a worker takes at once. Neighbours share their threads and code.
 const BATCH: usize = 8;
+
+fn fold_block(
+    fold: &mut impl Fold,
+    input: &Input,
+    block: &Block,
+    bytes: &[u8],
+    selector: &mut Selector<'_>,
+    resolver: &mut Resolver<'_>,
+) {
+    if !selector.selects_all || !fold.looks_ahead() {
+        return entries::each(input, block, bytes, |entry| {
+            entry.deliver(input, selector, resolver, |sample, bundle, resolver| match bundle {
+                None => fold.add(sample, resolver),
+                Some((bundle, weight)) => fold.add_bundle(sample, bundle, weight, resolver),
+            });
+        });
+    }
+    let mut all = Vec::with_capacity(bytes.len() / 64);
+    entries::each(input, block, bytes, |entry| all.push(entry));
+    for some in all.chunks(entries::LOOK_AHEAD) {
+        fold.expect(resolver.look_ahead(some.iter().filter_map(|it| it.plain_sample(input))));
+        for entry in some {
+            entry.deliver(input, selector, resolver, |sample, _, resolver| {
+                fold.add(sample, resolver)
+            });
+        }
+    }
+}
 
 impl Profile {
     /// Gives each worker's part, and what was counted on the way.
@@ -60,19 +96,7 @@ impl Profile {
                     buffer.resize(buffer.len().max(block.size), 0);
                     let bytes = &mut buffer[..block.size];
                     input.read_block(block, bytes)?;
-                    entries::each(input, block, bytes, |entry| {
-                        entry.deliver(
-                            input,
-                            &mut selector,
-                            resolver,
-                            |sample, bundle, resolver| match bundle {
-                                None => fold.add(sample, resolver),
-                                Some((bundle, weight)) => {
-                                    fold.add_bundle(sample, bundle, weight, resolver)
-                                }
-                            },
-                        );
-                    });
+                    fold_block(&mut fold, input, block, bytes, &mut selector, resolver);
                 }
                 let size = batch.iter().map(|(_, block)| block.size as u64).sum();
                 self.options.report(

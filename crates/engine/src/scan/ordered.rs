@@ -15,7 +15,7 @@ use super::entries::{self, Entry, Role};
 use crate::filter::Accumulator;
 use crate::index::Block;
 use crate::selection::Selector;
-use crate::{Error, Input, Moment, Profile, Resolver, Sample, Selection, Stage, Tally};
+use crate::{Error, Input, Moment, Profile, Resolver, Sample, Selection, SiteId, Stage, Tally};
 
 /// Bytes of records. Their text, several times as large, should stay in the processor's caches.
 const WINDOW_SIZE: usize = 256 << 10;
@@ -37,6 +37,33 @@ pub enum Item<'a> {
 /// A worker's state. It sees whole windows, each in order, but not consecutive ones.
 pub trait Sequence {
     fn add(&mut self, item: Item<'_>, resolver: &mut Resolver<'_>);
+
+    /// As for [`super::Fold`].
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    fn expect(&self, _: &[SiteId]) {}
+}
+
+fn deliver(
+    entries: &[(&Input, Entry<'_>)],
+    sequence: &mut impl Sequence,
+    selector: &mut Selector<'_>,
+    resolver: &mut Resolver<'_>,
+) {
+    if selector.selects_all && sequence.looks_ahead() {
+        let samples = entries.iter().filter_map(|(input, entry)| entry.plain_sample(input));
+        sequence.expect(resolver.look_ahead(samples));
+    }
+    for &(input, ref entry) in entries {
+        if let Role::Other = entry.role {
+            sequence.add(Item::Other(Place { input, at: entry.at }, entry.record), resolver);
+        }
+        entry.deliver(input, selector, resolver, |sample, _, resolver| {
+            sequence.add(Item::Sample(sample), resolver);
+        });
+    }
 }
 
 struct Window<'p> {
@@ -140,16 +167,8 @@ impl Profile {
             loop {
                 let turn = next.fetch_add(1, Ordering::Relaxed);
                 let Some(window) = windows.get(turn) else { break };
-                for (input, entry) in window.read(&mut buffer)? {
-                    if let Role::Other = entry.role {
-                        sequence.add(
-                            Item::Other(Place { input, at: entry.at }, entry.record),
-                            resolver,
-                        );
-                    }
-                    entry.deliver(input, &mut selector, resolver, |sample, _, resolver| {
-                        sequence.add(Item::Sample(sample), resolver);
-                    });
+                for some in window.read(&mut buffer)?.chunks(entries::LOOK_AHEAD) {
+                    deliver(some, &mut sequence, &mut selector, resolver);
                 }
                 if !turns.take(turn, |emit| emit(&mut sequence))? {
                     break;

@@ -1,9 +1,10 @@
 //! The symbol and the binary that follow an address, spelled once for each site.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use skidless_binary::{Position, SymbolIndex};
-use skidless_engine::{BinaryId, BinaryInfo, BinaryKind, Frame, Profile, Resolver};
+use skidless_engine::{BinaryId, BinaryInfo, BinaryKind, Frame, Profile, Resolver, SiteId};
 
 use super::columns::{Columns, columns};
 use super::numbers::Append;
@@ -38,6 +39,20 @@ impl<'p> Names<'p> {
         match self.spelled[style.bits() as usize].get(slot) {
             Some(range) if !range.is_empty() => &self.text[range.clone()],
             _ => self.add(frame, style, slot, resolver),
+        }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        !self.text.is_empty()
+    }
+
+    /// Brings these sites' texts into the processor's cache, with the misses overlapping.
+    pub fn fetch(&self, sites: &[SiteId]) {
+        for spelled in self.spelled.iter().filter(|it| !it.is_empty()) {
+            let ranges = || sites.iter().filter_map(|site| spelled.get(site.index() + 1));
+            black_box(ranges().fold(0, |sum, range| sum ^ range.start));
+            let byte = |place: usize| self.text.get(place).copied().unwrap_or(0);
+            black_box(ranges().fold(0, |sum, it| sum ^ byte(it.start) ^ byte(it.end)));
         }
     }
 

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 use skidless_engine::{
-    Cut, Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, Thread, Value,
+    Cut, Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, SiteId, Thread,
+    Value,
 };
 use skidless_perfdata::{
     AttrFlags, Callchain, ChainEntry, CpuMode, Part, Record, RecordType, Registers, SideBand,
@@ -55,6 +56,14 @@ impl Sequence for Printer<'_> {
             }
             Item::Other(..) => {}
         }
+    }
+
+    fn looks_ahead(&self) -> bool {
+        self.names.is_in_use()
+    }
+
+    fn expect(&self, sites: &[SiteId]) {
+        self.names.fetch(sites);
     }
 }
 
