@@ -36,7 +36,8 @@ fn every_kind_of_file_prints_as_in_perf() {
         "-e cpu-clock -g",
         "-e cpu-clock -g -z",
         "-e cpu-clock -g --threads",
-        "-e {cpu-clock,page-faults}:S",
+        // perf follows no new threads here, and an argument keeps the work in the first.
+        "-e {cpu-clock,page-faults}:S ./work",
         "-e cpu-clock/call-graph=fp/,page-faults/period=7/ --buildid-mmap --switch-events",
     ] {
         let pair = need!(recorded(flags));
