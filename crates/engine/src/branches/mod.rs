@@ -174,7 +174,7 @@ impl Resolver<'_> {
 
     #[inline]
     fn hop(&mut self, sample: &Sample<'_>, entry: Branch, adjoins_newer: bool) -> Hop {
-        let (from, to) = (self.locate(sample, entry.from), self.locate(sample, entry.to));
+        let [from, to] = self.locate_ends(sample, [entry.from, entry.to]);
         Hop { from, to, flags: entry.flags, adjoins_newer }
     }
 }

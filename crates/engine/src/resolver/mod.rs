@@ -194,6 +194,17 @@ impl<'p> Resolver<'p> {
         }
     }
 
+    /// The two ends of a branch. The user's mappings come first, as in `perf report`, because an old
+    /// recorder's kernel mapping covers them.
+    #[inline]
+    pub(crate) fn locate_ends(&mut self, sample: &Sample<'_>, ends: [u64; 2]) -> [Frame; 2] {
+        let Context { user, kernel, .. } = *self.context(sample);
+        ends.map(|address| match self.resolve(sample, Some(user), address, Usage::Current) {
+            Frame { site: None, .. } => self.resolve(sample, Some(kernel), address, Usage::Current),
+            frame => frame,
+        })
+    }
+
     /// Like [`Self::locate`], but remembers nothing, so it suits addresses that seldom repeat.
     pub fn mapping(&mut self, sample: &Sample<'_>, address: u64) -> Option<&'p Mapping> {
         let (input, views) = (sample.input.number, self.views(sample));

@@ -131,6 +131,10 @@ impl Report<'_> {
 
     fn title(&self, table: &Table<'_>) -> String {
         let Weight { samples, period } = table.whole;
+        if table.counts_branches {
+            let event = escape::for_terminal(&table.section.name);
+            return format!("# {event}: {}", counted(samples, "branch record"));
+        }
         let is_clock = table
             .section
             .events
@@ -176,6 +180,11 @@ fn title_of(key: &str) -> &str {
         "dso" => "Shared Object",
         "sym" | "symbol" => "Symbol",
         "caller" => "Caller",
+        "dso_from" => "Source Shared Object",
+        "dso_to" => "Target Shared Object",
+        "symbol_from" => "Source Symbol",
+        "symbol_to" => "Target Symbol",
+        "cycles" => "Basic Block Cycles",
         other => other,
     }
 }
