@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -9,6 +10,7 @@ use skidless_perfdata::tracing::Tracepoint;
 use skidless_perfdata::{Attr, EventType, Metadata, Note, Storage};
 use skidless_pmu::sample::Arch;
 
+use crate::archive::Archive;
 use crate::binaries::Registrar;
 use crate::ibs::Decoder;
 use crate::index::{Block, DeferredChain, Index};
@@ -42,7 +44,7 @@ impl Input {
     /// Indexes `source` as the next input of `profile`.
     pub(crate) fn read(source: Source, profile: &mut Profile) -> Result<Self, Error> {
         let (index, metadata) = Index::build(&source, profile.record_bytes, &profile.options)?;
-        let mut input = Self::new(index, metadata, source.written, profile);
+        let mut input = Self::new(index, metadata, source.written, source.archive, profile);
         input.files.splice(..0, source.files);
         Ok(Self { path: source.path, wrapper_damaged: source.wrapper_damaged, ..input })
     }
@@ -51,6 +53,7 @@ impl Input {
         mut index: Index,
         metadata: Metadata,
         written: Option<SystemTime>,
+        archive: Option<Arc<Archive>>,
         profile: &mut Profile,
     ) -> Self {
         profile.record_bytes = index.order;
@@ -62,7 +65,7 @@ impl Input {
         if let Some(release) = &metadata.features.os_release {
             profile.binaries.note_kernel_release(release);
         }
-        let registrar = Registrar::new(&mut profile.binaries, &metadata, written);
+        let registrar = Registrar::new(&mut profile.binaries, &metadata, written, archive);
         let first_view = profile.inputs.last().map_or(0, |last| last.timeline.next_view());
         let timeline =
             Timeline::replay(&mut index.changes, &metadata, registrar, &profile.texts, first_view);

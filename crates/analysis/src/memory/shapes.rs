@@ -3,7 +3,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use skidless_binary::Position;
+use skidless_binary::{ElfAddress, Position};
 use skidless_engine::{EventId, Key, Profile};
 
 use crate::groups::Groups;
@@ -19,7 +19,7 @@ fn split(key: Key) -> (Key, Option<u64>) {
         Key::Unmapped(address) | Key::Unnamed(_, Position(address)) => {
             (Key::Unmapped(0), Some(address))
         }
-        Key::Variable(binary, at) => (Key::Variable(binary, Position(0)), Some(at.0)),
+        Key::Variable(binary, at) => (Key::Variable(binary, ElfAddress(0)), Some(at.0)),
         name => (name, None),
     }
 }
@@ -32,7 +32,7 @@ pub(super) fn join(blank: Key, numbers: &mut impl Iterator<Item = u64>) -> Key {
         Key::Signed(_) => Key::Signed(i64::MIN.wrapping_add_unsigned(number())),
         Key::Address(_) => Key::Address(number()),
         Key::Unmapped(_) => Key::Unmapped(number()),
-        Key::Variable(binary, _) => Key::Variable(binary, Position(number())),
+        Key::Variable(binary, _) => Key::Variable(binary, ElfAddress(number())),
         name => name,
     }
 }

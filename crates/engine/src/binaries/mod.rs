@@ -11,9 +11,10 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use skidless_binary::unwind::{Code, Place, UnwindTables};
-use skidless_binary::{Binary, Finder, Position, SymbolIndex, Unavailable, Variable};
+use skidless_binary::{Binary, ElfAddress, Finder, Position, SymbolIndex, Unavailable, Variable};
 
 use crate::Options;
+use crate::archive::Archived;
 use freshness::Recorded;
 use generated::Compilers;
 
@@ -65,6 +66,7 @@ struct Identity {
 
 pub struct BinaryInfo {
     identity: Identity,
+    archived: Option<Archived>,
     /// As reports show it: the base name, or a module's name in brackets.
     pub name: String,
     /// A process that mapped it, whose mount namespace may hold it.
@@ -108,7 +110,7 @@ impl BinaryInfo {
 
 pub struct Binaries {
     list: Vec<BinaryInfo>,
-    ids: HashMap<Identity, BinaryId>,
+    ids: HashMap<(Identity, Option<Archived>), BinaryId>,
     finder: Finder,
     /// Filled on first use, when the list is whole.
     compilers: OnceLock<Compilers>,
@@ -184,6 +186,10 @@ impl Binaries {
     }
 
     fn find(&self, info: &BinaryInfo) -> Result<Binary, Unusable> {
+        let is_overridden = self.has_kernel_file && info.is_in_kernel();
+        if let Some(archived) = info.archived.as_ref().filter(|_| !is_overridden) {
+            return Ok(archived.load(info)?);
+        }
         let (path, build_id) = (info.path(), info.build_id());
         if build_id.is_none() && !self.trusts_running_kernel && !self.has_symfs {
             match info.kind() {
@@ -222,10 +228,13 @@ impl Binaries {
         }
     }
 
-    pub(crate) fn variable_at(&self, id: BinaryId, at: Position) -> Option<Variable> {
+    /// In a binary without linked addresses, such as a module, `address` is a position.
+    pub(crate) fn variable_at(&self, id: BinaryId, address: ElfAddress) -> Option<Variable> {
         let binary = self.load(id)?;
-        let described = binary.address_of(at).and_then(|address| binary.variable_at(address));
-        described.or_else(|| binary.data_symbol_at(at))
+        match binary.position_of(address) {
+            Some(_) => binary.variable_at(address),
+            None => binary.data_symbol_at(Position(address.0)),
+        }
     }
 
     pub fn symbol_start(&self, id: BinaryId, symbol: SymbolIndex) -> Position {

@@ -1,13 +1,14 @@
 //! Deciding which binary a mapping record means.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
 use skidless_perfdata::{BuildId, FileIdentity, Metadata, Misc, Mmap};
 
 use super::{Binaries, BinaryId, BinaryInfo, BinaryKind, Identity, Recorded};
+use crate::archive::{Archive, Archived};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const EXECUTABLE: u32 = 4;
@@ -31,6 +32,7 @@ pub(crate) struct Registrar<'a> {
     kernel_build_id: Option<Vec<u8>>,
     on_this_host: bool,
     written: Option<SystemTime>,
+    archive: Option<Arc<Archive>>,
 }
 
 fn base_name(path: &[u8]) -> &[u8] {
@@ -60,6 +62,7 @@ impl<'a> Registrar<'a> {
         binaries: &'a mut Binaries,
         metadata: &'a Metadata,
         written: Option<SystemTime>,
+        archive: Option<Arc<Archive>>,
     ) -> Self {
         let entries = &metadata.features.build_ids;
         let is_module = |path: &[u8]| module_name(path).is_some() || path.starts_with(b"[");
@@ -76,6 +79,7 @@ impl<'a> Registrar<'a> {
             kernel_build_id: kernel_entry.map(|entry| entry.id.clone()),
             on_this_host: metadata.features.hostname.as_ref().is_none_or(is_this_host),
             written,
+            archive,
         }
     }
 
@@ -86,13 +90,19 @@ impl<'a> Registrar<'a> {
         }
     }
 
-    fn add(&mut self, identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
+    fn add(&mut self, mut identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
+        let archive = self.archive.as_ref();
+        let archived =
+            archive.and_then(|it| Archived::find(it, &identity.path, identity.build_id.as_deref()));
+        // The archive's maker has checked that it is the recorded file.
+        identity.recorded = identity.recorded.filter(|_| archived.is_none());
         let Binaries { ids, list, .. } = &mut *self.binaries;
-        *ids.entry(identity).or_insert_with_key(|identity| {
+        *ids.entry((identity, archived)).or_insert_with_key(|(identity, archived)| {
             let name =
                 name.unwrap_or_else(|| String::from_utf8_lossy(base_name(&identity.path)).into());
             list.push(BinaryInfo {
                 identity: identity.clone(),
+                archived: archived.clone(),
                 name,
                 pid,
                 loaded: OnceLock::new(),

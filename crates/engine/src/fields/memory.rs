@@ -58,10 +58,7 @@ fn places() -> Vec<Field> {
             "dso_daddr",
             "the mapping that holds the data",
             Text,
-            |sample, resolver| {
-                let data = resolver.data(sample, sample.memory().address?);
-                Some(Key::Binary(data.map(|data| data.binary)))
-            },
+            |sample, resolver| Some(Key::Binary(resolver.holder(sample, sample.memory().address?))),
         )
         .needing(or_raw(SampleType::ADDR)),
         of_access("dcacheline", "the address of the data's cache line", address, |access| {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use skidless_binary::{Position, SymbolIndex};
+use skidless_binary::{ElfAddress, Position, SymbolIndex};
 
 use crate::{BinaryId, Profile, TextId};
 
@@ -25,7 +25,7 @@ pub enum Key {
     /// Code that no symbol covers.
     Unnamed(BinaryId, Position),
     /// A byte of static data. It is spelled late, since an array has a name for each element.
-    Variable(BinaryId, Position),
+    Variable(BinaryId, ElfAddress),
     /// An address where nothing was mapped, in the place of a name.
     Unmapped(u64),
 }

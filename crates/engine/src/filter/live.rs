@@ -94,7 +94,7 @@ impl Live {
         let counts = EventCounts { opened_per_cpu_and_thread, ..EventCounts::default() };
         index.health.events = vec![counts; events.list().len()];
         let mut profile = Profile::empty(Options::default());
-        let input = Input::new(index, metadata, None, &mut profile);
+        let input = Input::new(index, metadata, None, None, &mut profile);
         profile.inputs.push(input);
         let dropped = vec![Weight::default(); events.list().len()];
         Self { request, profile, pending: HashMap::default(), dropped, spare: Vec::new() }

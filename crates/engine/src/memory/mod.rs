@@ -4,7 +4,6 @@ mod access;
 mod data;
 
 pub use access::Access;
-pub use data::Data;
 
 /// The size in bytes on every x86 CPU and on most arm64 ones.
 pub const CACHE_LINE: u64 = 64;

@@ -1,11 +1,13 @@
 //! From a path to seekable files, whatever the path names.
 
+pub mod archive;
 mod wrapper;
 mod xz;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use skidless_perfdata::{Chunk, Metadata, Reader, Storage};
@@ -22,8 +24,9 @@ pub struct Source {
     pub written: Option<SystemTime>,
     /// Whether the wrapper ended early or was corrupt.
     pub wrapper_damaged: bool,
-    /// The file with the header, and then a directory's `data.N` files.
     pub(crate) files: Vec<File>,
+    /// The binaries that came with the recording.
+    pub(crate) archive: Option<Arc<archive::Archive>>,
     packed_size: u64,
 }
 
@@ -34,10 +37,24 @@ impl Source {
         let packed_size = file.size().map_err(|cause| Error::reading(path, cause))?;
         let (file, wrapper_damaged) = wrapper::unwrap(file, path)?;
         let mut files = vec![file];
-        if main.ends_with("data") {
+        let (mut archive, mut written) = (None, written);
+        if wrapper::start_of(&files[0]) == wrapper::ARCHIVE {
+            let unpacked = archive::unpack(files.remove(0), !wrapper_damaged, path)?;
+            (files, written) = (unpacked.recording, unpacked.written);
+            archive = Some(Arc::new(unpacked.archive));
+        } else if main.ends_with("data") {
             files.extend(ring_files(&main)?);
         }
-        Ok(Self { path: path.to_owned(), written, wrapper_damaged, files, packed_size })
+        Ok(Self { path: path.to_owned(), written, wrapper_damaged, files, archive, packed_size })
+    }
+
+    /// The file with the header, and then a directory's `data.N` files.
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    pub fn is_archive(&self) -> bool {
+        self.archive.is_some()
     }
 
     /// Bytes to read.

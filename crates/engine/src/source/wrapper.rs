@@ -11,7 +11,8 @@ use crate::Error;
 const GZIP: &[u8] = b"\x1f\x8b";
 const XZ: &[u8] = b"\xfd7zXZ\0";
 const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
-const RECORDINGS: [&[u8]; 3] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+pub(super) const ARCHIVE: &[u8] = super::archive::MANIFEST.as_bytes().split_at(8).0;
+const RECORDINGS: [&[u8]; 4] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE", ARCHIVE];
 /// 128 MiB, which the highest levels of xz and zstd stay within.
 const WINDOW_LOG: u32 = 27;
 

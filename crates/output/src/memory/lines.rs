@@ -225,7 +225,9 @@ impl<'a> Report<'a> {
         for it in &line.uses {
             let by_thread = it.tid != Value::Absent;
             let unless_by_thread = |cell| if by_thread { Cell::ABSENT } else { cell };
-            let thread = by_thread.then(|| Cell::text(format!("{} {}", it.tid, it.comm)));
+            // A thread that no record names goes by its id.
+            let name = it.comm.to_string().replace(&format!(":{}", it.tid), "");
+            let thread = by_thread.then(|| Cell::text(format!("{} {name}", it.tid)));
             let mut cells = vec![address(it.offset), verdict(it.sharing), Cell::of(&it.variable)];
             cells.push(thread.unwrap_or(Cell::ABSENT));
             cells.extend([Cell::of(&it.pid), Cell::count(it.threads)].map(unless_by_thread));

@@ -1,1 +1,0 @@
-//! A recording bundled with the files that it needs.

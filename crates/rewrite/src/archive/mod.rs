@@ -1,0 +1,118 @@
+//! Bundling a recording with the binaries that it needs.
+
+mod contents;
+mod needs;
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use skidless_analysis::findings::{self, Finding};
+use skidless_engine::archive::{MANIFEST, RECORDING};
+use skidless_engine::{Options, Profile, STANDARD_INPUT, Source};
+
+use crate::OutputFile;
+use contents::Contents;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Read(#[from] skidless_engine::Error),
+    #[error(transparent)]
+    Output(#[from] crate::Error),
+    #[error("{0:?} is an archive already; copy it as it is")]
+    IsArchive(PathBuf),
+    #[error("{0:?} can be read only once; save the recording to a file, and archive that")]
+    IsStream(PathBuf),
+    #[error("cannot copy {path:?}; check that it is readable, and that TMPDIR has room")]
+    Copy { path: PathBuf, source: io::Error },
+}
+
+impl Error {
+    fn copying(path: &Path) -> impl Fn(io::Error) -> Self {
+        |source| Self::Copy { path: path.to_owned(), source }
+    }
+}
+
+pub struct Bundled {
+    pub samples: u64,
+    pub binaries: usize,
+    /// `None` for a stream.
+    pub bytes: Option<u64>,
+    pub findings: Vec<Finding>,
+}
+
+pub fn archive(input: &Path, options: Options, output: OutputFile) -> Result<Bundled, Error> {
+    let is_stream = input.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+    if is_stream || input == Path::new(STANDARD_INPUT) {
+        return Err(Error::IsStream(input.into()));
+    }
+    let source = Source::open(input)?;
+    if source.is_archive() {
+        return Err(Error::IsArchive(input.into()));
+    }
+    let profile = Profile::open(&[input], options)?;
+    let (needed, tally) = needs::of(&profile)?;
+    let contents = Contents::gather(&profile, &needed)?;
+    let mut findings = findings::of(&profile, &tally);
+    // What the archive lacks cannot be found on the other machine, however few its samples.
+    findings.iter_mut().for_each(|it| it.matters |= it.kind == "missing-binary");
+    findings.extend(contents.findings.iter().cloned());
+    write(&source, &contents, &output)?;
+    let bytes = output.file().metadata().ok().filter(|_| !output.is_stream()).map(|it| it.len());
+    output.commit()?;
+    Ok(Bundled { samples: tally.samples(), binaries: contents.binaries, bytes, findings })
+}
+
+fn write(source: &Source, contents: &Contents, output: &OutputFile) -> Result<(), Error> {
+    let failed = crate::Error::writing(output.path());
+    let mut encoder = zstd::Encoder::new(output.file(), 0).map_err(&failed)?;
+    encoder.include_checksum(true).map_err(&failed)?;
+    let mut tar = tar::Builder::new(encoder);
+    let manifest = contents.manifest.to_string();
+    let mut header = header(manifest.len() as u64, source.written);
+    tar.append_data(&mut header, MANIFEST, manifest.as_bytes()).map_err(&failed)?;
+    for (number, file) in source.files().iter().enumerate() {
+        let ring = number.checked_sub(1).map_or(String::new(), |ring| format!(".{ring}"));
+        let name = format!("{RECORDING}/data{ring}");
+        append(&mut tar, name.as_ref(), file, source.written).map_err(&failed)?;
+    }
+    for (name, path) in &contents.members {
+        let file = File::open(path).map_err(Error::copying(path))?;
+        let modified = file.metadata().and_then(|it| it.modified()).ok();
+        append(&mut tar, name, &file, modified).map_err(&failed)?;
+    }
+    tar.into_inner().and_then(zstd::Encoder::finish).map_err(&failed)?;
+    Ok(())
+}
+
+fn header(size: u64, modified: Option<SystemTime>) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::Regular);
+    header.set_size(size);
+    header.set_mode(0o600);
+    header.set_uid(0);
+    header.set_gid(0);
+    let age = modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    header.set_mtime(age.map_or(0, |age| age.as_secs()));
+    header
+}
+
+/// A file that is still growing is stored as it was when this began.
+fn append(
+    tar: &mut tar::Builder<impl io::Write>,
+    name: &Path,
+    mut file: &File,
+    modified: Option<SystemTime>,
+) -> io::Result<()> {
+    file.rewind()?;
+    let size = file.metadata()?.len();
+    let mut bytes = io::BufReader::with_capacity(256 << 10, file).take(size);
+    tar.append_data(&mut header(size, modified), name, &mut bytes)?;
+    if bytes.limit() == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("{name:?} shrank meanwhile")))
+    }
+}

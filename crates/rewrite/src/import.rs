@@ -1,1 +1,0 @@
-//! Raw PEBS buffers as recordings.
