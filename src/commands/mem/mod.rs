@@ -1,11 +1,14 @@
 //! `skidless mem`.
 
+pub(super) mod events;
+mod record;
 mod report;
 
 use std::process::ExitCode;
 
 use skidless_pmu::sample::Operation;
 
+pub(super) use record::Words;
 pub(super) use report::refuse;
 
 #[derive(clap::Args)]
@@ -19,6 +22,9 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
 enum Action {
+    /// Sample loads and stores with their addresses, sources and latencies
+    #[command(alias = "rec")]
+    Record(Words),
     /// Show accesses by level, latency, code and data
     #[command(alias = "rep")]
     Report(report::Args),
@@ -52,19 +58,20 @@ impl Common {
             data_page_size: self.data_page_size || other.data_page_size,
         }
     }
+}
 
-    /// `None` for both.
-    fn operation(&self) -> Option<Operation> {
-        match (self.kinds.contains(&Kind::Load), self.kinds.contains(&Kind::Store)) {
-            (true, false) => Some(Operation::Load),
-            (false, true) => Some(Operation::Store),
-            _ => None,
-        }
+/// `None` for both.
+fn operation(kinds: &[Kind]) -> Option<Operation> {
+    match (kinds.contains(&Kind::Load), kinds.contains(&Kind::Store)) {
+        (true, false) => Some(Operation::Load),
+        (false, true) => Some(Operation::Store),
+        _ => None,
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.action {
+        Action::Record(words) => record::run(words, &args.common),
         Action::Report(report) => report::run(report, args.common),
     }
 }

@@ -129,7 +129,7 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
     let common = common.and(&args.common);
     let query = Query {
         keys: keys(&args.sort, &common)?,
-        operation: common.operation(),
+        operation: super::operation(&common.kinds),
         only_named_code: args.hide_unresolved,
     };
     let profile = args.input.open()?;
