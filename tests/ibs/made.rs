@@ -56,6 +56,10 @@ pub fn weight_of(tags: &[Tag], is_wanted: impl Fn(&Tag) -> bool) -> Weight {
 
 /// Sample `n` is at time `n + 1`, in the thread `even` or `odd`, called from one place.
 pub fn recording(cpu: &str, tags: &[Tag]) -> Rig {
+    recording_with(cpu, tags, &[])
+}
+
+pub fn recording_with(cpu: &str, tags: &[Tag], notes: &[Note]) -> Rig {
     use SampleType as S;
     let fields =
         S::IDENTIFIER | S::IP | S::TID | S::TIME | S::CPU | S::PERIOD | S::CALLCHAIN | S::RAW;
@@ -67,6 +71,7 @@ pub fn recording(cpu: &str, tags: &[Tag]) -> Rig {
     };
     let events = [event(11, 1, "ibs_op//"), event(10, 2, "ibs_fetch//")];
     let mut records = Vec::new();
+    notes.iter().for_each(|note| encode_note(note, &mut records));
     for (pid, name) in [(10, "even"), (11, "odd")] {
         let comm = SideBand::Comm { pid, tid: pid, name: name.as_bytes() };
         comm.encode(Misc::USER, &Trailer::default(), &events[0].attr, &mut records);

@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use skidless_perfdata::Note;
 use skidless_testkit::seeded;
 
 use crate::made::*;
@@ -24,6 +25,21 @@ fn events_are_chosen_by_name_number_and_pattern() {
     rig.skidless("report --event cycles").says(2, &["no event \"cycles\"", "ibs_op//"]);
     rig.skidless("report --define ibs_op:LOAD=1").says(2, &["already called"]);
     rig.skidless("report --define a=1 --define a=2").says(2, &["twice"]);
+}
+
+#[test]
+fn a_recording_shows_the_pseudo_events_that_it_was_made_for() {
+    let (key, value) = (Note::PSEUDO_EVENTS.into(), "ibs_op:LOAD,ibs_op:STORE".into());
+    let rig = recording_with(ZEN4, &mixture(70), &[Note { event_id: 1, key, value }]);
+    let expected = rig.totals("--event F201,F202");
+    assert_eq!((rig.totals(""), expected["ibs_op:LOAD"].0), (expected.clone(), 40));
+    assert_eq!(rig.total("--event ibs_op").0, 70);
+    assert_eq!(rig.json("check", "")["samples"], 70);
+    assert_eq!(rig.json("ibs", "-s host")[0]["samples"], 70);
+    for line in ["repair -o out", "filter -o out", "filter -o out --where 1"] {
+        rig.skidless(line).ok();
+        assert_eq!(rig.totals("-i out"), expected, "{line}");
+    }
 }
 
 #[test]

@@ -30,8 +30,9 @@ pub fn filter(
     let mut plan = Plan { rewriter, selection, census, places: HashMap::default(), dropped: 0 };
     sources.iter().for_each(|(&place, source)| plan.divide(place, source));
     let Plan { mut rewriter, places, dropped, .. } = plan;
-    if selection.accumulate {
-        let (kind, message) = ACCUMULATED_WARNING;
+    let (kind, message) = ACCUMULATED_WARNING;
+    let has_warning = rewriter.notes.iter().any(|it| it.as_finding() == Some((kind, message)));
+    if selection.accumulate && !has_warning {
         rewriter.notes.push(Note::finding(rewriter.events[0].ids[0], kind, message));
     }
     let new_editor = || Picker { selector: Selector::new(&accumulator), places: &places };
