@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use skidless_engine::{FIELDS, Kind};
+use skidless_hardware::ibs;
 use skidless_output::grid::{Cell, Grid};
 use skidless_pmu::{Machine, matches_glob};
 use skidless_record::Survey;
@@ -15,7 +16,7 @@ use crate::stdout::{self, FormatArgs};
 #[command(override_usage = "skidless list [OPTIONS] [events|fields] [PATTERN]")]
 pub struct Args {
     /// `events` or `fields` (both by default), and then a part of a name, a pattern with * and ?,
-    /// or a kind: hardware, cache, software, pmu, breakpoint, vendor or tracepoint
+    /// or a kind: hardware, cache, software, pmu, ibs, breakpoint, vendor or tracepoint
     #[arg(value_name = "WORDS", num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -54,6 +55,9 @@ fn is_wanted([name, kind, _]: &Entry, pattern: &str) -> bool {
         "hardware" | "hw" => kind == "hardware",
         "software" | "sw" => kind == "software",
         "cache" | "pmu" | "breakpoint" | "vendor" | "tracepoint" => kind == pattern,
+        _ if let Some(event) = ibs::Event::find(pattern) => {
+            name == event.to_string().to_lowercase()
+        }
         _ => name.contains(pattern) || matches_glob(pattern, &name),
     }
 }
@@ -61,12 +65,23 @@ fn is_wanted([name, kind, _]: &Entry, pattern: &str) -> bool {
 fn events(pattern: &str) -> Vec<Entry> {
     let (events, missing) = Survey::new(&Machine::read(Path::new("/"))).events();
     let entries = Vec::from_iter(
-        events.into_iter().map(|event| [event.name, event.kind.to_owned(), event.description]),
+        events
+            .into_iter()
+            .map(|event| [event.name, event.kind.to_owned(), event.description])
+            .chain(pseudo_events()),
     );
     if pattern.is_empty() || !entries.iter().any(|entry| is_wanted(entry, pattern)) {
         missing.iter().for_each(|why| drop(writeln!(std::io::stderr(), "note: {why}")));
     }
     entries
+}
+
+/// They are listed on any machine, since any can read a recording of them.
+fn pseudo_events() -> impl Iterator<Item = Entry> {
+    ibs::Event::all().iter().map(|event| {
+        let number = event.number().map_or(String::new(), |number| format!(" ({number:X})"));
+        [event.to_string(), "ibs".into(), format!("{}{number}", event.description())]
+    })
 }
 
 fn fields() -> impl Iterator<Item = Entry> {

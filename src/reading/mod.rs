@@ -4,6 +4,7 @@ mod expression;
 mod progress;
 mod selection;
 
+pub use expression::Expression;
 pub use selection::SelectionArgs;
 
 use std::io::{IsTerminal, Write};

@@ -3,6 +3,7 @@
 mod attrs;
 mod faults;
 mod files;
+mod filtering;
 mod hardware;
 mod mistakes;
 mod rig;

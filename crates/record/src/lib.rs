@@ -7,6 +7,7 @@
 
 mod arming;
 mod attach;
+mod choice;
 mod control;
 mod count;
 mod drain;
@@ -21,6 +22,7 @@ mod system;
 mod target;
 
 pub use arming::check_uprobes;
+pub use choice::{Choice, Chooser};
 pub use control::Control;
 pub use count::{Count, Counting, Reading, Usage};
 pub use error::Error;

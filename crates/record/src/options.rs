@@ -7,7 +7,7 @@ use std::time::Duration;
 use skidless_binary::BuildIdCache;
 use skidless_pmu::{Finding, Plan, Request};
 
-use crate::{Control, Target};
+use crate::{Choice, Control, Target};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -35,6 +35,7 @@ pub struct Options {
     /// When, from the start, to enable (true) or disable the events. Sorted by time.
     pub schedule: Vec<(Duration, bool)>,
     pub control: Option<Control>,
+    pub choice: Option<Box<dyn Choice>>,
     pub cache: Option<BuildIdCache>,
 }
 
@@ -74,6 +75,8 @@ pub struct Summary {
     pub events: Vec<String>,
     pub samples: u64,
     pub lost: u64,
+    /// By [`Options::choice`].
+    pub dropped: u64,
     /// Without this, more may have been lost.
     pub loss_is_exact: bool,
     pub bytes: u64,

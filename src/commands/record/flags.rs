@@ -8,6 +8,7 @@ use skidless_pmu::{Machine, Refusal};
 use skidless_record::{Options, Target};
 
 use super::Preset;
+use super::choice::ChoiceFlags;
 use super::output::OutputFlags;
 use super::sampling::SamplingFlags;
 use super::target::TargetFlags;
@@ -33,6 +34,8 @@ pub struct Flags {
     pub control: Option<String>,
     #[command(flatten, next_help_heading = "Events and samples")]
     sampling: SamplingFlags,
+    #[command(flatten)]
+    pub choice: ChoiceFlags,
     #[command(flatten, next_help_heading = "Target")]
     target: TargetFlags,
     /// Sample only in these cgroups: one for all events, or one for each

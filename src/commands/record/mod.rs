@@ -1,5 +1,6 @@
 //! `skidless record`.
 
+mod choice;
 mod flags;
 mod output;
 mod plan_text;
@@ -63,6 +64,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
     let choice = preset.apply(&mut options.request, &machine)?;
+    flags.choice.apply(&mut options, &machine)?;
     if !flags.quiet {
         choice.inspect(|choice| say(format_args!("Sampling {choice}")));
         preset.findings(&options.request).iter().for_each(warn);
@@ -143,12 +145,16 @@ fn conclude(summary: &Summary) {
     let advice = match lost {
         0 => String::new(),
         _ => {
-            let share = 100.0 * *lost as f64 / (samples + lost) as f64;
+            let share = 100.0 * *lost as f64 / (samples + summary.dropped + lost) as f64;
             format!(" ({share:.1}%); sample less often, or raise -m")
         }
     };
+    let dropped = match summary.dropped {
+        0 => String::new(),
+        count => format!("{count} dropped by --where; "),
+    };
     let megabytes = summary.bytes as f64 / 1e6;
     say(format_args!(
-        "Wrote {samples} samples of {events} to {place} ({megabytes:.1} MB); {at_least}{lost} lost{advice}"
+        "Wrote {samples} samples of {events} to {place} ({megabytes:.1} MB); {dropped}{at_least}{lost} lost{advice}"
     ));
 }

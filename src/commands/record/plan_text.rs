@@ -14,6 +14,9 @@ pub fn describe(plan: &Plan) -> String {
         if let Some(cpus) = &event.cpus {
             fields.push(("cpus", Vec::from_iter(cpus.iter().map(u32::to_string)).join(",")));
         }
+        if !event.pseudo_events.is_empty() {
+            fields.push(("pseudo events", event.pseudo_events.join(",")));
+        }
         lines.extend(fields.iter().map(|(name, value)| format!("  {name:<32} {value}")));
     }
     lines.extend(plan.large_pebs.iter().map(|state| format!("Large PEBS: {state}")));

@@ -88,6 +88,10 @@ impl<'a> Planner<'a> {
         let attr = &mut draft.event.attr;
         attr.flags -= F::EXCLUDE_GUEST;
         attr.sample_type |= SampleType::PERIOD;
+        // Whoever names the unit wants what it reports; `cycles:p` wants only the address.
+        if draft.spec.text.starts_with(&ibs.name) {
+            attr.sample_type |= SampleType::RAW;
+        }
         if attr.flags.intersects(LEVELS) {
             set_field(attr, ibs, "swfilt", 1)?;
         }

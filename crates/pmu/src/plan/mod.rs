@@ -6,6 +6,7 @@ mod counting;
 mod ibs;
 mod levels;
 mod pebs;
+mod pseudo;
 mod resolve;
 mod sampling;
 mod terms;
@@ -118,6 +119,8 @@ pub struct PlannedEvent {
     pub unit: Option<(f64, String)>,
     /// What it is set on, in place of an address.
     pub symbol: Option<Symbolic>,
+    /// The IBS pseudo events that it is recorded for.
+    pub pseudo_events: Vec<String>,
     fallback: Option<Fallback>,
 }
 

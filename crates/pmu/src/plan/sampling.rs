@@ -2,6 +2,7 @@
 
 use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType as S};
 
+use super::pseudo::Folded;
 use super::resolve::resolve;
 use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs};
 use crate::options::XMM_REGISTERS;
@@ -22,7 +23,8 @@ pub fn plan_sampling(
 ) -> Result<Plan, Refusal> {
     let mut planner = Planner::new(request, machine)?;
     let chosen = parse_events(planner.default_event())?;
-    let groups = if request.events.is_empty() { &chosen } else { &request.events };
+    let folded = Folded::new(&request.events, machine)?;
+    let groups = if request.events.is_empty() { &chosen } else { &folded.groups };
     let mut drafts = Vec::new();
     for mut group in resolve(groups, machine, catalogue)? {
         for draft in &mut group {
@@ -43,6 +45,7 @@ pub fn plan_sampling(
     let large_pebs = pebs::predict(&drafts, machine);
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
+    folded.label(&mut events, machine);
     events.push(planner.side_band(&events));
     Ok(Plan { events, findings: planner.findings, choice, large_pebs })
 }

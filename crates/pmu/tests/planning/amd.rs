@@ -103,3 +103,25 @@ fn branch_records_come_with_zen_4_but_never_with_ibs() {
 fn a_field_may_have_two_parts() {
     assert_eq!(attr(&machine(Zen4, NEW), events("cpu/event=0x1d0,umask=2/")).config, 0x1_0000_02d0);
 }
+
+#[test]
+fn the_pseudo_events_of_a_unit_share_one_hardware_event() {
+    for machine in ZENS.map(|model| machine(model, NEW)) {
+        let asked = "ibs_op:LOAD,faults,ibs_fetch:KILLED,ibs_op:MISPREDICTED_BRANCH,F201";
+        let plan = plan(&machine, events(asked));
+        let names = Vec::from_iter(plan.events.iter().map(|event| &*event.name));
+        assert_eq!(names, ["ibs_op/cnt_ctl=1/", "faults", "ibs_fetch//"]);
+        let op = &plan.events[0];
+        assert_eq!((op.attr.kind, op.attr.config), (IBS_OP, 1 << 19));
+        assert!(op.attr.sample_type.contains(S::RAW | S::PERIOD));
+        assert_eq!(op.pseudo_events, ["ibs_op:LOAD", "ibs_op:MISPREDICTED_BRANCH"]);
+        assert_eq!(plan.events[2].pseudo_events, ["ibs_fetch:KILLED"]);
+
+        let own = attr(&machine, events("ibs_op:*/cnt_ctl=0,period=4096/u"));
+        assert_eq!((own.config, own.sample_period, own.config2), (0, 4096, 1));
+        assert_refused(&machine, events("ibs_op:LOAD:u,ibs_op:STORE"), "the same terms");
+        assert_refused(&machine, events("ibs_op:RESYNC"), "unavailable");
+        assert_refused(&machine, events("ibs_op:LAOD"), "no pseudo event");
+    }
+    assert_refused(&machine(Skylake, NEW), events("ibs_op:LOAD"), "only AMD");
+}

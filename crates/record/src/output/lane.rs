@@ -69,7 +69,7 @@ impl<'a> Stream<'a> {
                 file.write_all(self.pack(samples, inbox.is_behind())?)
             })?;
         }
-        Ok(())
+        file.write_all(&self.sieve.close())
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) struct Header {
     pub events: Vec<Event>,
     pub features: Features,
     pub index: Vec<IdIndexEntry>,
+    pub notes: Vec<Note>,
     pub findings: Vec<Finding>,
 }
 
@@ -136,13 +137,14 @@ impl<'a> Scribe<'a> {
 
     fn begin_file(&mut self, file: File) -> io::Result<Writer> {
         self.update_features();
-        let Header { events, features, index, findings } = &self.header;
+        let Header { events, features, index, notes, findings } = &self.header;
         let mut writer = match self.destination.is_stream {
             true => Writer::pipe(file, events, features)?,
             false => Writer::durable_file(file, events, features)?,
         };
         let mut records = Vec::new();
         encode_id_index(index, &mut records);
+        notes.iter().for_each(|note| encode_note(note, &mut records));
         findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
         writer.write(&records)?;
         Ok(writer)
@@ -221,7 +223,7 @@ impl<'a> Scribe<'a> {
         findings: &[Finding],
         is_last: bool,
     ) -> io::Result<()> {
-        let mut records = Vec::new();
+        let mut records = self.stream.sieve.close();
         // As in perf's files, these totals repeat the LOST records, and add the drops at the end.
         for Drops { event, id, count } in drops {
             let trailer = Trailer { id: Some(id), ..Trailer::default() };

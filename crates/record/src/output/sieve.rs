@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use skidless_perfdata::{Events, Part, Record, RecordType, Sample};
 
+use crate::Chooser;
 use crate::arming::Deputies;
 
 /// Decides which samples are written. Each stream has filters of its own.
@@ -23,6 +24,8 @@ pub(crate) struct Tally {
     /// PEBS collisions and the like.
     pub lost_in_hardware: u64,
     pub throttles: u64,
+    /// By the chooser.
+    pub dropped: u64,
 }
 
 impl AddAssign for Tally {
@@ -31,6 +34,7 @@ impl AddAssign for Tally {
         self.lost_in_rings += other.lost_in_rings;
         self.lost_in_hardware += other.lost_in_hardware;
         self.throttles += other.throttles;
+        self.dropped += other.dropped;
     }
 }
 
@@ -38,6 +42,7 @@ pub(crate) struct Sieve<'a> {
     pub events: &'a Events,
     pub deputies: &'a Deputies,
     pub filters: Vec<Box<dyn Filter + 'a>>,
+    pub chooser: Option<Box<dyn Chooser>>,
     pub tally: Tally,
 }
 
@@ -67,6 +72,16 @@ impl Sieve<'_> {
             read += size;
         }
         records.truncate(written);
+        let dropped = self.chooser.as_mut().map_or(0, |chooser| chooser.sift(records));
+        self.tally.samples -= dropped;
+        self.tally.dropped += dropped;
+    }
+
+    /// The records that end a file.
+    pub fn close(&mut self) -> Vec<u8> {
+        let mut records = Vec::new();
+        self.chooser.iter_mut().for_each(|chooser| chooser.close(&mut records));
+        records
     }
 
     /// `None` drops the record.

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ScopedJoinHandle};
 
-use skidless_perfdata::{Event, Events, IdIndexEntry};
+use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
 use skidless_pmu::{Finding, Machine, Plan, Refusal, plan_sampling};
 
 use crate::arming::Tracer;
@@ -53,6 +53,9 @@ pub fn record(
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
     let events =
         Events::new(header.events.clone()).map_err(io::Error::other).doing("lay out the events")?;
+    if let Some(choice) = &options.choice {
+        header.notes.extend(choice.prepare(&mut header.events, &header.features)?);
+    }
     let progress = Progress::default();
     let session =
         Session { options: &options, plan, attached, tracer, events, signals, progress, notify };
@@ -104,7 +107,12 @@ fn header(
     });
     let mut events = Vec::from_iter(events);
     attached.instances.iter().for_each(|instance| events[instance.event].ids.push(instance.id));
+    let notes = plan.events.iter().zip(&events).filter_map(|(planned, event)| {
+        let (key, value) = (Note::PSEUDO_EVENTS.into(), planned.pseudo_events.join(","));
+        Some(Note { event_id: *event.ids.first().filter(|_| !value.is_empty())?, key, value })
+    });
     Header {
+        notes: notes.collect(),
         events,
         features: describe_run(machine, plan, options),
         index,
@@ -140,9 +148,11 @@ impl Session<'_> {
         let (mut drain, inbox) = Drain::new(rings);
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
-        let (file, stream) = (files.remove(0), self.stream()?);
-        let streams: Result<Vec<_>, _> =
-            files.into_iter().map(|file| self.stream().map(|stream| (stream, file))).collect();
+        let (file, stream) = (files.remove(0), self.stream(&header.features)?);
+        let streams: Result<Vec<_>, _> = files
+            .into_iter()
+            .map(|file| self.stream(&header.features).map(|stream| (stream, file)))
+            .collect();
         let streams: Vec<(Stream<'_>, File)> = streams?;
         self.take_priority()?;
         self.start(workload.as_deref_mut())?;
@@ -166,7 +176,7 @@ impl Session<'_> {
         })
     }
 
-    fn stream(&self) -> Result<Stream<'_>, Error> {
+    fn stream(&self, features: &Features) -> Result<Stream<'_>, Error> {
         let mut filters = Vec::<Box<dyn Filter>>::new();
         if self.attached.may_overlap {
             filters.push(Box::new(Duplicates::new(&self.attached.instances)));
@@ -175,6 +185,7 @@ impl Session<'_> {
             events: &self.events,
             deputies: &self.attached.deputies,
             filters,
+            chooser: self.options.choice.as_ref().map(|it| it.chooser(&self.events, features)),
             tally: Tally::default(),
         };
         Stream::new(sieve, self.options, &self.progress).doing("start zstd")
@@ -256,6 +267,7 @@ impl Session<'_> {
             events: sampled.map(|event| event.name.clone()).collect(),
             samples: tally.samples,
             lost: tally.lost_in_rings.max(ending.dropped_samples) + tally.lost_in_hardware,
+            dropped: tally.dropped,
             loss_is_exact: ending.drops_are_exact,
             bytes,
             findings,
