@@ -113,10 +113,16 @@ fn precise_registers_are_not_unwound() {
         need!(skip::<()>("only x86 has precise registers"));
     }
     let program = need!(Program::new());
-    for (precise_ip, callers) in [(0, "middle callee"), (2, "- callee")] {
+    use skidless_perfdata::EventType;
+    for (kind, precise_ip, callers) in [
+        (EventType::HARDWARE, 0, "middle callee"),
+        // What perf records where there is no PMU.
+        (EventType::SOFTWARE, 3, "middle callee"),
+        (EventType::HARDWARE, 2, "- callee"),
+    ] {
         program.write(DUMP | SampleType::CALLCHAIN, |attr| {
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
-            attr.precise_ip = precise_ip;
+            (attr.kind, attr.precise_ip) = (kind, precise_ip);
         });
         shares(&program.scratch, "caller,sym", "").has(callers, 100.0);
     }

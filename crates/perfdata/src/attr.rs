@@ -97,6 +97,13 @@ impl Attr {
         self.kind == EventType::SOFTWARE && self.config == 9
     }
 
+    /// Whether hardware captures the sample before the interrupt comes. The kernel's own events
+    /// ignore `precise_ip`, and perf leaves it set when it falls back to a timer.
+    pub fn is_precise(&self) -> bool {
+        let by_kernel = [EventType::SOFTWARE, EventType::TRACEPOINT, EventType::BREAKPOINT];
+        self.precise_ip > 0 && !by_kernel.contains(&self.kind)
+    }
+
     /// Reads an attr of any size: missing fields are zero and unknown ones are left out.
     pub(crate) fn decode(bytes: &[u8], order: ByteOrder) -> Result<Self, Malformed> {
         let mut padded = bytes.to_vec();

@@ -191,7 +191,7 @@ impl Resolver<'_> {
         self.cut(sample);
         let (place, answer) =
             places.find_map(|place| Some((place, ask(self.stack.frames[place], self)?)))?;
-        let has_skidded = place == 0 && sample.attr().precise_ip > 0;
+        let has_skidded = place == 0 && sample.attr().is_precise();
         let is_doubtful = has_skidded || self.stack.verdict.first_gap.is_some_and(|it| it <= place);
         if is_doubtful && !std::mem::replace(&mut self.stack.is_doubted, true) {
             self.tally.stacks.doubtful_callers += 1;

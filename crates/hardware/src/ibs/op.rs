@@ -226,7 +226,8 @@ impl Sample {
         let l1_miss = self.dc_l1_tlb_miss()?;
         if self.has(PAGE_SIZE_FIELD) {
             let code = bits(self.registers[DATA3], 4, 5);
-            return [PAGE_4K, PAGE_2M, PAGE_1G].get(code as usize).copied();
+            let size = [PAGE_4K, PAGE_2M, PAGE_1G].get(code as usize).copied();
+            return size.filter(|&size| size != PAGE_1G || self.has(GIGABYTE_PAGES));
         }
         let (large, huge) = match l1_miss {
             false => (self.dc_l1_tlb_hit_2m()?, self.dc_l1_tlb_hit_1g()),

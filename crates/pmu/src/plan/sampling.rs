@@ -61,6 +61,8 @@ impl<'a> Planner<'a> {
         match self.no_cycles() {
             _ if self.has_brs() && !self.request.branches.is_empty() => "rc4",
             Some(_) => "cpu-clock",
+            // Precise registers are older than the stack dump, which cannot be unwound from them.
+            None if matches!(self.request.call_graph, Some(CallGraph::Dwarf(_))) => "cycles",
             None => "cycles:P",
         }
     }

@@ -88,6 +88,14 @@ fn missing_rights_are_named_as_the_cause() {
 }
 
 #[test]
+fn the_default_event_is_not_precise_where_stacks_are_dumped() {
+    let machine = machine(Skylake, NEW);
+    let dumping = Request { call_graph: Some(CallGraph::Dwarf(8192)), ..events("") };
+    assert_eq!(attr(&machine, dumping).precise_ip, 0);
+    assert_eq!(attr(&machine, events("")).precise_ip, 3);
+}
+
+#[test]
 fn an_arm_server_has_counters_and_its_own_registers_but_no_precision() {
     for machine in [OLD, NEW].map(|kernel| machine(Arm, kernel)) {
         let alias = attr(&machine, events("l1d_cache"));
