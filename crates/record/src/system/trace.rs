@@ -9,6 +9,7 @@ use libc::{c_int, c_long, c_uint};
 use super::checked;
 
 const EVENT_STOP: c_int = 128;
+const PEEK: c_int = libc::WEXITED | libc::WNOWAIT;
 const TRAP_PERF: u32 = 6;
 const GET_SIGNAL_MASK: c_uint = 0x420a;
 const SET_SIGNAL_MASK: c_uint = 0x420b;
@@ -49,7 +50,7 @@ impl Stop {
 #[allow(unsafe_code)]
 fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)> {
     let (kind, id) = whom.map_or((libc::P_ALL, 0), |Tracee(tid)| (libc::P_PID, tid as u32));
-    let flags = flags | libc::WEXITED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+    let flags = flags | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: zeros are a valid `siginfo_t`, which the call fills with the fields of SIGCHLD.
     let (tid, code, status) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
@@ -62,11 +63,11 @@ fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)> {
 
 /// The next report. The end of `child` is left for the thread that wants its exit status.
 pub fn next_stop(child: Option<i32>) -> Option<(Tracee, Stop)> {
-    match wait(None, libc::WNOWAIT)? {
+    match wait(None, PEEK)? {
         (Tracee(tid), Stop::Ended) if Some(tid) == child => None,
-        (tracee, Stop::Ended) => wait(Some(tracee), 0),
-        // Resuming it clears the report.
-        stopped => Some(stopped),
+        (tracee, Stop::Ended) => wait(Some(tracee), libc::WEXITED),
+        // A thread that an exec has made its process's leader takes no request before this.
+        (tracee, _) => wait(Some(tracee), libc::WSTOPPED),
     }
 }
 
@@ -175,7 +176,7 @@ impl Tracee {
     fn await_stop(self) -> io::Result<Stop> {
         let began = Instant::now();
         loop {
-            match wait(Some(self), libc::WNOWAIT) {
+            match wait(Some(self), PEEK) {
                 Some((_, stop)) => return Ok(stop),
                 None if began.elapsed() > 2 * LONGEST_CALL => Err(io::ErrorKind::TimedOut)?,
                 None if began.elapsed() > LONGEST_CALL => self.interrupt()?,
