@@ -1,0 +1,139 @@
+//! Value profiles of live programs.
+
+use skidless_testkit::{need, perf_6_12, pmu, run, skip};
+
+use crate::rig::{Rig, pairs};
+
+/// A machine with PEBS would sample, and these tests count every call.
+const EXACT: &str = "values record --source breakpoint";
+
+#[test]
+fn calls_in_the_ratio_60_30_10_come_out_so() {
+    let rig = need!(Rig::live(""));
+    rig.record(EXACT, "--at work -- ./calls mix 1000").says(0, &["every call of work"]);
+    assert_eq!(rig.rows("caller,arg.len"), ["100 large 4096", "300 large 256", "600 small 16"]);
+    assert_eq!(rig.rows("arg1,reg.origin")[2], "600 0x10 breakpoint");
+
+    let work = &rig.values("")[0];
+    let len = &work["arguments"][0];
+    assert_eq!(
+        [&work["function"], &work["shares_of"], &len["type"]],
+        ["work", "calls", "unsigned"]
+    );
+    assert_eq!(pairs(&len["values"], "value"), "16=600 256=300 4096=100");
+    assert_eq!(pairs(&len["histogram"], "high"), "31=600 511=300 8191=100");
+    assert_eq!(pairs(&len["callers"], "caller"), "small=600 large=400");
+    assert_eq!([&len["constant_percent"], &len["callers"][1]["constant_percent"]], [60.0, 75.0]);
+
+    let text = rig.skidless("values report").ok();
+    assert_eq!(text.stderr, "");
+    for line in ["work: 1000 calls", "Shares are of calls", "from small (60.00%): always 16"] {
+        assert!(text.stdout.contains(line), "{}", text.stdout);
+    }
+    let csv = rig.skidless("values report --format csv").ok().stdout;
+    let row = ",300,300,75.00,calls,breakpoint,work,len,unsigned,caller,large,value,256,,\n";
+    assert!(csv.contains(row), "{csv}");
+}
+
+#[test]
+fn perf_reads_the_same_registers() {
+    let (rig, perf) = (need!(Rig::live("")), need!(perf_6_12()));
+    rig.record(EXACT, "--at work sh -c './calls mix 100; ./calls mix 100'");
+    let script = run(&mut rig.command(perf, "script -F ip,sym,iregs")).ok().stdout;
+    let first = if cfg!(target_arch = "aarch64") { " x0:0x100 " } else { " DI:0x100 " };
+    assert_eq!((script.matches(" work ").count(), script.matches(first).count()), (200, 60));
+}
+
+#[test]
+fn a_prime_period_keeps_the_ratio_and_another_is_warned_of() {
+    let rig = need!(Rig::live(""));
+    rig.record(EXACT, "--at work -c 10 ./calls mix 10").says(0, &["give -c a prime"]);
+    // On one CPU, since each counts by itself.
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpu = (0..).find(|&cpu| allowed.is_set(cpu)).unwrap();
+    rig.record(EXACT, &format!("--at work -c 7 taskset -c {cpu} ./calls mix 7000"));
+    assert_eq!(rig.rows("arg.len,period"), ["100 4096 7", "300 256 7", "600 16 7"]);
+}
+
+#[test]
+fn memcpy_sizes_are_told_apart_by_caller() {
+    for flags in ["", "-static -DSTATIC"] {
+        let rig = need!(Rig::live(flags));
+        rig.record(EXACT, "--at memcpy ./calls copy");
+        let mut rows = rig.rows("caller,arg3");
+        rows.retain(|row| row.contains("copy_"));
+        assert_eq!(rows, ["100 copy_body 0x1388", "200 copy_header 0x18"], "{flags}");
+        let text = rig.skidless("values report -F arg3").ok().stdout;
+        assert!(text.starts_with("memcpy: ") && text.contains("always 5000"), "{text}");
+    }
+}
+
+#[test]
+fn arguments_have_their_types() {
+    let rig = need!(Rig::live(""));
+    rig.record(EXACT, "--at typed ./calls typed");
+    assert_eq!(
+        rig.rows("arg.delta,arg.byte,arg.flag,arg.mode,arg.slot,arg.callback"),
+        ["2 -7 200 true FAST table+0xc work", "8 -7 200 true SLOW table+0xc work"]
+    );
+    let arguments = &rig.values("")[0]["arguments"];
+    let shown = Vec::from_iter((0..5).map(|index| pairs(&arguments[index]["values"], "value")));
+    assert_eq!(shown, ["-7=10", "200=10", "true=10", "SLOW=8 FAST=2", "table+0xc=10"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_has_its_arguments_on_the_stack() {
+    let rig = need!(Rig::live(""));
+    rig.0.build(
+        "gcc",
+        "narrow.c",
+        include_str!("programs/narrow.c"),
+        "-m32 -static -nostdlib -fno-pic",
+    );
+    if !rig.command("./narrow", "").status().is_ok_and(|status| status.success()) {
+        return skip("this kernel runs no 32-bit programs").unwrap_or(());
+    }
+    rig.record(EXACT, "--at work ./narrow");
+    assert_eq!(rig.rows("caller,arg1,arg2,reg.r8"), ["3 _start 0x10 0x2 ", "7 _start 0x10 0x1 "]);
+}
+
+#[test]
+fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
+    let rig = need!(Rig::live(""));
+    let source = if rig.skidless("values record --dry-run true").status == Some(0) {
+        "--source uprobe"
+    } else {
+        ""
+    };
+    let line = format!("values record -N {source} --at typed,work --at one,two,three,memcpy");
+    let done = rig.skidless(&format!("{line} sh -c 'echo $PPID; ./calls typed; ./calls family'"));
+    if done.stderr.contains("tracefs") || done.stderr.contains("uprobe_events") {
+        return skip(&done.stderr).unwrap_or(());
+    }
+    let recorder = done.says(0, &["with uprobes"]).stdout;
+    let functions = rig.values("--at work,one,typed");
+    assert_eq!(pairs(&functions, "function"), "work=310 one=10 typed=10");
+    assert_eq!(functions[0]["origin"], "probe");
+    assert_eq!(
+        pairs(&functions[0]["arguments"][0]["callers"], "caller"),
+        "small=180 large=120 main=10"
+    );
+    let left = std::fs::read_to_string("/sys/kernel/tracing/uprobe_events").unwrap_or_default();
+    assert!(!left.contains(&format!("skidless_{}_", recorder.trim())), "{left}");
+}
+
+#[test]
+fn without_functions_it_needs_pebs() {
+    let rig = need!(Rig::live(""));
+    let done = rig.skidless("values record -N ./calls mix 200000000");
+    if done.status != Some(0) {
+        done.says(1, &["needs PEBS", "--at"]);
+        rig.skidless("values record -N --at work ./calls none").says(0, &["execute breakpoints"]);
+        return;
+    }
+    need!(pmu());
+    let sixteen = &rig.values("--at work")[0]["arguments"][0]["values"][0];
+    assert_eq!(sixteen["value"], 16);
+    assert!((55.0..65.0).contains(&sixteen["percent"].as_f64().unwrap()), "{sixteen}");
+}
