@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use skidless_engine::ibs::{Bundle, BundleWeight, Bundler};
 use skidless_engine::{
     Error, EventId, Field, Fold, Key, Kind, Profile, Resolver, Sample, Scope, Selection, Spot,
@@ -22,8 +23,12 @@ struct Counter<'q> {
     contexts: Contexts<'q>,
     /// By spot and context.
     samples: Batched<(Option<Spot>, u32), Weight>,
-    /// The same for samples that came in bundles, with the bundle's members.
-    bundles: Batched<(Option<Spot>, u32, u64), BundleWeight>,
+    /// The keys of the samples that came in bundles. There are too many bundles for each spot to
+    /// have its own and for those to stay in the processor's caches, so spots become rows at once.
+    rows: Groups<Key, ()>,
+    /// A number in `rows` for each spot and context.
+    row_of: HashMap<(Option<Spot>, u32), u32>,
+    bundles: HashMap<(u32, Bundle), BundleWeight>,
 }
 
 fn follows_from_spot(field: &Field) -> bool {
@@ -88,8 +93,12 @@ impl Fold for Counter<'_> {
         weight: BundleWeight,
         resolver: &mut Resolver<'_>,
     ) {
-        let (spot, context) = self.classify(sample, resolver);
-        self.bundles.add((spot, context, bundle.members), weight);
+        let class = self.classify(sample, resolver);
+        let row = *self.row_of.entry(class).or_insert_with(|| {
+            let keys = self.fields.iter().map(|field| field.read(sample, resolver));
+            self.rows.number(&Vec::from_iter(keys))
+        });
+        *self.bundles.entry((row, bundle)).or_default() += weight;
     }
 
     fn finish(self, resolver: &mut Resolver<'_>) -> Counts {
@@ -102,15 +111,13 @@ impl Fold for Counter<'_> {
             let (event, keys) = rows.keys(spot, context, resolver);
             *counts.0.entry(event).or_default().entry(keys) += weight;
         }
-        let mut bundles = self.bundles.into_sums();
-        bundles.sort_unstable_by_key(|&(class, _)| class);
-        let (mut numbers, mut by_event) =
-            (Groups::<Key, ()>::default(), BTreeMap::<_, Vec<_>>::new());
-        for same in bundles.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
-            let (recorded, keys) = rows.keys(same[0].0.0, same[0].0.1, resolver);
-            let row = numbers.number(keys);
-            let numbered = same.iter().map(|&((.., members), weight)| (row, members, weight));
-            by_event.entry(recorded).or_default().extend(numbered);
+        let mut numbers = Groups::<Key, ()>::default();
+        let renumbered = Vec::from_iter(self.rows.iter().map(|(keys, ())| {
+            numbers.number(&Vec::from_iter(keys.iter().map(|&key| rows.names.of(key))))
+        }));
+        let mut by_event = BTreeMap::<_, Vec<_>>::new();
+        for ((row, Bundle { recorded, members }), weight) in self.bundles {
+            by_event.entry(recorded).or_default().push((renumbered[row as usize], members, weight));
         }
         for (recorded, mut bundles) in by_event {
             bundles.sort_by_key(|&(row, ..)| row);
@@ -130,7 +137,9 @@ pub(super) fn scan(
         needs_spot: fields.iter().any(follows_from_spot),
         contexts: Contexts::new(fields, |field| !follows_from_spot(field)),
         samples: Batched::default(),
-        bundles: Batched::default(),
+        rows: Groups::default(),
+        row_of: HashMap::default(),
+        bundles: HashMap::default(),
     })?;
     let mut counts = parts.pop().unwrap_or_default();
     for (event, groups) in parts.into_iter().flat_map(|part| part.0) {
