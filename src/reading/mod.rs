@@ -7,6 +7,7 @@ mod selection;
 pub use expression::Expression;
 pub use selection::SelectionArgs;
 
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -94,7 +95,16 @@ impl InputArgs {
     }
 
     pub fn open(&self) -> anyhow::Result<Profile> {
-        Ok(Profile::open(&self.paths()?, self.options()?)?)
+        let paths = self.paths()?;
+        let mut seen = HashSet::new();
+        let mut files = paths.iter().filter_map(|path| path.canonicalize().ok());
+        if let Some(file) = files.find(|file| !seen.insert(file.clone())) {
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: {file:?} is given more than once, and counts each time"
+            );
+        }
+        Ok(Profile::open(&paths, self.options()?)?)
     }
 }
 

@@ -108,17 +108,11 @@ impl SelectionArgs {
                 selection.lists.push((Field::named(field)?, values));
             }
         }
-        let lacks = |field| profile.events().iter().all(|it| !it.attr.sample_type.contains(field));
-        if !self.cpu.is_empty() && lacks(SampleType::CPU) {
-            anyhow::bail!(
-                "--cpu needs each sample's CPU, which was not recorded; record with --sample-cpu"
-            );
+        if !self.cpu.is_empty() {
+            require(profile, SampleType::CPU, "--cpu needs each sample's CPU", "--sample-cpu")?;
         }
         if let Some(spans) = &self.time {
-            anyhow::ensure!(
-                !lacks(SampleType::TIME),
-                "--time needs each sample's time, which was not recorded; record with -T"
-            );
+            require(profile, SampleType::TIME, "--time needs each sample's time", "-T")?;
             selection.times = time_spans(spans, profile.time_span().unwrap_or_default())
                 .ok_or_else(|| {
                     usage(format!(
@@ -127,6 +121,15 @@ impl SelectionArgs {
                 })?;
         }
         Ok(selection)
+    }
+}
+
+/// Samples without the field would all be left out, or in, for no reason of their own.
+fn require(profile: &Profile, field: SampleType, need: &str, flag: &str) -> anyhow::Result<()> {
+    let mut sampled = profile.events().iter().filter(|event| event.samples > 0);
+    match sampled.find(|event| !event.attr.sample_type.contains(field)) {
+        Some(event) => anyhow::bail!("{need}, which {:?} lacks; record with {flag}", event.name),
+        None => Ok(()),
     }
 }
 

@@ -97,6 +97,11 @@ impl Attr {
         self.kind == EventType::SOFTWARE && self.config == 9
     }
 
+    /// `cpu-clock` or `task-clock`, whose periods are nanoseconds.
+    pub fn is_timer(&self) -> bool {
+        self.kind == EventType::SOFTWARE && self.config <= 1
+    }
+
     /// Whether hardware captures the sample before the interrupt comes. The kernel's own events
     /// ignore `precise_ip`, and perf leaves it set when it falls back to a timer.
     pub fn is_precise(&self) -> bool {

@@ -146,7 +146,7 @@ fn conclude(summary: &Summary) {
         0 => String::new(),
         _ => {
             let share = 100.0 * *lost as f64 / (samples + summary.dropped + lost) as f64;
-            format!(" ({share:.1}%); sample less often, or raise -m")
+            format!(" ({share:.1}%); sample less often or, if a ring was full, raise -m")
         }
     };
     let dropped = match summary.dropped {

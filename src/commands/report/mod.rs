@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use skidless_analysis::findings::{self, Finding};
 use skidless_analysis::table::{self, Order, Query, Table, TreeQuery};
 use skidless_analysis::values::origin_findings;
+use skidless_engine::filter::ACCUMULATED_WARNING;
 use skidless_engine::{Field, Profile, Selection, Tally};
 use skidless_output::grid::Format;
 use skidless_output::header;
@@ -150,25 +151,34 @@ impl Args {
         if !self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
             let query = self.query(keys, has_stacks(profile));
             let (tables, tally) = table::tables(profile, selection, &query)?;
-            let findings = self.findings(profile, &query, &tally);
+            let findings = self.findings(profile, selection, &query, &tables, &tally);
             return Ok((query, tables, findings));
         }
         let query = self.query(self.keys(branches::DEFAULT_KEYS)?, false);
         let (tables, tally, cleaning) = table::branch_tables(profile, selection, &query)?;
         let mut findings = branches::findings(profile, &tables, &tally, &cleaning);
-        findings.extend(self.findings(profile, &query, &tally));
+        findings.extend(self.findings(profile, selection, &query, &tables, &tally));
         Ok((query, tables, findings))
     }
 
-    fn findings(&self, profile: &Profile, query: &Query, tally: &Tally) -> Vec<Finding> {
+    fn findings(
+        &self,
+        profile: &Profile,
+        selection: &Selection,
+        query: &Query,
+        tables: &[Table<'_>],
+        tally: &Tally,
+    ) -> Vec<Finding> {
         let mut findings = findings::of(profile, tally);
-        findings.extend(findings::of_fields(profile, &query.keys));
+        findings.extend(findings::of_columns(profile, &query.keys, tables));
+        let (kind, message) = ACCUMULATED_WARNING;
+        findings.extend(selection.accumulate.then(|| Finding::new(kind, message)));
         findings.extend(origin_findings(profile, &query.keys));
         if tally.kept == 0 {
             let message = match profile.events().iter().all(|event| event.samples == 0) {
                 true => "the recording has no samples; record for longer, or with a higher -F",
                 false => {
-                    "no sample matches the selection; `report --sort` on the same field shows its values"
+                    "no sample matches the selection, which looks at where samples were taken and not at their callers; `report --no-children --sort FIELD` shows the values"
                 }
             };
             findings.push(Finding::new("no-samples", message));

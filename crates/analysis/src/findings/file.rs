@@ -1,7 +1,7 @@
 //! Findings about the file itself: damage, what was skipped, and what the recorder noted.
 
 use skidless_engine::{Input, Tally};
-use skidless_perfdata::{Damage, Event, EventType, RecordType};
+use skidless_perfdata::{Damage, RecordType};
 
 use super::{Finding, counted};
 
@@ -59,9 +59,7 @@ fn damage(damage: Damage) -> Finding {
 /// Where there is no PMU, perf records a clock in the place of cycles without a word. It leaves two
 /// traces: a precision that no clock has, and a command line that asks for no clock.
 fn substitution(input: &Input) -> Option<Finding> {
-    let is_clock =
-        |event: &&Event| event.attr.kind == EventType::SOFTWARE && event.attr.config <= 1;
-    let clock = input.metadata.events.list().iter().find(is_clock)?;
+    let clock = input.metadata.events.list().iter().find(|event| event.attr.is_timer())?;
     let words = &input.metadata.features.command_line;
     let mentions =
         |text| words.iter().take_while(|word| *word != "--").any(|word| word.contains(text));

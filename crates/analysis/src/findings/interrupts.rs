@@ -1,7 +1,6 @@
 //! Timer samples that belong to code which the timer could not interrupt.
 
 use skidless_engine::{Profile, Value};
-use skidless_perfdata::EventType;
 
 use super::{Finding, counted, share};
 use crate::table::Table;
@@ -23,7 +22,7 @@ const FEWEST_SAMPLES: u64 = 10;
 /// `table` must be sorted by function alone.
 pub fn interrupts_off(table: &Table<'_>, profile: &Profile) -> Option<Finding> {
     let attr = profile.event(*table.section.events.first()?).attr;
-    if attr.kind != EventType::SOFTWARE || attr.config > 1 {
+    if !attr.is_timer() {
         return None;
     }
     let piles = table.rows.iter().filter_map(|row| match &row.values[..] {

@@ -1,6 +1,7 @@
 //! Samples that were never recorded.
 
 use skidless_engine::{EventCounts, Input, Profile};
+use skidless_perfdata::{Attr, AttrFlags};
 
 use super::file::tally;
 use super::{Finding, counted, share};
@@ -51,13 +52,22 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
     let losses = Losses::of(input);
     let all = sum(input.health.events.iter().map(|it| it.samples).chain([losses.samples()]));
     let lost = |count| format!("{} ({})", counted(count, "sample"), share(count, all));
+    let has =
+        |test: fn(&Attr) -> bool| input.metadata.events.list().iter().any(|it| test(&it.attr));
     let mut findings = vec![
+        has(|attr| attr.flags.contains(AttrFlags::WRITE_BACKWARD)).then(|| {
+            let message =
+                "the recording holds only the newest samples, since it was made with --overwrite";
+            Finding::new("overwritten", message)
+        }),
         tally("lost-samples", losses.in_ring, |count| {
             let about = if losses.includes_side_band { "about " } else { "" };
-            format!(
-                "lost {about}{} to a full buffer; record with a larger -m or a lower -F",
-                lost(count)
-            )
+            // Recent kernels also count the periods that a timer missed.
+            let cause = match has(|attr| attr.is_timer()) {
+                true => "a full buffer or a late timer; record with a lower -F or a larger -m",
+                false => "a full buffer; record with a larger -m or a lower -F",
+            };
+            format!("lost {about}{} to {cause}", lost(count))
         }),
         tally("lost-records", losses.side_band, |count| {
             let records = counted(count, "record");

@@ -10,7 +10,9 @@ pub use interrupts::interrupts_off;
 pub use loss::Losses;
 pub use stacks::of_stacks;
 
-use skidless_engine::{Field, Input, Profile, Tally};
+use skidless_engine::{Field, Input, Profile, Tally, Value};
+
+use crate::table::Table;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -67,6 +69,19 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
     };
     let of_ibs = |field| crate::ibs::findings::of_field(profile, field);
     fields.iter().filter_map(|it| of_ibs(it).or(is_missing(&it).then(|| finding(it)))).collect()
+}
+
+/// The same for a table's keys, and for any other key that is empty in every row.
+pub fn of_columns(profile: &Profile, keys: &[Field], tables: &[Table<'_>]) -> Vec<Finding> {
+    let rows = || tables.iter().flat_map(|table| &table.rows);
+    let finding = |(column, field): (usize, &Field)| {
+        let is_empty =
+            rows().next().is_some() && rows().all(|row| row.values[column] == Value::Absent);
+        let message = format!("`{}` is empty in every row; it is {}", field.name, field.about);
+        let not_recorded = of_fields(profile, std::slice::from_ref(field)).pop();
+        not_recorded.or(is_empty.then(|| Finding::new("field-not-recorded", message)))
+    };
+    keys.iter().enumerate().filter_map(finding).collect()
 }
 
 fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {

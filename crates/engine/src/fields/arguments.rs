@@ -1,10 +1,13 @@
 //! A function's arguments at its entry.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::registers::{RECORDED, origin_of_one};
-use super::{Field, Key, Kind};
+use super::{Field, Key, Kind, SampleReader};
 use crate::registers::{Argument, Entry};
+use crate::{Resolver, Sample};
 
 pub(super) fn fields() -> Vec<Field> {
     let about =
@@ -26,22 +29,38 @@ pub(super) fn named(name: &str) -> Option<Field> {
     let Some(parameter) = name.strip_prefix("arg.").filter(|it| !it.is_empty()) else {
         return origin_of_one(name);
     };
-    let parameter = parameter.to_owned();
     let about = "an argument at a function's entry, by its name in the debug information \
                  (values record)";
+    let (shown, compared) = (parameter.to_owned(), parameter.to_owned());
     let field = Field::of_sample(name, about, Kind::Signed, move |sample, resolver| {
-        let (entry, profile) = (Entry::of(sample, resolver)?, resolver.profile);
-        let declared = entry.declared(resolver);
-        let argument = declared.iter().find(|argument| argument.name == parameter)?;
-        let key = argument.read(&entry, sample, resolver)?;
-        let spell =
-            || argument.spell(key, profile).map_or(key, |it| Key::Text(profile.texts.intern(it)));
-        Some(match key {
-            Key::Unnamed(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
-            _ => spell(),
-        })
+        read(&shown, true, sample, resolver)
     });
-    Some(field.needing(RECORDED))
+    let number_reader: SampleReader = Arc::new(move |sample, resolver| {
+        read(&compared, false, sample, resolver).unwrap_or(Key::Absent)
+    });
+    Some(Field { number_reader: Some(number_reader), ..field.needing(RECORDED) })
+}
+
+fn read(
+    parameter: &str,
+    with_names: bool,
+    sample: &Sample<'_>,
+    resolver: &mut Resolver<'_>,
+) -> Option<Key> {
+    let (entry, profile) = (Entry::of(sample, resolver)?, resolver.profile);
+    let declared = entry.declared(resolver);
+    let argument = declared.iter().find(|argument| argument.name == parameter)?;
+    let key = if with_names {
+        argument.read(&entry, sample, resolver)?
+    } else {
+        argument.number(&entry, sample)?
+    };
+    let spell =
+        || argument.spell(key, profile).map_or(key, |it| Key::Text(profile.texts.intern(it)));
+    Some(match key {
+        Key::Unnamed(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
+        _ => spell(),
+    })
 }
 
 impl Field {

@@ -79,6 +79,8 @@ pub struct Field {
     /// A sample must hold one of these to have the field. Empty if every sample has it.
     pub needs: SampleType,
     reader: Reader,
+    /// For a field that shows some numbers as names.
+    number_reader: Option<SampleReader>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +96,8 @@ fn suggestion(nearest: &Option<String>) -> String {
 
 impl Field {
     fn new(name: impl Into<String>, about: &'static str, kind: Kind, reader: Reader) -> Self {
-        Self { name: name.into(), aliases: &[], about, kind, needs: SampleType::empty(), reader }
+        let (name, needs) = (name.into(), SampleType::empty());
+        Self { name, aliases: &[], about, kind, needs, reader, number_reader: None }
     }
 
     fn of_sample(
@@ -157,6 +160,15 @@ impl Field {
             Reader::Caller(read) => (resolver.caller(sample), read),
         };
         frame.map_or(Key::Absent, |frame| read(frame, resolver))
+    }
+
+    /// The number behind a name, such as an enumerator's; otherwise what [`Self::read`] gives.
+    #[inline]
+    pub(crate) fn read_number(&self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Key {
+        match &self.number_reader {
+            Some(read) => read(sample, resolver),
+            None => self.read(sample, resolver),
+        }
     }
 
     /// The value with `frame` as the frame, or the caller, that the field is about.

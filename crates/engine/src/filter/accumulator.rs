@@ -14,7 +14,7 @@ use crate::{EventId, Item, Profile, Resolver, Sample, Selection, Selector, Seque
 pub const ACCUMULATED_WARNING: (&str, &str) = (
     "accumulated-periods",
     "periods include those of dropped samples, so shares say where the counter ran and not where \
-     the matches are; filter without --accumulate-period for a profile",
+     the matches are; leave out --accumulate-period for a profile",
 );
 
 /// A sample's place among all records, and the event that it is kept for.

@@ -90,12 +90,15 @@ fn integer(number: &Number, sample: &Sample<'_>, resolver: &mut Resolver<'_>) ->
 fn value(number: &Number, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Scalar> {
     Some(Scalar::Integer(match number {
         Number::Literal(value) => return Some(*value),
-        Number::Field(field) => match field.read(sample, resolver) {
+        Number::Field(field) => match field.read_number(sample, resolver) {
             Key::Absent => return None,
             Key::Unsigned(number) | Key::Address(number) => number.into(),
             Key::Signed(number) => number.into(),
             Key::Task(_, id) => id.into(),
-            other => return Some(spelled(&resolver.profile.show(other).to_string())),
+            // A floating-point argument is kept as text.
+            other => {
+                return resolver.profile.show(other).to_string().parse().ok().map(Scalar::Real);
+            }
         },
         Number::Signed(number) => (integer(number, sample, resolver)? as i64).into(),
         Number::Chain(first, steps) => steps
@@ -104,13 +107,4 @@ fn value(number: &Number, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> O
                 operator(left, integer(right, sample, resolver)?)
             })?,
     }))
-}
-
-/// The number in an argument that is shown as text.
-fn spelled(text: &str) -> Scalar {
-    match text {
-        "false" => 0.into(),
-        "true" => 1.into(),
-        _ => text.parse().map_or(Scalar::Name, Scalar::Real),
-    }
 }

@@ -66,8 +66,6 @@ pub(super) enum Number {
 pub(super) enum Scalar {
     Integer(i128),
     Real(f64),
-    /// An argument that reads as a name, such as a pointer to a function. It equals no number.
-    Name,
 }
 
 impl From<u64> for Scalar {

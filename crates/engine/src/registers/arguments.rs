@@ -65,6 +65,25 @@ impl Argument {
         !matches!(self.place, Place::Unknown)
     }
 
+    /// The value without names. That of a floating-point number is its bits.
+    #[inline]
+    pub fn number(&self, entry: &Entry<'_>, sample: &Sample<'_>) -> Option<Key> {
+        let bits = match self.place {
+            Place::Register(bit) => entry.state.get(bit)?,
+            Place::Position(index) => by_convention(index, entry, sample)?,
+            Place::Unknown => return None,
+        };
+        Some(match self.value_type {
+            Some(ValueType::Signed { size } | ValueType::Enum { size, .. }) => {
+                Key::Signed((bits << spare(size)).cast_signed() >> spare(size))
+            }
+            Some(ValueType::Unsigned { size }) => Key::Unsigned(low_bytes(bits, size)),
+            Some(ValueType::Bool) => Key::Unsigned(bits & 1),
+            Some(ValueType::Float { size }) => Key::Address(low_bytes(bits, size)),
+            Some(ValueType::Pointer | ValueType::Other) | None => Key::Address(bits),
+        })
+    }
+
     /// The value in a form that takes no memory, for [`Self::spell`] to complete.
     #[inline]
     pub fn read(
@@ -73,27 +92,20 @@ impl Argument {
         sample: &Sample<'_>,
         resolver: &mut Resolver<'_>,
     ) -> Option<Key> {
-        let bits = match self.place {
-            Place::Register(bit) => entry.state.get(bit)?,
-            Place::Position(index) => by_convention(index, entry, sample)?,
-            Place::Unknown => return None,
-        };
-        let spare = |size: u8| 64 - 8 * u32::from(size.clamp(1, 8));
-        let unsigned = |size| bits << spare(size) >> spare(size);
-        let signed = |size| (bits << spare(size)).cast_signed() >> spare(size);
+        let number = self.number(entry, sample)?;
         let named = |value| self.names.iter().find(|it| it.0 == value).map(|it| Key::Text(it.1));
-        Some(match self.value_type {
-            Some(ValueType::Signed { size }) => Key::Signed(signed(size)),
-            Some(ValueType::Unsigned { size }) => Key::Unsigned(unsigned(size)),
-            Some(ValueType::Bool) => named(bits & 1)?,
-            Some(ValueType::Enum { size, .. }) => {
-                named(unsigned(size)).unwrap_or(Key::Signed(signed(size)))
+        let name = match (&self.value_type, number) {
+            (Some(ValueType::Bool), Key::Unsigned(value)) => named(value),
+            (&Some(ValueType::Enum { size, .. }), Key::Signed(value)) => {
+                named(low_bytes(value.cast_unsigned(), size))
             }
-            Some(ValueType::Pointer) => pointee(bits, entry, sample, resolver)
-                .map_or(Key::Address(bits), |(binary, at)| Key::Unnamed(binary, at)),
-            Some(ValueType::Float { size }) => Key::Address(unsigned(size)),
-            Some(ValueType::Other) | None => Key::Address(bits),
-        })
+            (Some(ValueType::Pointer), Key::Address(address)) => {
+                pointee(address, entry, sample, resolver)
+                    .map(|(binary, at)| Key::Unnamed(binary, at))
+            }
+            _ => None,
+        };
+        Some(name.unwrap_or(number))
     }
 
     /// The text of a pointer to a symbol or of a floating-point number. Other keys need none.
@@ -117,6 +129,17 @@ impl Argument {
             _ => None,
         }
     }
+}
+
+/// The bits of a register that a value of this many bytes does not use.
+#[inline]
+fn spare(size: u8) -> u32 {
+    64 - 8 * u32::from(size.clamp(1, 8))
+}
+
+#[inline]
+fn low_bytes(bits: u64, size: u8) -> u64 {
+    bits << spare(size) >> spare(size)
 }
 
 #[inline]

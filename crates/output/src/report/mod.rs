@@ -9,7 +9,6 @@ use std::io::{self, Write};
 use skidless_analysis::findings::counted;
 use skidless_analysis::table::{Query, Row, Table};
 use skidless_engine::{Profile, Weight};
-use skidless_perfdata::EventType;
 
 use crate::escape;
 use crate::grid::{Cell, Format, Grid, TextLayout};
@@ -135,12 +134,8 @@ impl Report<'_> {
             let event = escape::for_terminal(&table.section.name);
             return format!("# {event}: {}", counted(samples, "branch record"));
         }
-        let is_clock = table
-            .section
-            .events
-            .iter()
-            .map(|&id| self.profile.event(id).attr)
-            .all(|attr| attr.kind == EventType::SOFTWARE && attr.config <= 1);
+        let is_clock =
+            table.section.events.iter().all(|&id| self.profile.event(id).attr.is_timer());
         let total = match is_clock {
             true => format!("{:.3} s of CPU time", period as f64 / 1e9),
             false => format!("standing for {}", counted(period, "event")),

@@ -1,6 +1,6 @@
 //! Plans for counting.
 
-use skidless_perfdata::{EventType, ReadFormat};
+use skidless_perfdata::ReadFormat;
 
 use super::resolve::resolve;
 use super::{Plan, Planner, Request};
@@ -35,7 +35,7 @@ pub fn plan_counting(
             event.attr.precise_ip = draft.spec.modifiers.precision();
             event.attr.read_format =
                 ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
-            if event.attr.kind == EventType::SOFTWARE && event.attr.config <= 1 {
+            if event.attr.is_timer() {
                 event.unit = Some((1e-6, "msec".to_owned()));
             }
             events.push(draft.event);

@@ -203,7 +203,7 @@ impl<'a> Planner<'a> {
         let Some(core) = draft.pmu.filter(|pmu| pmu.is_core) else {
             // The kernel's own events ignore precision. A timer is not marked as what it is not.
             let asked = draft.spec.modifiers.precision();
-            draft.event.attr.precise_ip = if is_timer(&draft.event.attr) { 0 } else { asked };
+            draft.event.attr.precise_ip = if draft.event.attr.is_timer() { 0 } else { asked };
             return Ok(());
         };
         let key = (draft.event.attr.kind.0, draft.event.attr.config);
@@ -267,7 +267,7 @@ impl<'a> Planner<'a> {
                 self.note(why.of(consequence).into_finding("changed-rate"));
                 Rate::Frequency(limit)
             }
-            Some(Rate::Period(period)) if is_timer(attr) && period < SHORTEST_TIMER_PERIOD => {
+            Some(Rate::Period(period)) if attr.is_timer() && period < SHORTEST_TIMER_PERIOD => {
                 let message = format!(
                     "the timer's period is {SHORTEST_TIMER_PERIOD} ns, its shortest, instead of {period}"
                 );
@@ -286,7 +286,7 @@ impl<'a> Planner<'a> {
         };
         let (Rate::Frequency(value) | Rate::Period(value)) = rate;
         attr.sample_period = value;
-        let is_counted_in_software = draft.pmu.is_none() && !is_timer(attr);
+        let is_counted_in_software = draft.pmu.is_none() && !attr.is_timer();
         match rate {
             Rate::Frequency(_) => {
                 attr.flags |= F::FREQ;
@@ -382,8 +382,4 @@ impl<'a> Planner<'a> {
             ..PlannedEvent::default()
         }
     }
-}
-
-fn is_timer(attr: &Attr) -> bool {
-    attr.kind == EventType::SOFTWARE && attr.config <= 1
 }

@@ -83,6 +83,14 @@ fn map_within_limit(
     raise_limit(Resource::Nofile);
     let page = rustix::param::page_size();
     let count = keys.iter().filter(|(is_side_band, _)| !is_side_band).count();
+    let dumps = plan.events.iter().map(|event| event.attr.sample_stack_user as usize);
+    let dump = dumps.max().unwrap_or(0);
+    if options.ring_size.is_some_and(|size| size.max(page) <= dump) {
+        let pages = (dump + 1).next_power_of_two() / page;
+        let cause =
+            format!("a ring of that size cannot hold one sample with a stack dump of {dump} bytes");
+        return Err(Refusal::new(cause, format!("give -m {pages} or more")).into());
+    }
     let mut samples = options.ring_size.unwrap_or_else(|| default_size(plan, count)).max(page);
     let mut side_band =
         if options.request.switch_events { 2 * samples.max(SIDE_BAND) } else { SIDE_BAND };

@@ -5,6 +5,8 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use skidless_pmu::Finding;
+
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
 use crate::system::signals::Signal;
@@ -160,7 +162,12 @@ impl<'a> Conductor<'a> {
     fn finish_file(&mut self, is_last: bool) -> Result<(), Error> {
         let flushed = self.drain.flush();
         let drops = self.count_drops();
-        let findings = self.session.attached.deputies.findings(&self.session.plan);
+        let mut findings = self.session.attached.deputies.findings(&self.session.plan);
+        let bytes = self.session.progress.bytes.load(Relaxed);
+        if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
+            let message = "the recording stopped at its size limit";
+            findings.push(Finding::new("size-limit", message, "raise --max-size"));
+        }
         self.drain.send(Message::Finish { drops, findings, is_last });
         self.file_began = (self.began.elapsed(), self.session.progress.bytes.load(Relaxed));
         flushed

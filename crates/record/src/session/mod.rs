@@ -254,13 +254,6 @@ impl Session<'_> {
             "sample less often, or raise kernel.perf_event_max_sample_rate",
         );
         let bytes = self.progress.bytes.load(Relaxed);
-        let is_full = self.options.max_size.is_some_and(|limit| bytes >= limit);
-        note(
-            is_full,
-            "size-limit",
-            "the recording stopped at its size limit".into(),
-            "raise --max-size",
-        );
         let sampled = self.plan.events.iter().filter(|event| !event.is_side_band);
         Summary {
             path,
