@@ -79,6 +79,8 @@ fn arguments_have_their_types() {
     let arguments = &rig.values("")[0]["arguments"];
     let shown = Vec::from_iter((0..5).map(|index| pairs(&arguments[index]["values"], "value")));
     assert_eq!(shown, ["-7=10", "200=10", "true=10", "SLOW=8 FAST=2", "table+0xc=10"]);
+    // A value that reads as a name still compares as its number.
+    assert_eq!(rig.rows("arg.flag --where arg.slot%4==0&&arg.flag==1"), ["10 true"]);
 }
 
 #[test]
