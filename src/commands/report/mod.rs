@@ -223,8 +223,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     reading::warn(&findings);
     let report = Report { profile: &profile, query: &query, tables: &tables };
     stdout::print(|out| report.write(format, &args.text_style(), out))?;
-    // Freeing each row and name would take a tenth of the run, just before the process ends.
+    // Freeing each row would take a tenth of the run, just before the process ends.
     std::mem::forget(tables);
-    std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
 }

@@ -126,7 +126,7 @@ impl Fold for Counter<'_> {
 
     #[inline]
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let access = sample.memory();
+        let access = *resolver.access(sample);
         if !access.is_known() {
             self.other_samples += 1;
             return;

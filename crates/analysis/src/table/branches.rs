@@ -3,34 +3,42 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use skidless_engine::branches::{Cleaning, Hop};
+use skidless_engine::branches::{Cleaning, Hop, each_kept};
 use skidless_engine::filter::Evaluator;
 use skidless_engine::{
     Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Scope, Selection, SiteId,
     Tally, Weight,
 };
-use skidless_perfdata::BranchFlags;
+use skidless_perfdata::{AttrFlags, BranchFlags};
 
+use super::contexts::Contexts;
 use super::{Counted, Names, Query, Table, sections, sorted};
-use crate::groups::Groups;
+use crate::groups::{Batched, Groups};
 
 /// All that a row's keys can depend on. Fields are read once for each of these, not for each entry.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Distinct {
-    /// The event, and the number of the keys that are about the whole sample.
-    context: (u32, u32),
-    addresses: [u64; 2],
-    sites: [Option<SiteId>; 2],
+    context: u32,
+    /// A number in [`Ends`].
+    ends: u32,
     flags: BranchFlags,
 }
 
-impl std::hash::Hash for Distinct {
-    /// Sites nearly always follow from addresses.
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
-        let [from, to] = self.addresses;
-        hasher.write_u64(from ^ u64::from(self.context.1) << 40);
-        hasher.write_u64(to ^ self.flags.0.rotate_left(36));
+/// Numbers the pairs of a source and a target.
+#[derive(Default)]
+struct Ends {
+    frames: Vec<[Frame; 2]>,
+    /// By address space and addresses, which spares resolving them.
+    by_address: HashMap<[u64; 3], u32>,
+    by_site: HashMap<[(u64, Option<SiteId>); 2], u32>,
+}
+
+impl Ends {
+    fn number(&mut self, Hop { from, to, .. }: Hop) -> u32 {
+        *self.by_site.entry([from, to].map(|it| (it.address, it.site))).or_insert_with(|| {
+            self.frames.push([from, to]);
+            self.frames.len() as u32 - 1
+        })
     }
 }
 
@@ -45,8 +53,9 @@ struct Counter<'q> {
     /// One that is about single branches.
     filter: Option<Evaluator<'q>>,
     /// Absent where a key depends on the branch.
-    contexts: Groups<Key, ()>,
-    entries: HashMap<Distinct, u64>,
+    contexts: Contexts<'q>,
+    ends: Ends,
+    entries: Batched<Distinct, u64>,
     cleaning: Cleaning,
     keys: Vec<Key>,
     hops: Vec<Hop>,
@@ -58,35 +67,44 @@ impl Fold for Counter<'_> {
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         // Findings weigh a missing binary by the samples that were taken in it.
         resolver.frame(sample);
-        self.keys.clear();
-        self.keys.extend(self.fields.iter().map(|field| {
-            let varies = field.is_of_branch() || field.scope() == Scope::Frame;
-            if varies { Key::Absent } else { field.read(sample, resolver) }
-        }));
-        let context = (sample.event.0, self.contexts.number(&self.keys));
-        resolver.branches(sample, &mut self.cleaning, &mut self.hops);
-        if let Some(filter) = &mut self.filter {
-            self.hops.retain(|&hop| resolver.with_branch(hop, |it| filter.matches(sample, it)));
+        let context = self.contexts.number(sample, resolver);
+        // On a chosen clock, what an address of generated code means can depend on the time.
+        if self.filter.is_some() || sample.attr().flags.contains(AttrFlags::USE_CLOCKID) {
+            resolver.branches(sample, &mut self.cleaning, &mut self.hops);
+            if let Some(filter) = &mut self.filter {
+                self.hops.retain(|&hop| resolver.with_branch(hop, |it| filter.matches(sample, it)));
+            }
+            for &hop in &self.hops {
+                self.entries
+                    .add(Distinct { context, ends: self.ends.number(hop), flags: hop.flags }, 1);
+            }
+            return;
         }
-        for &Hop { from, to, flags, .. } in &self.hops {
-            let (addresses, sites) = ([from.address, to.address], [from.site, to.site]);
-            *self.entries.entry(Distinct { context, addresses, sites, flags }).or_default() += 1;
-        }
+        let space = resolver.address_space(sample);
+        each_kept(sample, &mut self.cleaning, |entry, _| {
+            let addresses = [space, entry.from, entry.to];
+            let ends = self.ends.by_address.get(&addresses).copied().unwrap_or_else(|| {
+                let number = self.ends.number(resolver.hop(sample, entry, false));
+                self.ends.by_address.insert(addresses, number);
+                number
+            });
+            self.entries.add(Distinct { context, ends, flags: entry.flags }, 1);
+        });
     }
 
     fn finish(mut self, resolver: &mut Resolver<'_>) -> Counts {
         let mut counts = Counts { cleaning: self.cleaning, ..Counts::default() };
         let mut names = Names::new(resolver.profile);
-        for (Distinct { context: (event, context), addresses, sites, flags }, count) in self.entries
-        {
-            let [from, to] = [0, 1].map(|end| Frame { address: addresses[end], site: sites[end] });
+        for (Distinct { context, ends, flags }, count) in self.entries.into_sums() {
+            let ([from, to], (event, of_sample)) =
+                (self.ends.frames[ends as usize], self.contexts.get(context));
             let hop = Hop { from, to, flags, adjoins_newer: false };
-            let keys = self.fields.iter().zip(self.contexts.keys(context));
+            let keys = self.fields.iter().zip(of_sample);
             self.keys.clear();
             self.keys.extend(keys.map(|(field, &of_sample)| {
                 names.of(field.read_branch(hop, resolver).unwrap_or(of_sample))
             }));
-            let groups = counts.by_event.entry(EventId(event)).or_default();
+            let groups = counts.by_event.entry(event).or_default();
             *groups.entry(&self.keys) += Weight { period: count, samples: count };
         }
         counts
@@ -103,8 +121,9 @@ fn scan(
     profile.scan(&selection, || Counter {
         fields,
         filter: filter.as_ref().map(Evaluator::new),
-        contexts: Groups::default(),
-        entries: HashMap::default(),
+        contexts: Contexts::new(fields, |it| !it.is_of_branch() && it.scope() != Scope::Frame),
+        ends: Ends::default(),
+        entries: Batched::default(),
         cleaning: Cleaning::default(),
         keys: Vec::new(),
         hops: Vec::new(),

@@ -172,15 +172,17 @@ impl Resolver<'_> {
         Some(self.hop(sample, newest?, false))
     }
 
+    /// Resolves one of [`each_kept`]'s entries.
     #[inline]
-    fn hop(&mut self, sample: &Sample<'_>, entry: Branch, adjoins_newer: bool) -> Hop {
+    pub fn hop(&mut self, sample: &Sample<'_>, entry: Branch, adjoins_newer: bool) -> Hop {
         let [from, to] = self.locate_ends(sample, [entry.from, entry.to]);
         Hop { from, to, flags: entry.flags, adjoins_newer }
     }
 }
 
+/// The sample's cleaned branches as they were recorded, each with [`Hop::adjoins_newer`].
 #[inline]
-fn each_kept(sample: &Sample<'_>, cleaning: &mut Cleaning, keep: impl FnMut(Branch, bool)) {
+pub fn each_kept(sample: &Sample<'_>, cleaning: &mut Cleaning, keep: impl FnMut(Branch, bool)) {
     match sample.branches().zip(Coverage::of(sample.attr())) {
         Some((stack, coverage)) => clean(stack.iter(), coverage, cleaning, keep),
         None => clean(sampled_branch(sample).into_iter(), Coverage::Filtered, cleaning, keep),

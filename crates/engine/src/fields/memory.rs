@@ -18,11 +18,13 @@ fn of_access(
     name: &str,
     about: &'static str,
     (kind, needs): (super::Kind, SampleType),
-    read: fn(Access) -> Option<u64>,
+    read: fn(&Access) -> Option<u64>,
 ) -> Field {
     let key = if kind == Address { Key::Address } else { Key::Unsigned };
-    Field::of_sample(name, about, kind, move |sample, _| read(sample.memory()).map(key))
-        .needing(or_raw(needs))
+    Field::of_sample(name, about, kind, move |sample, resolver| {
+        read(resolver.access(sample)).map(key)
+    })
+    .needing(or_raw(needs))
 }
 
 /// `spell` is given only sources of which `is_known` holds.
@@ -33,7 +35,7 @@ fn of_source(
     spell: fn(DataSource) -> String,
 ) -> Field {
     Field::of_sample(name, about, Text, move |sample, resolver| {
-        let source = sample.memory().source.filter(|&it| is_known(it))?;
+        let source = resolver.access(sample).source.filter(|&it| is_known(it))?;
         Some(resolver.text((name, source.0), || spell(source)))
     })
     .needing(or_raw(SampleType::DATA_SRC))
@@ -51,14 +53,18 @@ fn places() -> Vec<Field> {
             "symbol_daddr",
             "the static data, as variable.member[index], or else its address",
             Text,
-            |sample, resolver| Some(resolver.variable(sample, sample.memory().address?)),
+            |sample, resolver| {
+                resolver.access(sample).address.map(|it| resolver.variable(sample, it))
+            },
         )
         .needing(or_raw(SampleType::ADDR)),
         Field::of_sample(
             "dso_daddr",
             "the mapping that holds the data",
             Text,
-            |sample, resolver| Some(Key::Binary(resolver.holder(sample, sample.memory().address?))),
+            |sample, resolver| {
+                resolver.access(sample).address.map(|it| Key::Binary(resolver.holder(sample, it)))
+            },
         )
         .needing(or_raw(SampleType::ADDR)),
         of_access("dcacheline", "the address of the data's cache line", address, |access| {
@@ -94,7 +100,7 @@ fn places() -> Vec<Field> {
 fn sources() -> Vec<Field> {
     vec![
         Field::of_sample("op", "LOAD, STORE, PFETCH or EXEC", Text, |sample, resolver| {
-            let operation = sample.memory().operation?;
+            let operation = resolver.access(sample).operation?;
             Some(resolver.text(("op", operation as u64), || match operation {
                 Operation::Load => "LOAD",
                 Operation::Store => "STORE",

@@ -24,8 +24,7 @@ struct Loaded {
 struct LoadedByMapping(HashMap<(usize, Option<i32>), Option<Loaded>>);
 
 impl Resolver<'_> {
-    /// The binary or the anonymous memory that holds an address. `.bss` counts for its binary.
-    pub fn holder(&mut self, sample: &Sample<'_>, address: u64) -> Option<BinaryId> {
+    pub(super) fn find_holder(&mut self, sample: &Sample<'_>, address: u64) -> Option<BinaryId> {
         match self.mapping(sample, address) {
             Some(mapping) if !self.is_anonymous(mapping) => Some(mapping.binary),
             mapping => {
@@ -35,8 +34,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// The static variable at an address, or else the address.
-    pub fn variable(&mut self, sample: &Sample<'_>, address: u64) -> Key {
+    pub(super) fn find_variable(&mut self, sample: &Sample<'_>, address: u64) -> Key {
         let mapping = self.mapping(sample, address);
         let named = self.static_data(sample, mapping, address).and_then(|(id, linked)| {
             let binary = self.profile.binaries.load(id)?;

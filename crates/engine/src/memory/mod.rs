@@ -2,8 +2,10 @@
 
 mod access;
 mod data;
+mod recent;
 
 pub use access::Access;
+pub(crate) use recent::Recent;
 
 /// The size in bytes on every x86 CPU and on most arm64 ones.
 pub const CACHE_LINE: u64 = 64;

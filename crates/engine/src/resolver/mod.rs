@@ -12,6 +12,7 @@ mod unwound;
 
 pub use compacted::{compact_attr, needs_unwinding};
 pub use own::Spot;
+pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};
 pub use skidless_binary::unwind::Cut;
 pub use source::base_name;
@@ -49,6 +50,7 @@ pub struct Resolver<'p> {
     lookups: Vec<Option<(u32, Lookup<'p>)>>,
     sites: Sites,
     own: Own,
+    pub(crate) data: crate::memory::Recent,
     /// The last sample's stack, since each field of a key may ask for it.
     stack: Stack,
     unwinding: Option<Box<Unwinding>>,
@@ -78,6 +80,7 @@ impl<'p> Resolver<'p> {
             lookups: vec![None; CACHED_LOOKUPS],
             sites: Sites::default(),
             own: Own::new(profile),
+            data: crate::memory::Recent::default(),
             stack: Stack::default(),
             unwinding: None,
             roles: Vec::new(),
@@ -114,6 +117,13 @@ impl<'p> Resolver<'p> {
     /// The thread with this process and thread id, once the record at `at` has taken effect.
     pub fn thread_at(&mut self, input: &Input, task: (i32, i32), at: Moment) -> Thread {
         self.context_of(input, task, at).thread
+    }
+
+    /// Equal for samples in which every address has the same mapping.
+    #[inline]
+    pub fn address_space(&mut self, sample: &Sample<'_>) -> u64 {
+        let context = self.context(sample);
+        u64::from(context.user.id) << 32 | u64::from(context.kernel.id)
     }
 
     /// The path of the sample's cgroup.

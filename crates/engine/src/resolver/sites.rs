@@ -119,7 +119,7 @@ impl Default for Sites {
 
 /// An index into a direct-mapped cache.
 #[inline]
-pub(super) fn slot(scope: u32, address: u64, slots: usize) -> usize {
+pub(crate) fn slot(scope: u32, address: u64, slots: usize) -> usize {
     let mixed = (address ^ u64::from(scope) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mixed >> (64 - slots.ilog2())) as usize
 }

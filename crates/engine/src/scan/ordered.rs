@@ -5,7 +5,7 @@
 //! emits its own. So a slow consumer holds at most one window for each worker.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
@@ -18,7 +18,9 @@ use crate::selection::Selector;
 use crate::{Error, Input, Moment, Profile, Resolver, Sample, Selection, SiteId, Stage, Tally};
 
 /// Bytes of records. Their text, several times as large, should stay in the processor's caches.
-const WINDOW_SIZE: usize = 256 << 10;
+const WINDOW_SIZES: RangeInclusive<usize> = 256 << 10..=4 << 20;
+/// Within those sizes. With fewer, workers spend their time waiting for their turns.
+const SAMPLES_IN_WINDOW: u64 = 500;
 
 /// Which input a record is from, and when it happened.
 #[derive(Clone, Copy)]
@@ -71,14 +73,14 @@ struct Window<'p> {
     blocks: Vec<(&'p Input, &'p Block)>,
 }
 
-fn windows<'p>(mut blocks: Vec<(&'p Input, &'p Block)>) -> Vec<Window<'p>> {
+fn windows<'p>(mut blocks: Vec<(&'p Input, &'p Block)>, size: usize) -> Vec<Window<'p>> {
     blocks.sort_unstable_by_key(|(_, block)| block.earliest);
     let mut windows = Vec::new();
     let mut open = Window { span: Moment::default()..Moment::END, blocks: Vec::new() };
     let (mut fresh, mut carried) = (0, 0);
     for (input, block) in blocks {
         // Blocks that span windows are read for each. This bounds how much that adds.
-        if fresh >= WINDOW_SIZE.max(3 * carried) {
+        if fresh >= size.max(3 * carried) {
             let spanning = open.blocks.iter().filter(|(_, it)| it.latest >= block.earliest);
             let next =
                 Window { span: block.earliest..Moment::END, blocks: spanning.copied().collect() };
@@ -156,7 +158,10 @@ impl Profile {
         new_sequence: impl Fn() -> S + Sync,
         emit: impl FnMut(&mut S) -> io::Result<()> + Send,
     ) -> Result<Tally, Error> {
-        let windows = windows(self.blocks(selection));
+        let samples: u64 = self.events.list.iter().map(|event| event.samples).sum();
+        let size = (self.record_bytes / samples.max(1)).saturating_mul(SAMPLES_IN_WINDOW) as usize;
+        let windows =
+            windows(self.blocks(selection), size.clamp(*WINDOW_SIZES.start(), *WINDOW_SIZES.end()));
         let turns = Turns { state: Mutex::new((Some(0), emit)), changed: Condvar::new() };
         let next = AtomicUsize::new(0);
         let accumulator = Accumulator::new(self, selection);
