@@ -39,6 +39,7 @@ class Bench:
             stderr=subprocess.PIPE,
             text=True,
             errors="replace",
+            check=False,
         )
         if done.returncode:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")

@@ -31,7 +31,8 @@ def loads(bench: Bench, name: str, place: Callable[[int, int], int]) -> str:
     bench.run([bench.perf, *record, "--", "ls", "-lR", "/usr/include/linux"])
     original = (bench.folder / "faults.data").read_bytes()
     start, size = struct.unpack_from("<QQ", original, 40)
-    faults, others = [], []
+    faults: list[bytes] = []
+    others: list[bytes] = []
     offset = start
     while offset < start + size:
         kind, _, length = struct.unpack_from("<IHH", original, offset)

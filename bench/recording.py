@@ -4,6 +4,7 @@ import re
 import resource
 import statistics
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness import Bench, described, heading, row, versus
@@ -24,6 +25,10 @@ def record_busy(bench: Bench, tool: Path, *flags: str) -> float:
     before = children_cpu()
     done = bench.run([tool, "record", "-e", "cpu-clock", *flags, "-o", OUTPUT, busy, str(SECONDS)], capture=True)
     return children_cpu() - before - float(done.stdout)
+
+
+def cpu_at(bench: Bench, hertz: int, tool: Path) -> tuple[float]:
+    return (record_busy(bench, tool, "-F", str(hertz)),)
 
 
 def samples_and_loss(bench: Bench, tool: Path) -> tuple[float, float]:
@@ -53,7 +58,7 @@ def run(bench: Bench) -> None:
     row("`record -- true`", described(perf), versus(ours, perf))
 
     for hertz in (1000, 10_000):
-        [perf_cpu], [our_cpu] = in_turns(bench, lambda tool: (record_busy(bench, tool, "-F", str(hertz)),))
+        [perf_cpu], [our_cpu] = in_turns(bench, partial(cpu_at, bench, hertz))
         label = f"The recorder's own CPU time, {SECONDS} s at {hertz // 1000} kHz"
         row(label, f"{1000 * perf_cpu:.0f} ms", f"**{our_cpu / perf_cpu:.0%}** of perf's ({1000 * our_cpu:.0f} ms)")
 

@@ -14,10 +14,8 @@ def recording(bench: Bench, name: str, samples: int, flags: Sequence[str] = (), 
         threads = bench.build("g++", "threads.cpp", "-O2", "-g", "-fno-omit-frame-pointer", "-pthread")
         # A timer misses some periods, so run a little longer.
         seconds = 1.03 * samples / hertz
-        bench.run(
-            [bench.perf, "record", "-e", "cpu-clock", "-F", str(hertz), "-m", "4096", *flags, "-o", "partial"]
-            + ["--", sys.executable, PROGRAMS / "mix.py", str(seconds), threads]
-        )
+        record = ["record", "-e", "cpu-clock", "-F", str(hertz), "-m", "4096", *flags, "-o", "partial"]
+        bench.run([bench.perf, *record, "--", sys.executable, PROGRAMS / "mix.py", str(seconds), threads])
         (bench.folder / "partial").rename(bench.folder / name)
     return name
 
