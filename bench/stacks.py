@@ -10,7 +10,8 @@ def run(bench: Bench) -> None:
     name = recording(bench, "dwarf.data", 50_000, ["--call-graph", "dwarf"], hertz=4_000)
     label = f"{sample_count(bench, name):,} DWARF samples"
     comparison_heading()
-    for command in "script", "report --stdio", "report --stdio --no-children -g none --sort srcline":
+    by_line = "report --stdio --sort srcline"
+    for command in "script", "report --stdio", by_line, f"{by_line} --no-children -g none":
         bench.compare(f"`{command}`, {label}", [*command.split(), "-i", name])
     against_samply(bench, name)
     compaction(bench, name)

@@ -15,12 +15,7 @@ use crate::stdout::{self, FormatArgs};
 const USUAL_ROWS: usize = 10;
 
 #[derive(clap::Args)]
-#[command(
-    mut_arg("comms", |arg| arg.short('c')),
-    mut_arg("dsos", |arg| arg.short('d')),
-    mut_arg("symbols", |arg| arg.short('S')),
-    mut_arg("cpu", |arg| arg.short('C')),
-)]
+#[command(mut_args(SelectionArgs::as_in_report))]
 pub struct Args {
     /// The tables to show [default: all; for CSV, blocks]
     #[arg(long, value_name = "VIEWS", value_delimiter = ',', value_parser = view())]

@@ -190,5 +190,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let selection = args.selection.selection(&profile)?;
     let tally = Script::new(&profile, options)?.write(&selection, standard_output()?)?;
     reading::warn(&findings::of(&profile, &tally));
+    profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

@@ -54,6 +54,15 @@ pub struct SelectionArgs {
 }
 
 impl SelectionArgs {
+    /// Gives a flag the short form that it has in `perf report`.
+    pub fn as_in_report(flag: clap::Arg) -> clap::Arg {
+        let shorts = [("comms", 'c'), ("dsos", 'd'), ("symbols", 'S'), ("cpu", 'C')];
+        match shorts.iter().find(|(name, _)| flag.get_id() == name) {
+            Some(&(_, short)) => flag.short(short),
+            None => flag,
+        }
+    }
+
     /// Adds the pseudo events that are asked for to the profile's events, so call it first.
     pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
         self.select(profile, true)

@@ -13,18 +13,20 @@ fn inlined_calls_have_rows_but_own_no_samples_and_are_no_callers() {
     for (flags, stacks) in [(NO_FRAME_POINTERS, "--call-graph dwarf"), (FRAME_POINTERS, "-g")] {
         let scratch = need!(nested(flags));
         record(&scratch, &format!("{stacks} ./nested"));
-        inclusive(&scratch, "").has("step (inlined)", 80.0).has("between (inlined)", 90.0);
+        let inline = if stacks == "-g" { "--inline" } else { "" };
+        inclusive(&scratch, inline).has("step (inlined)", 80.0).has("between (inlined)", 90.0);
         assert!(!skidless(&scratch, "report --no-inline").ok().stdout.contains("inlined"));
         for flags in ["", "-g"] {
             shares(&scratch, "sym", flags).has("spin", 90.0).lacks("step (inlined)", 0.0);
         }
         shares(&scratch, "caller,sym", "--children").has("outer inner", 90.0);
-        assert!(skidless(&scratch, "report --no-children").stdout.contains("step (inlined)"));
+        let by_default = skidless(&scratch, "report --no-children").stdout;
+        assert_eq!(by_default.contains("step (inlined)"), stacks != "-g");
         let has_inlines = |flags| skidless(&scratch, flags).ok().stdout.contains(" between+0x");
         assert_eq!(has_inlines("script"), stacks != "-g");
         assert!(has_inlines("script --inline") && !has_inlines("script --no-inline"));
         let [hot, call] = ["hot line", "call of steps"].map(|mark| line_of(NESTED, mark));
-        shares(&scratch, "srcline", "--children")
+        shares(&scratch, "srcline", &format!("--children {inline}"))
             .has(&format!("nested.c:{hot}"), 80.0)
             .has(&format!("nested.c:{call}"), 90.0);
     }

@@ -11,6 +11,8 @@ use crate::bytes::{Bytes, until_nul};
 use crate::demangle::demangle;
 
 const NONE: u32 = u32::MAX;
+/// Entries that are searched together, so that their cache misses overlap.
+const RUN: usize = 8;
 const PAGE: u64 = 4096;
 
 /// A symbol of one binary, numbered from zero.
@@ -122,6 +124,8 @@ impl Batch {
 #[derive(Default)]
 pub(crate) struct SymbolTable {
     entries: Vec<Entry>,
+    /// The start of the first entry of each [`RUN`]: small enough to stay in the processor's cache.
+    run_starts: Vec<u64>,
     strings: Vec<Bytes>,
     demangled: OnceLock<Box<[OnceLock<Box<str>>]>>,
 }
@@ -143,6 +147,7 @@ impl SymbolTable {
             self.entries.append(&mut batch.entries);
         }
         self.entries.sort_by_key(|entry| entry.start);
+        self.run_starts = self.entries.iter().step_by(RUN).map(|entry| entry.start).collect();
         self.demangled.take();
         self.size_the_unsized();
         self.link_enclosing();
@@ -180,9 +185,18 @@ impl SymbolTable {
         self.entries.len()
     }
 
+    /// How many entries have a start of which `is_before` holds.
+    #[inline]
+    fn count_before(&self, is_before: impl Fn(u64) -> bool) -> usize {
+        let first =
+            RUN * self.run_starts.partition_point(|&start| is_before(start)).saturating_sub(1);
+        first
+            + self.entries[first..].iter().take(RUN).filter(|entry| is_before(entry.start)).count()
+    }
+
     /// The innermost symbol that covers `at`.
     pub fn at(&self, at: u64) -> Option<SymbolIndex> {
-        let mut index = self.entries.partition_point(|entry| entry.start <= at).checked_sub(1)?;
+        let mut index = self.count_before(|start| start <= at).checked_sub(1)?;
         loop {
             let entry = self.entries.get(index)?;
             let chosen = self.choose_alias(index);
@@ -198,7 +212,7 @@ impl SymbolTable {
 
     /// The indexes of all symbols that start at `start`.
     pub fn starting_at(&self, start: u64) -> Range<u32> {
-        let first = self.entries.partition_point(|entry| entry.start < start);
+        let first = self.count_before(|other| other < start);
         let aliases = self.entries[first..].iter().take_while(|entry| entry.start == start);
         first as u32..(first + aliases.count()) as u32
     }

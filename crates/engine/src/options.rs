@@ -20,7 +20,7 @@ pub struct Options {
     pub search_paths: SearchPaths,
     /// Whether to show names as the source spells them.
     pub demangle: bool,
-    /// Whether stacks have frames for inlined calls. `None` leaves it to the command.
+    /// Whether stacks have frames for inlined calls. By default, only unwound ones do.
     pub inlines: Option<bool>,
     /// The most frames of a stack that are used.
     pub max_stack: usize,

@@ -46,6 +46,15 @@ impl Profile {
         self.derived.get().map_or(&self.events.list, |derived| &derived.events)
     }
 
+    /// For a process that is about to end, where freeing every name and table would only take time.
+    /// What was unpacked from an archive is still removed.
+    pub fn abandon(self) {
+        if !self.binaries.iter().any(|(_, info)| info.is_archived()) {
+            std::mem::forget(self.binaries);
+            std::mem::forget(self.texts);
+        }
+    }
+
     pub fn event(&self, id: EventId) -> &EventInfo {
         &self.events()[id.0 as usize]
     }

@@ -15,12 +15,7 @@ use crate::stdout::{self, FormatArgs};
 const DEFAULT_KEYS: &str = "mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked";
 
 #[derive(clap::Args)]
-#[command(
-    mut_arg("comms", |arg| arg.short('c')),
-    mut_arg("dsos", |arg| arg.short('d')),
-    mut_arg("symbols", |arg| arg.short('S')),
-    mut_arg("cpu", |arg| arg.short('C')),
-)]
+#[command(mut_args(SelectionArgs::as_in_report))]
 pub struct Args {
     /// The fields to group by (`skidless list fields`); a leading + adds to the default
     #[arg(short, long, value_name = "KEYS", default_value = DEFAULT_KEYS)]

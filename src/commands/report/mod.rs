@@ -32,12 +32,7 @@ enum Percentage {
 }
 
 #[derive(clap::Args)]
-#[command(
-    mut_arg("comms", |arg| arg.short('c')),
-    mut_arg("dsos", |arg| arg.short('d')),
-    mut_arg("symbols", |arg| arg.short('S')),
-    mut_arg("cpu", |arg| arg.short('C')),
-)]
+#[command(mut_args(SelectionArgs::as_in_report))]
 pub struct Args {
     /// The fields to group by (`skidless list fields`); a leading + adds to the default [default: comm,dso,sym]
     #[arg(short, long, value_name = "KEYS")]
@@ -225,5 +220,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     stdout::print(|out| report.write(format, &args.text_style(), out))?;
     // Freeing each row would take a tenth of the run, just before the process ends.
     std::mem::forget(tables);
+    profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

@@ -270,7 +270,7 @@ pub(super) fn scan(
         names: Names::new(profile),
         contexts: Contexts::new(fields, |field| field.scope() == Scope::Sample),
         named_contexts: Vec::new(),
-        shows_inlines: profile.options.inlines.unwrap_or(true),
+        shows_inlines: profile.options.inlines.unwrap_or_else(|| profile.has_unwound_stacks()),
         has_caller: fields.iter().any(|field| field.scope() == Scope::Caller),
         by_site: (!by_address).then(Vec::new),
         by_address: HashMap::default(),

@@ -88,6 +88,10 @@ impl BinaryInfo {
         self.identity.build_id.as_deref()
     }
 
+    pub(crate) fn is_archived(&self) -> bool {
+        self.archived.is_some()
+    }
+
     pub fn is_in_kernel(&self) -> bool {
         use BinaryKind::{Kernel, KernelSymbol, Module};
         matches!(self.kind(), Kernel { .. } | Module { .. } | KernelSymbol)

@@ -4,7 +4,7 @@ use skidless_binary::unwind::Cut;
 use skidless_perfdata::{AttrFlags, BranchFilter, Callchain, ChainEntry, CpuMode, Words};
 
 use super::{Frame, Resolver, Usage, compacted};
-use crate::{BinaryId, Moment, Sample};
+use crate::{BinaryId, Moment, Profile, Sample};
 
 /// Where the user part of a stack comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,14 @@ pub(super) struct Stack {
     pub verdict: Verdict,
     is_judged: bool,
     is_doubted: bool,
+}
+
+impl Profile {
+    /// Whether any stacks come from stack dumps, now or when the recording was compacted.
+    pub fn has_unwound_stacks(&self) -> bool {
+        let mut events = self.inputs.iter().flat_map(|input| input.metadata.events.list());
+        events.any(|it| compacted::needs_unwinding(&it.attr) || compacted::is_compacted(&it.attr))
+    }
 }
 
 impl Resolver<'_> {

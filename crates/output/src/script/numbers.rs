@@ -12,6 +12,8 @@ pub(super) trait Append {
     fn blanks(&mut self, count: usize);
     fn right(&mut self, text: &str, width: usize);
     fn decimal(&mut self, number: impl itoa::Integer, width: usize);
+    /// [`Self::decimal`] for what every line has.
+    fn unsigned(&mut self, number: u64, width: usize);
     /// The last `digits` digits, at most 9, with leading zeros.
     fn fraction(&mut self, number: u32, digits: usize);
     fn hex(&mut self, number: u64);
@@ -31,6 +33,20 @@ fn eight_hex_digits(number: u32) -> u64 {
     spread = (spread | spread << 4) & (15 * ONES);
     let letters = ((spread + 6 * ONES) >> 4) & ONES;
     spread + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'9' - 1)
+}
+
+const EIGHT_DIGITS: u32 = 100_000_000;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// A byte for each digit's value, the most significant in the lowest. Each step halves the groups
+/// of digits, by a multiplication that divides all of them at once.
+#[inline]
+fn eight_decimal_digits(number: u32) -> u64 {
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let upper = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
+    let twos = upper | (fours - 100 * upper) << 16;
+    let upper = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    upper | (twos - 10 * upper) << 8
 }
 
 #[inline]
@@ -71,13 +87,28 @@ impl Append for Vec<u8> {
     }
 
     #[inline]
-    fn fraction(&mut self, mut number: u32, digits: usize) {
-        let mut text = [0; 9];
-        for digit in text[..digits].iter_mut().rev() {
-            *digit = b'0' + (number % 10) as u8;
-            number /= 10;
+    fn unsigned(&mut self, number: u64, width: usize) {
+        if number >= EIGHT_DIGITS.into() || width > 16 {
+            return self.decimal(number, width);
         }
-        self.extend_from_slice(&text[..digits]);
+        let digits = eight_decimal_digits(number as u32);
+        let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+        let text =
+            u128::from_le_bytes([b' '; 16]) | u128::from(digits | ZEROS << (8 * zeros)) << 64;
+        let spare = 16 - width.max(8 - zeros as usize);
+        self.extend_from_slice(&(text >> (8 * spare)).to_le_bytes());
+        self.truncate(self.len() - spare);
+    }
+
+    #[inline]
+    fn fraction(&mut self, number: u32, digits: usize) {
+        if digits == 9 {
+            self.push(b'0' + (number / EIGHT_DIGITS % 10) as u8);
+        }
+        let (text, spare) =
+            (eight_decimal_digits(number % EIGHT_DIGITS) | ZEROS, 8 - digits.clamp(1, 8));
+        self.extend_from_slice(&(text >> (8 * spare)).to_le_bytes());
+        self.truncate(self.len() - spare);
     }
 
     #[inline]
@@ -121,10 +152,15 @@ mod tests {
             let mut out = Vec::new();
             out.hex(number);
             out.wide_hex(number);
-            out.decimal(number, 10);
+            out.unsigned(number, 10);
+            out.unsigned(number, 0);
             out.fraction(number as u32, 6);
-            let low = number as u32 % 1_000_000;
-            assert_eq!(out, format!("{number:x}{number:16x}{number:10}{low:06}").as_bytes());
+            out.fraction(number as u32, 9);
+            let (low, nine) = (number as u32 % 1_000_000, number as u32 % 1_000_000_000);
+            assert_eq!(
+                out,
+                format!("{number:x}{number:16x}{number:10}{number}{low:06}{nine:09}").as_bytes()
+            );
         }
     }
 }

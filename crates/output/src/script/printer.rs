@@ -169,7 +169,7 @@ impl<'s> Printer<'s> {
         self.prefixes.append(&prefix, plan, &mut self.page);
         let out = &mut self.page.text;
         if plan.columns.contains(Columns::PERIOD) {
-            out.decimal(sample.period.unwrap_or(sample.attr().sample_period), 10);
+            out.unsigned(sample.period.unwrap_or(sample.attr().sample_period), 10);
             out.push(b' ');
         }
         if plan.columns.contains(Columns::EVENT) {
