@@ -16,7 +16,8 @@ static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
     let attr = Attr { kind: EventType(11), sample_type, ..Attr::default() };
     let events = [Event { attr, ids: vec![1], name: Some("ibs_op//".into()) }];
     let registers = [0x6_0000u64, 0x1000, u64::MAX, 3, 0x1dc_0006_0081, u64::MAX, 1, 2];
-    let raw = 0xbffu32.to_le_bytes().into_iter().chain(registers.into_iter().flat_map(u64::to_le_bytes));
+    let raw =
+        0xbffu32.to_le_bytes().into_iter().chain(registers.into_iter().flat_map(u64::to_le_bytes));
     let (mut record, file) = (Vec::new(), tempfile::NamedTempFile::new().unwrap());
     SampleFields { pid: -1, period: u64::MAX, raw: raw.collect(), ..SampleFields::default() }
         .encode(&attr, &mut record);
