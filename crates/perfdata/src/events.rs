@@ -143,6 +143,12 @@ impl Events {
         self.of_irregular_sample(record)
     }
 
+    /// Whether samples with the same id, or all samples if there is one event, are of one event.
+    #[inline]
+    pub fn is_told_by_id(&self) -> bool {
+        self.list.len() == 1 || (self.sample_id_offsets.len() == 1 && self.anonymous.is_empty())
+    }
+
     /// Id 0 marks a record that the recorder made up, in the first event's layout.
     #[inline]
     fn with_id_or_first(&self, id: u64) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! Counting samples by their own fields, without stacks.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 use skidless_engine::ibs::{Bundle, BundleWeight, Bundler};
@@ -20,14 +21,16 @@ pub(super) struct Counts(BTreeMap<EventId, Groups<Key, Weight>>);
 struct Counter<'q> {
     fields: &'q [Field],
     needs_spot: bool,
+    /// Half the workers name their spots from the last, so that two binaries load at once.
+    goes_backwards: bool,
     contexts: Contexts<'q>,
     /// By spot and context.
-    samples: Batched<(Option<Spot>, u32), Weight>,
+    samples: Batched<u128, Weight>,
     /// The keys of the samples that came in bundles. There are too many bundles for each spot to
     /// have its own and for those to stay in the processor's caches, so spots become rows at once.
     rows: Groups<Key, ()>,
     /// A number in `rows` for each spot and context.
-    row_of: HashMap<(Option<Spot>, u32), u32>,
+    row_of: HashMap<u128, u32>,
     bundles: HashMap<(u32, Bundle), BundleWeight>,
 }
 
@@ -37,13 +40,9 @@ fn follows_from_spot(field: &Field) -> bool {
 
 impl Counter<'_> {
     #[inline(always)]
-    fn classify(
-        &mut self,
-        sample: &Sample<'_>,
-        resolver: &mut Resolver<'_>,
-    ) -> (Option<Spot>, u32) {
-        let spot = if self.needs_spot { Some(resolver.spot(sample)) } else { None };
-        (spot, self.contexts.number(sample, resolver))
+    fn classify(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u128 {
+        let spot = if self.needs_spot { resolver.spot(sample) } else { Spot::NONE };
+        spot.pack(self.contexts.number(sample, resolver))
     }
 }
 
@@ -56,13 +55,9 @@ struct Rows<'c> {
 }
 
 impl Rows<'_> {
-    fn keys(
-        &mut self,
-        spot: Option<Spot>,
-        context: u32,
-        resolver: &mut Resolver<'_>,
-    ) -> (EventId, &[Key]) {
-        let frame = spot.and_then(|spot| resolver.frame_at(spot));
+    fn keys(&mut self, class: u128, resolver: &mut Resolver<'_>) -> (EventId, &[Key]) {
+        let (spot, context) = Spot::unpack(class);
+        let frame = resolver.frame_at(spot);
         let (event, of_sample) = self.contexts.get(context);
         self.keys.clear();
         for (field, &key) in self.fields.iter().zip(of_sample) {
@@ -107,8 +102,11 @@ impl Fold for Counter<'_> {
             (Rows { fields, contexts, names, keys: Vec::new() }, Counts::default());
         let mut samples = self.samples.into_sums();
         samples.sort_unstable_by_key(|&(class, _)| class);
-        for ((spot, context), weight) in samples {
-            let (event, keys) = rows.keys(spot, context, resolver);
+        if self.goes_backwards {
+            samples.reverse();
+        }
+        for (class, weight) in samples {
+            let (event, keys) = rows.keys(class, resolver);
             *counts.0.entry(event).or_default().entry(keys) += weight;
         }
         let mut numbers = Groups::<Key, ()>::default();
@@ -132,7 +130,9 @@ pub(super) fn scan(
     selection: &Selection,
     fields: &[Field],
 ) -> Result<(Counts, Tally), Error> {
+    let backwards = AtomicBool::new(false);
     let (mut parts, tally) = profile.scan(selection, || Counter {
+        goes_backwards: backwards.fetch_not(Ordering::Relaxed),
         fields,
         needs_spot: fields.iter().any(follows_from_spot),
         contexts: Contexts::new(fields, |field| !follows_from_spot(field)),

@@ -65,8 +65,13 @@ impl Health {
         if is_own && time != 0 {
             let (first, last) = self.time_span.unwrap_or((time, time));
             self.time_span = Some((first.min(time), last.max(time)));
-            self.late_samples += u64::from(time < self.round_times[1]);
+            self.late_samples += u64::from(self.is_late(time));
         }
+    }
+
+    #[inline]
+    pub(super) fn is_late(&self, time: u64) -> bool {
+        time < self.round_times[1]
     }
 
     pub(super) fn note_record(&mut self, kind: RecordType) {

@@ -124,7 +124,8 @@ impl Index {
             |block: &Block| (block.file, block.offset + block.size as u64) == (file, offset);
         let mut must_cut = !self.blocks.last().is_some_and(continues);
         let ibs = Decoder::of_each(chunk.metadata);
-        for record in Records(chunk.bytes) {
+        let mut records = Records(chunk.bytes);
+        while let Some(record) = records.next() {
             let before = self.clock;
             let event = match record.kind() {
                 RecordType::SAMPLE => events.of_sample(record)?,
@@ -154,8 +155,57 @@ impl Index {
             must_cut = false;
             offset += size as u64;
             self.order += size as u64;
+            if let Some(event) = event.filter(|&it| !matches!(ibs.get(it), Some(Some(_)))) {
+                offset += self.add_run(&mut records, record, event, at, events) as u64;
+            }
         }
         Ok(())
+    }
+
+    /// Takes the samples after `first` for as long as they differ from it only by a later time, and
+    /// gives their size. That is nearly all of a file, and it needs no bookkeeping for each.
+    fn add_run<'a>(
+        &mut self,
+        records: &mut Records<'a>,
+        first: Record<'a>,
+        event: usize,
+        at: Moment,
+        events: &Events,
+    ) -> usize {
+        let layout = events.layout(event);
+        let id = |record| layout.peek(record, Part::Identifier).or(layout.peek(record, Part::Id));
+        let Some(block) = self.blocks.last_mut().filter(|block| block.latest == at) else {
+            return 0;
+        };
+        if at.time == 0
+            || layout.peek(first, Part::Time) != Some(at.time)
+            || layout.attr().sample_type.contains(SampleType::READ)
+            || !events.is_told_by_id()
+            || self.health.is_late(at.time)
+        {
+            return 0;
+        }
+        let (first_id, room) = (id(first), BLOCK_SIZE.saturating_sub(block.size));
+        let (mut last, mut time, mut size, mut count, mut exact) = (first, at.time, 0, 0, 0);
+        while size < room
+            && let Some(record) = Record::first(&records.0[size..])
+            && record.kind() == RecordType::SAMPLE
+            && id(record) == first_id
+            && let Some(later) =
+                layout.peek(record, Part::Time).filter(|it| (time..u64::MAX).contains(it))
+        {
+            (last, time, size, count) = (record, later, size + record.bytes().len(), count + 1);
+            exact += u64::from(record.misc().has(Misc::EXACT_IP));
+        }
+        records.0 = &records.0[size..];
+        self.order += size as u64;
+        block.size += size;
+        block.latest = Moment { time, order: self.order - last.bytes().len() as u64 };
+        self.clock.time_of(last, Some(event), events);
+        self.health.note_sample_time(time, true);
+        self.health.events[event].samples += count;
+        self.health.events[event].exact += exact;
+        size
     }
 
     fn open_block(&mut self, file: usize, offset: u64, size: usize, clock: Clock, at: Moment) {

@@ -9,7 +9,7 @@ use super::{Frame, Resolver, Site, SiteId, Usage};
 use crate::{BinaryId, BinaryKind, Moment, Profile, Sample};
 
 /// Where a sample was taken, found without numbering the site. Spots of one binary sort by position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Spot {
     /// A binary's id, or one of the constants below.
     within: u32,
@@ -71,7 +71,7 @@ impl Resolver<'_> {
     /// For a fold that counts first, and asks [`Self::frame_at`] for each distinct spot at the end.
     #[inline(always)]
     pub fn spot(&mut self, sample: &Sample<'_>) -> Spot {
-        let Some(address) = sample.ip() else { return Spot { within: NO_ADDRESS, word: 0 } };
+        let Some(address) = sample.ip() else { return Spot::NONE };
         let view = self.view(sample, sample.misc().cpu_mode());
         let Some(site) =
             view.and_then(|view| self.find_site(sample, view, address, Usage::Current))
@@ -157,6 +157,19 @@ impl Resolver<'_> {
 }
 
 impl Spot {
+    /// Of a sample without an address.
+    pub const NONE: Self = Self { within: NO_ADDRESS, word: 0 };
+
+    /// This spot and a number as one integer, which is quick to hash and sorts as the spots do.
+    #[inline]
+    pub fn pack(self, number: u32) -> u128 {
+        u128::from(self.within) << 96 | u128::from(self.word) << 32 | u128::from(number)
+    }
+
+    pub fn unpack(packed: u128) -> (Self, u32) {
+        (Self { within: (packed >> 96) as u32, word: (packed >> 32) as u64 }, packed as u32)
+    }
+
     #[inline]
     fn frame(self, address: u64, number: impl FnOnce(Site) -> SiteId) -> Option<Frame> {
         let site = match self.within {
