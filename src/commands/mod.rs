@@ -7,6 +7,7 @@ mod buildid_list;
 mod c2c;
 mod check;
 mod compact;
+mod diff;
 mod doctor;
 mod evlist;
 mod export;
@@ -37,6 +38,8 @@ pub enum Command {
     Script(script::Args),
     /// Show a function's source and instructions, with their samples
     Annotate(annotate::Args),
+    /// Compare two recordings
+    Diff(diff::Args),
     /// Profile the values of functions' arguments
     Values(values::Args),
     /// Profile memory accesses
@@ -84,6 +87,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Script(args) => script::run(args),
             Self::Annotate(args) => annotate::run(args),
+            Self::Diff(args) => diff::run(args),
             Self::Values(args) => values::run(args),
             Self::Mem(args) => mem::run(args),
             Self::C2c(args) => c2c::run(args),

@@ -4,9 +4,12 @@
 pub mod annotate;
 pub mod branches;
 pub mod check;
+pub mod diff;
 pub mod findings;
+pub mod flame;
 pub mod groups;
 pub mod ibs;
 pub mod memory;
+pub mod samples;
 pub mod table;
 pub mod values;

@@ -3,10 +3,13 @@
 pub mod annotate;
 pub mod branches;
 pub mod check;
+pub mod diff;
 pub mod escape;
 pub mod export;
+pub mod flame;
 pub mod grid;
 pub mod header;
+pub mod html;
 pub mod ibs;
 pub mod memory;
 pub mod report;

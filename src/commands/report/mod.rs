@@ -2,7 +2,9 @@
 
 mod branches;
 mod call_graph;
+mod html;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use skidless_analysis::findings::{self, Finding};
@@ -73,6 +75,9 @@ pub struct Args {
     /// Print the report
     #[arg(long)]
     stdio: bool,
+    /// Write the report as one web page that works offline
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only"])]
+    html: Option<PathBuf>,
     #[command(flatten)]
     branches: BranchArgs,
     #[command(flatten)]
@@ -198,6 +203,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let profile = args.input.open()?;
     let selection = args.selection.selection(&profile)?;
+    if let Some(path) = &args.html {
+        return html::write(&args, keys, &profile, &selection, path);
+    }
     if args.header || args.header_only {
         let describe = |out: &mut dyn std::io::Write| {
             profile.inputs.iter().try_for_each(|it| header::write(it, out))

@@ -1,5 +1,7 @@
 //! `skidless export`.
 
+mod flame;
+
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -17,6 +19,10 @@ use crate::stdout;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
+    /// A line for each distinct stack, for FlameGraph, inferno and speedscope
+    Folded,
+    /// A flame graph, as SVG
+    Flamegraph,
     /// BOLT's pre-aggregated profile, for perf2bolt --pa
     Bolt,
     /// An unsymbolized profile, for llvm-profgen --unsymbolized-profile
@@ -35,6 +41,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
+    flame: flame::FlameArgs,
+    #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
     selection: SelectionArgs,
@@ -43,6 +51,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.protect_inputs()?;
     match args.to {
+        Target::Folded => flame::folded(&args)?,
+        Target::Flamegraph => flame::graph(&args)?,
         Target::Bolt => for_optimiser(&args, bolt::write)?,
         Target::Llvm => for_optimiser(&args, llvm::write)?,
     }

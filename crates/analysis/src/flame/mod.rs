@@ -1,0 +1,1 @@
+//! Distinct stacks and their weights, for flame graphs.

@@ -1,0 +1,1 @@
+//! The terminal browser. Internal to skidless.
