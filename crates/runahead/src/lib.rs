@@ -1,1 +1,25 @@
 //! An x86-64 emulator that runs ahead of a stopped thread. Internal to skidless.
+//!
+//! A *burst* is the path that the thread will take if nothing else changes its memory. It can be
+//! short, but is never invented: what the emulator cannot compute is *unknown*, and the burst ends
+//! where the path or a store's address depends on it. The thread itself is only read.
+
+mod burst;
+mod code;
+mod emulator;
+mod flags;
+mod machine;
+mod memory;
+mod observer;
+mod op;
+mod opaque;
+mod ops;
+mod parts;
+mod source;
+mod state;
+
+pub use burst::{Burst, Culprit, End, Limits};
+pub use emulator::Emulator;
+pub use observer::{Access, Branch, BranchKind, Observer};
+pub use source::{PAGE_SIZE, Page, Registers, Source};
+pub use state::State;

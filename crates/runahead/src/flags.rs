@@ -1,0 +1,94 @@
+//! The flags, in a form that is cheap to write: most are overwritten before anything reads them.
+
+use iced_x86::{ConditionCode, RflagsBits};
+
+/// Each flag's bit in RFLAGS, and iced's name for it.
+pub const RFLAGS: [(u64, u32); 7] = [
+    (1 << 0, RflagsBits::CF),
+    (1 << 2, RflagsBits::PF),
+    (1 << 4, RflagsBits::AF),
+    (1 << 6, RflagsBits::ZF),
+    (1 << 7, RflagsBits::SF),
+    (1 << 10, RflagsBits::DF),
+    (1 << 11, RflagsBits::OF),
+];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flags {
+    pub carry: bool,
+    pub overflow: bool,
+    pub zero: bool,
+    pub sign: bool,
+    /// PF is this byte's parity.
+    pub low_byte: u8,
+    /// AF is bit 4.
+    pub carries: u8,
+    pub direction: bool,
+}
+
+impl Flags {
+    pub fn from_rflags(rflags: u64) -> Self {
+        let [carry, parity, adjust, zero, sign, direction, overflow] =
+            RFLAGS.map(|(bit, _)| rflags & bit != 0);
+        Self {
+            carry,
+            overflow,
+            zero,
+            sign,
+            low_byte: u8::from(!parity),
+            carries: u8::from(adjust) << 4,
+            direction,
+        }
+    }
+
+    pub fn rflags(&self) -> u64 {
+        let set = [
+            self.carry,
+            self.parity(),
+            self.carries & 16 != 0,
+            self.zero,
+            self.sign,
+            self.direction,
+            self.overflow,
+        ];
+        RFLAGS.iter().zip(set).map(|(&(bit, _), set)| if set { bit } else { 0 }).sum()
+    }
+
+    fn parity(&self) -> bool {
+        self.low_byte.count_ones().is_multiple_of(2)
+    }
+
+    /// Sets ZF, SF and PF from a result of `size` bytes, and CF and OF as given.
+    #[inline(always)]
+    pub fn set(&mut self, result: u64, size: u8, carry: bool, overflow: bool) {
+        let top = result << (64 - 8 * size);
+        self.zero = top == 0;
+        self.sign = (top as i64) < 0;
+        self.low_byte = result as u8;
+        self.carry = carry;
+        self.overflow = overflow;
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, condition: ConditionCode) -> bool {
+        match condition {
+            ConditionCode::None => true,
+            ConditionCode::o => self.overflow,
+            ConditionCode::no => !self.overflow,
+            ConditionCode::b => self.carry,
+            ConditionCode::ae => !self.carry,
+            ConditionCode::e => self.zero,
+            ConditionCode::ne => !self.zero,
+            ConditionCode::be => self.carry | self.zero,
+            ConditionCode::a => !(self.carry | self.zero),
+            ConditionCode::s => self.sign,
+            ConditionCode::ns => !self.sign,
+            ConditionCode::p => self.parity(),
+            ConditionCode::np => !self.parity(),
+            ConditionCode::l => self.sign != self.overflow,
+            ConditionCode::ge => self.sign == self.overflow,
+            ConditionCode::le => self.zero | (self.sign != self.overflow),
+            ConditionCode::g => !self.zero & (self.sign == self.overflow),
+        }
+    }
+}

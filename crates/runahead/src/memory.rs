@@ -1,0 +1,195 @@
+//! A burst's private copy of the pages that it touches. Stores go to the copy.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use iced_x86::Mnemonic;
+
+use crate::{End, PAGE_SIZE, Page, Source};
+
+const MOST_PAGES: usize = 512;
+const TLB_ENTRIES: usize = 256;
+const KNOWN: Mnemonic = Mnemonic::INVALID;
+
+pub fn page_of(address: u64) -> u64 {
+    address & !(PAGE_SIZE as u64 - 1)
+}
+
+/// Leads to a page without unknown bytes.
+#[derive(Clone, Copy)]
+struct TlbEntry {
+    page: u64,
+    frame: u32,
+    writable: bool,
+}
+
+/// No page starts at an odd address.
+const NO_ENTRY: TlbEntry = TlbEntry { page: 1, frame: 0, writable: false };
+
+struct Frame {
+    page: u64,
+    writable: bool,
+    /// Which of `Memory::culprits` describes this page, if it has held unknown bytes.
+    culprits: Option<usize>,
+}
+
+pub struct Memory {
+    tlb: [TlbEntry; TLB_ENTRIES],
+    /// One for each frame. Those beyond are left from earlier bursts, to be used again.
+    copies: Vec<Page>,
+    frames: Vec<Frame>,
+    frame_of_page: HashMap<u64, usize>,
+    /// For each byte, who made it unknown.
+    culprits: Vec<[Mnemonic; PAGE_SIZE]>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            tlb: [NO_ENTRY; TLB_ENTRIES],
+            copies: Vec::new(),
+            frames: Vec::new(),
+            frame_of_page: HashMap::new(),
+            culprits: Vec::new(),
+        }
+    }
+}
+
+fn tlb_index(address: u64) -> usize {
+    (address / PAGE_SIZE as u64) as usize % TLB_ENTRIES
+}
+
+/// Cuts an access at page boundaries: each page, the range in it, and the range in the access.
+fn pieces(address: u64, size: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (start, at) = (done, address.wrapping_add(done as u64));
+        let offset = at as usize % PAGE_SIZE;
+        let length = (size - start).min(PAGE_SIZE - offset);
+        done += length;
+        (length != 0).then_some((page_of(at), offset..offset + length, start..done))
+    })
+}
+
+impl Memory {
+    pub fn start_burst(&mut self) {
+        for frame in self.frames.drain(..) {
+            self.tlb[tlb_index(frame.page)] = NO_ENTRY;
+        }
+        self.frame_of_page.clear();
+        self.culprits.clear();
+    }
+
+    /// The fast path: known bytes within one recently used page.
+    #[inline(always)]
+    pub fn cached<const SIZE: usize>(
+        &mut self,
+        address: u64,
+        to_write: bool,
+    ) -> Option<&mut [u8; SIZE]> {
+        let entry = self.tlb[tlb_index(address)];
+        let offset = address.wrapping_sub(entry.page);
+        if page_of(address) != entry.page || to_write && !entry.writable {
+            return None;
+        }
+        self.copies.get_mut(entry.frame as usize)?.get_mut(offset as usize..)?.first_chunk_mut()
+    }
+
+    /// Returns who is to blame if any of the bytes is unknown.
+    pub fn read(
+        &mut self,
+        source: &mut dyn Source,
+        address: u64,
+        into: &mut [u8],
+    ) -> Result<Option<Mnemonic>, End> {
+        let mut culprit = None;
+        for (page, in_page, in_access) in pieces(address, into.len()) {
+            let frame = self.frame(source, page, false)?;
+            into[in_access].copy_from_slice(&self.copies[frame][in_page.clone()]);
+            if let Some(index) = self.frames[frame].culprits {
+                culprit = culprit
+                    .or(self.culprits[index][in_page].iter().copied().find(|&byte| byte != KNOWN));
+            }
+        }
+        Ok(culprit)
+    }
+
+    pub fn write(
+        &mut self,
+        source: &mut dyn Source,
+        address: u64,
+        bytes: &[u8],
+    ) -> Result<(), End> {
+        for (page, in_page, in_access) in pieces(address, bytes.len()) {
+            let frame = self.frame(source, page, true)?;
+            self.copies[frame][in_page.clone()].copy_from_slice(&bytes[in_access]);
+            if let Some(index) = self.frames[frame].culprits {
+                self.culprits[index][in_page].fill(KNOWN);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write_unknown(
+        &mut self,
+        source: &mut dyn Source,
+        address: u64,
+        size: usize,
+        culprit: Mnemonic,
+    ) -> Result<(), End> {
+        for (page, in_page, _) in pieces(address, size) {
+            let frame = self.frame(source, page, true)?;
+            let index = *self.frames[frame].culprits.get_or_insert_with(|| {
+                self.culprits.push([KNOWN; PAGE_SIZE]);
+                self.culprits.len() - 1
+            });
+            self.culprits[index][in_page].fill(culprit);
+            self.tlb[tlb_index(page)] = NO_ENTRY;
+        }
+        Ok(())
+    }
+
+    /// A byte as the last burst left it, if it touched the page and knew the value.
+    pub fn byte(&self, address: u64) -> Option<u8> {
+        let (frame, offset) =
+            (*self.frame_of_page.get(&page_of(address))?, address as usize % PAGE_SIZE);
+        let known =
+            self.frames[frame].culprits.is_none_or(|index| self.culprits[index][offset] == KNOWN);
+        known.then_some(self.copies[frame][offset])
+    }
+
+    fn frame(&mut self, source: &mut dyn Source, page: u64, to_write: bool) -> Result<usize, End> {
+        let index = match self.frame_of_page.get(&page) {
+            Some(&index) => index,
+            None => self.fetch(source, page)?,
+        };
+        let frame = &mut self.frames[index];
+        if to_write && !frame.writable {
+            if !source.is_writable(page) {
+                return Err(End::ReadOnlyPage);
+            }
+            frame.writable = true;
+        }
+        if frame.culprits.is_none() {
+            self.tlb[tlb_index(page)] =
+                TlbEntry { page, frame: index as u32, writable: frame.writable };
+        }
+        Ok(index)
+    }
+
+    fn fetch(&mut self, source: &mut dyn Source, page: u64) -> Result<usize, End> {
+        let index = self.frames.len();
+        if index == MOST_PAGES {
+            return Err(End::TooMuchMemory);
+        }
+        if index == self.copies.len() {
+            self.copies.push([0; PAGE_SIZE]);
+        }
+        if !source.read_page(page, &mut self.copies[index]) {
+            return Err(End::UnreadablePage);
+        }
+        self.frames.push(Frame { page, writable: false, culprits: None });
+        self.frame_of_page.insert(page, index);
+        Ok(index)
+    }
+}

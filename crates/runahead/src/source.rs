@@ -1,0 +1,45 @@
+//! What the emulator asks of the stopped thread.
+
+pub const PAGE_SIZE: usize = 4096;
+
+pub type Page = [u8; PAGE_SIZE];
+
+/// The thread's registers where the burst starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    /// In the order of their encodings: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15.
+    pub general: [u64; 16],
+    pub rip: u64,
+    pub rflags: u64,
+    pub fs_base: u64,
+    pub gs_base: u64,
+}
+
+/// A stopped thread. Every `page` is the address of a page's first byte.
+pub trait Source {
+    /// Copies a page, or returns false if the thread could not read it.
+    fn read_page(&mut self, page: u64, into: &mut Page) -> bool;
+
+    /// Copies pages in order until one fails, and returns how many were copied.
+    fn read_pages(&mut self, pages: &[u64], into: &mut [Page]) -> usize {
+        pages
+            .iter()
+            .zip(into)
+            .map(|(&page, into)| self.read_page(page, into))
+            .take_while(|&read| read)
+            .count()
+    }
+
+    /// Whether the code in this page stays the same until [`Emulator::forget`] is told otherwise,
+    /// as in a read-only mapping of a file. Asked only when code is decoded.
+    ///
+    /// [`Emulator::forget`]: crate::Emulator::forget
+    fn is_stable(&mut self, page: u64) -> bool;
+
+    /// Asked once in a burst for each page that it stores to.
+    fn is_writable(&mut self, page: u64) -> bool;
+
+    /// The vector registers in XSAVE's standard format, of which the first 832 bytes are used.
+    /// Asked at most once in a burst. Without them, their values are unknown.
+    fn xsave(&mut self) -> Option<&[u8]>;
+}

@@ -1,0 +1,126 @@
+//! The emulated registers, and which of them are known.
+
+use iced_x86::Mnemonic;
+
+use crate::Registers;
+use crate::flags::{Flags, RFLAGS};
+use crate::op::slot;
+use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTOR_STATE};
+
+pub type Vector = [u8; 32];
+
+/// The registers at one point of a burst. What is unknown there is `None`.
+#[derive(Clone, Debug)]
+pub struct State {
+    /// The general registers, and the rest of [`slot`].
+    pub(crate) slots: [u64; 32],
+    pub(crate) rip: u64,
+    pub(crate) flags: Flags,
+    pub(crate) unknown: Parts,
+    /// The parts that, if unknown, still hold what the thread had when it stopped.
+    pub(crate) unfetched: Parts,
+    /// MXCSR treats subnormal inputs or results as zero.
+    pub(crate) flushes_subnormals: bool,
+    pub(crate) vectors: [Vector; 16],
+    /// For each unknown part, the instruction that is to blame.
+    pub(crate) culprits: [Mnemonic; 64],
+}
+
+impl State {
+    pub(crate) fn new(registers: &Registers) -> Self {
+        let mut slots = [0; 32];
+        slots[..16].copy_from_slice(&registers.general);
+        slots[usize::from(slot::FS)] = registers.fs_base;
+        slots[usize::from(slot::GS)] = registers.gs_base;
+        Self {
+            slots,
+            rip: registers.rip,
+            flags: Flags::from_rflags(registers.rflags),
+            unknown: VECTOR_STATE | NEVER_KNOWN,
+            unfetched: VECTOR_STATE,
+            flushes_subnormals: false,
+            vectors: [[0; 32]; 16],
+            culprits: [Mnemonic::Xsave; 64],
+        }
+    }
+
+    /// The next instruction's address.
+    pub fn rip(&self) -> u64 {
+        self.rip
+    }
+
+    /// A general register, numbered as in [`Registers::general`].
+    pub fn general(&self, number: usize) -> Option<u64> {
+        (number < 16 && self.unknown & 1 << number == 0).then(|| self.slots[number])
+    }
+
+    /// The System V integer arguments: rdi, rsi, rdx, rcx, r8, r9.
+    pub fn arguments(&self) -> [Option<u64>; 6] {
+        [7, 6, 2, 1, 8, 9].map(|number| self.general(number))
+    }
+
+    /// RFLAGS, and the mask of its bits that are known.
+    pub fn rflags(&self) -> (u64, u64) {
+        let known = RFLAGS.iter().filter(|&&(_, flag)| self.unknown & parts::of_flags(flag) == 0);
+        let mask = known.map(|(bit, _)| bit).sum();
+        (self.flags.rflags() & mask, mask)
+    }
+
+    /// The low and high halves of a YMM register. They are unknown until the burst needs them.
+    pub fn vector(&self, number: usize) -> [Option<u128>; 2] {
+        [(0, LOW_HALVES), (1, HIGH_HALVES)].map(|(half, first)| {
+            let bytes = self.vectors.get(number)?.as_chunks().0[half];
+            (self.unknown >> first & 1 << number == 0).then_some(u128::from_le_bytes(bytes))
+        })
+    }
+
+    pub(crate) fn make_unknown(&mut self, parts: Parts, culprit: Mnemonic) {
+        self.unknown |= parts;
+        self.unfetched &= !parts;
+        parts::each(parts).for_each(|part| self.culprits[part] = culprit);
+    }
+
+    /// Who is to blame if any of these parts is unknown. An undefined flag is its reader's fault.
+    pub(crate) fn culprit(&self, parts: Parts) -> Option<Mnemonic> {
+        parts::each(parts & self.unknown & !parts::UNDEFINED).next().map(|part| self.culprits[part])
+    }
+
+    /// Fills in the vector state that the burst has not yet written.
+    pub(crate) fn restore(&mut self, xsave: Option<&[u8]>) {
+        const MXCSR: usize = 24;
+        const XMM: usize = 160;
+        const PRESENT: usize = 512;
+        const YMM: usize = 576;
+        let wanted = std::mem::take(&mut self.unfetched) & self.unknown;
+        let Some(xsave) = xsave.filter(|xsave| xsave.len() >= YMM) else { return };
+        for (half, first, offset, component) in [(0, LOW_HALVES, XMM, 2), (16, HIGH_HALVES, YMM, 4)]
+        {
+            // A component in its initial state is all zeros, whatever its bytes say.
+            let saved = if xsave[PRESENT] & component == 0 {
+                Some(&[0; 256][..])
+            } else {
+                xsave.get(offset..offset + 256)
+            };
+            let Some(saved) = saved else { continue };
+            for number in parts::each(wanted >> first & 0xffff) {
+                self.vectors[number][half..][..16].copy_from_slice(&saved[16 * number..][..16]);
+            }
+            self.unknown &= !(wanted & 0xffff << first);
+        }
+        if wanted & FLOAT_MODE != 0 {
+            self.set_float_mode(u16::from_le_bytes([xsave[MXCSR], xsave[MXCSR + 1]]));
+        }
+    }
+
+    fn set_float_mode(&mut self, mxcsr: u16) {
+        const ROUNDING_AND_MASKS: u16 = 0x7f80;
+        const NEAREST_AND_MASKED: u16 = 0x1f80;
+        const FLUSHING: u16 = 0x8040;
+        self.flushes_subnormals = mxcsr & FLUSHING != 0;
+        if mxcsr & ROUNDING_AND_MASKS == NEAREST_AND_MASKED {
+            self.unknown &= !FLOAT_MODE;
+        } else {
+            self.make_unknown(FLOAT_MODE, Mnemonic::Ldmxcsr);
+        }
+    }
+}
