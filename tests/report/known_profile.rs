@@ -56,3 +56,15 @@ fn a_rebuild_is_noticed_without_build_ids() {
     let report = skidless(&scratch, "report").says(0, &["replaced since the recording"]);
     assert!(!report.stdout.contains("impostor"));
 }
+
+#[test]
+fn a_short_program_that_was_just_written_is_not_taken_for_rebuilt() {
+    let scratch = Scratch::default();
+    need!(seventy_thirty(&scratch, "-Wl,--build-id=none"));
+    let round = r#"cp split fresh$0 && exec "$1" record -- ./fresh$0 0"#;
+    for number in ["1", "2", "3", "4", "5"] {
+        let words = ["-c", round, number, env!("CARGO_BIN_EXE_skidless")];
+        let said = run(scratch.command("sh").args(words)).ok().stderr;
+        assert!(!said.contains("changed"), "{said}");
+    }
+}

@@ -13,7 +13,7 @@ use skidless_pmu::Finding;
 use crate::Error;
 use crate::error::Doing;
 use crate::ring::{Ring, Rings};
-use crate::system::wait;
+use crate::system::{file_clock, wait};
 
 /// The longest that a record stays in a ring, and so about the most that a crash can lose.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
@@ -27,7 +27,7 @@ const TOLERABLE_BACKLOG: usize = 32 << 20;
 pub(crate) struct Batch {
     pub side_band: Vec<u8>,
     pub samples: Vec<u8>,
-    /// When the pass before it began.
+    /// When the pass before it began, by the clock that stamps files.
     pub since: SystemTime,
 }
 
@@ -69,7 +69,7 @@ impl Drain {
         let ((queue, messages), (recycle, spare_buffers)) = (channel(), channel());
         let backlog = Arc::<AtomicUsize>::default();
         let inbox = Inbox { messages, spare_buffers: recycle, backlog: backlog.clone() };
-        (Self { rings, queue, spare_buffers, backlog, last_pass: SystemTime::now() }, inbox)
+        (Self { rings, queue, spare_buffers, backlog, last_pass: file_clock::now() }, inbox)
     }
 
     /// Sleeps until a ring has filled, one of `others` is readable or `timeout` is over.
@@ -112,7 +112,7 @@ impl Drain {
     }
 
     fn collect(&mut self, wanted: impl Fn(&Ring) -> bool) -> Result<(), Error> {
-        let since = std::mem::replace(&mut self.last_pass, SystemTime::now());
+        let since = std::mem::replace(&mut self.last_pass, file_clock::now());
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
         let mut batch = Batch { side_band: Vec::new(), samples, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.

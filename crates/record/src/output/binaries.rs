@@ -13,9 +13,6 @@ use skidless_binary::{BuildIdCache, build_id_of, running};
 use skidless_perfdata::{BuildId, Mmap};
 use skidless_pmu::Finding;
 
-/// File times come from a clock that lags by up to a timer tick.
-const CLOCK_LAG: Duration = Duration::from_millis(20);
-
 /// A binary to copy, and the places where it may be.
 struct Errand {
     name: PathBuf,
@@ -68,7 +65,7 @@ impl Binaries {
                 place.metadata().ok().filter(|file| file.is_file() && file.ino() == inode)?;
             let changed = Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
             // Once the process has gone, a new file may have been given the same inode.
-            let is_same = index < 3 || UNIX_EPOCH + changed + CLOCK_LAG < since;
+            let is_same = index < 3 || UNIX_EPOCH + changed < since;
             is_same.then(|| (place, (file.dev(), inode, changed)))
         });
         let Some((place, key)) = found else {

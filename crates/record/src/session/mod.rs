@@ -7,6 +7,7 @@ use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ScopedJoinHandle};
+use std::time::SystemTime;
 
 use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
 use skidless_pmu::{Finding, Machine, Plan, Refusal, plan_sampling};
@@ -21,6 +22,7 @@ use crate::output::{
 use crate::output::{describe_run, run_lane};
 use crate::ring::{Ring, Rings};
 use crate::synthesize::Synthesizer;
+use crate::system::file_clock;
 use crate::system::process::{hurry, run_in_real_time};
 use crate::system::signals::Signals;
 use crate::system::workload::Workload;
@@ -38,6 +40,7 @@ pub fn record(
     machine: &Machine,
     notify: &(dyn Fn(Notice<'_>) + Sync),
 ) -> Result<Summary, Error> {
+    let began = SystemTime::now();
     options.target.check(machine)?;
     let control = options.control.take();
     let signals = Signals::take_over().doing("take over signals")?;
@@ -59,6 +62,8 @@ pub fn record(
     let progress = Progress::default();
     let session =
         Session { options: &options, plan, attached, tracer, events, signals, progress, notify };
+    // Or a program that was linked a moment ago would seem to have changed during the run.
+    file_clock::pass(began);
     let summary = session.run(header, rings, workload.as_mut(), control);
     drop(session.tracer);
     workload.iter_mut().for_each(|workload| workload.terminate(&session.signals));

@@ -2,6 +2,7 @@
 
 pub mod catalogue;
 pub mod event;
+pub mod file_clock;
 mod libpfm;
 pub mod process;
 pub mod signals;
