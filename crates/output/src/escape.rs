@@ -23,9 +23,15 @@ fn push_escaped(text: &str, out: &mut String) {
     }
 }
 
-pub fn for_terminal(text: &str) -> Cow<'_, str> {
+/// Printable ASCII, which needs no escape and takes a column a byte.
+#[inline]
+pub fn is_plain(text: &str) -> bool {
     // Without an early exit, this compiles to vector instructions.
-    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
+    text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+}
+
+pub fn for_terminal(text: &str) -> Cow<'_, str> {
+    if is_plain(text) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());

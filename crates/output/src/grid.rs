@@ -44,9 +44,12 @@ impl<'a> Cell<'a> {
         matches!(self, Self::Value(Value::Text(_)))
     }
 
-    fn for_terminal(&self) -> Cow<'_, str> {
+    /// `digits` is room for a count, of which a long table has millions.
+    #[inline]
+    fn for_terminal<'s>(&'s self, digits: &'s mut itoa::Buffer) -> Cow<'s, str> {
         match self {
             Self::Value(Value::Absent) => "-".into(),
+            Self::Value(Value::Unsigned(count)) => digits.format(*count).into(),
             Self::Value(Value::Text(text)) => escape::for_terminal(text),
             Self::Value(number) => number.to_string().into(),
             // A long report is nearly all such rows, and formatting a float is slow.
@@ -183,7 +186,11 @@ impl<'g> TextLayout<'g> {
             }
             let needed = match cell {
                 Cell::Percent(..=100.0) => "100.00%".len(),
-                _ => escape::width(&cell.for_terminal()),
+                Cell::Value(Value::Unsigned(count)) => {
+                    count.checked_ilog10().unwrap_or(0) as usize + 1
+                }
+                Cell::Value(Value::Text(text)) if escape::is_plain(text) => text.len(),
+                _ => escape::width(&cell.for_terminal(&mut itoa::Buffer::new())),
             };
             columns[column].width = columns[column].width.max(needed);
             columns[column].is_text |= cell.is_text();
@@ -202,27 +209,35 @@ impl<'g> TextLayout<'g> {
     }
 
     pub fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.write_texts(self.columns.iter().map(|column| column.name.into()), out)
+        self.write_row(&Vec::from_iter(self.columns.iter().map(|it| Cell::text(it.name))), out)
     }
 
     pub fn write_row(&self, row: &[Cell<'_>], out: &mut dyn Write) -> io::Result<()> {
-        self.write_texts(row.iter().map(Cell::for_terminal), out)
-    }
-
-    fn write_texts<'t>(
-        &self,
-        texts: impl Iterator<Item = Cow<'t, str>>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let (mut line, mut blanks) = (String::with_capacity(160), 0);
-        for (column, text) in self.columns.iter().zip(texts) {
-            let text =
-                escape::shorten(&text, if self.shortens { column.width } else { usize::MAX });
-            let padding = column.width.saturating_sub(escape::width(&text));
-            let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
-            pad(&mut line, blanks + before);
-            line.push_str(&text);
-            blanks = after + GAP;
+        let (mut line, mut blanks) = (String::with_capacity(256), 0);
+        let mut digits = itoa::Buffer::new();
+        for (column, cell) in self.columns.iter().zip(row) {
+            let mut place = |text: &str, width: usize| {
+                let padding = column.width.saturating_sub(width);
+                let (before, after) = if column.is_text { (0, padding) } else { (padding, 0) };
+                pad(&mut line, blanks + before);
+                line.push_str(text);
+                blanks = after + GAP;
+            };
+            let room = if self.shortens { column.width } else { usize::MAX };
+            match cell {
+                Cell::Value(Value::Text(text)) if text.len() <= room && escape::is_plain(text) => {
+                    place(text, text.len());
+                }
+                _ if column.is_text => {
+                    let text = cell.for_terminal(&mut digits);
+                    let text = escape::shorten(&text, room);
+                    place(&text, escape::width(&text));
+                }
+                _ => {
+                    let number = cell.for_terminal(&mut digits);
+                    place(&number, escape::width(&number));
+                }
+            }
         }
         line.push('\n');
         out.write_all(line.as_bytes())

@@ -2,6 +2,7 @@
 
 mod latency;
 pub mod lines;
+mod repeats;
 mod shapes;
 mod sorter;
 mod sums;

@@ -10,6 +10,7 @@ use skidless_engine::{
 };
 use skidless_pmu::sample::Operation;
 
+use super::repeats::Repeats;
 use super::shapes::{Packer, Shape, Shapes, join};
 use super::sorter::{Merge, Run, Sorter};
 use super::sums::{Sums, each_group};
@@ -116,7 +117,7 @@ impl Rows {
 struct Counter<'a> {
     query: &'a Query,
     packer: Packer<'a>,
-    words: Vec<u64>,
+    repeats: Repeats,
     sums: Sums,
     other_samples: u64,
 }
@@ -137,10 +138,13 @@ impl Fold for Counter<'_> {
         {
             return;
         }
-        let keys = self.query.keys.iter().map(|field| field.read(sample, resolver));
-        self.packer.pack(sample.event, keys, &mut self.words);
-        self.words.push(access.latency.unwrap_or(0));
-        self.sums.add(&self.words, Weight::of(sample));
+        let words = self.repeats.words(sample, resolver, |resolver, words| {
+            let keys = self.query.keys.iter().map(|field| field.read(sample, resolver));
+            self.packer.pack(sample.event, keys, words);
+        });
+        words.push(access.latency.unwrap_or(0));
+        self.sums.add(words, Weight::of(sample));
+        words.pop();
     }
 
     fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
@@ -157,7 +161,7 @@ pub fn table(
     let (parts, tally) = profile.scan(selection, || Counter {
         query,
         packer: Packer::new(&shapes, profile),
-        words: Vec::new(),
+        repeats: Repeats::new(&query.keys),
         sums: Sums::default(),
         other_samples: 0,
     })?;

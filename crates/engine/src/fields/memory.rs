@@ -42,7 +42,7 @@ fn of_source(
 }
 
 pub(super) fn fields() -> Vec<Field> {
-    [places(), sources(), latencies()].concat()
+    places().into_iter().chain(sources()).map(Field::of_data).chain(measures()).collect()
 }
 
 fn places() -> Vec<Field> {
@@ -87,13 +87,6 @@ fn places() -> Vec<Field> {
             (Unsigned, SampleType::DATA_PAGE_SIZE),
             |access| access.page_size,
         ),
-        Field::of_sample(
-            "code_page_size",
-            "the size in bytes of the instruction's page (record --code-page-size)",
-            Unsigned,
-            |sample, _| sample.code_page_size().map(Key::Unsigned),
-        )
-        .needing(SampleType::CODE_PAGE_SIZE),
     ]
 }
 
@@ -142,8 +135,15 @@ fn sources() -> Vec<Field> {
     ]
 }
 
-fn latencies() -> Vec<Field> {
+fn measures() -> Vec<Field> {
     vec![
+        Field::of_sample(
+            "code_page_size",
+            "the size in bytes of the instruction's page (record --code-page-size)",
+            Unsigned,
+            |sample, _| sample.code_page_size().map(Key::Unsigned),
+        )
+        .needing(SampleType::CODE_PAGE_SIZE),
         of_access(
             "weight",
             "the access's latency in cycles (record -W)",

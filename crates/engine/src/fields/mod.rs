@@ -79,6 +79,7 @@ pub struct Field {
     /// A sample must hold one of these to have the field. Empty if every sample has it.
     pub needs: SampleType,
     reader: Reader,
+    is_of_data: bool,
     /// For a field that shows some numbers as names.
     number_reader: Option<SampleReader>,
 }
@@ -97,7 +98,16 @@ fn suggestion(nearest: &Option<String>) -> String {
 impl Field {
     fn new(name: impl Into<String>, about: &'static str, kind: Kind, reader: Reader) -> Self {
         let (name, needs) = (name.into(), SampleType::empty());
-        Self { name, aliases: &[], about, kind, needs, reader, number_reader: None }
+        Self {
+            name,
+            aliases: &[],
+            about,
+            kind,
+            needs,
+            reader,
+            is_of_data: false,
+            number_reader: None,
+        }
     }
 
     fn of_sample(
@@ -113,6 +123,10 @@ impl Field {
 
     fn needing(self, needs: SampleType) -> Self {
         Self { needs, ..self }
+    }
+
+    fn of_data(self) -> Self {
+        Self { is_of_data: true, ..self }
     }
 
     fn also_named(self, aliases: &'static [&'static str]) -> Self {
@@ -139,6 +153,11 @@ impl Field {
 
     pub fn is_of_branch(&self) -> bool {
         matches!(self.reader, Reader::Branch(_))
+    }
+
+    /// Whether the instruction, the address space and the access, without its latency, decide it.
+    pub fn is_of_place(&self) -> bool {
+        self.is_of_data || self.scope() == Scope::Frame
     }
 
     pub fn scope(&self) -> Scope {

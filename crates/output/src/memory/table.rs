@@ -1,6 +1,9 @@
 //! The table of `mem report`. Rows are written as they come, since there may be millions.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::panic::resume_unwind;
+use std::thread::Builder;
 
 use skidless_analysis::memory::table::{Measures, Row, Rows, Section, Table};
 use skidless_engine::{Field, Profile};
@@ -10,6 +13,8 @@ use crate::grid::{Cell, Format, Grid, TextLayout, write_csv_row};
 
 /// Text has its columns measured, and its heading repeated, for this many rows at a time.
 const PAGE: usize = 4096;
+/// Merging cannot keep more threads busy.
+const MOST_PAGES: usize = 4;
 const LATENCY_COLUMNS: [&str; 6] =
     ["weight_total", "weight_mean", "weight_p50", "weight_p90", "weight_p99", "weight_max"];
 const PERCENTILE_TITLES: [&str; 4] = ["p50", "p90", "p99", "max"];
@@ -35,34 +40,70 @@ fn percentiles<'a>(measures: &Measures) -> [Cell<'a>; 4] {
 
 impl<'a> Report<'a> {
     pub fn write(&self, mut table: Table, out: &mut dyn Write) -> io::Result<()> {
-        let columns = ["event", "samples", "period", "percent"].into_iter();
-        let columns = columns.chain(self.keys.iter().map(|key| &*key.name)).chain(LATENCY_COLUMNS);
-        let members: Vec<String> = columns.clone().map(escape::for_json).collect();
         match self.format {
             Format::Text => {}
-            Format::Csv => write_csv_row(columns.map(Cell::text), out)?,
+            Format::Csv => write_csv_row(self.columns().map(Cell::text), out)?,
             Format::Json => write!(out, "[")?,
         }
         let mut is_first = true;
-        for section in &table.sections {
-            let mut page = self.next_page(&mut table.rows, section)?;
+        for (index, section) in table.sections.iter().enumerate() {
             if self.format == Format::Text && !self.quiet {
-                let gap = if std::mem::take(&mut is_first) { "" } else { "\n" };
-                write!(out, "{gap}{}", self.title(section))?;
+                write!(out, "{}{}", if index == 0 { "" } else { "\n" }, self.title(section))?;
             }
-            while !page.is_empty() {
-                let mut rows = page.iter().map(|row| self.cells(row, section));
-                match self.format {
-                    Format::Text => self.write_text(&page, section, out)?,
-                    Format::Csv => rows.try_for_each(|cells| write_csv_row(cells, out))?,
-                    Format::Json => rows.try_for_each(|cells| {
-                        write_object(members.iter().zip(cells), std::mem::take(&mut is_first), out)
-                    })?,
-                }
-                page = self.next_page(&mut table.rows, section)?;
-            }
+            self.write_pages(&mut table.rows, section, &mut is_first, out)?;
         }
         out.write_all(if self.format == Format::Json { b"\n]\n" } else { b"" })
+    }
+
+    fn columns(&self) -> impl Iterator<Item = &'a str> {
+        let keys = self.keys.iter().map(|key| &*key.name);
+        ["event", "samples", "period", "percent"].into_iter().chain(keys).chain(LATENCY_COLUMNS)
+    }
+
+    /// Other threads format the pages while this one merges the next.
+    fn write_pages(
+        &self,
+        rows: &mut Rows,
+        section: &Section,
+        is_first: &mut bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        std::thread::scope(|scope| {
+            let mut formatting = VecDeque::new();
+            loop {
+                let page = self.next_page(rows, section)?;
+                let is_over = page.is_empty();
+                if !is_over {
+                    let is_first = std::mem::take(is_first);
+                    let format = move || self.format_page(&page, section, is_first);
+                    formatting.push_back(Builder::new().spawn_scoped(scope, format)?);
+                }
+                let jobs = self.profile.options.jobs.get();
+                let most = if is_over || jobs == 1 { 0 } else { jobs.min(MOST_PAGES) };
+                for thread in formatting.drain(..formatting.len().saturating_sub(most)) {
+                    out.write_all(&thread.join().unwrap_or_else(|it| resume_unwind(it))?)?;
+                }
+                if is_over {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    fn format_page(&self, page: &[Row], section: &Section, is_first: bool) -> io::Result<Vec<u8>> {
+        let mut out = Vec::with_capacity(page.len() * 192);
+        let mut rows = page.iter().map(|row| self.cells(row, section));
+        match self.format {
+            Format::Text => self.write_text(page, section, &mut out)?,
+            Format::Csv => rows.try_for_each(|cells| write_csv_row(cells, &mut out))?,
+            Format::Json => {
+                let members = Vec::from_iter(self.columns().map(escape::for_json));
+                rows.enumerate().try_for_each(|(index, cells)| {
+                    write_object(members.iter().zip(cells), is_first && index == 0, &mut out)
+                })?;
+            }
+        }
+        Ok(out)
     }
 
     fn next_page(&self, rows: &mut Rows, section: &Section) -> io::Result<Vec<Row>> {
