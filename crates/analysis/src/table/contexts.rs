@@ -5,7 +5,7 @@ use skidless_engine::{EventId, Field, Key, Resolver, Sample};
 use crate::groups::Groups;
 
 /// Distinct combinations of an event and the values of some fields.
-pub(super) struct Contexts<'q> {
+pub(crate) struct Contexts<'q> {
     /// Each with its place among all fields.
     fields: Vec<(usize, &'q Field)>,
     /// A key for each of all fields, and then the event.

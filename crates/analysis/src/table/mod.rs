@@ -1,13 +1,14 @@
 //! Samples grouped by fields: the table behind `report`.
 
 mod branches;
-mod contexts;
+pub(crate) mod contexts;
 mod flat;
 mod inclusive;
 mod order;
 mod sections;
 mod stacks;
 mod tree;
+pub(crate) mod walker;
 
 pub use branches::branch_tables;
 pub use sections::{Section, sections};
