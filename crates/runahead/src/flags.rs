@@ -69,6 +69,18 @@ impl Flags {
         self.overflow = overflow;
     }
 
+    /// Sets ZF, PF and CF as given, and clears OF, SF and AF.
+    #[inline(always)]
+    pub fn set_only(&mut self, zero: bool, parity: bool, carry: bool) {
+        *self = Self {
+            zero,
+            carry,
+            low_byte: u8::from(!parity),
+            direction: self.direction,
+            ..Self::default()
+        };
+    }
+
     #[inline(always)]
     pub fn holds(&self, condition: ConditionCode) -> bool {
         match condition {

@@ -6,7 +6,7 @@ use iced_x86::{
 
 use crate::machine::Machine;
 use crate::op::{segment_slot, slot};
-use crate::parts::{self, FLOAT_MODE, Flow, UNDEFINED};
+use crate::parts::{self, Flow, UNDEFINED};
 use crate::{Culprit, End};
 
 /// `fsave` writes the most.
@@ -40,9 +40,8 @@ pub fn run(
         machine.set_register(slot::RSP, 8, moved);
         writes &= !parts::of_register(Register::RSP);
     }
-    if matches!(instruction.mnemonic(), Mnemonic::Ldmxcsr | Mnemonic::Vldmxcsr) {
-        writes |= FLOAT_MODE;
-    }
+    // It may have raised a floating-point exception.
+    machine.state.knows_float_status = false;
     machine.state.make_unknown(writes, culprit);
     Ok(())
 }

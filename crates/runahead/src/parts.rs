@@ -1,6 +1,6 @@
 //! Sets of the parts of the processor's state, each of which is known or unknown as a whole.
 
-use iced_x86::{Instruction, InstructionInfo, OpAccess, Register, RflagsBits};
+use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpAccess, Register, RflagsBits};
 
 /// A bit for each general register, each half of a YMM register, and each flag.
 pub type Parts = u64;
@@ -18,8 +18,10 @@ pub const UNDEFINED: Parts = (ARITHMETIC_FLAGS as Parts) << UNDEFINED_FLAGS;
 pub const FLOAT_MODE: Parts = 1 << 61;
 /// Always unknown, so that whatever reads it is looked at closely.
 pub const NEVER_KNOWN: Parts = 1 << 62;
+/// The x87 control word. The rest of the x87 state is never known.
+pub const X87_MODE: Parts = 1 << 63;
 /// What comes from the XSAVE area.
-pub const VECTOR_STATE: Parts = (0xffff_ffff << LOW_HALVES) | FLOAT_MODE;
+pub const VECTOR_STATE: Parts = (0xffff_ffff << LOW_HALVES) | FLOAT_MODE | X87_MODE;
 
 pub fn of_register(register: Register) -> Parts {
     if register.is_gpr() {
@@ -37,6 +39,15 @@ pub fn of_register(register: Register) -> Parts {
 pub fn of_flags(flags: u32) -> Parts {
     Parts::from(flags & (ARITHMETIC_FLAGS | RflagsBits::DF)) << FLAGS
         | Parts::from(flags & ARITHMETIC_FLAGS) << UNDEFINED_FLAGS
+}
+
+fn modes_written(mnemonic: Mnemonic) -> Parts {
+    use Mnemonic::*;
+    match mnemonic {
+        Ldmxcsr | Vldmxcsr => FLOAT_MODE,
+        Fldcw | Fninit | Fldenv | Fnstenv | Fnsave | Frstor => X87_MODE,
+        _ => 0,
+    }
 }
 
 pub fn each(mut parts: Parts) -> impl Iterator<Item = usize> {
@@ -59,7 +70,7 @@ impl Flow {
     pub fn of(instruction: &Instruction, info: &InstructionInfo) -> Self {
         let mut flow = Self {
             reads: of_flags(instruction.rflags_read()),
-            writes: of_flags(instruction.rflags_modified()),
+            writes: of_flags(instruction.rflags_modified()) | modes_written(instruction.mnemonic()),
             undefined: of_flags(instruction.rflags_undefined()) & UNDEFINED,
         };
         for used in info.used_registers() {

@@ -5,9 +5,31 @@ use iced_x86::Mnemonic;
 use crate::Registers;
 use crate::flags::{Flags, RFLAGS};
 use crate::op::slot;
-use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTOR_STATE};
+use crate::parts::{
+    self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTOR_STATE, X87_MODE,
+};
 
 pub type Vector = [u8; 32];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mxcsr(pub u16);
+
+impl Mxcsr {
+    /// Rounds to nearest, and masks all exceptions.
+    pub fn is_modelled(self) -> bool {
+        self.0 & 0x7f80 == 0x1f80
+    }
+
+    /// Treats subnormal inputs or results as zero.
+    pub fn flushes(self) -> bool {
+        self.0 & 0x8040 != 0
+    }
+
+    /// Some earlier result was rounded.
+    pub fn is_inexact(self) -> bool {
+        self.0 & 0x20 != 0
+    }
+}
 
 /// The registers at one point of a burst. What is unknown there is `None`.
 #[derive(Clone, Debug)]
@@ -19,8 +41,10 @@ pub struct State {
     pub(crate) unknown: Parts,
     /// The parts that, if unknown, still hold what the thread had when it stopped.
     pub(crate) unfetched: Parts,
-    /// MXCSR treats subnormal inputs or results as zero.
-    pub(crate) flushes_subnormals: bool,
+    pub(crate) mxcsr: Mxcsr,
+    /// No exception can have been raised that `mxcsr` lacks.
+    pub(crate) knows_float_status: bool,
+    pub(crate) x87_control: u16,
     pub(crate) vectors: [Vector; 16],
     /// For each unknown part, the instruction that is to blame.
     pub(crate) culprits: [Mnemonic; 64],
@@ -38,7 +62,9 @@ impl State {
             flags: Flags::from_rflags(registers.rflags),
             unknown: VECTOR_STATE | NEVER_KNOWN,
             unfetched: VECTOR_STATE,
-            flushes_subnormals: false,
+            mxcsr: Mxcsr(0),
+            knows_float_status: true,
+            x87_control: 0,
             vectors: [[0; 32]; 16],
             culprits: [Mnemonic::Xsave; 64],
         }
@@ -74,6 +100,11 @@ impl State {
         })
     }
 
+    /// MXCSR, which is unknown until the burst needs it.
+    pub fn mxcsr(&self) -> Option<u32> {
+        (self.unknown & FLOAT_MODE == 0 && self.knows_float_status).then_some(self.mxcsr.0.into())
+    }
+
     pub(crate) fn make_unknown(&mut self, parts: Parts, culprit: Mnemonic) {
         self.unknown |= parts;
         self.unfetched &= !parts;
@@ -87,6 +118,7 @@ impl State {
 
     /// Fills in the vector state that the burst has not yet written.
     pub(crate) fn restore(&mut self, xsave: Option<&[u8]>) {
+        const INITIAL_X87_CONTROL: u16 = 0x37f;
         const MXCSR: usize = 24;
         const XMM: usize = 160;
         const PRESENT: usize = 512;
@@ -107,20 +139,14 @@ impl State {
             }
             self.unknown &= !(wanted & 0xffff << first);
         }
+        let word = |offset: usize| u16::from_le_bytes([xsave[offset], xsave[offset + 1]]);
+        self.x87_control = if xsave[PRESENT] & 1 == 0 { INITIAL_X87_CONTROL } else { word(0) };
+        self.unknown &= !(wanted & (X87_MODE | FLOAT_MODE));
         if wanted & FLOAT_MODE != 0 {
-            self.set_float_mode(u16::from_le_bytes([xsave[MXCSR], xsave[MXCSR + 1]]));
-        }
-    }
-
-    fn set_float_mode(&mut self, mxcsr: u16) {
-        const ROUNDING_AND_MASKS: u16 = 0x7f80;
-        const NEAREST_AND_MASKED: u16 = 0x1f80;
-        const FLUSHING: u16 = 0x8040;
-        self.flushes_subnormals = mxcsr & FLUSHING != 0;
-        if mxcsr & ROUNDING_AND_MASKS == NEAREST_AND_MASKED {
-            self.unknown &= !FLOAT_MODE;
-        } else {
-            self.make_unknown(FLOAT_MODE, Mnemonic::Ldmxcsr);
+            self.mxcsr = Mxcsr(word(MXCSR));
+            if !self.mxcsr.is_modelled() {
+                self.make_unknown(FLOAT_MODE, Mnemonic::Ldmxcsr);
+            }
         }
     }
 }

@@ -144,7 +144,6 @@ fn compare_and_exchange(machine: &mut Machine<'_>, op: &Op) -> Outcome {
 }
 
 fn compare_and_exchange_pair(machine: &mut Machine<'_>, op: &Op) -> Outcome {
-    const RBX: u8 = 3;
     let (address, size, half) = (machine.address(op), usize::from(op.size), op.size / 2);
     if size == 16 && !address.is_multiple_of(16) {
         return Err(machine.end(crate::End::Fault));
@@ -157,7 +156,7 @@ fn compare_and_exchange_pair(machine: &mut Machine<'_>, op: &Op) -> Outcome {
             | u128::from(truncate(machine.slot(low), half))
     };
     let equal = found == pair(slot::RDX, slot::RAX);
-    let new = if equal { pair(slot::RCX, RBX) } else { found };
+    let new = if equal { pair(slot::RCX, slot::RBX) } else { found };
     machine.write(address, &new.to_le_bytes()[..size])?;
     machine.note_access(address, size, false);
     machine.note_access(address, size, true);
