@@ -1,10 +1,8 @@
 //! Generated code is named from perf maps and jitdump files.
 
-mod common;
-
 use std::os::unix::ffi::OsStrExt;
 
-use common::call;
+use crate::rig::call;
 use skidless_binary::{Binary, Finder, Position, SearchPaths, SymbolIndex, Unavailable};
 use skidless_testkit::{Scratch, need};
 

@@ -1,12 +1,10 @@
 //! The right build of a binary is found, wherever it is kept, and a wrong one is never used.
 
-mod common;
-
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use common::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
+use crate::rig::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
 use skidless_binary::{
     BuildIdCache, Finder, Position, SearchPaths, SymbolKind, Unavailable, build_id_of, running,
 };

@@ -2,8 +2,6 @@
 
 #![cfg(feature = "debuginfod")]
 
-mod common;
-
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -12,7 +10,7 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use common::{PROGRAM, call, find, inlined_frames, open};
+use crate::rig::{PROGRAM, call, find, inlined_frames, open};
 use skidless_binary::{Finder, SearchPaths, Unavailable, build_id_of};
 use skidless_testkit::{Scratch, need, tool};
 

@@ -1,8 +1,5 @@
 //! What the tests of finding binaries and reading their debug information share.
 
-// Each test program uses a part of this.
-#![allow(dead_code)]
-
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -10,7 +7,7 @@ use std::path::Path;
 use skidless_binary::{Binary, Finder, Position, SearchPaths, SourceFrame, Unavailable};
 use skidless_testkit::{Scratch, run, tool};
 
-pub const PROGRAM: &str = include_str!("../programs/names.cpp");
+pub const PROGRAM: &str = include_str!("programs/names.cpp");
 
 pub fn find(paths: SearchPaths, path: &Path, id: Option<&[u8]>) -> Result<Binary, Unavailable> {
     Finder::new(paths).user(path.as_os_str().as_bytes(), id, None)

@@ -2,12 +2,10 @@
 //!
 //! perf is given a recording made up for the purpose, with a sample at each place to be named.
 
-mod common;
-
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use common::PROGRAM;
+use crate::rig::PROGRAM;
 use skidless_binary::{Binary, Finder, Position, SearchPaths, Symbol, SymbolIndex, running};
 use skidless_testkit::{Scratch, need, perf_6_12, run, skip, tool};
 
@@ -118,7 +116,7 @@ fn assert_agree(binary: &Binary, mapping: &Mapping, positions: &[u64], flags: &[
 
 fn assert_file_agrees(path: &Path) {
     let name = path.as_os_str().as_bytes();
-    let binary = common::open(path);
+    let binary = crate::rig::open(path);
     let mapping = Mapping { mode: USER, name, start: 1 << 40, size: 1 << 32, offset: 0 };
     assert_agree(&binary, &mapping, &edges(&binary), &[]);
 }

@@ -1,11 +1,9 @@
 //! Lines and inlined frames agree with LLVM's, however the debug information is stored.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
+use crate::rig::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
 use skidless_binary::{
     Binary, BuildIdCache, Finder, Position, SearchPaths, SourceFrame, SymbolIndex, SymbolKind,
 };

@@ -1,8 +1,6 @@
 //! Parameters are where the calling convention puts them, and data is named as the source does.
 
-mod common;
-
-use common::{call, extent, open};
+use crate::rig::{call, extent, open};
 use skidless_binary::{Binary, ElfAddress, Parameter, Position, ValueType};
 use skidless_testkit::{Scratch, need, run};
 
@@ -79,7 +77,7 @@ fn a_clone_does_not_follow_the_convention() {
 #[test]
 fn methods_and_rust_functions_have_parameters() {
     let scratch = Scratch::default();
-    let binary = open(&need!(scratch.build("g++", "names.cpp", common::PROGRAM, "-g")));
+    let binary = open(&need!(scratch.build("g++", "names.cpp", crate::rig::PROGRAM, "-g")));
     assert_eq!(
         registers(&binary, "shapes::Counter::add"),
         here("this:di key:si", "this:x0 key:x1")
