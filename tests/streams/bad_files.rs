@@ -137,3 +137,21 @@ fn mutated_files_give_results_or_errors() {
         }
     }
 }
+
+#[test]
+fn samples_that_a_late_attr_leaves_without_an_event_are_counted() {
+    let rig = Rig::default();
+    let described = |id| {
+        let mut made = Made::new(&[("clock", SampleType::IDENTIFIER)]);
+        made.events[0].ids = vec![id];
+        made
+    };
+    let (mut first, second) = (described(7), described(8));
+    (1..=3).for_each(|time| first.sample(0, fields(time)));
+    first.events[0].ids = vec![9];
+    first.save_as_pipe(&rig, "first");
+    second.save_as_pipe(&rig, "second");
+    rig.write("both", [&rig.read("first")[..], &rig.read("second")[16..]].concat());
+    rig.skidless("check -i both").says(1, &[]);
+    rig.skidless("report -i both").says(0, &["skipped 3 samples"]);
+}

@@ -19,7 +19,9 @@ pub enum Error {
         "the recording ends before it describes any event, so nothing can be saved; record again"
     )]
     NoEvents,
-    #[error("the recording has no samples, so there is nothing to split; record again")]
+    #[error(
+        "the recording has no samples, so there is nothing to split; `skidless check` shows what it holds"
+    )]
     NoSamples,
 }
 

@@ -98,7 +98,9 @@ impl<'a> Entry<'a> {
         mut receive: impl FnMut(&Sample<'_>, Option<(Bundle, BundleWeight)>, &mut Resolver<'_>),
     ) {
         match &self.sample(input) {
-            None => {}
+            None => {
+                resolver.tally.unidentified += u64::from(self.record.kind() == RecordType::SAMPLE);
+            }
             Some(Err(Malformed)) => resolver.tally.malformed += 1,
             Some(Ok(sample)) if selector.selects_all => {
                 resolver.tally.events[sample.event.0 as usize] += Weight::of(sample);

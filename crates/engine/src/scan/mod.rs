@@ -143,6 +143,9 @@ impl Profile {
             parts.push(part);
             tally.merge(counted);
         }
+        // In a damaged pipe, a late attr can leave a sample without the event that the index gave it.
+        let indexed = self.inputs.iter().map(|input| input.health.unidentified_samples).sum();
+        tally.malformed += tally.unidentified.saturating_sub(indexed);
         Ok((parts, tally))
     }
 }

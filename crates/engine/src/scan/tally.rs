@@ -52,6 +52,8 @@ pub struct Tally {
     pub repeats: u64,
     /// Samples too short for their fields.
     pub malformed: u64,
+    /// Samples of no event.
+    pub(super) unidentified: u64,
     /// Each binary that some address led to, with the samples that were taken in it.
     pub binaries: BTreeMap<BinaryId, u64>,
     /// Stacks whose user part was promised for later and never came.
@@ -72,6 +74,7 @@ impl Tally {
         self.kept += other.kept;
         self.repeats += other.repeats;
         self.malformed += other.malformed;
+        self.unidentified += other.unidentified;
         for (binary, samples) in other.binaries {
             *self.binaries.entry(binary).or_default() += samples;
         }
