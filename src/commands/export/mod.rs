@@ -1,8 +1,9 @@
 //! `skidless export`.
 
+mod destination;
 mod flame;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,12 +11,14 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use skidless_analysis::branches::BinaryProfile;
+use skidless_analysis::findings::Finding;
 use skidless_binary::{Binary, Finder, SearchPaths, Unavailable};
-use skidless_output::export::{bolt, llvm};
+use skidless_engine::{Error, Profile, Selection};
+use skidless_output::export::{bolt, firefox, llvm, parquet, pprof};
 
 use crate::failure::usage;
 use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout;
+use destination::Destination;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
@@ -23,6 +26,12 @@ enum Target {
     Folded,
     /// A flame graph, as SVG
     Flamegraph,
+    /// A gzipped profile, for go tool pprof
+    Pprof,
+    /// A track for each thread, for the Firefox Profiler
+    Firefox,
+    /// A row for each sample, for SQL engines such as DuckDB and Spark
+    Parquet,
     /// BOLT's pre-aggregated profile, for perf2bolt --pa
     Bolt,
     /// An unsymbolized profile, for llvm-profgen --unsymbolized-profile
@@ -40,6 +49,12 @@ pub struct Args {
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The recorded machine's name, for pprof, firefox and parquet [default: as recorded]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// Leave source lines out of pprof, firefox and parquet, which spares reading them
+    #[arg(long)]
+    no_lines: bool,
     #[command(flatten)]
     flame: flame::FlameArgs,
     #[command(flatten)]
@@ -50,13 +65,39 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.protect_inputs()?;
+    let is_of_samples = matches!(args.to, Target::Pprof | Target::Firefox | Target::Parquet);
+    if !is_of_samples && (args.host.is_some() || args.no_lines) {
+        return Err(usage("--host and --no-lines are for pprof, firefox and parquet; remove them"));
+    }
     match args.to {
         Target::Folded => flame::folded(&args)?,
         Target::Flamegraph => flame::graph(&args)?,
+        Target::Pprof => of_samples(&args, pprof::write)?,
+        Target::Firefox => of_samples(&args, firefox::write)?,
+        Target::Parquet => of_samples(&args, parquet::write)?,
         Target::Bolt => for_optimiser(&args, bolt::write)?,
         Target::Llvm => for_optimiser(&args, llvm::write)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// It is told whether to write source lines.
+type SampleWriter =
+    fn(&Profile, &Selection, bool, &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error>;
+
+fn of_samples(args: &Args, write: SampleWriter) -> anyhow::Result<()> {
+    if args.binary.is_some() {
+        return Err(usage("--binary is for bolt and llvm; select a binary's samples with --dsos"));
+    }
+    let destination = args.destination()?.refuse_terminal()?;
+    let mut profile = args.input.open()?;
+    for input in profile.inputs.iter_mut().filter(|_| args.host.is_some()) {
+        input.metadata.features.hostname.clone_from(&args.host);
+    }
+    let selection = args.selection.selection(&profile)?;
+    reading::warn(&destination.write(|out| write(&profile, &selection, !args.no_lines, out))?);
+    profile.abandon();
+    Ok(())
 }
 
 fn for_optimiser(
@@ -96,15 +137,16 @@ impl Args {
         }
     }
 
-    /// Writes to the file that `-o` names, which is not touched before.
+    fn destination(&self) -> anyhow::Result<Destination> {
+        // Finding the default input can mean waiting for a pipe, and a new file replaces nothing.
+        let replaces = self.output.as_deref().is_some_and(Path::exists);
+        let inputs = if replaces { self.input.paths()? } else { Vec::new() };
+        Destination::open(self.output.as_deref(), &inputs)
+    }
+
+    /// Writes text to the file that `-o` names, which is not touched before.
     fn deliver(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-        let Some(path) = self.output.as_ref().filter(|path| *path != Path::new("-")) else {
-            return stdout::print(write);
-        };
-        let written = std::fs::File::create(path).and_then(|file| {
-            let mut out = BufWriter::new(file);
-            write(&mut out).and_then(|()| out.flush())
-        });
-        written.with_context(|| format!("cannot write {path:?}"))
+        reading::clear_progress();
+        self.destination()?.shared().write(|out| write(out).map_err(Error::Output))
     }
 }

@@ -1,4 +1,45 @@
 //! Profiles in other tools' formats, a module for each.
 
 pub mod bolt;
+pub mod firefox;
 pub mod llvm;
+mod numbering;
+pub mod parquet;
+pub mod pprof;
+
+use skidless_analysis::findings::{self, Finding};
+use skidless_engine::{BinaryId, EventId, Profile, Tally};
+use skidless_perfdata::EventType;
+
+/// What the reader of an export of samples must know.
+fn findings_of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
+    let mut findings = findings::of(profile, tally);
+    findings.retain(|finding| finding.matters);
+    if tally.kept == 0 {
+        let message = match profile.events().iter().all(|event| event.samples == 0) {
+            true => "the recording has no samples, so the export is empty; record for longer",
+            false => "no sample matches the selection, so the export is empty",
+        };
+        findings.push(Finding::new("no-samples", message));
+    }
+    findings
+}
+
+/// The recorded one, or else that of the file that was used.
+fn build_id(profile: &Profile, id: BinaryId) -> Option<String> {
+    let binaries = &profile.binaries;
+    let bytes = binaries.info(id).build_id().or_else(|| binaries.load(id)?.build_id())?;
+    Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// Whether the event is `cpu-clock` or `task-clock`.
+fn counts_nanoseconds(profile: &Profile, event: EventId) -> bool {
+    let attr = &profile.event(event).attr;
+    attr.kind == EventType::SOFTWARE && attr.config <= 1
+}
+
+/// Nanoseconds since 1970, if the recording ties its clock to the date.
+fn start_date(profile: &Profile) -> Option<u64> {
+    let clock = profile.inputs.first()?.metadata.features.clock_data?;
+    clock.wall_time.checked_add(profile.time_span()?.0)?.checked_sub(clock.clock_time)
+}

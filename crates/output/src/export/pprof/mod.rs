@@ -1,0 +1,203 @@
+//! pprof's gzipped protocol buffer.
+
+mod messages;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use skidless_analysis::findings::Finding;
+use skidless_analysis::groups::Groups;
+use skidless_analysis::samples::{Call, Detail, Location, Track, distinct_event_names, series};
+use skidless_engine::{BinaryId, BinaryKind, Error, EventId, Profile, Selection, Tally, Weight};
+
+use super::numbering::Numbering;
+use super::{build_id, counts_nanoseconds, findings_of, start_date};
+use crate::escape::for_terminal;
+use messages::{Function, Label, Line, Mapping, Sample, ValueType};
+
+const PAGE: u64 = 4096;
+
+pub fn write(
+    profile: &Profile,
+    selection: &Selection,
+    lines: bool,
+    out: &mut (dyn Write + Send),
+) -> Result<Vec<Finding>, Error> {
+    // pprof can hide inlined calls itself, and they cost nothing beside the lines.
+    let inlines = profile.options.inlines.unwrap_or(lines || profile.has_unwound_stacks());
+    let detail = Detail { inlines, lines };
+    let mut sums = Groups::<(Track, u32), Weight>::default();
+    let series = series(profile, selection, detail, |point| {
+        *sums.entry(&[(point.track, point.stack)]) += point.weight;
+    })?;
+    let findings = findings_of(profile, &series.tally);
+    let events = BTreeSet::from_iter(sums.iter().map(|(key, _)| key[0].0.event));
+    let mut builder = Builder::new(profile, detail, Vec::from_iter(events));
+    series.locations.iter().for_each(|location| builder.add_location(location));
+    for (key, &weight) in sums.iter() {
+        builder.add_sample(key[0].0, series.stack(key[0].1), weight);
+    }
+    builder.put_program_first(&series.tally);
+    let mut zipped = GzEncoder::new(out, Compression::fast());
+    let bytes = builder.finish(&findings).encode_to_vec();
+    zipped.write_all(&bytes).and_then(|()| zipped.try_finish()).map_err(Error::Output)?;
+    Ok(findings)
+}
+
+struct Builder<'p> {
+    profile: &'p Profile,
+    detail: Detail,
+    /// Those that have samples, sorted.
+    events: Vec<EventId>,
+    message: messages::Profile,
+    strings: Numbering<String>,
+    /// By name and file.
+    functions: Numbering<(u64, u64)>,
+    binaries: Numbering<BinaryId>,
+    threads: foldhash::HashMap<Track, Vec<Label>>,
+}
+
+impl<'p> Builder<'p> {
+    fn new(profile: &'p Profile, detail: Detail, events: Vec<EventId>) -> Self {
+        let (message, strings, functions, binaries, threads) = Default::default();
+        let mut builder =
+            Self { profile, detail, events, message, strings, functions, binaries, threads };
+        builder.text(""); // The format asks for it at index 0.
+        builder
+    }
+
+    /// pprof prints texts to the terminal as they are.
+    fn text(&mut self, text: &str) -> u64 {
+        self.strings.number(for_terminal(text)) as u64
+    }
+
+    fn add_location(&mut self, location: &Location) {
+        let (mapping_id, address) = match location.place {
+            Some((binary, position)) => self.map(binary, position.0, location.address),
+            None => (0, location.address),
+        };
+        let lines = location.calls.iter().map(|call| self.line(call)).collect();
+        let id = self.message.locations.len() as u64 + 1;
+        self.message.locations.push(messages::Location { id, mapping_id, address, lines });
+    }
+
+    /// A binary has one mapping, where the first process had it, which grows to hold each position.
+    fn map(&mut self, binary: BinaryId, position: u64, seen_at: u64) -> (u64, u64) {
+        let index = self.binaries.number(binary);
+        if index == self.message.mappings.len() {
+            let mapping = self.empty_mapping(binary, position, seen_at);
+            self.message.mappings.push(mapping);
+        }
+        let mapping = &mut self.message.mappings[index];
+        let bias = mapping.start.wrapping_sub(mapping.file_offset);
+        let address = position.wrapping_add(bias);
+        mapping.file_offset = mapping.file_offset.min(position / PAGE * PAGE);
+        mapping.start = mapping.file_offset.wrapping_add(bias);
+        mapping.limit = mapping.limit.max((address | (PAGE - 1)).saturating_add(1));
+        (mapping.id, address)
+    }
+
+    fn empty_mapping(&mut self, binary: BinaryId, file_offset: u64, start: u64) -> Mapping {
+        let path = String::from_utf8_lossy(self.profile.binaries.info(binary).path());
+        Mapping {
+            id: self.message.mappings.len() as u64 + 1,
+            start,
+            limit: start,
+            file_offset,
+            file: self.text(&path),
+            build_id: self.text(&build_id(self.profile, binary).unwrap_or_default()),
+            has_functions: true,
+            has_files: self.detail.lines,
+            has_lines: self.detail.lines,
+            has_inlines: self.detail.inlines,
+        }
+    }
+
+    /// pprof takes the first mapping for the program. It is the busiest file that is no library.
+    fn put_program_first(&mut self, tally: &Tally) {
+        self.message.mappings.sort_by_cached_key(|mapping| {
+            let binary = self.binaries.items[mapping.id as usize - 1];
+            let info = self.profile.binaries.info(binary);
+            let is_file = *info.kind() == BinaryKind::File && !info.name.starts_with('[');
+            Reverse((is_file, !info.name.contains(".so"), tally.binaries.get(&binary)))
+        });
+    }
+
+    fn line(&mut self, call: &Call) -> Line {
+        let name = self.text(&call.name(self.profile));
+        let file = call.line.as_ref().map_or(0, |line| self.text(&line.file));
+        let function_id = self.functions.number((name, file)) as u64 + 1;
+        Line { function_id, line: call.line.as_ref().map_or(0, |it| it.line.into()) }
+    }
+
+    fn add_sample(&mut self, track: Track, stack: &[u32], weight: Weight) {
+        let mut values = vec![0; 2 * self.events.len()];
+        let first = 2 * self.events.partition_point(|&event| event < track.event);
+        values[first] = weight.period.try_into().unwrap_or(i64::MAX);
+        values[first + 1] = weight.samples.cast_signed();
+        if !self.threads.contains_key(&track) {
+            let labels = self.labels(track);
+            self.threads.insert(track, labels);
+        }
+        let location_ids = stack.iter().map(|&index| u64::from(index) + 1).collect();
+        let labels = self.threads[&track].clone();
+        self.message.samples.push(Sample { location_ids, values, labels });
+    }
+
+    fn labels(&mut self, track: Track) -> Vec<Label> {
+        let host = self.profile.inputs[track.input].metadata.features.hostname.clone();
+        let comm = track.task.map(|_| self.profile.show(track.comm).to_string());
+        let mut labels = Vec::new();
+        for (key, text) in [("host", host), ("comm", comm)] {
+            let Some(text) = text else { continue };
+            labels.push(Label { key: self.text(key), text: self.text(&text), number: 0 });
+        }
+        for (key, id) in track.task.iter().flat_map(|it| [("pid", it.0), ("tid", it.1)]) {
+            labels.push(Label { key: self.text(key), text: 0, number: id.into() });
+        }
+        labels
+    }
+
+    /// Each event has two: its period, and its number of samples.
+    fn sample_types(&mut self) -> Vec<ValueType> {
+        let names = distinct_event_names(self.profile);
+        let mut types = Vec::new();
+        for &event in &self.events {
+            let name = &names[event.0 as usize];
+            let is_time = counts_nanoseconds(self.profile, event);
+            types.push((name.clone(), if is_time { "nanoseconds" } else { "count" }));
+            types.push((format!("{name}_samples"), "count"));
+        }
+        if types.is_empty() {
+            // pprof refuses a profile without any.
+            types.push(("samples".into(), "count"));
+        }
+        let number =
+            |(name, unit): (String, _)| ValueType { name: self.text(&name), unit: self.text(unit) };
+        types.into_iter().map(number).collect()
+    }
+
+    fn finish(mut self, findings: &[Finding]) -> messages::Profile {
+        let sample_types = self.sample_types();
+        let comments =
+            findings.iter().map(|it| self.text(&format!("warning: {}", it.message))).collect();
+        let function = |(id, &(name, file)): (u64, &(u64, u64))| Function { id, name, file };
+        // The clocks of several recordings need not be the same one.
+        let span = self.profile.time_span().filter(|_| self.profile.inputs.len() == 1);
+        messages::Profile {
+            default_sample_type: sample_types[0].name,
+            period_type: sample_types.first().cloned(),
+            sample_types,
+            comments,
+            functions: (1..).zip(&self.functions.items).map(function).collect(),
+            strings: self.strings.items,
+            time_nanos: start_date(self.profile).unwrap_or(0),
+            duration_nanos: span.map_or(0, |(first, last)| last - first),
+            ..self.message
+        }
+    }
+}
