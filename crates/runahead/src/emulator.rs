@@ -13,7 +13,7 @@ use crate::{Access, Branch, Burst, End, Limits, Observer, Registers, Source, Sta
 /// Runs bursts in one address space, and keeps its decoded code between them.
 pub struct Emulator {
     code: Code,
-    memory: Memory,
+    pub(crate) memory: Memory,
     accesses: Vec<Access>,
     factory: InstructionInfoFactory,
 }
@@ -39,11 +39,6 @@ impl Emulator {
         self.code.forget(range);
     }
 
-    /// A byte as the last burst left it, if it touched the page and knew the value.
-    pub fn byte(&self, address: u64) -> Option<u8> {
-        self.memory.byte(address)
-    }
-
     pub fn run<O: Observer>(
         &mut self,
         registers: &Registers,
@@ -52,7 +47,7 @@ impl Emulator {
         observer: &mut O,
     ) -> Burst {
         self.code.start_burst();
-        self.memory.start_burst();
+        self.memory.start_burst(source);
         let machine = Machine {
             state: State::new(registers),
             memory: &mut self.memory,

@@ -1,17 +1,6 @@
 //! The flags, in a form that is cheap to write: most are overwritten before anything reads them.
 
-use iced_x86::{ConditionCode, RflagsBits};
-
-/// Each flag's bit in RFLAGS, and iced's name for it.
-pub const RFLAGS: [(u64, u32); 7] = [
-    (1 << 0, RflagsBits::CF),
-    (1 << 2, RflagsBits::PF),
-    (1 << 4, RflagsBits::AF),
-    (1 << 6, RflagsBits::ZF),
-    (1 << 7, RflagsBits::SF),
-    (1 << 10, RflagsBits::DF),
-    (1 << 11, RflagsBits::OF),
-];
+use iced_x86::ConditionCode;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Flags {
@@ -29,7 +18,7 @@ pub struct Flags {
 impl Flags {
     pub fn from_rflags(rflags: u64) -> Self {
         let [carry, parity, adjust, zero, sign, direction, overflow] =
-            RFLAGS.map(|(bit, _)| rflags & bit != 0);
+            [0, 2, 4, 6, 7, 10, 11].map(|bit| rflags >> bit & 1 != 0);
         Self {
             carry,
             overflow,
@@ -39,19 +28,6 @@ impl Flags {
             carries: u8::from(adjust) << 4,
             direction,
         }
-    }
-
-    pub fn rflags(&self) -> u64 {
-        let set = [
-            self.carry,
-            self.parity(),
-            self.carries & 16 != 0,
-            self.zero,
-            self.sign,
-            self.direction,
-            self.overflow,
-        ];
-        RFLAGS.iter().zip(set).map(|(&(bit, _), set)| if set { bit } else { 0 }).sum()
     }
 
     fn parity(&self) -> bool {

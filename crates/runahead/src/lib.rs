@@ -14,6 +14,8 @@ mod observer;
 mod op;
 mod opaque;
 mod ops;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod oracle;
 mod parts;
 mod source;
 mod state;

@@ -9,6 +9,8 @@ use crate::{End, PAGE_SIZE, Page, Source};
 
 const MOST_PAGES: usize = 512;
 const TLB_ENTRIES: usize = 256;
+/// A page is read ahead if so many of the last eight bursts used it.
+const LIKELY: u32 = 7;
 const KNOWN: Mnemonic = Mnemonic::INVALID;
 
 pub fn page_of(address: u64) -> u64 {
@@ -28,6 +30,7 @@ const NO_ENTRY: TlbEntry = TlbEntry { page: 1, frame: 0, writable: false };
 
 struct Frame {
     page: u64,
+    used: bool,
     writable: bool,
     /// Which of `Memory::culprits` describes this page, if it has held unknown bytes.
     culprits: Option<usize>,
@@ -39,6 +42,9 @@ pub struct Memory {
     copies: Vec<Page>,
     frames: Vec<Frame>,
     frame_of_page: HashMap<u64, usize>,
+    /// A bit for each of the last bursts that used a page.
+    history: HashMap<u64, u8>,
+    likely: Vec<u64>,
     /// For each byte, who made it unknown.
     culprits: Vec<[Mnemonic; PAGE_SIZE]>,
 }
@@ -50,6 +56,8 @@ impl Default for Memory {
             copies: Vec::new(),
             frames: Vec::new(),
             frame_of_page: HashMap::new(),
+            history: HashMap::new(),
+            likely: Vec::new(),
             culprits: Vec::new(),
         }
     }
@@ -72,12 +80,40 @@ fn pieces(address: u64, size: usize) -> impl Iterator<Item = (u64, Range<usize>,
 }
 
 impl Memory {
-    pub fn start_burst(&mut self) {
+    pub fn start_burst(&mut self, source: &mut dyn Source) {
+        self.history.retain(|_, bursts| {
+            *bursts <<= 1;
+            *bursts != 0
+        });
         for frame in self.frames.drain(..) {
             self.tlb[tlb_index(frame.page)] = NO_ENTRY;
+            if frame.used {
+                *self.history.entry(frame.page).or_default() |= 1;
+            }
         }
         self.frame_of_page.clear();
         self.culprits.clear();
+        self.prefetch(source);
+    }
+
+    /// Reads the pages that most bursts use with one call.
+    fn prefetch(&mut self, source: &mut dyn Source) {
+        self.likely.clear();
+        self.likely.extend(
+            self.history
+                .iter()
+                .filter(|(_, bursts)| bursts.count_ones() >= LIKELY)
+                .map(|(&page, _)| page)
+                .take(self.copies.len()),
+        );
+        self.likely.sort_unstable();
+        if !self.likely.is_empty() {
+            let read = source.read_pages(&self.likely, &mut self.copies[..self.likely.len()]);
+            for &page in self.likely.iter().take(read) {
+                self.frame_of_page.insert(page, self.frames.len());
+                self.frames.push(Frame { page, used: false, writable: false, culprits: None });
+            }
+        }
     }
 
     /// The fast path: known bytes within one recently used page.
@@ -149,21 +185,13 @@ impl Memory {
         Ok(())
     }
 
-    /// A byte as the last burst left it, if it touched the page and knew the value.
-    pub fn byte(&self, address: u64) -> Option<u8> {
-        let (frame, offset) =
-            (*self.frame_of_page.get(&page_of(address))?, address as usize % PAGE_SIZE);
-        let known =
-            self.frames[frame].culprits.is_none_or(|index| self.culprits[index][offset] == KNOWN);
-        known.then_some(self.copies[frame][offset])
-    }
-
     fn frame(&mut self, source: &mut dyn Source, page: u64, to_write: bool) -> Result<usize, End> {
         let index = match self.frame_of_page.get(&page) {
             Some(&index) => index,
             None => self.fetch(source, page)?,
         };
         let frame = &mut self.frames[index];
+        frame.used = true;
         if to_write && !frame.writable {
             if !source.is_writable(page) {
                 return Err(End::ReadOnlyPage);
@@ -188,7 +216,7 @@ impl Memory {
         if !source.read_page(page, &mut self.copies[index]) {
             return Err(End::UnreadablePage);
         }
-        self.frames.push(Frame { page, writable: false, culprits: None });
+        self.frames.push(Frame { page, used: false, writable: false, culprits: None });
         self.frame_of_page.insert(page, index);
         Ok(index)
     }

@@ -75,7 +75,19 @@ fn has_hidden_effects(instruction: &Instruction, info: &InstructionInfo) -> bool
         || instruction.is_save_restore_instruction()
         || matches!(
             instruction.mnemonic(),
-            Wrfsbase | Wrgsbase | Wrpkru | Popf | Popfq | Clzero | Xend | Enclu
+            Wrfsbase
+                | Wrgsbase
+                | Wrpkru
+                | Popf
+                | Popfq
+                | Clzero
+                | Xend
+                | Enclu
+                | Sgdt
+                | Sidt
+                | Sldt
+                | Smsw
+                | Str
         )
 }
 

@@ -3,7 +3,7 @@
 use iced_x86::Mnemonic;
 
 use crate::Registers;
-use crate::flags::{Flags, RFLAGS};
+use crate::flags::Flags;
 use crate::op::slot;
 use crate::parts::{
     self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTOR_STATE, X87_MODE,
@@ -83,26 +83,6 @@ impl State {
     /// The System V integer arguments: rdi, rsi, rdx, rcx, r8, r9.
     pub fn arguments(&self) -> [Option<u64>; 6] {
         [7, 6, 2, 1, 8, 9].map(|number| self.general(number))
-    }
-
-    /// RFLAGS, and the mask of its bits that are known.
-    pub fn rflags(&self) -> (u64, u64) {
-        let known = RFLAGS.iter().filter(|&&(_, flag)| self.unknown & parts::of_flags(flag) == 0);
-        let mask = known.map(|(bit, _)| bit).sum();
-        (self.flags.rflags() & mask, mask)
-    }
-
-    /// The low and high halves of a YMM register. They are unknown until the burst needs them.
-    pub fn vector(&self, number: usize) -> [Option<u128>; 2] {
-        [(0, LOW_HALVES), (1, HIGH_HALVES)].map(|(half, first)| {
-            let bytes = self.vectors.get(number)?.as_chunks().0[half];
-            (self.unknown >> first & 1 << number == 0).then_some(u128::from_le_bytes(bytes))
-        })
-    }
-
-    /// MXCSR, which is unknown until the burst needs it.
-    pub fn mxcsr(&self) -> Option<u32> {
-        (self.unknown & FLOAT_MODE == 0 && self.knows_float_status).then_some(self.mxcsr.0.into())
     }
 
     pub(crate) fn make_unknown(&mut self, parts: Parts, culprit: Mnemonic) {

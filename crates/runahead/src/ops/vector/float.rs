@@ -17,6 +17,7 @@ pub trait Float: Lane + PartialOrd {
     fn quieted(self) -> Option<Self>;
     /// Zero, or so far from the type's limits that one operation cannot overflow or underflow.
     fn is_moderate(self) -> bool;
+    fn is_subnormal(self) -> bool;
     /// Subnormal, or perhaps rounded up from there.
     fn is_tiny(self) -> bool;
 }
@@ -38,6 +39,11 @@ macro_rules! float {
                 (self == 0.0) | (self.abs() > 1.0 / $moderate) & (self.abs() < $moderate)
             }
 
+            #[inline(always)]
+            fn is_subnormal(self) -> bool {
+                self.is_subnormal()
+            }
+
             fn is_tiny(self) -> bool {
                 self != 0.0 && self.abs() <= Self::MIN_POSITIVE
             }
@@ -56,6 +62,13 @@ pub fn account<T: Float>(state: &mut State, values: &[T]) -> Option<()> {
     state.knows_float_status &= moderate & state.mxcsr.is_inexact();
     (moderate || !state.mxcsr.flushes() || !values.iter().any(|value| value.is_tiny()))
         .then_some(())
+}
+
+/// Like [`account`], for comparing, which no large or small number upsets.
+#[inline(always)]
+fn account_comparison<T: Float>(state: &mut State, a: T, b: T) -> Option<()> {
+    let is_plain = |value: T| value.quieted().is_none() && !value.is_subnormal();
+    if is_plain(a) && is_plain(b) { Some(()) } else { account(state, &[a, b]) }
 }
 
 /// Replaces the first `count` lanes of `rest`, and writes it to the destination.
@@ -200,7 +213,7 @@ fn choose<T: Float, const SCALAR: bool>(
     let (a, b) = machine.inputs(op)?;
     set_lanes(machine, op, a, count::<T, SCALAR>(op), |state, index| {
         let (a, b) = (T::of(&a, index), T::of(&b, index));
-        account(state, &[a, b]).map(|()| compute(a, b, op))
+        account_comparison(state, a, b).map(|()| compute(a, b, op))
     })
 }
 
@@ -244,7 +257,7 @@ fn holds(op: &Op, order: Option<Ordering>) -> bool {
 
 fn compare<T: Float>(machine: &mut Machine<'_>, op: &Op) -> Outcome {
     let (a, b) = (T::of(&machine.vector(op, 0)?, 0), T::of(&machine.vector(op, 1)?, 0));
-    account(&mut machine.state, &[a, b]).ok_or_else(|| machine.unknown_result())?;
+    account_comparison(&mut machine.state, a, b).ok_or_else(|| machine.unknown_result())?;
     let order = a.partial_cmp(&b);
     machine.state.flags.set_only(
         order.is_none_or(Ordering::is_eq),

@@ -1,0 +1,223 @@
+//! Bursts in a thread that exists only as bytes, so these run on any architecture.
+
+use std::collections::BTreeMap;
+
+use skidless_runahead::{
+    Access, Branch, BranchKind, Burst, Emulator, Limits, Observer, PAGE_SIZE, Page, Registers,
+    Source, State,
+};
+
+const CODE: u64 = 0x1000;
+const DATA: u64 = 0x2000;
+const STACK_TOP: u64 = 0x3000;
+
+const SYSCALL: &[u8] = &[0x0f, 0x05];
+const RDTSC: &[u8] = &[0x0f, 0x31];
+const JUMP_TO_ITSELF: &[u8] = &[0xeb, 0xfe];
+
+#[derive(Default)]
+struct Thread {
+    pages: BTreeMap<u64, Page>,
+    writable_code: bool,
+    pages_read: Vec<u64>,
+    xsave_reads: u32,
+}
+
+impl Thread {
+    fn running(instructions: &[&[u8]]) -> Self {
+        let mut thread = Self::default();
+        thread.pages.extend([CODE, DATA].map(|page| (page, [0; PAGE_SIZE])));
+        thread.put(CODE, &instructions.concat());
+        thread
+    }
+
+    fn put(&mut self, address: u64, bytes: &[u8]) {
+        for (address, &byte) in (address..).zip(bytes) {
+            self.pages.get_mut(&(address & !0xfff)).unwrap()[address as usize % PAGE_SIZE] = byte;
+        }
+    }
+
+    /// RBX points at the data.
+    fn burst(&mut self, emulator: &mut Emulator, observer: &mut impl Observer) -> Burst {
+        let mut registers = Registers { rip: CODE, ..Registers::default() };
+        (registers.general[3], registers.general[4]) = (DATA, STACK_TOP);
+        emulator.run(&registers, self, Limits { branches: 8, instructions: 100 }, observer)
+    }
+
+    fn summary(&mut self, emulator: &mut Emulator) -> String {
+        let burst = self.burst(emulator, &mut ());
+        assert_eq!(
+            burst,
+            self.burst(emulator, &mut Notes::default()),
+            "watching changed the burst"
+        );
+        format!("{} after {}", burst.end, burst.instructions)
+    }
+}
+
+impl Source for Thread {
+    fn read_page(&mut self, page: u64, into: &mut Page) -> bool {
+        self.pages_read.push(page);
+        self.pages.get(&page).map(|bytes| *into = *bytes).is_some()
+    }
+
+    fn is_stable(&mut self, _page: u64) -> bool {
+        !self.writable_code
+    }
+
+    fn is_writable(&mut self, page: u64) -> bool {
+        page != CODE || self.writable_code
+    }
+
+    fn xsave(&mut self) -> Option<&[u8]> {
+        self.xsave_reads += 1;
+        None
+    }
+}
+
+#[derive(Default)]
+struct Notes {
+    branches: Vec<(Branch, [Option<u64>; 6])>,
+    accesses: Vec<Access>,
+}
+
+impl Observer for Notes {
+    fn branch(&mut self, branch: Branch, state: &State) {
+        self.branches.push((branch, state.arguments()));
+    }
+
+    fn access(&mut self, access: Access) {
+        self.accesses.push(access);
+    }
+}
+
+#[track_caller]
+fn ends(expected: &str, instructions: &[&[u8]]) {
+    assert_eq!(Thread::running(instructions).summary(&mut Emulator::new()), expected);
+}
+
+#[test]
+fn a_burst_says_why_it_ended() {
+    ends("full length after 8", &[JUMP_TO_ITSELF]);
+    ends("full length after 100", &[&[0x90; 300]]);
+    ends("system call after 1", &[&[0x90], SYSCALL]);
+    ends("undecodable instruction after 1", &[&[0x90, 0x06]]);
+    // mov eax, [rax]
+    ends("unreadable page after 0", &[&[0x8b, 0x00]]);
+    // mov [rip], eax
+    ends("store to a read-only page after 0", &[&[0x89, 0x05, 0, 0, 0, 0]]);
+    // div ecx
+    ends("fault after 0", &[&[0xf7, 0xf1]]);
+    // xrstor [rbx]
+    ends("unsupported instruction (xrstor) after 0", &[&[0x0f, 0xae, 0x2b]]);
+    // dec ecx; rep stosb
+    ends("too much memory after 1", &[&[0xff, 0xc9], &[0xf3, 0xaa]]);
+}
+
+#[test]
+fn an_unknown_value_is_followed_to_where_it_matters() {
+    // jmp rax
+    ends("unknown branch target (rdtsc) after 1", &[RDTSC, &[0xff, 0xe0]]);
+    // mov [rax], ecx
+    ends("unknown store address (rdtsc) after 1", &[RDTSC, &[0x89, 0x08]]);
+    // push rax; pop rsi; mov [rbx], esi; cmp byte [rbx + 3], 0; jz
+    let spill: [&[u8]; 3] = [RDTSC, &[0x50, 0x5e], &[0x89, 0x33]];
+    ends(
+        "unknown branch condition (rdtsc) after 5",
+        &[&spill.concat(), &[0x80, 0x7b, 3, 0], &[0x74, 0]],
+    );
+    // The next byte is still known, and so is the first once it is overwritten.
+    ends("system call after 6", &[&spill.concat(), &[0x80, 0x7b, 4, 0], &[0x74, 0], SYSCALL]);
+    ends(
+        "system call after 7",
+        &[&spill.concat(), &[0x88, 0x0b], &[0x80, 0x3b, 0], &[0x74, 0], SYSCALL],
+    );
+    // xor eax, eax; jz
+    ends("system call after 3", &[RDTSC, &[0x31, 0xc0], &[0x74, 0], SYSCALL]);
+    // imul eax, eax leaves ZF undefined.
+    ends("unknown branch condition (je) after 1", &[&[0x0f, 0xaf, 0xc0], &[0x74, 0]]);
+    // vpcmpeqb k0, ymm16, [rbx]; kmovd eax, k0; test eax, eax; jz
+    let evex: [&[u8]; 4] = [
+        &[0x62, 0xf1, 0x7d, 0x20, 0x74, 0x03],
+        &[0xc5, 0xfb, 0x93, 0xc0],
+        &[0x85, 0xc0],
+        &[0x74, 0],
+    ];
+    ends("unknown branch condition (kmovd) after 3", &evex);
+}
+
+#[test]
+fn a_call_shows_its_arguments_and_its_store() {
+    // mov edi, 7; rdtsc; call +2; syscall; lock inc dword [rbx]; ret
+    let mut thread = Thread::running(&[
+        &[0xbf, 7, 0, 0, 0],
+        RDTSC,
+        &[0xe8, 2, 0, 0, 0],
+        SYSCALL,
+        &[0xf0, 0xff, 0x03, 0xc3],
+    ]);
+    let mut notes = Notes::default();
+    assert_eq!(thread.burst(&mut Emulator::new(), &mut notes).branches, 2);
+    let call = Branch { from: CODE + 7, to: CODE + 14, next: CODE + 12, kind: BranchKind::Call };
+    assert_eq!(notes.branches[0], (call, [Some(7), Some(0), None, Some(0), Some(0), Some(0)]));
+    let access = |offset, address, size, store, locked| Access {
+        instruction: CODE + offset,
+        address,
+        size,
+        store,
+        locked,
+    };
+    let expected = [
+        access(7, STACK_TOP - 8, 8, true, false),
+        access(14, DATA, 4, false, true),
+        access(14, DATA, 4, true, true),
+        access(17, STACK_TOP - 8, 8, false, false),
+    ];
+    assert_eq!(notes.accesses, expected);
+    assert_eq!(thread.xsave_reads, 0);
+}
+
+#[test]
+fn stable_code_is_read_once_until_it_is_forgotten() {
+    let (mut thread, mut emulator) = (Thread::running(&[JUMP_TO_ITSELF]), Emulator::new());
+    thread.summary(&mut emulator);
+    thread.put(CODE, SYSCALL);
+    emulator.forget(DATA..STACK_TOP);
+    assert_eq!(thread.summary(&mut emulator), "full length after 8");
+    assert_eq!(thread.pages_read, [CODE]);
+    emulator.forget(CODE..DATA);
+    assert_eq!(thread.summary(&mut emulator), "system call after 0");
+}
+
+#[test]
+fn writable_code_may_change_between_bursts_and_within_one() {
+    let mut emulator = Emulator::new();
+    let mut thread = Thread { writable_code: true, ..Thread::running(&[JUMP_TO_ITSELF]) };
+    assert_eq!(thread.summary(&mut emulator), "full length after 8");
+    // mov word [rip], syscall; jmp to itself
+    thread.put(CODE, &[&[0x66, 0xc7, 0x05, 0, 0, 0, 0], SYSCALL, JUMP_TO_ITSELF].concat());
+    assert_eq!(thread.summary(&mut emulator), "system call after 1");
+}
+
+#[test]
+fn an_instruction_may_cross_a_page() {
+    // jmp to mov eax, 1 in the page's last two bytes
+    let mut thread = Thread::running(&[&[0xe9, 0xf9, 0x0f, 0, 0]]);
+    thread.put(DATA - 2, &[&[0xb8, 1, 0, 0, 0], SYSCALL].concat());
+    assert_eq!(thread.summary(&mut Emulator::new()), "system call after 2");
+    thread.pages.remove(&DATA);
+    assert_eq!(thread.summary(&mut Emulator::new()), "unreadable page after 1");
+}
+
+proptest::proptest! {
+    #![proptest_config(skidless_testkit::seeded(500))]
+
+    #[test]
+    fn any_bytes_give_a_burst_within_its_limits(code in proptest::collection::vec(0..=255_u8, 64), writable_code: bool) {
+        let mut thread = Thread { writable_code, ..Thread::running(&[&code]) };
+        let mut notes = Notes::default();
+        let burst = thread.burst(&mut Emulator::new(), &mut notes);
+        assert_eq!(burst, thread.burst(&mut Emulator::new(), &mut ()));
+        assert!(burst.instructions <= 100 && burst.branches <= 8 && notes.branches.len() == burst.branches as usize);
+    }
+}
