@@ -85,6 +85,14 @@ impl State {
         [7, 6, 2, 1, 8, 9].map(|number| self.general(number))
     }
 
+    /// The low and high halves of a YMM register. They are unknown until the burst needs them.
+    pub fn vector(&self, number: usize) -> [Option<u128>; 2] {
+        [(0, LOW_HALVES), (1, HIGH_HALVES)].map(|(half, first)| {
+            let bytes = self.vectors.get(number)?.as_chunks().0[half];
+            (self.unknown >> first & 1 << number == 0).then_some(u128::from_le_bytes(bytes))
+        })
+    }
+
     pub(crate) fn make_unknown(&mut self, parts: Parts, culprit: Mnemonic) {
         self.unknown |= parts;
         self.unfetched &= !parts;
