@@ -20,7 +20,7 @@ fn page_faults_name_members_of_bss_and_have_no_latency() {
 fn recording_says_what_it_chose() {
     need!(perf_events());
     let scratch = Scratch::default();
-    for command in ["mem -t load record", "c2c record -u -- -g"] {
+    for command in ["mem -t load record --pmu hardware", "c2c record -u -- -g"] {
         let said = skidless(&scratch, &format!("{command} --dry-run true")).stderr;
         let choices = ["page faults instead of loads and stores, because", "with PEBS", "with IBS"];
         assert!(choices.iter().any(|choice| said.contains(choice)), "{said}");

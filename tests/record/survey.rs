@@ -10,7 +10,8 @@ fn doctor_agrees_with_record() {
     let survey = rig.skidless("doctor").ok().stdout;
     for (ability, flags) in [
         ("timer", "-e cpu-clock"),
-        ("branch records", "-b"),
+        ("branch records", "-b --pmu hardware"),
+        ("software PMU", "--pmu software"),
         ("LBR call stacks", "--call-graph lbr"),
         ("breakpoints", "-e CALLS"),
         ("tracepoints", "-e sched:sched_switch"),

@@ -103,7 +103,7 @@ fn a_32_bit_program_has_its_arguments_on_the_stack() {
 #[test]
 fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
     let rig = need!(Rig::live(""));
-    let source = if rig.skidless("values record --dry-run true").status == Some(0) {
+    let source = if rig.skidless("values record --pmu hardware --dry-run true").status == Some(0) {
         "--source uprobe"
     } else {
         ""
@@ -126,9 +126,9 @@ fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
 }
 
 #[test]
-fn without_functions_it_needs_pebs() {
+fn without_functions_the_hardware_needs_pebs() {
     let rig = need!(Rig::live(""));
-    let done = rig.skidless("values record -N ./calls mix 200000000");
+    let done = rig.skidless("values record --pmu hardware -N ./calls mix 200000000");
     if done.status != Some(0) {
         done.says(1, &["needs PEBS", "--at"]);
         rig.skidless("values record -N --at work ./calls none").says(0, &["execute breakpoints"]);

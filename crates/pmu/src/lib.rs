@@ -9,6 +9,7 @@ mod options;
 mod plan;
 mod refusal;
 pub mod sample;
+pub mod software;
 mod syntax;
 
 pub use catalogue::{Catalogue, NamedEvent, matches_glob, named_events};
@@ -16,8 +17,8 @@ pub use machine::{Cpu, KernelVersion, Machine, Pmu, Vendor, parse_cpu_list};
 pub use naming::{describe, name_of};
 pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
 pub use plan::{
-    CallSource, Concessions, LargePebs, Plan, PlannedEvent, Request, Scope, Symbolic,
-    plan_counting, plan_sampling,
+    CallSource, Concessions, Emulation, LargePebs, Plan, PlannedEvent, PmuChoice, Request, Scope,
+    Symbolic, plan_counting, plan_sampling,
 };
 pub use refusal::{Finding, Refusal};
 pub use syntax::{EventGroup, EventSpec, parse_events};

@@ -56,6 +56,11 @@ pub(crate) const BRANCH_LEVELS: BranchFilter =
 const BRANCH_FILTERS: &str = "u k hv any any_call any_ret ind_call abort_tx in_tx no_tx cond \
     stack ind_jmp call no_flags no_cycles save_type hw_index priv counter";
 
+/// The name of one filter.
+pub(crate) fn branch_filter_name(filter: BranchFilter) -> &'static str {
+    BRANCH_FILTERS.split(' ').nth(filter.bits().trailing_zeros() as usize).unwrap_or("?")
+}
+
 /// Parses the value of `-j`.
 pub fn parse_branch_filter(text: &str) -> Result<BranchFilter, Refusal> {
     let mut filter = BranchFilter::empty();

@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::thread::{MembarrierCommand, membarrier};
+use skidless_perfdata::Note;
 use skidless_pmu::Finding;
 
 use crate::Error;
 use crate::error::Doing;
 use crate::ring::{Ring, Rings};
+use crate::software::{Made, lock};
 use crate::system::{file_clock, wait};
 
 /// The longest that a record stays in a ring, and so about the most that a crash can lose.
@@ -45,12 +47,15 @@ pub(crate) enum Message {
         drops: Vec<Drops>,
         /// Those that arose while it was written.
         findings: Vec<Finding>,
+        notes: Vec<Note>,
         is_last: bool,
     },
 }
 
 pub(crate) struct Drain {
     rings: Rings,
+    /// By the software PMU.
+    pub made: Made,
     queue: Sender<Message>,
     spare_buffers: Receiver<Vec<u8>>,
     backlog: Arc<AtomicUsize>,
@@ -69,7 +74,17 @@ impl Drain {
         let ((queue, messages), (recycle, spare_buffers)) = (channel(), channel());
         let backlog = Arc::<AtomicUsize>::default();
         let inbox = Inbox { messages, spare_buffers: recycle, backlog: backlog.clone() };
-        (Self { rings, queue, spare_buffers, backlog, last_pass: file_clock::now() }, inbox)
+        (
+            Self {
+                rings,
+                made: Made::default(),
+                queue,
+                spare_buffers,
+                backlog,
+                last_pass: file_clock::now(),
+            },
+            inbox,
+        )
     }
 
     /// Sleeps until a ring has filled, one of `others` is readable or `timeout` is over.
@@ -116,6 +131,7 @@ impl Drain {
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
         let mut batch = Batch { side_band: Vec::new(), samples, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
+        batch.samples.append(&mut lock(&self.made));
         let mut rings = self.rings.samples.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(&mut batch.samples));
         let read = read.and_then(|()| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use skidless_binary::BuildIdCache;
 use skidless_pmu::{Finding, Plan, Request};
 
-use crate::{Choice, Control, Target};
+use crate::{Choice, Control, Figures, Target};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -36,6 +36,8 @@ pub struct Options {
     pub schedule: Vec<(Duration, bool)>,
     pub control: Option<Control>,
     pub choice: Option<Box<dyn Choice>>,
+    /// The caller's, to be stored in the file.
+    pub findings: Vec<Finding>,
     pub cache: Option<BuildIdCache>,
 }
 
@@ -82,6 +84,8 @@ pub struct Summary {
     pub bytes: u64,
     /// Those that arose after planning.
     pub findings: Vec<Finding>,
+    /// Of the software PMU, if it made the samples.
+    pub figures: Option<Figures>,
     /// The command's, if it ended by itself; otherwise 0.
     pub status: u8,
 }

@@ -2,7 +2,8 @@
 
 use skidless_perfdata::{BranchFilter, SampleType};
 use skidless_pmu::{
-    CallGraph, Catalogue, Machine, NamedEvent, Plan, PlannedEvent, Refusal, Request, Vendor,
+    CallGraph, Catalogue, Machine, NamedEvent, Plan, PlannedEvent, PmuChoice, Refusal, Request,
+    Vendor,
 };
 use skidless_pmu::{named_events, parse_events, plan_counting, plan_sampling};
 
@@ -74,6 +75,7 @@ impl<'a> Survey<'a> {
             ability("precise samples", has_pmu().and_then(|()| self.offer_event("cycles:p"))),
             ability("memory accesses", has_pmu().and_then(|()| self.memory())),
             ability("branch records", self.offer("-b", "", branches)),
+            ability("software PMU", self.software_pmu()),
             ability("call stacks", self.offer("-g, or --call-graph dwarf", "cpu-clock", dwarf)),
             ability("LBR call stacks", self.offer("--call-graph lbr", "", lbr_stacks)),
             ability(
@@ -106,6 +108,12 @@ impl<'a> Survey<'a> {
         };
         let fields = SampleType::ADDR | SampleType::DATA_SRC | SampleType::WEIGHT;
         self.offer(&format!("-e {event} -d -W"), event, Request { fields, ..Request::default() })
+    }
+
+    fn software_pmu(&self) -> Result<String, Refusal> {
+        self.open("", Request { pmu: PmuChoice::Software, ..Request::default() })?;
+        crate::software::check_system()?;
+        Ok("-b, mem, c2c and values without the hardware, or with --pmu software".to_owned())
     }
 
     fn kernel(&self) -> Result<String, Refusal> {

@@ -2,7 +2,8 @@
 
 use skidless_perfdata::SampleType;
 use skidless_pmu::sample::Operation;
-use skidless_pmu::{EventGroup, Machine, Pmu, Rate, Refusal, Request, parse_events};
+use skidless_pmu::software::Product;
+use skidless_pmu::{EventGroup, Machine, Pmu, PmuChoice, Rate, Refusal, Request, parse_events};
 
 /// perf's: just above the latency of the L2 cache, so that loads from the core's own caches do
 /// not crowd out the rest.
@@ -24,9 +25,15 @@ pub fn prepare(
 ) -> Result<Option<String>, Refusal> {
     request.fields |= SampleType::ADDR | SampleType::CPU;
     let mut choice = None;
+    let mut from_hardware = hardware(wanted, machine);
+    match emulate(request, wanted, from_hardware.clone().err(), machine) {
+        Ok(true) => return Ok(None),
+        Ok(false) => {}
+        Err(why) if request.pmu == PmuChoice::Software => return Err(why),
+        Err(why) => from_hardware = Err(why),
+    }
     if request.events.is_empty() {
-        let (events, how) =
-            hardware(wanted, machine).or_else(|why| stand_in(wanted, request.rate, why))?;
+        let (events, how) = from_hardware.or_else(|why| stand_in(wanted, request.rate, why))?;
         request.events = parse_events(&events)?;
         choice = Some(how);
     } else {
@@ -40,6 +47,28 @@ pub fn prepare(
         request.fields |= SampleType::RAW;
     }
     Ok(choice)
+}
+
+/// Gives the request to the software PMU, if the user's choice and the `missing` hardware call for it.
+fn emulate(
+    request: &mut Request,
+    wanted: Wanted,
+    missing: Option<Refusal>,
+    machine: &Machine,
+) -> Result<bool, Refusal> {
+    let product = match wanted.operation {
+        Some(Operation::Load) => Product::Loads,
+        Some(_) => Product::Stores,
+        None => Product::Accesses,
+    };
+    let missing = missing.filter(|_| request.events.is_empty() && wanted.least_latency.is_none());
+    let Some(emulation) = request.pmu.emulation(product, missing) else { return Ok(false) };
+    if wanted.least_latency.is_some() {
+        return Err(Refusal::new("the software PMU knows no latencies", "leave --ldlat out"));
+    }
+    emulation.check(request, machine)?;
+    request.emulation = Some(emulation);
+    Ok(true)
 }
 
 /// Replaces perf's names for the memory events.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::error::ErrorKind;
-use clap::{ArgAction, Command, CommandFactory, FromArgMatches};
+use clap::{ArgAction, Command, FromArgMatches};
 use skidless_pmu::{Machine, Refusal};
 use skidless_record::{Options, Target};
 
@@ -51,8 +51,7 @@ pub struct Flags {
 impl Flags {
     /// Exits, as clap does, after a mistake or the help.
     pub fn from_words<P: Preset>(words: Vec<OsString>) -> (Self, P) {
-        let command = P::augment_args(Self::command()).bin_name(P::NAME).about(P::ABOUT);
-        let mut command = super::refused::add_to(command).no_binary_name(true);
+        let mut command = super::command::<P>().no_binary_name(true);
         command.build();
         let words = detach_optional_values(&command, words);
         let matches = command.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
@@ -133,6 +132,8 @@ fn detach_optional_values(command: &Command, mut words: Vec<OsString>) -> Vec<Os
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
 
     #[test]

@@ -51,6 +51,12 @@ impl Preset for Plain {
     const ABOUT: &str = "Sample a command, a process or the whole machine into perf.data";
 }
 
+/// All the flags of a preset.
+pub(super) fn command<P: Preset>() -> clap::Command {
+    let flags = <Flags as clap::CommandFactory>::command();
+    refused::add_to(P::augment_args(flags).bin_name(P::NAME).about(P::ABOUT))
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     run_preset::<Plain>(args)
 }
@@ -65,9 +71,10 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     let mut options = flags.options(&machine)?;
     let choice = preset.apply(&mut options.request, &machine)?;
     flags.choice.apply(&mut options, &machine)?;
+    options.findings.extend(preset.findings(&options.request));
     if !flags.quiet {
         choice.inspect(|choice| say(format_args!("Sampling {choice}")));
-        preset.findings(&options.request).iter().for_each(warn);
+        options.findings.iter().for_each(warn);
     }
     if flags.dry_run {
         let plan = plan_sampling(&options.request, &machine, &SystemCatalogue::default())?;
@@ -84,6 +91,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     })?;
     if !flags.quiet {
         summary.findings.iter().for_each(warn);
+        summary.figures.iter().for_each(|figures| say(format_args!("Software PMU: {figures}")));
         conclude(&summary);
     }
     let is_missing = |finding: &&Finding| finding.kind == "symbol-not-found";

@@ -1,20 +1,30 @@
 //! The flags that say what is sampled, and what a sample holds.
 
 use skidless_perfdata::{BranchFilter, SampleType};
-use skidless_pmu::{CallGraph, Machine, Rate, Refusal, Request};
+use skidless_pmu::{CallGraph, Machine, PmuChoice, Rate, Refusal, Request};
 use skidless_pmu::{parse_branch_filter, parse_events, parse_registers};
 
 use super::values;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Pmu {
+    Auto,
+    Hardware,
+    Software,
+}
 
 #[derive(clap::Args)]
 pub struct SamplingFlags {
     /// Events to sample (see `skidless list`); by default the most precise that the machine has
     #[arg(short, long, value_name = "EVENTS", alias = "pfm-events")]
     event: Vec<String>,
-    /// Samples a second, or `max` [default: 4001]
+    /// What samples branches, memory accesses and calls; auto is software where hardware is missing
+    #[arg(long, value_enum, default_value = "auto")]
+    pmu: Pmu,
+    /// Samples a second, or `max` [default: 4001; 61 bursts with the software PMU]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency)]
     freq: Option<values::Frequency>,
-    /// Take a sample after every N events
+    /// Take a sample after every N events; with the software PMU, a burst after every N ns
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "freq")]
     count: Option<u64>,
     /// Fail instead of lowering a frequency to the kernel's limit
@@ -118,6 +128,11 @@ impl SamplingFlags {
             running_time: self.running_time,
             switch_events: self.switch_events,
             namespaces: self.namespaces,
+            pmu: match self.pmu {
+                Pmu::Auto => PmuChoice::Auto,
+                Pmu::Hardware => PmuChoice::Hardware,
+                Pmu::Software => PmuChoice::Software,
+            },
             ..Request::default()
         })
     }

@@ -2,7 +2,9 @@
 
 use std::process::ExitCode;
 
-use skidless_pmu::{CallSource, Finding, Machine, Rate, Refusal, Request};
+use skidless_analysis::values::CALLS_OF;
+use skidless_pmu::software::Product;
+use skidless_pmu::{CallSource, Emulation, Finding, Machine, PmuChoice, Rate, Refusal, Request};
 
 use crate::commands::record::{self, Preset};
 
@@ -16,12 +18,31 @@ enum Source {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Values")]
 pub struct Calls {
-    /// The functions whose calls to record; without it, all, which needs PEBS
+    /// The functions whose calls to record; without it, all, with PEBS or the software PMU
     #[arg(long, value_name = "FUNCTIONS", value_delimiter = ',', action = clap::ArgAction::Append)]
     at: Vec<String>,
     /// What captures the calls [default: PEBS, or else breakpoints, or uprobes for more than four]
     #[arg(long, value_enum)]
     source: Option<Source>,
+}
+
+impl Calls {
+    /// Breakpoints see every call of the functions that are named, so they come first.
+    fn emulation(
+        &self,
+        functions: &[String],
+        pmu: PmuChoice,
+        machine: &Machine,
+    ) -> Result<Option<Emulation>, Refusal> {
+        if pmu == PmuChoice::Software && self.source.is_some() {
+            let cause = "--source and --pmu software each choose what captures the calls";
+            return Err(Refusal::mistake(cause, "give one of them"));
+        }
+        let is_open = functions.is_empty() && self.source.is_none();
+        let missing = CallSource::why_no_pebs(machine).filter(|_| is_open);
+        let name = (!functions.is_empty()).then(|| format!("{CALLS_OF}{}", functions.join(",")));
+        Ok(pmu.emulation(Product::Calls, missing).map(|task| Emulation { name, ..task }))
+    }
 }
 
 impl Preset for Calls {
@@ -36,6 +57,10 @@ impl Preset for Calls {
         let mut functions = self.at.clone();
         functions.sort();
         functions.dedup();
+        if let Some(emulation) = self.emulation(&functions, request.pmu, machine)? {
+            request.emulation = Some(emulation);
+            return Ok(None);
+        }
         let asked = self.source.map(|source| match source {
             Source::Pebs => CallSource::Pebs,
             Source::Breakpoint => CallSource::Breakpoint,
@@ -48,7 +73,9 @@ impl Preset for Calls {
     }
 
     fn findings(&self, request: &Request) -> Option<Finding> {
-        let Some(Rate::Period(period)) = request.rate else { return None };
+        let (Some(Rate::Period(period)), None) = (request.rate, &request.emulation) else {
+            return None;
+        };
         let factor = (2..=period.isqrt().min(1000)).find(|&it| period.is_multiple_of(it))?;
         let message = format!(
             "one call in {period} can keep missing values that repeat every {factor} calls"

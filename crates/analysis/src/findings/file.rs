@@ -1,7 +1,8 @@
 //! Findings about the file itself: damage, what was skipped, and what the recorder noted.
 
 use skidless_engine::{Input, Tally};
-use skidless_perfdata::{Damage, RecordType};
+use skidless_perfdata::{Damage, Note, RecordType};
+use skidless_pmu::software::{FIGURE_NOTE, Product};
 
 use super::{Finding, counted};
 
@@ -15,11 +16,19 @@ pub(super) fn of(input: &Input) -> Vec<Finding> {
     for (kind, message) in metadata.notes.iter().filter_map(|note| note.as_finding()) {
         findings.push(Finding::new(kind, message));
     }
+    findings.extend(metadata.notes.iter().filter_map(figure));
     let is_noted = findings.iter().any(|finding| finding.kind == "substituted-event");
     findings.extend(substitution(input).filter(|_| !is_noted));
     findings.extend(skipped(input));
     findings.dedup();
     findings
+}
+
+/// A count of the recorder's, which only `check` shows.
+fn figure(note: &Note) -> Option<Finding> {
+    let (kind, message) = note.value.split_once(' ').filter(|_| note.key == FIGURE_NOTE)?;
+    let count = message.split_once(' ')?.0.parse().ok()?;
+    Some(Finding::new(kind, message).counting(count).matters_if(false))
 }
 
 fn damage(damage: Damage) -> Finding {
@@ -59,7 +68,8 @@ fn damage(damage: Damage) -> Finding {
 /// Where there is no PMU, perf records a clock in the place of cycles without a word. It leaves two
 /// traces: a precision that no clock has, and a command line that asks for no clock.
 fn substitution(input: &Input) -> Option<Finding> {
-    let clock = input.metadata.events.list().iter().find(|event| event.attr.is_timer())?;
+    let mut events = input.metadata.events.list().iter();
+    let clock = events.find(|it| it.attr.is_timer() && Product::of(&it.attr).is_none())?;
     let words = &input.metadata.features.command_line;
     let mentions =
         |text| words.iter().take_while(|word| *word != "--").any(|word| word.contains(text));

@@ -46,7 +46,8 @@ impl Shares {
     fn of(trigger: Trigger, attr: &Attr, name: &str) -> Self {
         const COUNTS_OPS: u64 = 1 << 19;
         match (trigger, attr.kind, attr.config) {
-            (Trigger::ExecuteBreakpoint | Trigger::Probe | Trigger::PebsCalls, ..) => Self::Calls,
+            (Trigger::ExecuteBreakpoint | Trigger::Probe, ..) => Self::Calls,
+            (Trigger::PebsCalls | Trigger::EmulatedCalls, ..) => Self::Calls,
             (_, EventType::SOFTWARE, 0 | 1) => Self::Time,
             (_, EventType::HARDWARE, config) if matches!(config as u32, 0 | 6 | 9) => Self::Time,
             (Trigger::Ibs, EventType::RAW, 0x76) => Self::Time,

@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 
 use skidless_hardware::ibs::Unit;
 use skidless_perfdata::{Attr, Branch, BranchFilter, BranchFlags, SampleType};
+use skidless_pmu::software::Product;
 
 use crate::{Frame, Profile, Resolver, Sample};
 
@@ -108,7 +109,7 @@ impl AddAssign for Cleaning {
 #[inline]
 fn clean(
     entries: impl ExactSizeIterator<Item = Branch>,
-    coverage: Coverage,
+    (coverage, by_hardware): (Coverage, bool),
     cleaning: &mut Cleaning,
     mut keep: impl FnMut(Branch, bool),
 ) {
@@ -117,6 +118,7 @@ fn clean(
     let Some(newest) = entries.next() else { return };
     // A recursive call repeats rightly in a call stack.
     let is_duplicate = coverage == Coverage::All
+        && by_hardware
         && newest.from.abs_diff(newest.to) > LONGEST_TIGHT_LOOP
         && entries.peek().is_some_and(|next| (next.from, next.to) == (newest.from, newest.to));
     cleaning.duplicated += u64::from(is_duplicate);
@@ -183,8 +185,11 @@ impl Resolver<'_> {
 /// The sample's cleaned branches as they were recorded, each with [`Hop::adjoins_newer`].
 #[inline]
 pub fn each_kept(sample: &Sample<'_>, cleaning: &mut Cleaning, keep: impl FnMut(Branch, bool)) {
+    let by_hardware = Product::of(sample.attr()).is_none();
     match sample.branches().zip(Coverage::of(sample.attr())) {
-        Some((stack, coverage)) => clean(stack.iter(), coverage, cleaning, keep),
-        None => clean(sampled_branch(sample).into_iter(), Coverage::Filtered, cleaning, keep),
+        Some((stack, coverage)) => clean(stack.iter(), (coverage, by_hardware), cleaning, keep),
+        None => {
+            clean(sampled_branch(sample).into_iter(), (Coverage::Filtered, true), cleaning, keep)
+        }
     }
 }

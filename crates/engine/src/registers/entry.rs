@@ -67,7 +67,7 @@ impl<'a> Entry<'a> {
             _ => (own, None),
         };
         let site = function.site?;
-        let is_entry = state.trigger == Trigger::PebsCalls
+        let is_entry = matches!(state.trigger, Trigger::PebsCalls | Trigger::EmulatedCalls)
             || (matches!(state.trigger, Trigger::ExecuteBreakpoint | Trigger::Probe)
                 && event_names_function(sample, resolver))
             || site_starts_function(site, resolver);

@@ -2,6 +2,7 @@
 
 use skidless_perfdata::{Attr, EventType};
 use skidless_pmu::sample::Arch;
+use skidless_pmu::software::Product;
 
 use crate::{Input, Resolver, Sample};
 
@@ -13,6 +14,8 @@ pub enum Origin {
     Breakpoint,
     /// A uprobe or kprobe.
     Probe,
+    /// By the software PMU, just after a call.
+    Emulated,
     /// Before the instruction that faulted.
     Fault,
     /// Some instructions after the event.
@@ -27,6 +30,7 @@ impl Origin {
             Self::Pebs => "pebs",
             Self::Breakpoint => "breakpoint",
             Self::Probe => "probe",
+            Self::Emulated => "emulated",
             Self::Fault => "fault",
             Self::Interrupt => "interrupt",
             Self::KernelEntry => "kernel-entry",
@@ -45,6 +49,8 @@ pub enum Trigger {
     Pebs,
     /// PEBS on near calls.
     PebsCalls,
+    /// The software PMU, on calls.
+    EmulatedCalls,
     /// The kernel puts the op's address among the interrupt's registers.
     Ibs,
     ExecuteBreakpoint,
@@ -65,6 +71,7 @@ impl Trigger {
         let pmus = &input.metadata.features.pmu_types;
         let pmu = pmus.iter().find(|(kind, _)| *kind == attr.kind.0).map_or("", |(_, name)| name);
         match (attr.kind, attr.config) {
+            _ if Product::of(attr) == Some(Product::Calls) => Self::EmulatedCalls,
             (EventType::BREAKPOINT, _) if attr.bp_type == EXECUTE => Self::ExecuteBreakpoint,
             (EventType::BREAKPOINT, _) => Self::Watchpoint,
             (EventType::SOFTWARE, 0 | 1) => Self::Interrupt,
@@ -101,6 +108,7 @@ impl Trigger {
             Self::Pebs | Self::PebsCalls => Origin::Pebs,
             Self::ExecuteBreakpoint | Self::Watchpoint => Origin::Breakpoint,
             Self::Probe => Origin::Probe,
+            Self::EmulatedCalls => Origin::Emulated,
             Self::Fault => Origin::Fault,
             Self::Hook => Origin::KernelEntry,
             Self::Ibs | Self::Interrupt => Origin::Interrupt,

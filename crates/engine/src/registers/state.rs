@@ -2,6 +2,7 @@
 
 use skidless_perfdata::{CpuMode, RegisterAbi, Registers};
 use skidless_pmu::sample::Arch;
+use skidless_pmu::software::UNKNOWN_REGISTER;
 
 use super::{Origin, Trigger};
 use crate::{Resolver, Sample};
@@ -55,6 +56,7 @@ impl<'a> State<'a> {
         let is_unsaved =
             self.origin == Origin::KernelEntry && value == u64::MAX && is_among(X86_UNSAVED);
         match value {
+            UNKNOWN_REGISTER if self.origin == Origin::Emulated => None,
             _ if is_unsaved || (self.is_32_bit && is_among(X86_64_ONLY)) => None,
             _ if is_among(1 << X86_FLAGS) => Some(value & 0xffff_ffff & !REUSED_FLAGS),
             _ if self.is_32_bit && !is_among(X86_XMM) => Some(value & 0xffff_ffff),

@@ -53,6 +53,8 @@ pub(super) fn write(
 fn write_title(function: &FunctionValues<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (subject, Weight { samples, period }) = (&function.subject, function.weight);
     let amount = match subject.shares {
+        // Its periods are right only in proportion.
+        _ if subject.origin == Some(Origin::Emulated) => counted(samples, "sample"),
         Shares::Calls if samples == period => counted(samples, "call"),
         Shares::Calls => format!("about {period} calls, from {}", counted(samples, "sample")),
         _ => counted(samples, "sample"),
@@ -63,6 +65,9 @@ fn write_title(function: &FunctionValues<'_>, out: &mut dyn Write) -> io::Result
         Origin::Pebs => " Registers were captured by PEBS.",
         Origin::Breakpoint => " Registers were captured by a breakpoint.",
         Origin::Probe => " Registers were captured by a probe.",
+        Origin::Emulated => {
+            " Registers were computed by the software PMU, which favours slow code."
+        }
         Origin::Fault => " Registers were captured at the fault.",
         Origin::Interrupt => " Registers are the interrupt's, and not precise.",
         Origin::KernelEntry => " Registers are from the thread's entry to the kernel.",
@@ -114,18 +119,19 @@ fn verdict(values: &Distribution<'_>, style: TextStyle) -> String {
     format!("{count}{span}; {constancy}")
 }
 
+/// As `--where` reads a range.
 fn span_text(Span { low, high }: Span) -> String {
     match (low, high) {
         _ if low == high => low.to_string(),
-        _ if low >= 0 && high >> 32 != 0 => format!("{low:#x}..{high:#x}"),
-        _ => format!("{low}..{high}"),
+        _ if low >= 0 && high >> 32 != 0 => format!("{low:#x}..={high:#x}"),
+        _ => format!("{low}..={high}"),
     }
 }
 
 /// Large bounds are easier to compare as powers.
 fn bucket_text(span: Span) -> String {
     match span.low.checked_ilog2() {
-        Some(power @ 24..) => format!("2^{power}..2^{}-1", power + 1),
+        Some(power @ 24..) => format!("1<<{power}..1<<{}", power + 1),
         _ => span_text(span),
     }
 }

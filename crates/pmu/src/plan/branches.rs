@@ -28,7 +28,7 @@ pub(super) fn brs_rate(asked: Option<Rate>) -> Result<Rate, Refusal> {
 }
 
 impl Planner<'_> {
-    fn records_branches(&self) -> bool {
+    pub(super) fn records_branches(&self) -> bool {
         self.machine.core_pmus().iter().any(|pmu| pmu.cap("branches") > 0)
     }
 

@@ -51,6 +51,11 @@ fn is_small(core: &Pmu) -> bool {
 }
 
 impl CallSource {
+    /// Why the hardware cannot sample the calls of all functions at once.
+    pub fn why_no_pebs(machine: &Machine) -> Option<Refusal> {
+        has_pebs(machine).err()
+    }
+
     /// The best for this many functions; none means all. `uprobes` says whether they are permitted.
     pub fn choose(
         asked: Option<Self>,

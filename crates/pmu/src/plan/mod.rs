@@ -9,6 +9,7 @@ mod pebs;
 mod pseudo;
 mod resolve;
 mod sampling;
+mod software;
 mod terms;
 
 use skidless_perfdata::{Attr, BranchFilter, SampleType};
@@ -17,6 +18,7 @@ pub use calls::{CallSource, Symbolic};
 pub use counting::plan_counting;
 pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
+pub use software::{Emulation, PmuChoice};
 
 use crate::{CallGraph, EventGroup, Finding, Machine, Pmu, Rate, Refusal};
 
@@ -57,6 +59,9 @@ pub struct Request {
     pub overwrite: bool,
     pub switch_events: bool,
     pub namespaces: bool,
+    pub pmu: PmuChoice,
+    /// In the place of `events`.
+    pub emulation: Option<Emulation>,
     pub concessions: Concessions,
 }
 
@@ -101,6 +106,14 @@ pub struct Plan {
     pub choice: Option<String>,
     /// `None` without a PEBS event.
     pub large_pebs: Option<LargePebs>,
+}
+
+impl Plan {
+    /// The clock of all its events, unless that is the kernel's own.
+    pub fn clock(&self) -> Option<i32> {
+        let attr = &self.events.first()?.attr;
+        attr.flags.contains(skidless_perfdata::AttrFlags::USE_CLOCKID).then_some(attr.clockid)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -22,6 +22,9 @@ pub fn plan_sampling(
     catalogue: &dyn Catalogue,
 ) -> Result<Plan, Refusal> {
     let mut planner = Planner::new(request, machine)?;
+    if let Some(emulation) = planner.emulation() {
+        return planner.plan_emulation(&emulation);
+    }
     let chosen = parse_events(planner.default_event())?;
     let folded = Folded::new(&request.events, machine)?;
     let groups = if request.events.is_empty() { &chosen } else { &folded.groups };
@@ -147,7 +150,7 @@ impl<'a> Planner<'a> {
     }
 
     /// What the sampled events share with the side-band event.
-    fn set_common_fields(&self, attr: &mut Attr) {
+    pub(super) fn set_common_fields(&self, attr: &mut Attr) {
         let request = self.request;
         attr.sample_type |= S::IDENTIFIER | S::IP | S::TID | S::TIME | (request.fields & S::CPU);
         if request.scope == Scope::Cpus {
@@ -342,7 +345,7 @@ impl<'a> Planner<'a> {
     }
 
     /// An event of its own for mappings and threads, so that their loss is not counted as samples.
-    fn side_band(&mut self, events: &[PlannedEvent]) -> PlannedEvent {
+    pub(super) fn side_band(&mut self, events: &[PlannedEvent]) -> PlannedEvent {
         let (request, machine) = (self.request, self.machine);
         let mut attr =
             Attr { kind: EventType::SOFTWARE, config: 9, sample_period: 1, ..Attr::default() };

@@ -19,6 +19,7 @@ use std::io;
 
 use skidless_perfdata::{Attr, EventType};
 use skidless_pmu::PlannedEvent;
+use skidless_pmu::software::Product;
 
 use crate::target::threads_of;
 
@@ -26,6 +27,7 @@ use crate::target::threads_of;
 pub(crate) fn initial_attr(event: &PlannedEvent) -> Attr {
     let (kind, attr) = (EventType::SOFTWARE, event.attr);
     match event.symbol {
+        None if Product::of(&attr).is_some() => crate::software::timer_attr(&attr),
         None => attr,
         Some(_) => {
             Attr { kind, config: 9, config1: 0, config2: 0, bp_type: 0, precise_ip: 0, ..attr }

@@ -15,10 +15,8 @@ pub(crate) fn describe_run(machine: &Machine, plan: &Plan, options: &Options) ->
     let text = |text: &std::ffi::CStr| Some(text.to_string_lossy().into_owned());
     let caps = |pmu: &Pmu| Vec::from_iter(pmu.caps.clone());
     let others = machine.pmus.iter().filter(|pmu| pmu.name != "cpu" && !pmu.caps.is_empty());
-    let clock = options
-        .request
-        .clock
-        .and_then(|id| Some((id, read_clock(id)?, read_clock(libc::CLOCK_REALTIME)?)));
+    let clock =
+        plan.clock().and_then(|id| Some((id, read_clock(id)?, read_clock(libc::CLOCK_REALTIME)?)));
     let memory = rustix::system::sysinfo();
     Features {
         hostname: text(uname.nodename()),

@@ -84,7 +84,10 @@ impl<'a> Scribe<'a> {
             match message {
                 Message::Batch(_) if self.stream.is_full() => {}
                 Message::Batch(batch) => self.write_batch(&mut writer, batch, inbox)?,
-                Message::Finish { drops, findings, is_last } => {
+                Message::Finish { drops, findings, notes, is_last } => {
+                    let mut records = Vec::new();
+                    notes.iter().for_each(|note| encode_note(note, &mut records));
+                    writer.write(&records)?;
                     self.finish_file(writer, drops, &findings, is_last)?;
                     if is_last {
                         self.account.findings.extend(findings);

@@ -96,7 +96,7 @@ fn map_within_limit(
         if options.request.switch_events { 2 * samples.max(SIDE_BAND) } else { SIDE_BAND };
     loop {
         let rings = keys.iter().filter_map(|&key| {
-            match map(key, if key.0 { side_band } else { samples }, options) {
+            match map(key, if key.0 { side_band } else { samples }, plan.clock(), options) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
                 result => Some(result.map(|ring| (key, ring))),
             }
@@ -123,7 +123,12 @@ fn map_within_limit(
     }
 }
 
-fn map((is_side_band, place): Key, size: usize, options: &Options) -> io::Result<Ring> {
+fn map(
+    (is_side_band, place): Key,
+    size: usize,
+    clock: Option<i32>,
+    options: &Options,
+) -> io::Result<Ring> {
     let is_backward = options.request.overwrite && !is_side_band;
     let watermark = if options.unbuffered { 1 } else { (size / 4).min(LARGEST_WATERMARK) };
     let mut attr = Attr {
@@ -131,10 +136,10 @@ fn map((is_side_band, place): Key, size: usize, options: &Options) -> io::Result
         config: 9,
         flags: F::DISABLED | F::EXCLUDE_KERNEL | F::EXCLUDE_HV | F::WATERMARK,
         wakeup_events: watermark as u32,
-        clockid: options.request.clock.unwrap_or(0),
+        clockid: clock.unwrap_or(0),
         ..Attr::default()
     };
-    attr.flags.set(F::USE_CLOCKID, options.request.clock.is_some());
+    attr.flags.set(F::USE_CLOCKID, clock.is_some());
     attr.flags.set(F::WRITE_BACKWARD, is_backward);
     let owner = match place {
         Place::Cpu(cpu) => EventFd::open(&attr, Subject::Thread(0), Some(cpu), None),

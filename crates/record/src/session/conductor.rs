@@ -9,9 +9,10 @@ use skidless_pmu::Finding;
 
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
+use crate::software::SoftwarePmu;
 use crate::system::signals::Signal;
 use crate::system::workload::Workload;
-use crate::{Control, Error, Notice};
+use crate::{Control, Error, Figures, Notice};
 
 #[derive(Default)]
 pub(super) struct Ending {
@@ -19,6 +20,7 @@ pub(super) struct Ending {
     pub dropped_samples: u64,
     pub dropped_side_band: u64,
     pub drops_are_exact: bool,
+    pub figures: Option<Figures>,
 }
 
 pub(super) struct Conductor<'a> {
@@ -63,6 +65,7 @@ impl<'a> Conductor<'a> {
     pub fn run(mut self) -> Result<Ending, Error> {
         let conducted = self.conduct();
         let stopped = self.session.attached.set_enabled(&self.session.plan, false, |_| true);
+        self.session.software.iter().for_each(SoftwarePmu::hold);
         let finished = self.finish_file(true);
         conducted.and(stopped).and(finished).map(|()| self.ending)
     }
@@ -99,6 +102,13 @@ impl<'a> Conductor<'a> {
     fn heed_signals(&mut self) -> Result<(), Error> {
         let signals = self.session.signals.pending();
         self.session.tracer.nudge();
+        if let Some(software) = &self.session.software
+            && signals.contains(&Signal::Suspend)
+        {
+            software.hold();
+            self.session.signals.suspend();
+            software.go_on();
+        }
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
             self.finish_file(false)?;
         }
@@ -151,7 +161,8 @@ impl<'a> Conductor<'a> {
 
     /// The side-band event runs on, so that later samples can be named.
     fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
-        let Session { attached, plan, notify, .. } = self.session;
+        let Session { attached, plan, notify, software, .. } = self.session;
+        software.iter().for_each(SoftwarePmu::forget_mappings);
         attached.set_enabled(plan, enabled, |event| {
             !event.is_side_band && name.is_none_or(|name| name == event.name)
         })?;
@@ -168,7 +179,12 @@ impl<'a> Conductor<'a> {
             let message = "the recording stopped at its size limit";
             findings.push(Finding::new("size-limit", message, "raise --max-size"));
         }
-        self.drain.send(Message::Finish { drops, findings, is_last });
+        let Session { software, attached, .. } = self.session;
+        let figures = software.as_ref().map(|software| software.figures(attached));
+        findings.extend(figures.iter().flat_map(Figures::findings));
+        let notes = figures.iter().flat_map(|it| it.notes(attached.instances[0].id)).collect();
+        self.ending.figures = figures;
+        self.drain.send(Message::Finish { drops, findings, notes, is_last });
         self.file_began = (self.began.elapsed(), self.session.progress.bytes.load(Relaxed));
         flushed
     }

@@ -21,6 +21,7 @@ use crate::output::{
 };
 use crate::output::{describe_run, run_lane};
 use crate::ring::{Ring, Rings};
+use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
 use crate::system::file_clock;
 use crate::system::process::{hurry, run_in_real_time};
@@ -49,9 +50,10 @@ pub fn record(
         Workload::fork(&options.command, &signals, to_standard_output).doing("fork")?;
     let catalogue = SystemCatalogue::default();
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
-    let (rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
+    let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
     let child = workload.as_ref().map(Workload::pid);
     let tracer = Tracer::start(&plan, &attached, (&rings, &index), &options, machine, child)?;
+    let software = SoftwarePmu::start(&plan, &attached, &mut rings, &options, (&signals, child))?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
     let events =
@@ -60,12 +62,21 @@ pub fn record(
         header.notes.extend(choice.prepare(&mut header.events, &header.features)?);
     }
     let progress = Progress::default();
-    let session =
-        Session { options: &options, plan, attached, tracer, events, signals, progress, notify };
+    let session = Session {
+        options: &options,
+        plan,
+        attached,
+        tracer,
+        software,
+        events,
+        signals,
+        progress,
+        notify,
+    };
     // Or a program that was linked a moment ago would seem to have changed during the run.
     file_clock::pass(began);
     let summary = session.run(header, rings, workload.as_mut(), control);
-    drop(session.tracer);
+    drop((session.tracer, session.software));
     workload.iter_mut().for_each(|workload| workload.terminate(&session.signals));
     summary
 }
@@ -121,7 +132,7 @@ fn header(
         events,
         features: describe_run(machine, plan, options),
         index,
-        findings: plan.findings.clone(),
+        findings: [&plan.findings[..], &options.findings].concat(),
     }
 }
 
@@ -131,6 +142,7 @@ struct Session<'a> {
     plan: Plan,
     attached: Attached,
     tracer: Tracer,
+    software: Option<SoftwarePmu>,
     events: Events,
     signals: Signals,
     progress: Progress,
@@ -151,6 +163,7 @@ impl Session<'_> {
         let (destination, mut files) = Destination::create(self.options, shares.len())?;
         let (stop_signal, stop_lanes) = io::pipe().doing("make a pipe")?;
         let (mut drain, inbox) = Drain::new(rings);
+        drain.made = self.software.as_ref().map(SoftwarePmu::made).unwrap_or_default();
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
         let (file, stream) = (files.remove(0), self.stream(&header.features)?);
@@ -269,6 +282,7 @@ impl Session<'_> {
             loss_is_exact: ending.drops_are_exact,
             bytes,
             findings,
+            figures: ending.figures,
             status: ending.status,
         }
     }

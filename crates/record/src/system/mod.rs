@@ -4,6 +4,7 @@ pub mod catalogue;
 pub mod event;
 pub mod file_clock;
 mod libpfm;
+pub mod pause;
 pub mod process;
 pub mod signals;
 pub mod trace;

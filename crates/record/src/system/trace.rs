@@ -9,7 +9,7 @@ use libc::{c_int, c_long, c_uint};
 use super::checked;
 
 const EVENT_STOP: c_int = 128;
-const PEEK: c_int = libc::WEXITED | libc::WNOWAIT;
+const PEEK: c_int = libc::WEXITED | libc::WNOWAIT | libc::WNOHANG;
 const TRAP_PERF: u32 = 6;
 const GET_SIGNAL_MASK: c_uint = 0x420a;
 const SET_SIGNAL_MASK: c_uint = 0x420b;
@@ -30,8 +30,8 @@ pub enum Stop {
     Paused,
     /// By job control.
     Suspended,
-    /// It has made a thread or a process, which reports itself.
-    Spawned,
+    /// It has made a thread or a process, which reports itself; or it is about to exit.
+    Event,
     Signal(c_int),
 }
 
@@ -42,15 +42,15 @@ impl Stop {
             (libc::PTRACE_EVENT_EXEC, _) => Self::Executed,
             (EVENT_STOP, libc::SIGTRAP) => Self::Paused,
             (EVENT_STOP, _) => Self::Suspended,
-            _ => Self::Spawned,
+            _ => Self::Event,
         }
     }
 }
 
 #[allow(unsafe_code)]
-fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)> {
+pub(super) fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)> {
     let (kind, id) = whom.map_or((libc::P_ALL, 0), |Tracee(tid)| (libc::P_PID, tid as u32));
-    let flags = flags | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+    let flags = flags | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: zeros are a valid `siginfo_t`, which the call fills with the fields of SIGCHLD.
     let (tid, code, status) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
@@ -65,16 +65,16 @@ fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)> {
 pub fn next_stop(child: Option<i32>) -> Option<(Tracee, Stop)> {
     match wait(None, PEEK)? {
         (Tracee(tid), Stop::Ended) if Some(tid) == child => None,
-        (tracee, Stop::Ended) => wait(Some(tracee), libc::WEXITED),
+        (tracee, Stop::Ended) => wait(Some(tracee), libc::WEXITED | libc::WNOHANG),
         // A thread that an exec has made its process's leader takes no request before this.
-        (tracee, _) => wait(Some(tracee), libc::WSTOPPED),
+        (tracee, _) => wait(Some(tracee), libc::WSTOPPED | libc::WNOHANG),
     }
 }
 
 #[allow(unsafe_code)]
 impl Tracee {
     /// For the requests that take numbers.
-    fn request(self, request: c_uint, address: u64, data: c_long) -> io::Result<()> {
+    pub(super) fn request(self, request: c_uint, address: u64, data: c_long) -> io::Result<()> {
         // SAFETY: none of these requests touches our memory.
         checked(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) })
             .map(drop)
@@ -94,7 +94,12 @@ impl Tracee {
     }
 
     /// Reads or writes a register set, and gives its size.
-    fn register_set(self, request: c_uint, set: c_int, bytes: &mut [u8]) -> io::Result<usize> {
+    pub(super) fn register_set(
+        self,
+        request: c_uint,
+        set: c_int,
+        bytes: &mut [u8],
+    ) -> io::Result<usize> {
         let mut vector = [bytes.as_mut_ptr().expose_provenance() as u64, bytes.len() as u64];
         self.transfer(request, set as u64, &mut vector).map(|()| vector[1] as usize)
     }

@@ -11,7 +11,7 @@ use skidless_pmu::sample::{Arch, Operation, Snoop};
 
 use super::ranking::Ranking;
 use super::verdict::{self, Thread, Touch};
-use super::{Counter, Counts, Line, LineId, Query, Sharing, line_of};
+use super::{Counter, Counts, Line, LineId, Query, Sharing, access_of, line_of};
 use crate::memory::Error;
 
 /// Accesses to one offset. What the grouping does not tell apart is absent.
@@ -79,7 +79,7 @@ impl Fold for Collector<'_> {
     type Part = HashMap<Who, Measures>;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let access = sample.memory();
+        let access = access_of(sample);
         let Some(address) = access.address else { return };
         let line = line_of(sample, address, self.query.line_size, resolver);
         let Some(&rank) = self.ranks.get(&line) else { return };

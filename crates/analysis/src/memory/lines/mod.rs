@@ -11,7 +11,9 @@ pub use detail::Use;
 pub use ranking::Evidence;
 pub use verdict::Sharing;
 
+use skidless_engine::memory::Access;
 use skidless_engine::{Profile, Resolver, Sample, Selection, Tally};
+use skidless_pmu::software::Product;
 
 use super::Error;
 
@@ -91,6 +93,13 @@ pub fn lines<'p>(
     }
     let ranking::Ranking { totals, evidence, minor, .. } = ranking;
     Ok((Lines { totals, evidence, shown, minor }, tally))
+}
+
+/// The software PMU's data source tells a load from a store, and nothing of who served it.
+#[inline]
+fn access_of(sample: &Sample<'_>) -> Access {
+    let access = sample.memory();
+    Access { source: access.source.filter(|_| Product::of(sample.attr()).is_none()), ..access }
 }
 
 /// One line of real memory: whose it is, and where it lies there.

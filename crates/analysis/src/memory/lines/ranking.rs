@@ -5,9 +5,10 @@ use std::io;
 
 use skidless_engine::{Fold, Profile, Resolver, Sample, Selection, Tally, Weight};
 use skidless_pmu::sample::Operation;
+use skidless_pmu::software::Product;
 
 use super::counts::each_counter;
-use super::{Counter, Counts, LineId, Query, line_of};
+use super::{Counter, Counts, LineId, Query, access_of, line_of};
 use crate::memory::Error;
 use crate::memory::sorter::Run;
 use crate::memory::sums::{Sums, each_group};
@@ -49,7 +50,7 @@ impl Fold for Ranker<'_> {
 
     #[inline]
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let access = sample.memory();
+        let access = access_of(sample);
         if !access.is_known() {
             return;
         }
@@ -90,8 +91,14 @@ pub(super) fn rank(
     let prune = |chosen: &mut Vec<(Reverse<u64>, LineId)>, contention: u64| {
         chosen.retain(|(Reverse(own), _)| query.show_all || own * SMALLEST_SHARE >= contention);
     };
+    let is_emulated =
+        !has_sources && profile.events().iter().any(|it| Product::of(&it.attr).is_some());
     each_group(runs, |line, uses| {
-        let own @ 1.. = contention_of(uses, evidence) else { return };
+        let own =
+            if is_emulated { possible_transfers(uses) } else { contention_of(uses, evidence) };
+        if own == 0 {
+            return;
+        }
         chosen.push((Reverse(own), [line[0], line[1]]));
         contention += own;
         contended += 1;
@@ -115,4 +122,17 @@ fn contention_of(uses: &[([u64; 2], Weight)], evidence: Evidence) -> u64 {
     let counts_all = evidence == Evidence::SharedAccesses && is_shared();
     let counted = uses.iter().filter(|([_, kind], _)| counts_all || *kind == SNOOPED);
     counted.map(|(_, weight)| weight.samples).sum()
+}
+
+/// The software PMU sees all accesses, most of which hit the cache. A thread can miss only once for
+/// each write of another, so a table that one thread fills and all read is hardly contended.
+fn possible_transfers(uses: &[([u64; 2], Weight)]) -> u64 {
+    let writes = |uses: &[([u64; 2], Weight)]| -> u64 {
+        uses.iter().filter(|([_, kind], _)| *kind == MAYBE_WRITTEN).map(|it| it.1.samples).sum()
+    };
+    let all_writes = writes(uses);
+    let of_thread = |own: &[([u64; 2], Weight)]| {
+        own.iter().map(|it| it.1.samples).sum::<u64>().min(all_writes - writes(own))
+    };
+    uses.chunk_by(|a, b| a.0[0] == b.0[0]).map(of_thread).sum()
 }

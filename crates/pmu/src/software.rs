@@ -1,0 +1,47 @@
+//! How a recording shows that the software PMU made its samples. The recorder and readers share it.
+
+use skidless_perfdata::{Attr, EventType};
+
+/// In `config1`, which the kernel and perf ignore in a software event. `config2` has the product.
+const MARK: u64 = u64::from_le_bytes(*b"skidless");
+/// No event of the kernel's, so that no reader takes the periods for nanoseconds.
+const NOT_A_CLOCK: u64 = 0x736b;
+
+/// The format cannot leave one register out of a sample, so this stands for one that is not known.
+pub const UNKNOWN_REGISTER: u64 = u64::from_le_bytes(*b"unknown!");
+
+/// The key of a note whose value is a kind, a count and a message, with a space between each.
+pub const FIGURE_NOTE: &str = "figure";
+
+/// What the software PMU makes of a burst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Branches = 1,
+    Accesses,
+    Loads,
+    Stores,
+    Calls,
+}
+
+impl Product {
+    /// `None` for an event whose samples the kernel made.
+    #[inline]
+    pub fn of(attr: &Attr) -> Option<Self> {
+        if attr.config1 != MARK || attr.kind != EventType::SOFTWARE {
+            return None;
+        }
+        let all = [Self::Branches, Self::Accesses, Self::Loads, Self::Stores, Self::Calls];
+        all.into_iter().find(|&product| product as u64 == attr.config2)
+    }
+
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Accesses | Self::Loads | Self::Stores)
+    }
+
+    /// The samples of a burst of branches share its time, so their event is a `cpu-clock`.
+    pub(crate) fn attr(self) -> Attr {
+        let config = if self == Self::Branches { 0 } else { NOT_A_CLOCK };
+        let (kind, config2) = (EventType::SOFTWARE, self as u64);
+        Attr { kind, config, config1: MARK, config2, ..Attr::default() }
+    }
+}

@@ -1,0 +1,138 @@
+//! Targets that the software PMU cannot serve.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{getegid, geteuid};
+use skidless_pmu::Refusal;
+
+use crate::system::pause::may_pause;
+use crate::target::{status, status_number};
+use crate::{Options, Target};
+
+const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
+
+pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal> {
+    if options.per_thread || options.lanes.is_some() {
+        let cause = "the software PMU has a thread and a ring for each CPU, and writes one file";
+        return Err(Refusal::new(cause, "leave --threads out, and give -i for --per-thread"));
+    }
+    match (&options.target, child) {
+        (Target::Command, Some(pid)) => {
+            find_program(&options.command[0]).iter().try_for_each(|path| {
+                check_privileges(path).and_then(|()| check_word_size(path, &path.display()))
+            })?;
+            check_thread(pid, "the command")
+        }
+        (Target::Processes(ids) | Target::Threads(ids), _) => ids.iter().try_for_each(|&id| {
+            let name = format!("process {id}");
+            check_thread(id, &name)?;
+            check_word_size(format!("/proc/{id}/exe").as_ref(), &name)
+        }),
+        _ => check_system(),
+    }
+}
+
+/// As `execvp` does.
+fn find_program(name: &OsStr) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let is_program =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|it| it.join(name)).find(is_program)
+}
+
+fn changes_identity(program: &Path) -> bool {
+    program.metadata().is_ok_and(|file| {
+        (file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw())
+            || (file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw())
+    })
+}
+
+fn check_privileges(program: &Path) -> Result<(), Refusal> {
+    if !changes_identity(program) {
+        return Ok(());
+    }
+    Err(Refusal::new(
+        format!(
+            "{} is set-uid or set-gid, and the kernel lets nobody follow a program that changes \
+             its identity",
+            program.display()
+        ),
+        "record as its owner, or start it yourself and attach as root with -p",
+    ))
+}
+
+/// The kernel withholds them from a program that an unprivileged tracer sees starting.
+pub(super) fn has_lost_privileges(pid: i32) -> bool {
+    !geteuid().is_root() && changes_identity(format!("/proc/{pid}/exe").as_ref())
+}
+
+fn check_word_size(program: &Path, name: &dyn std::fmt::Display) -> Result<(), Refusal> {
+    let mut start = [0; 5];
+    let is_read = program.is_file()
+        && File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    if is_read && start == *b"\x7fELF\x01" {
+        let cause = format!("{name} is a 32-bit program, and the software PMU knows only x86-64");
+        return Err(Refusal::new(cause, "build it for 64 bits"));
+    }
+    Ok(())
+}
+
+fn tracer_of(tid: i32) -> Option<i32> {
+    let process = status_number(status_number(tid, "TracerPid").filter(|&it| it != 0)?, "Tgid");
+    // Another worker may still be holding it.
+    process.filter(|&pid| pid != std::process::id() as i32)
+}
+
+fn check_thread(tid: i32, name: &str) -> Result<(), Refusal> {
+    let Some(tracer) = tracer_of(tid) else { return check_permission(tid, name) };
+    let program = status(tracer, "Name").unwrap_or_default();
+    Err(Refusal::new(
+        format!(
+            "the software PMU cannot stop {name}, because process {tracer} ({}) is tracing it",
+            program.escape_debug()
+        ),
+        "detach the debugger first",
+    ))
+}
+
+/// Whether threads can be stopped here at all. Our own would always let us, so the question is put
+/// to Yama's setting.
+pub(crate) fn check_system() -> Result<(), Refusal> {
+    check_permission(std::process::id() as i32, "threads")?;
+    match yama_scope() {
+        Some(scope @ 2..) if scope > 2 || !geteuid().is_root() => Err(Refusal::new(
+            format!("the software PMU needs ptrace, and kernel.yama.ptrace_scope is {scope}"),
+            "set it to 1, which takes a reboot if it is 3",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn yama_scope() -> Option<u8> {
+    fs::read_to_string(YAMA).ok()?.trim().parse().ok()
+}
+
+fn check_permission(tid: i32, name: &str) -> Result<(), Refusal> {
+    let Err(error) = may_pause(tid) else { return Ok(()) };
+    let is_filtered = may_pause(std::process::id() as i32).is_err();
+    let remedy = match yama_scope() {
+        _ if is_filtered => {
+            "have the seccomp filter allow ptrace and process_vm_readv (Docker: --cap-add SYS_PTRACE)"
+        }
+        Some(1) => "let skidless start it, or run `sudo sysctl kernel.yama.ptrace_scope=0`",
+        Some(2) => "record as root, or run `sudo sysctl kernel.yama.ptrace_scope=1`",
+        Some(3..) => "boot without kernel.yama.ptrace_scope=3, which forbids it to everyone",
+        _ => "record as root or with CAP_SYS_PTRACE",
+    };
+    Err(Refusal::new(format!("the software PMU may not stop {name}: ptrace: {error}"), remedy))
+}
+
+pub(super) fn is_out_of_reach(tid: i32) -> bool {
+    tracer_of(tid).is_some() || may_pause(tid).is_err()
+}

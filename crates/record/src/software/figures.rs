@@ -1,0 +1,203 @@
+//! How well the software PMU did.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use skidless_perfdata::Note;
+use skidless_pmu::Finding;
+use skidless_pmu::software::{FIGURE_NOTE, Product};
+use skidless_runahead::End;
+
+/// With fewer, a function that takes a tenth of the time has an error of a third.
+const FEWEST_BURSTS: u64 = 100;
+const MOST_REASONS: usize = 5;
+
+/// Why a tick led to no stop.
+#[derive(Clone, Copy)]
+pub(super) enum Miss {
+    /// It sleeps, ends, or may be in a system call.
+    InKernel,
+    Forbidden,
+    Not64Bit,
+}
+
+/// Times are in nanoseconds. It prints as a summary.
+#[derive(Clone, Debug)]
+pub struct Figures {
+    product: Product,
+    period: u64,
+    pub(super) cpu_time: u64,
+    stopped_time: u64,
+    stops_in_system_calls: u64,
+    branch_entries: u64,
+    ends: BTreeMap<End, u64>,
+    /// By [`Miss`].
+    misses: [u64; 3],
+    unprivileged_programs: u64,
+}
+
+fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+impl Figures {
+    pub(super) fn new(product: Product, period: u64) -> Self {
+        Self {
+            product,
+            period,
+            cpu_time: 0,
+            stopped_time: 0,
+            stops_in_system_calls: 0,
+            branch_entries: 0,
+            ends: BTreeMap::new(),
+            misses: [0; 3],
+            unprivileged_programs: 0,
+        }
+    }
+
+    pub(super) fn count_miss(&mut self, miss: Miss) {
+        self.misses[miss as usize] += 1;
+    }
+
+    pub(super) fn count_stop(&mut self, time: u64, in_system_call: bool, lost_privileges: bool) {
+        self.stopped_time += time;
+        self.stops_in_system_calls += u64::from(in_system_call);
+        self.unprivileged_programs += u64::from(lost_privileges);
+    }
+
+    pub(super) fn count_burst(&mut self, end: End, branch_entries: u64) {
+        *self.ends.entry(end).or_default() += 1;
+        self.branch_entries += branch_entries;
+    }
+
+    fn bursts(&self) -> u64 {
+        self.ends.values().sum()
+    }
+
+    fn full_bursts(&self) -> u64 {
+        self.ends.get(&End::FullLength).copied().unwrap_or(0)
+    }
+
+    /// The commonest first.
+    fn early_ends(&self) -> Vec<(End, u64)> {
+        let mut ends = Vec::from_iter(self.ends.clone());
+        ends.retain(|(end, _)| *end != End::FullLength);
+        ends.sort_by_key(|(_, count)| Reverse(*count));
+        ends.truncate(MOST_REASONS);
+        ends
+    }
+
+    fn reasons(&self) -> String {
+        let reason = |(end, count)| format!("{end} {:.1}%", percent(count, self.bursts()));
+        Vec::from_iter(self.early_ends().into_iter().map(reason)).join(", ")
+    }
+
+    /// For `check`.
+    pub(crate) fn notes(&self, event_id: u64) -> Vec<Note> {
+        let (bursts, full) = (self.bursts(), self.full_bursts());
+        let of_bursts = |count| format!("{:.1}% of the bursts", percent(count, bursts));
+        let stopped = percent(self.stopped_time, self.cpu_time);
+        let mut figures = vec![
+            ("bursts", bursts, "bursts".to_owned()),
+            ("full-bursts", full, format!("bursts reached their full length, {}", of_bursts(full))),
+            (
+                "system-call-stops",
+                self.stops_in_system_calls,
+                "stops landed in a system call".into(),
+            ),
+            ("skipped-ticks", self.misses.iter().sum(), "ticks of the timer led to no stop".into()),
+            ("cpu-ns", self.cpu_time, "ns of CPU time were watched".into()),
+            (
+                "stopped-ns",
+                self.stopped_time,
+                format!("ns were spent stopped, {stopped:.2}% of that"),
+            ),
+        ];
+        if self.product == Product::Branches {
+            figures.push(("branch-entries", self.branch_entries, "branch entries".into()));
+        }
+        figures.extend(self.early_ends().into_iter().map(|(end, count)| {
+            ("early-end", count, format!("ended early, {}: {end}", of_bursts(count)))
+        }));
+        let note = |(kind, count, words)| {
+            let value = format!("software-{kind} {count} {words}");
+            Note { event_id, key: FIGURE_NOTE.into(), value }
+        };
+        figures.into_iter().map(note).collect()
+    }
+
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let (bursts, due) = (self.bursts(), self.cpu_time / self.period);
+        let early = bursts - self.full_bursts();
+        let [_, forbidden, narrow] = self.misses;
+        let all = [
+            (
+                bursts < FEWEST_BURSTS,
+                "few-bursts",
+                format!("the software PMU ran only {bursts} bursts, so shares are rough"),
+                "run for longer, or raise the rate with -F 997",
+            ),
+            (
+                due >= FEWEST_BURSTS / 4 && 2 * bursts < due,
+                "unsampled-time",
+                format!(
+                    "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \
+                     are often in it, and those that end within {:.1} ms",
+                    percent(bursts, due),
+                    self.period as f64 / 1e6
+                ),
+                "raise -F for short threads, and record as root on a busy machine",
+            ),
+            (
+                bursts >= FEWEST_BURSTS / 4 && 4 * early > bursts,
+                "short-bursts",
+                format!(
+                    "{:.0}% of the bursts ended early ({}), so the code after those places is seen \
+                     too seldom",
+                    percent(early, bursts),
+                    self.reasons()
+                ),
+                "compare with a plain `skidless record`",
+            ),
+            (
+                forbidden > 0,
+                "threads-not-stopped",
+                format!("{forbidden} bursts are missing, of threads that could not be traced"),
+                "detach any debugger, and record as root",
+            ),
+            (
+                narrow > 0,
+                "32-bit-threads",
+                format!("{narrow} bursts are missing, of 32-bit programs"),
+                "build them for 64 bits",
+            ),
+            (
+                self.unprivileged_programs > 0,
+                "privileges-withheld",
+                "a set-uid program started during a stop, and ran without its privileges".into(),
+                "run it again",
+            ),
+        ];
+        let found = all.into_iter().filter(|(applies, ..)| *applies);
+        found.map(|(_, kind, message, remedy)| Finding::new(kind, message, remedy)).collect()
+    }
+}
+
+impl fmt::Display for Figures {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} bursts", self.bursts())?;
+        if self.product == Product::Branches {
+            write!(out, " with {} branch entries", self.branch_entries)?;
+        }
+        if self.bursts() > 0 {
+            write!(out, ", {:.1}% of full length", percent(self.full_bursts(), self.bursts()))?;
+        }
+        if self.full_bursts() < self.bursts() {
+            write!(out, " (early ends: {})", self.reasons())?;
+        }
+        let stopped = percent(self.stopped_time, self.cpu_time);
+        write!(out, "; threads were stopped for {stopped:.2}% of their CPU time")?;
+        write!(out, "; stops in a system call: {}", self.stops_in_system_calls)
+    }
+}

@@ -1,0 +1,146 @@
+//! What the timer's rings say: whom to stop, and how address spaces have changed.
+//!
+//! Any worker reads all the rings. A thread that has stopped can only have seen mappings whose
+//! records were written by then, on whichever CPU.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skidless_perfdata::{
+    Attr, Layout, Misc, Record, RecordType, Records, RegisterAbi, Sample, SideBand,
+};
+use skidless_runahead::Emulator;
+
+use super::mappings::Mappings;
+use crate::ring::Ring;
+
+/// The timer has expired while a thread ran in user mode.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tick {
+    /// Of the timer.
+    pub id: u64,
+    pub pid: i32,
+    pub tid: i32,
+    pub cpu: u32,
+    pub time: u64,
+    pub is_32_bit: bool,
+}
+
+struct Space {
+    mappings: Arc<Mappings>,
+    /// As many as have run at once.
+    idle: Vec<Emulator>,
+    /// New whenever decoded code has become stale.
+    version: u64,
+}
+
+/// What a worker needs of an address space for one burst.
+pub(super) struct Loan {
+    pub emulator: Emulator,
+    pub mappings: Arc<Mappings>,
+    version: u64,
+}
+
+pub(super) struct Watch {
+    rings: Vec<Ring>,
+    layout: Layout,
+    /// Otherwise a thread that we do not hear of may change a mapping, so nothing is remembered.
+    sees_all_threads: bool,
+    records: Vec<u8>,
+    /// The latest of each thread.
+    ticks: Vec<Tick>,
+    spaces: HashMap<i32, Space>,
+    last_version: u64,
+}
+
+impl Watch {
+    pub fn new(rings: Vec<Ring>, timer: &Attr, sees_all_threads: bool) -> Self {
+        let (records, ticks, spaces) = Default::default();
+        let layout = Layout::new(timer);
+        Self { rings, layout, sees_all_threads, records, ticks, spaces, last_version: 0 }
+    }
+
+    /// The newest first, since that thread is the likeliest to be where the timer found it.
+    pub fn next_tick(&mut self, cpu: u32) -> Option<Tick> {
+        self.read();
+        let index = self.ticks.iter().rposition(|tick| tick.cpu == cpu)?;
+        Some(self.ticks.remove(index))
+    }
+
+    /// For a thread that has stopped.
+    pub fn borrow(&mut self, tick: &Tick) -> Loan {
+        self.read();
+        let space = self.spaces.entry(tick.pid).or_insert_with(|| {
+            self.last_version += 1;
+            let mappings = Arc::new(Mappings::read(tick.tid));
+            Space { mappings, idle: Vec::new(), version: self.last_version }
+        });
+        let (mappings, version) = (Arc::clone(&space.mappings), space.version);
+        Loan { emulator: space.idle.pop().unwrap_or_default(), mappings, version }
+    }
+
+    pub fn give_back(&mut self, pid: i32, loan: Loan) {
+        if !self.sees_all_threads {
+            self.forget(pid);
+        } else if let Some(space) = self.spaces.get_mut(&pid) {
+            space.idle.extend((space.version == loan.version).then_some(loan.emulator));
+        }
+    }
+
+    pub fn forget(&mut self, pid: i32) {
+        self.spaces.remove(&pid);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.spaces.clear();
+    }
+
+    fn read(&mut self) {
+        let mut records = std::mem::take(&mut self.records);
+        records.clear();
+        if self.rings.iter_mut().filter_map(|ring| ring.read(&mut records).err()).count() > 0 {
+            self.forget_all();
+        }
+        let mut changes = Vec::new();
+        for record in Records(&records) {
+            if record.kind() == RecordType::SAMPLE {
+                self.add_tick(record);
+            } else if let Ok((change, trailer)) = SideBand::parse(record, self.layout.attr()) {
+                changes.push((trailer.time, change, record.misc()));
+            }
+        }
+        changes.sort_by_key(|(time, ..)| *time);
+        changes.iter().for_each(|(_, change, misc)| self.apply(change, *misc));
+        self.records = records;
+    }
+
+    fn add_tick(&mut self, record: Record<'_>) -> Option<()> {
+        let sample = Sample::parse(record, &self.layout).ok()?;
+        let ((pid, tid), abi) = (sample.task()?, sample.user_registers()?.abi);
+        let (id, cpu, time) = (sample.id()?, sample.cpu()?, sample.time()?);
+        self.ticks.retain(|tick| tick.tid != tid);
+        self.ticks.push(Tick { id, pid, tid, cpu, time, is_32_bit: abi == RegisterAbi::Bits32 });
+        Some(())
+    }
+
+    fn apply(&mut self, change: &SideBand<'_>, misc: Misc) {
+        match change {
+            SideBand::Mmap(mmap) => {
+                if let Some(space) = self.spaces.get_mut(&mmap.pid)
+                    && Arc::make_mut(&mut space.mappings).add(mmap)
+                {
+                    let range = mmap.start..mmap.start.saturating_add(mmap.len);
+                    space.idle.iter_mut().for_each(|emulator| emulator.forget(range.clone()));
+                    self.last_version += 1;
+                    space.version = self.last_version;
+                }
+            }
+            SideBand::Comm { pid, .. } if misc.has(Misc::COMM_EXEC) => self.forget(*pid),
+            SideBand::Fork(task) | SideBand::Exit(task) if task.pid == task.tid => {
+                self.forget(task.pid)
+            }
+            SideBand::Lost { .. } => self.forget_all(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A thread that is traced only for a moment. Before and after, nothing about it is different: it
+//! may ignore signals, execute a set-uid program, or be given to a debugger.
+//!
+//! A stop is looked at and never collected. Collecting it would take its signal, which would then
+//! be lost if we were killed.
+
+use std::io;
+
+use libc::c_long;
+use skidless_runahead::{PAGE_SIZE, Page, Registers};
+
+use super::checked;
+use super::trace::{Stop, Tracee, wait};
+
+const NT_X86_XSTATE: libc::c_int = 0x202;
+const LONG_MODE: u64 = 0x33;
+/// Restart the call, unless a signal's handler runs first.
+const RESTART_WITHOUT_HANDLER: c_long = -514;
+/// `ERESTARTSYS` to `ERESTART_RESTARTBLOCK`.
+const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+/// It has done its work even when it fails with `EINTR`.
+const CLOSE: i64 = 3;
+
+/// Words of x86-64's `user_regs_struct`.
+mod word {
+    pub const COUNT: usize = 27;
+    /// In the order of their encodings.
+    pub const GENERAL: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
+    pub const RESULT: usize = 10;
+    pub const SYSTEM_CALL: usize = 15;
+    pub const IP: usize = 16;
+    pub const CODE_SEGMENT: usize = 17;
+    pub const FLAGS: usize = 18;
+    pub const FS_BASE: usize = 21;
+    pub const GS_BASE: usize = 22;
+}
+
+/// A thread that has been asked to stop.
+pub struct Pausing(());
+
+/// Dropping it lets the thread go on, untraced.
+pub struct Pause {
+    tracee: Tracee,
+    stop: Stop,
+    /// Our own child, whose end another thread collects.
+    child: Option<i32>,
+}
+
+/// Where a thread has stopped.
+pub struct Place {
+    /// `None` unless it will go on with the instruction that they point to, in 64-bit mode.
+    pub registers: Option<Registers>,
+    pub is_in_system_call: bool,
+}
+
+impl Pausing {
+    /// The calling thread must have no other tracee, and no child.
+    pub fn begin(tid: i32) -> io::Result<Self> {
+        // Without a stop at its exit, a process's first thread is silent until the last has ended.
+        let options = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT;
+        Tracee(tid).request(libc::PTRACE_SEIZE as _, 0, options.into())?;
+        // If this fails, the thread has ended or has a new id, and reports that.
+        let _ = Tracee(tid).interrupt();
+        Ok(Self(()))
+    }
+
+    /// `None` if the thread has ended.
+    pub fn wait(self, child: Option<i32>) -> Option<Pause> {
+        next_stop(child).map(|(tracee, stop)| Pause { tracee, stop, child })
+    }
+}
+
+/// Of the calling thread's one tracee, whose id an exec may have changed.
+fn next_stop(child: Option<i32>) -> Option<(Tracee, Stop)> {
+    let (tracee, stop) = wait(None, libc::WEXITED | libc::WNOWAIT)?;
+    match stop {
+        Stop::Ended if Some(tracee.0) == child => return None,
+        // Only now does its parent hear of it.
+        Stop::Ended => return wait(Some(tracee), libc::WEXITED).and(None),
+        // It takes no request under its new id before this.
+        Stop::Executed => _ = wait(Some(tracee), libc::WSTOPPED | libc::WNOHANG),
+        _ => {}
+    }
+    Some((tracee, stop))
+}
+
+impl Pause {
+    /// It has executed a program while it was traced.
+    pub fn has_executed(&self) -> bool {
+        self.stop == Stop::Executed
+    }
+
+    /// Also has the kernel restart a system call that our stop has made fail.
+    pub fn place(&self) -> Option<Place> {
+        let mut bytes = [0; 8 * word::COUNT];
+        let size = self.registers(libc::NT_PRSTATUS, &mut bytes)?;
+        let get = |index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
+        if size != bytes.len() || get(word::CODE_SEGMENT) != LONG_MODE {
+            return None;
+        }
+        let (call, result) = (get(word::SYSTEM_CALL) as i64, get(word::RESULT) as i64);
+        let is_in_system_call = call >= 0;
+        // A signal counts too, since only a traced thread wakes for one that it ignores.
+        let is_our_doing = matches!(self.stop, Stop::Paused | Stop::Signal(_));
+        let has_failed = is_in_system_call && result == -i64::from(libc::EINTR);
+        if has_failed && is_our_doing && call != CLOSE {
+            let place = 8 * word::RESULT as u64;
+            let _ = self.tracee.request(libc::PTRACE_POKEUSER as _, place, RESTART_WITHOUT_HANDLER);
+        }
+        let is_unfinished = has_failed || (is_in_system_call && RESTARTS.contains(&result));
+        let registers = (self.stop == Stop::Paused && !is_unfinished).then(|| Registers {
+            general: word::GENERAL.map(get),
+            rip: get(word::IP),
+            rflags: get(word::FLAGS),
+            fs_base: get(word::FS_BASE),
+            gs_base: get(word::GS_BASE),
+        });
+        Some(Place { registers, is_in_system_call })
+    }
+
+    /// Reads the start of the XSAVE area, and gives the size of what was read.
+    pub fn vector_registers(&self, bytes: &mut [u8]) -> Option<usize> {
+        self.registers(NT_X86_XSTATE, bytes)
+    }
+
+    fn registers(&self, set: libc::c_int, bytes: &mut [u8]) -> Option<usize> {
+        self.tracee.register_set(libc::PTRACE_GETREGSET as _, set, bytes).ok()
+    }
+
+    pub fn read_pages(&self, pages: &[u64], into: &mut [Page]) -> usize {
+        read_pages(self.tracee.0, pages, into).unwrap_or(0)
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        let mut stopped = Some((self.tracee, self.stop));
+        while let Some((tracee, stop)) = stopped {
+            let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+            // A thread that was killed meanwhile has left its stop, and reports again.
+            stopped = match tracee.request(libc::PTRACE_DETACH as _, 0, signal.into()) {
+                Ok(()) => None,
+                Err(_) => next_stop(self.child),
+            };
+        }
+    }
+}
+
+/// Copies pages until one cannot be read, and gives their number. It heeds their protection.
+#[allow(unsafe_code)]
+fn read_pages(tid: i32, pages: &[u64], into: &mut [Page]) -> io::Result<usize> {
+    const AT_ONCE: usize = 64;
+    let remote: [libc::iovec; AT_ONCE] = std::array::from_fn(|index| libc::iovec {
+        iov_base: std::ptr::without_provenance_mut(pages.get(index).map_or(0, |&it| it as usize)),
+        iov_len: PAGE_SIZE,
+    });
+    let count = pages.len().min(into.len()).min(AT_ONCE);
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: count * PAGE_SIZE };
+    // SAFETY: the call writes at most `count` pages to `into`. The other addresses are not ours.
+    let size =
+        checked(unsafe { libc::process_vm_readv(tid, &local, 1, remote.as_ptr(), count as _, 0) })?;
+    Ok(size as usize / PAGE_SIZE)
+}
+
+/// Whether we would be allowed to stop a thread. It does not notice the question.
+pub fn may_pause(tid: i32) -> io::Result<()> {
+    let expecting = |usual, result: io::Result<()>| match result {
+        Err(error) if ![usual, libc::ESRCH].contains(&error.raw_os_error().unwrap_or(0)) => {
+            Err(error)
+        }
+        _ => Ok(()),
+    };
+    // Only a seccomp filter gives another answer for a thread that we do not trace.
+    expecting(libc::ESRCH, Tracee(tid).interrupt())?;
+    // Reading takes the same permission as tracing, from Yama too.
+    expecting(libc::EFAULT, read_pages(tid, &[0], &mut [[0; PAGE_SIZE]]).map(drop))
+}
+
+/// Whether the calling thread still traces one that has ended.
+pub fn has_tracee() -> bool {
+    wait(None, libc::WEXITED | libc::WNOWAIT | libc::WNOHANG).is_some()
+}

@@ -1,0 +1,55 @@
+//! The rest of `record` works with the software PMU.
+
+use skidless_testkit::need;
+
+use crate::rig::*;
+
+#[test]
+fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
+    let rig = need!(Rig::known(""));
+    for command in ["record -b", "mem record", "c2c record", "values record"] {
+        let plan = |pmu: &str| rig.skidless(&format!("{command} {pmu} --dry-run true"));
+        let hardware = plan("--pmu hardware");
+        let is_missing = hardware.status != Some(0) || hardware.stderr.contains("page faults");
+        let chosen = plan("").ok();
+        assert_eq!(chosen.stdout.contains("with the software PMU"), is_missing, "{command}");
+        assert_eq!(chosen.stderr.contains("the software PMU made the samples, as"), is_missing);
+        assert!(plan("--pmu software").ok().stdout.contains("61 bursts a CPU second"));
+    }
+    assert!(!rig.skidless("record --dry-run true").ok().stdout.contains("software PMU"));
+}
+
+#[test]
+fn a_short_run_says_how_to_get_more() {
+    let rig = need!(Rig::known(""));
+    rig.skidless("record --pmu software -N ./known rounds 1").says(0, &["only", "-F 997"]);
+    rig.skidless("report").says(0, &["software PMU", "-F 997"]);
+}
+
+#[test]
+fn a_compressed_pipe_holds_the_same() {
+    let rig = need!(Rig::known(""));
+    let line = format!("-c '{SKIDLESS} record {OFTEN} -z -o - ./known rounds 50 > perf.data'");
+    rig.run("sh", &line).ok();
+    let entries = need!(rig.perf("script -F brstack")).matches("/0x").count();
+    assert!(entries > 0);
+    assert_eq!(rig.check().figure("branch-entries"), entries as u64);
+}
+
+#[test]
+fn where_keeps_only_what_matches() {
+    let rig = need!(Rig::known(""));
+    rig.record("values record", "--where 'reg.di == 256' ./known rounds 50").says(0, &["dropped"]);
+    let rows = rig.rows("report --sort reg.di");
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["reg.di"])), ["0x100"]);
+}
+
+#[test]
+fn nothing_is_stopped_until_the_events_are_enabled() {
+    let rig = need!(Rig::known(""));
+    rig.run("mkfifo", "control answer").ok();
+    let script = "./known gamble 30; echo enable > control; read _ < answer; ./known rounds 50";
+    rig.record("record", &format!("-D -1 --control fifo:control,answer sh -c '{script}'"));
+    let functions = rig.skidless("script -F ip,sym").ok().stdout;
+    assert!(functions.contains(" work") && !functions.contains(" gamble"));
+}

@@ -1,0 +1,129 @@
+//! The target behaves as it does without us.
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use rustix::process::Signal;
+use skidless_testkit::{need, tool};
+
+use crate::rig::*;
+
+#[track_caller]
+fn is_unharmed(mode: &str) -> Option<Check> {
+    let rig = Rig::wary()?;
+    assert_eq!(rig.record("record", &format!("./wary {mode}")).stdout, "well\n");
+    Some(rig.check())
+}
+
+#[test]
+fn no_wait_is_interrupted_and_no_signal_appears() {
+    assert!(need!(is_unharmed("waits")).figure("stopped-ns") > 0);
+}
+
+#[test]
+fn signals_arrive_once_in_order_and_with_their_senders_words() {
+    need!(is_unharmed("signals")).assert_paths_are_possible();
+}
+
+#[test]
+fn parents_hear_of_every_exit_and_exec() {
+    need!(is_unharmed("family")).assert_paths_are_possible();
+}
+
+#[test]
+fn job_control_works() {
+    need!(is_unharmed("jobs")).assert_paths_are_possible();
+}
+
+#[test]
+fn a_program_may_trace_its_own_child() {
+    assert!(need!(is_unharmed("debugs")).finding("threads-not-stopped").is_some());
+}
+
+#[test]
+fn the_exit_status_is_passed_on() {
+    let rig = need!(Rig::wary());
+    rig.skidless(&format!("record {OFTEN} ./wary exit")).says(7, &[]);
+    rig.skidless(&format!("record {OFTEN} ./wary crash")).says(128 + 10, &[]);
+}
+
+#[test]
+fn a_daemon_outlives_the_recording() {
+    let rig = need!(Rig::known(""));
+    rig.record(
+        "record",
+        "sh -c '(./known rounds 150 && echo > done) >&- 2>&- & ./known rounds 20'",
+    );
+    wait_until(|| rig.0.path("done").exists());
+}
+
+/// Returns once the recorder has been seen to hold the server.
+fn attach(rig: &Rig, launcher: &str, skidless: &str, server: &Running) -> Running {
+    let line = format!("{skidless} record -q -N --pmu software -F 4001 -p {}", server.0.id());
+    let recorder = Running::start(rig.command(launcher, &line).process_group(0));
+    wait_until(|| server.status("TracerPid") != "0");
+    recorder
+}
+
+fn serve(rig: &Rig, launcher: &str, line: &str) -> Running {
+    let mut server = Running::start(rig.command(launcher, line).stderr(Stdio::inherit()));
+    server.assert_is_well();
+    server
+}
+
+#[test]
+fn the_target_runs_on_when_the_recorder_is_killed() {
+    let rig = need!(Rig::wary());
+    let mut server = serve(&rig, "./wary", "serve");
+    for _ in 0..10 {
+        drop(attach(&rig, "env", SKIDLESS, &server));
+        server.assert_is_well();
+        assert_eq!(server.status("TracerPid"), "0");
+    }
+}
+
+#[test]
+fn the_target_runs_on_while_the_recorder_is_suspended() {
+    let rig = need!(Rig::wary());
+    let mut server = serve(&rig, "./wary", "serve");
+    let mut recorder = attach(&rig, "env", &format!("--default-signal {SKIDLESS}"), &server);
+    for _ in 0..5 {
+        recorder.signal(Signal::TSTP);
+        wait_until(|| recorder.status("State") == "T");
+        assert_eq!(server.status("TracerPid"), "0");
+        server.assert_is_well();
+        recorder.signal(Signal::CONT);
+        wait_until(|| server.status("TracerPid") != "0");
+    }
+    recorder.signal(Signal::INT);
+    assert!(recorder.0.wait().unwrap().success());
+    server.assert_is_well();
+    assert_eq!(rig.check().0["complete"], true);
+}
+
+#[test]
+fn an_ordinary_user_attaches_to_a_running_process() {
+    let rig = need!(Rig::wary());
+    need!(tool("setpriv"));
+    let user = need!(rig.as_user());
+    let mut server = serve(&rig, "setpriv", &format!("{user} ./wary serve"));
+    let mut recorder = attach(&rig, "setpriv", &format!("{user} ./skidless"), &server);
+    wait_until(|| rig.skidless("script -F ip,sym").stdout.contains("spin"));
+    recorder.signal(Signal::TERM);
+    assert!(recorder.0.wait().unwrap().success());
+    server.assert_is_well();
+    rig.check().assert_paths_are_possible();
+}
+
+#[test]
+fn a_set_uid_program_keeps_its_privileges_or_is_refused() {
+    let rig = need!(Rig::wary());
+    need!(tool("setpriv"));
+    let user = need!(rig.as_user());
+    rig.run("sh", "-c 'chown 54322 wary; chmod u+s wary'").ok();
+    let as_user = |line: &str| rig.run("setpriv", &format!("{user} {line}"));
+    let record = "./skidless record -N --pmu software";
+    as_user(&format!("{record} ./wary identity")).says(1, &["set-uid", "attach as root"]);
+    let alone = as_user("./wary identity").ok().stdout;
+    assert_eq!(as_user(&format!("{record} env ./wary identity")).ok().stdout, alone);
+}
