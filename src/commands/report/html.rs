@@ -3,16 +3,229 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::{Context, ensure};
+use skidless_analysis::annotate::{Annotator, Function, Sampled};
+use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::findings::Finding;
+use skidless_analysis::flame::Timeline;
+use skidless_analysis::memory::lines::{self, Contention, Grouping, Lines};
+use skidless_analysis::table::{self, Query};
+use skidless_analysis::values::{self, FunctionValues, Shares};
+use skidless_analysis::{ibs, memory};
+use skidless_binary::disassembly::Syntax;
+use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{Field, Profile, Selection};
+use skidless_output::annotate::Listing;
+use skidless_output::grid::Format;
+use skidless_output::html::{Accesses, Breakdown, Page};
+use skidless_perfdata::SampleType;
+use skidless_pmu::sample::Arch;
+use skidless_rewrite::OutputFile;
 
 use super::Args;
+use crate::failure::usage;
+use crate::reading;
+
+/// Of each event, and of all.
+const MOST_ANNOTATED: (usize, usize) = (15, 45);
+const MOST_ROWS: usize = 200;
+const COMMONEST_VALUES: usize = 8;
 
 pub fn write(
-    _: &Args,
-    _: Vec<Field>,
-    _: &Profile,
-    _: &Selection,
-    _: &Path,
+    args: &Args,
+    mut keys: Vec<Field>,
+    profile: &Profile,
+    selection: &Selection,
+    path: &Path,
 ) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("the page is not built yet")
+    let is_text = args.format.format() == Format::Text;
+    ensure!(is_text, usage("--html writes a page; leave out --format, or run report twice"));
+    let output = OutputFile::create(path, &args.input.paths()?)?;
+    // The timeline has the threads.
+    keys.retain(|key| args.sort.is_some() || key.name != "comm");
+    keys.sort_by_key(|key| args.sort.is_none() && !key.is_function());
+    let query = Query { tree: None, ..args.query(keys, super::has_stacks(profile)) };
+    let (tables, tally) = table::tables(profile, selection, &query)?;
+    let findings = args.findings(profile, selection, &query, &tables, &tally);
+    let mut precise = Precise { profile, selection, findings };
+    let (accesses, values) = (precise.accesses()?, precise.values()?);
+    let lines = accesses.as_ref().map(|_| precise.lines()).transpose()?;
+    let (ibs_keys, branches) = (fields("sym,dso")?, precise.branches()?);
+    let overviews = precise.ibs(&ibs_keys)?;
+
+    let sampled = Sampled::scan(profile, selection)?;
+    let mut annotator =
+        Annotator::new(profile, &sampled, branches.as_ref().map(|it| &it.1), Syntax::Att);
+    let annotations = Vec::from_iter(hottest(&sampled).map(|it| annotator.annotate(it)));
+    annotator.findings.extend(sampled.skid_findings(profile));
+    let (timeline, _) = Timeline::scan(profile, selection)?;
+    reading::warn(&precise.findings);
+
+    let (code, sources) = (Code::of(profile), annotator.sources.as_ref());
+    let page = Page {
+        profile,
+        findings: &precise.findings,
+        timeline: &timeline,
+        query: &query,
+        tables: &tables,
+        listing: Listing { profile, sampled: &sampled, annotations: &annotations, sources },
+        listing_findings: &annotator.findings,
+        accesses: accesses.as_ref(),
+        lines: lines.as_ref(),
+        values: &values,
+        branches: branches.as_ref().map(|(trace, layout)| skidless_output::branches::Tables {
+            trace,
+            layout,
+            code,
+            limit: MOST_ROWS,
+        }),
+        ibs: skidless_output::ibs::Tables {
+            profile,
+            keys: &ibs_keys,
+            overviews: &overviews,
+            least_percent: 0.0,
+        },
+    };
+    deliver(&page, output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn deliver(page: &Page<'_>, output: OutputFile) -> anyhow::Result<()> {
+    let written = page.write(&mut output.file());
+    written.with_context(|| format!("cannot write {:?}", output.path()))?;
+    Ok(output.commit()?)
+}
+
+/// Each event's hottest function, then each one's second, and so on.
+fn hottest(sampled: &Sampled) -> impl Iterator<Item = &Function> {
+    let mut ranks = vec![usize::MAX; sampled.functions.len()];
+    for event in 0..sampled.events.len() {
+        let weight = |&index: &usize| sampled.functions[index].total[event];
+        let mut order = Vec::from_iter((0..ranks.len()).filter(|it| weight(it).samples > 0));
+        order.sort_by_key(|it| std::cmp::Reverse(weight(it)));
+        order.into_iter().enumerate().for_each(|(rank, it)| ranks[it] = ranks[it].min(rank));
+    }
+    let mut ranked = Vec::from_iter(ranks.into_iter().zip(&sampled.functions));
+    ranked.retain(|(rank, _)| *rank < MOST_ANNOTATED.0);
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().take(MOST_ANNOTATED.1).map(|(_, function)| function)
+}
+
+fn fields(names: &str) -> anyhow::Result<Vec<Field>> {
+    Ok(names.split(',').map(Field::named).collect::<Result<_, _>>()?)
+}
+
+/// Runs the analyses that the recording has data for.
+struct Precise<'p> {
+    profile: &'p Profile,
+    selection: &'p Selection,
+    findings: Vec<Finding>,
+}
+
+impl<'p> Precise<'p> {
+    fn has(&self, any: SampleType) -> bool {
+        self.profile.events().iter().any(|it| it.samples > 0 && it.attr.sample_type.intersects(any))
+    }
+
+    fn has_ibs(&self) -> bool {
+        let mut events = (0..self.profile.events().len() as u32).map(skidless_engine::EventId);
+        events.any(|event| self.profile.ibs_unit(event).is_some())
+    }
+
+    /// Each scan finds what is wrong with the file again, with counts of its own.
+    fn note(&mut self, mut findings: Vec<Finding>) {
+        findings.retain(|new| self.findings.iter().all(|known| known.kind != new.kind));
+        self.findings.extend(findings);
+    }
+
+    fn accesses(&self) -> anyhow::Result<Option<Accesses<'p>>> {
+        use SampleType as S;
+        if !self.has(S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT) && !self.has_ibs() {
+            return Ok(None);
+        }
+        let mut breakdowns = Vec::new();
+        for (title, names) in
+            [("By level", "mem"), ("By function", "sym,dso"), ("By data", "symbol_daddr,dso_daddr")]
+        {
+            let query = memory::table::Query { keys: fields(names)?, ..Default::default() };
+            let (mut table, _) = memory::table::table(self.profile, self.selection, &query)?;
+            if table.sections.is_empty() {
+                return Ok(None);
+            }
+            for section in table.sections {
+                let (mut rows, mut is_cut) = (Vec::new(), false);
+                while let Some(row) = table.rows.next_of(&section)? {
+                    is_cut = rows.len() == MOST_ROWS;
+                    rows.extend((!is_cut).then_some(row));
+                }
+                breakdowns.push(Breakdown {
+                    title,
+                    keys: query.keys.clone(),
+                    section,
+                    rows,
+                    is_cut,
+                });
+            }
+        }
+        breakdowns.sort_by_key(|it| it.section.event);
+        let query = values::Query { fields: fields("weight")?, ..Default::default() };
+        let (latencies, _) = values::profile(self.profile, self.selection, &query)?;
+        Ok(Some(Accesses { breakdowns, latencies }))
+    }
+
+    fn lines(&self) -> anyhow::Result<Lines<'p>> {
+        let is_from_arm64 = self.profile.inputs.iter().all(|input| input.arch == Arch::Arm64);
+        let query = lines::Query {
+            contention: if is_from_arm64 { Contention::Peer } else { Contention::AnyHitm },
+            grouping: Grouping { thread: true, instruction: true, ..Grouping::default() },
+            line_size: CACHE_LINE,
+            show_all: false,
+            source_lines: true,
+        };
+        Ok(lines::lines(self.profile, self.selection, &query)?.0)
+    }
+
+    /// Registers that came with a stack dump hold arguments only by chance.
+    fn values(&mut self) -> anyhow::Result<Vec<FunctionValues<'p>>> {
+        let were_asked_for = self.has(SampleType::REGS_INTR);
+        if !were_asked_for && !self.has(SampleType::REGS_USER) {
+            return Ok(Vec::new());
+        }
+        let query = values::Query { top: COMMONEST_VALUES, ..Default::default() };
+        let (mut functions, tally) = values::profile(self.profile, self.selection, &query)?;
+        functions.retain(|it| were_asked_for || it.subject.shares == Shares::Calls);
+        if !functions.is_empty() {
+            self.note(values::findings(self.profile, &query, &functions, &tally));
+        }
+        Ok(functions)
+    }
+
+    fn branches(&mut self) -> anyhow::Result<Option<(Trace, Layout)>> {
+        if !self.profile.has_branch_history() {
+            return Ok(None);
+        }
+        let code = Code::of(self.profile);
+        let (trace, _) = Trace::collect(code, self.selection, false)?;
+        let layout = Layout::of(&trace, code);
+        self.note(
+            trace
+                .unknown_code(&layout, self.profile)
+                .into_iter()
+                .chain(trace.findings(self.profile))
+                .collect(),
+        );
+        Ok(Some((trace, layout)))
+    }
+
+    /// Rates are of all of a recorded event's samples, each with its own period.
+    fn ibs(&mut self, keys: &[Field]) -> anyhow::Result<Vec<ibs::Overview<'p>>> {
+        if !self.has_ibs() {
+            return Ok(Vec::new());
+        }
+        let mut selection = Selection { accumulate: false, ..self.selection.clone() };
+        selection.events.iter_mut().flatten().for_each(|it| *it = self.profile.recorded_event(*it));
+        let (overviews, _) = ibs::overviews(self.profile, &selection, keys)?;
+        self.note(overviews.iter().flat_map(|it| it.findings(self.profile)).collect());
+        Ok(overviews)
+    }
 }

@@ -1,0 +1,82 @@
+// Making elements. A string is always a text node, and never markup.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
+ * @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function make(tag, properties, ...children) {
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
+  for (const child of children) if (child) element.append(child);
+  return element;
+}
+
+/** @param {string} className @param {Child[]} children */
+export const div = (className, ...children) => make("div", { className }, ...children);
+
+/** @param {string} className @param {Child[]} children */
+export const span = (className, ...children) => make("span", { className }, ...children);
+
+/** @param {Child[]} children */
+export const note = (...children) => make("p", { className: "note" }, ...children);
+
+/** @param {Child} label @param {() => void} onclick @param {Partial<HTMLButtonElement>} [properties] */
+export const button = (label, onclick, properties) => make("button", { type: "button", onclick, ...properties }, label);
+
+/** Generic arguments go from the innermost, until the name fits. @param {string} name @param {number} room */
+export function withoutArguments(name, room) {
+  let short = name;
+  for (let last = ""; short.length > room && short !== last; ) {
+    [last, short] = [short, short.replace(/(?<=\w)<[^<>]*>/g, "‹…›")];
+  }
+  return short.replaceAll("‹…›", "<…>");
+}
+
+/** Text on one line, which is whole in its tooltip. @param {string} text @param {number} room */
+export const clipped = (text, room = 60) =>
+  make("span", { className: "clipped", title: text }, withoutArguments(text, room));
+
+/**
+ * Sets lengths that the style sheet draws with.
+ * @template {HTMLElement} Target
+ * @param {Target} element
+ * @param {Record<string, number>} percentages
+ */
+export function withShares(element, percentages) {
+  for (const [name, percent] of Object.entries(percentages)) element.style.setProperty(`--${name}`, `${percent}%`);
+  return element;
+}
+
+/**
+ * Buttons of which one is pressed.
+ * @param {string} label
+ * @param {string[]} names
+ * @param {(index: number) => void} onChoice
+ */
+export function choice(label, names, onChoice) {
+  /** @param {number} chosen */
+  const press = (chosen) => {
+    for (const [index, it] of buttons.entries()) it.ariaPressed = `${index === chosen}`;
+  };
+  const buttons = names.map((name, index) =>
+    button(name, () => {
+      press(index);
+      onChoice(index);
+    }),
+  );
+  press(0);
+  return make("div", { className: "choice", role: "group", ariaLabel: label }, ...buttons);
+}
+
+/**
+ * An item that the page's own data or code guarantees.
+ * @template Item
+ * @param {ArrayLike<Item>} items
+ * @param {number} index
+ */
+export const at = (items, index) => /** @type {Item} */ (items[index]);

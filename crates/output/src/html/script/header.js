@@ -1,0 +1,46 @@
+// The top of the page: what was recorded, the findings, and the theme.
+
+/** @import { Finding, Report } from "./model.js" */
+import { button, div, make, span } from "./dom.js";
+import { counted, durationText } from "./figures.js";
+
+const MOST_OPEN_FINDINGS = 3;
+
+/** The system's preference, until the button is used. @param {() => void} onChange */
+export function themeSwitch(onChange) {
+  const preference = matchMedia("(prefers-color-scheme: dark)");
+  const element = button("Dark", () => apply(element.ariaPressed !== "true"), { ariaLabel: "Dark theme" });
+  /** @param {boolean} isDark */
+  const apply = (isDark) => {
+    document.documentElement.dataset.theme = isDark ? "dark" : "light";
+    element.ariaPressed = `${isDark}`;
+    onChange();
+  };
+  preference.onchange = () => apply(preference.matches);
+  apply(preference.matches);
+  return element;
+}
+
+/** @param {Report} report @param {number | null} nanoseconds @param {HTMLElement} theme */
+export function pageHeader({ summary }, nanoseconds, theme) {
+  const facts = [...(nanoseconds === null ? [] : [durationText(nanoseconds)]), ...summary.facts];
+  const title = make("h1", { title: summary.title }, summary.title);
+  const line = div("facts note", span("brand", "skidless"), ...facts.map((fact) => span("", fact)));
+  return make("header", {}, div("", title, line), theme);
+}
+
+/** Those that matter come first. @param {Finding[]} findings */
+export function findingsPanel(findings) {
+  const notable = findings.filter((finding) => finding.matters);
+  const open = notable.slice(0, notable.length > MOST_OPEN_FINDINGS + 1 ? MOST_OPEN_FINDINGS : undefined);
+  const rest = [...notable.slice(open.length), ...findings.filter((finding) => !finding.matters)];
+  /** @param {Finding[]} some */
+  const list = (some) => make("ul", {}, ...some.map(({ message }) => make("li", {}, message)));
+  const label = counted(rest.length, open.length > 0 ? "more finding" : "minor finding");
+  return make(
+    "section",
+    { className: open.length > 0 ? "findings warning" : "findings", ariaLabel: "Findings", hidden: !findings.length },
+    open.length > 0 && list(open),
+    rest.length > 0 && make("details", {}, make("summary", {}, label), list(rest)),
+  );
+}

@@ -1,0 +1,127 @@
+// The call tree of the selected samples, in either direction. It grows only as far as it is looked at.
+
+/** @import { Activity } from "./model.js" */
+import { at } from "./dom.js";
+
+/**
+ * @typedef {object} Choice Which samples count.
+ * @property {number} from The first slice.
+ * @property {number} to The slice after the last.
+ * @property {Set<number>} threads All, if it is empty.
+ *
+ * @typedef {object} Box
+ * @property {number} frame -1 for the root.
+ * @property {Box | null} parent
+ * @property {number} depth
+ * @property {number} samples
+ * @property {number} size
+ * @property {number[]} nodes Top down, its node. Bottom up, pairs: where a stack ends, and its next node outwards.
+ * @property {Box[] | null} children
+ */
+
+export class Tree {
+  /** @param {Activity} activity @param {Choice} chosen @param {boolean} isInverted */
+  constructor(activity, chosen, isInverted) {
+    this.activity = activity;
+    this.isInverted = isInverted;
+    const { slices, strip, end, parent } = activity;
+    const [samples, size] = [new Float64Array(parent.length), new Float64Array(parent.length)];
+    for (let cell = 0; cell < end.length; cell++) {
+      const slice = at(strip, cell) % slices;
+      if (slice < chosen.from || slice >= chosen.to) continue;
+      if (chosen.threads.size > 0 && !chosen.threads.has(Math.floor(at(strip, cell) / slices))) continue;
+      const node = at(end, cell);
+      samples[node] = at(samples, node) + at(activity.samples, cell);
+      size[node] = at(size, node) + at(activity.size, cell);
+    }
+    this.own = { samples, size };
+    this.total = { samples: this.withCallees(samples), size: this.withCallees(size) };
+    /** @type {Box} */
+    this.root = { frame: -1, parent: null, depth: 0, ...this.totalOf(0), nodes: [], children: null };
+    if (!isInverted) this.root.nodes.push(0);
+    for (let node = 1; isInverted && node < parent.length; node++) if (samples[node]) this.root.nodes.push(node, node);
+  }
+
+  /** @param {Float64Array} own */
+  withCallees(own) {
+    const totals = own.slice();
+    for (let node = totals.length - 1; node > 0; node--) {
+      const above = at(this.activity.parent, node);
+      totals[above] = at(totals, above) + at(totals, node);
+    }
+    return totals;
+  }
+
+  /** @param {number} node */
+  totalOf(node) {
+    return { samples: at(this.total.samples, node), size: at(this.total.size, node) };
+  }
+
+  /** The heaviest first. @param {Box} box */
+  children(box) {
+    box.children ??= (this.isInverted ? this.callers(box) : this.callees(box)).sort((a, b) => b.size - a.size);
+    return box.children;
+  }
+
+  /** @param {Box} parent @returns {Box[]} */
+  callees(parent) {
+    const [{ after, frame }, own] = [this.activity, at(parent.nodes, 0)];
+    const boxes = [];
+    for (let node = own + 1; node < at(after, own); node = at(after, node)) {
+      if (this.total.samples[node] === 0) continue;
+      const depth = parent.depth + 1;
+      boxes.push({ frame: at(frame, node), parent, depth, ...this.totalOf(node), nodes: [node], children: null });
+    }
+    return boxes;
+  }
+
+  /** @param {Box} parent */
+  callers(parent) {
+    /** @type {Map<number, Box>} */
+    const boxes = new Map();
+    for (let pair = 0; pair < parent.nodes.length; pair += 2) {
+      const end = at(parent.nodes, pair);
+      const node = at(parent.nodes, pair + 1);
+      if (node === 0) continue;
+      const frame = at(this.activity.frame, node);
+      let box = boxes.get(frame);
+      if (!box) {
+        box = { frame, parent, depth: parent.depth + 1, samples: 0, size: 0, nodes: [], children: null };
+        boxes.set(frame, box);
+      }
+      box.samples += at(this.own.samples, end);
+      box.size += at(this.own.size, end);
+      box.nodes.push(end, at(this.activity.parent, node));
+    }
+    return [...boxes.values()];
+  }
+
+  /** What is nearest to a box of another tree. @param {Box} other */
+  find(other) {
+    let box = this.root;
+    for (const { frame } of lineage(other).slice(1)) {
+      const next = this.children(box).find((child) => child.frame === frame);
+      if (!next) break;
+      box = next;
+    }
+    return box;
+  }
+
+  /** The samples that have any of some frames in their stack. @param {boolean[]} isMatch By frame. */
+  matched(isMatch) {
+    const [{ frame, after }, sum] = [this.activity, { samples: 0, size: 0 }];
+    for (let node = 1; node < frame.length; node = isMatch[at(frame, node)] ? at(after, node) : node + 1) {
+      if (!isMatch[at(frame, node)]) continue;
+      sum.samples += at(this.total.samples, node);
+      sum.size += at(this.total.size, node);
+    }
+    return sum;
+  }
+}
+
+/** From the root to the box. @param {Box} box */
+export function lineage(box) {
+  const boxes = [box];
+  for (let outer = box.parent; outer; outer = outer.parent) boxes.push(outer);
+  return boxes.reverse();
+}

@@ -1,0 +1,146 @@
+//! Annotated source and instructions.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+use skidless_analysis::annotate::{Annotation, Detail, Line};
+use skidless_analysis::table::Table;
+use skidless_binary::SourceLine;
+use skidless_engine::Weight;
+
+use crate::annotate::Listing;
+use crate::branches::source_line;
+
+/// A listing shows this many of its hottest lines, each with its neighbours.
+const MOST_SAMPLED_LINES: usize = 300;
+const SOURCE_CONTEXT: u32 = 4;
+const INSTRUCTION_CONTEXT: usize = 8;
+/// Generated source can have a table on one line.
+const MOST_COLUMNS: usize = 300;
+
+/// The annotated functions that have samples of the table's events, hottest first.
+pub(super) fn listings(listing: &Listing<'_>, table: &Table<'_>) -> Json {
+    let events = listing.sampled.events.iter().enumerate();
+    let columns = events.filter(|(_, event)| table.section.events.contains(event));
+    let lister = Lister { listing, columns: columns.map(|(column, _)| column).collect() };
+    let weighed = listing.annotations.iter().map(|it| (lister.weight(&it.function.total), it));
+    let mut annotations = Vec::from_iter(weighed.filter(|(total, _)| total.samples > 0));
+    annotations.sort_by_key(|(total, _)| Reverse(*total));
+    let describe = |(total, annotation): (Weight, &Annotation<'_>)| {
+        json!({
+            "name": annotation.name,
+            "binary": listing.profile.binaries.info(annotation.function.binary).name,
+            "percent": total.percent_of(table.whole),
+            "samples": total.samples,
+            "source": lister.source(annotation, total),
+            "instructions": lister.instructions(annotation, total),
+        })
+    };
+    annotations.into_iter().map(describe).collect()
+}
+
+struct Lister<'a> {
+    listing: &'a Listing<'a>,
+    /// The places of the table's events in a line's hits.
+    columns: Vec<usize>,
+}
+
+fn row(place: String, text: &str, weight: Weight, total: Weight) -> Json {
+    let text = String::from_iter(text.replace('\t', "    ").chars().take(MOST_COLUMNS));
+    json!({ "place": place, "text": text, "percent": weight.percent_of(total), "samples": weight.samples })
+}
+
+/// Neighbouring rows.
+fn passage(title: &str, rows: impl Iterator<Item = Json>) -> Json {
+    json!({ "title": title, "rows": Json::from_iter(rows) })
+}
+
+impl Lister<'_> {
+    fn weight(&self, hits: &[Weight]) -> Weight {
+        self.columns.iter().map(|&column| hits[column]).sum()
+    }
+
+    fn text(&self, line: &SourceLine) -> Option<&str> {
+        self.listing.sources?.text(line)
+    }
+
+    fn hottest(&self, lines: &[Line]) -> impl Iterator<Item = usize> {
+        let weights = lines.iter().map(|line| Reverse(self.weight(&line.hits)));
+        let mut sampled = Vec::from_iter(weights.zip(0..).filter(|it| it.0.0.samples > 0));
+        sampled.sort_unstable();
+        sampled.into_iter().take(MOST_SAMPLED_LINES).map(|(_, index)| index)
+    }
+
+    /// By file, the one with the hottest line first.
+    fn source(&self, annotation: &Annotation<'_>, total: Weight) -> Vec<Json> {
+        let lines = annotation.by_source_line();
+        let placed =
+            lines.iter().filter_map(|it| Some((it.source.as_ref()?, self.weight(&it.hits))));
+        let weights = BTreeMap::from_iter(placed.map(|(at, weight)| ((&at.file, at.line), weight)));
+        let mut files = Vec::<(&SourceLine, BTreeSet<u32>)>::new();
+        for at in self.hottest(&lines).filter_map(|index| lines[index].source.as_ref()) {
+            let near =
+                at.line.saturating_sub(SOURCE_CONTEXT)..=at.line.saturating_add(SOURCE_CONTEXT);
+            let exists = |&line: &u32| self.text(&SourceLine { line, ..at.clone() }).is_some();
+            let shown = near.filter(exists).chain([at.line]);
+            match files.iter_mut().find(|(first, _)| first.file == at.file) {
+                Some((_, numbers)) => numbers.extend(shown),
+                None => files.push((at, shown.collect())),
+            }
+        }
+        let mut passages = Vec::new();
+        for (at, numbers) in files {
+            let describe = |&line: &u32| {
+                let text = self.text(&SourceLine { line, ..at.clone() }).unwrap_or_default();
+                let weight = weights.get(&(&at.file, line)).copied().unwrap_or_default();
+                row(line.to_string(), text, weight, total)
+            };
+            let numbers = Vec::from_iter(numbers);
+            let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+            passages.extend(runs.map(|run| passage(&at.file, run.iter().map(describe))));
+        }
+        let unplaced =
+            lines.iter().filter(|it| it.source.is_none()).map(|it| self.weight(&it.hits));
+        if let Some(weight) = unplaced.max().filter(|it| it.samples > 0 && !passages.is_empty()) {
+            passages.push(passage(
+                "No source line",
+                [row(String::new(), "", weight, total)].into_iter(),
+            ));
+        }
+        passages
+    }
+
+    fn instructions(&self, annotation: &Annotation<'_>, total: Weight) -> Vec<Json> {
+        let lines = &annotation.lines;
+        let context = match annotation.detail {
+            Detail::SourceLines => return Vec::new(),
+            Detail::Addresses => 0,
+            Detail::Instructions => INSTRUCTION_CONTEXT,
+        };
+        let near = |at: usize| at.saturating_sub(context)..lines.len().min(at + context + 1);
+        let shown = Vec::from_iter(BTreeSet::from_iter(self.hottest(lines).flat_map(near)));
+        let describe = |&index: &usize| self.instruction(&lines[index], total);
+        shown
+            .chunk_by(|a, b| a + 1 == *b)
+            .map(|run| passage("", run.iter().map(describe)))
+            .collect()
+    }
+
+    fn instruction(&self, line: &Line, total: Weight) -> Json {
+        let place = line.address.map_or(String::new(), |address| format!("{address:x}"));
+        let text = line.instruction.as_deref().unwrap_or_default();
+        let mut row = row(place, text, self.weight(&line.hits), total);
+        let caused = self.columns.iter().find_map(|&column| line.caused[column]);
+        let missed = line.condition.and_then(|it| it.entries.mispredicted_percent());
+        let notes = [
+            caused.map(|percent| format!("likely cause of {percent:.0}%")),
+            line.condition.map(|it| format!("taken {:.1}%", it.taken_percent())),
+            missed.map(|percent| format!("mispredicted {percent:.1}%")),
+            line.cycles.map(|cycles| format!("block takes {cycles:.1} cycles")),
+        ];
+        row["note"] = Vec::from_iter(notes.into_iter().flatten()).join(", ").into();
+        row["origin"] = line.source.as_ref().map(source_line).into();
+        row
+    }
+}

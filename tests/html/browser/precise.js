@@ -1,0 +1,75 @@
+// Compares each view of precise data with what its own command says.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { finish, grouped, readTable, rowsOf, showView, visit } from "./open.js";
+
+/** @param {unknown} share */
+const percent = (share) => `${Number(share).toFixed(2)}%`;
+
+await visit("source.html", async (page) => {
+  assert.deepEqual(await page.getByRole("tab").allTextContents(), ["Flame graph", "Functions", "Source", "Recording"]);
+  await showView(page, "Source");
+  await page.getByRole("button", { name: "seventy" }).click();
+  const samples = rowsOf("report -i source.data --sort sym").find((row) => row.sym === "seventy")?.samples;
+  assert.match(`${await page.locator(".hottest").textContent()}`, /^100\.00%8.*void seventy\(long unit\)/);
+  assert.match(`${await page.locator(".hottest").getAttribute("title")}`, new RegExp(`^${grouped(samples)} sample`));
+});
+
+await visit("memory.html", async (page) => {
+  await showView(page, "Memory");
+  const [level] = rowsOf("mem report -i memory.data --sort mem");
+  const [shown] = await readTable(page.getByRole("table", { name: "By level" }).first());
+  assert.deepEqual(
+    [shown["Served by"], shown.Samples, shown.Median],
+    [level?.mem, grouped(level?.samples), grouped(level?.weight_p50)],
+  );
+  const bars = await page.getByRole("table", { name: "all code" }).first().locator("tr").all();
+  const counts = await Promise.all(bars.map((bar) => bar.getAttribute("title")));
+  const timed = rowsOf("report -i memory.data --sort event --where weight>0")[0]?.samples;
+  assert.equal(
+    counts.reduce((sum, count) => sum + Number(count?.replace(/\D/g, "")), 0),
+    timed,
+  );
+
+  await showView(page, "Cache lines");
+  const lines = rowsOf("c2c report -i memory.data");
+  assert.deepEqual(
+    await page.locator(".line h3 code").allTextContents(),
+    lines.map((line) => line.dcacheline),
+  );
+  assert.equal(await page.locator(".line").first().locator(".bytes").count(), lines[0]?.threads);
+});
+
+if (existsSync("values.html")) {
+  await visit("values.html", async (page) => {
+    await showView(page, "Values");
+    const [work] = Object(rowsOf("values report -i values.data"));
+    const bars = await page.getByRole("table", { name: "unit, by size" }).locator("tr").allTextContents();
+    /** @type {Record<string, number>[]} */
+    const buckets = work.arguments[0].histogram;
+    assert.deepEqual(
+      bars,
+      buckets.map(({ low, high, percent: share }) => `${low} – ${high}${percent(share)}`),
+    );
+  });
+}
+
+await visit("ibs.html", async (page) => {
+  await showView(page, "IBS");
+  const [row] = rowsOf("ibs -i ibs.data");
+  const [, shown] = await readTable(page.getByRole("table", { name: "Rates" }).first());
+  assert.deepEqual([shown.Function, shown.Share], [row?.sym, percent(row?.percent)]);
+  assert.ok(shown["L1 miss"].startsWith(`${percent(row?.l1_miss)} ±`), shown["L1 miss"]);
+});
+
+await visit("branches.html", async (page) => {
+  await showView(page, "Branches");
+  const [row] = Object(rowsOf("branches -i branches.data")).conditionals;
+  const [shown] = await readTable(page.getByRole("table", { name: "Conditional branches" }));
+  assert.deepEqual(
+    [shown.Address, shown.Executions, shown["Taken share"]],
+    [row.address, grouped(row.executions), percent(row.taken_percent)],
+  );
+});
+await finish();

@@ -1,0 +1,124 @@
+//! `report --html`, and the scripts of the page and the flame graph in a real browser.
+
+#[allow(dead_code)]
+#[path = "../report/made.rs"]
+mod made;
+
+use std::path::Path;
+use std::process::Command;
+
+use made::{Made, in_kernel};
+use skidless_perfdata::{Misc, SampleFields};
+use skidless_testkit::{Finished, Scratch, corpus, need, perf_events, run, skip, tool};
+
+const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
+const HOSTILE: &str = "</script><img/src=x/onerror=alert(1)>]]>&amp;\"'";
+
+fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
+    run(scratch.command(SKIDLESS).args(arguments.split_whitespace()))
+}
+
+/// One of the scripts in `browser`, which `.ci/tools/html.sh` installs the driver for.
+fn browser(scratch: &Scratch, script: &str) -> Option<Command> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/html");
+    tool("chromium")?;
+    if !folder.join("node_modules").exists() && std::env::var_os("CI").is_none() {
+        return skip("run .ci/tools/html.sh");
+    }
+    let mut command = scratch.command(tool("node")?);
+    command.arg(folder.join("browser").join(script)).env("SKIDLESS", SKIDLESS);
+    Some(command)
+}
+
+fn known_counts() -> Scratch {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&["cycles", "faults"]));
+    made.name(Misc::USER, 1, "first");
+    made.name(Misc::USER, 2, "second");
+    let start = made.time;
+    made.add(1, 3, in_kernel("root;b"));
+    made.time = start;
+    made.add(0, 80, in_kernel("root;a;leaf"));
+    made.add(0, 40, SampleFields { pid: 2, period: 6, ..in_kernel("root;b;leaf") });
+    made.add(0, 40, SampleFields { pid: 2, period: 2, ..in_kernel("root;a") });
+    made.write(&scratch);
+    scratch
+}
+
+/// A page whose event, thread and function are all called [`HOSTILE`].
+fn hostile_page() -> String {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&[HOSTILE]));
+    made.name(Misc::USER, 1, HOSTILE);
+    made.add(0, 1, in_kernel("leaf"));
+    made.write(&scratch);
+    let symbols = std::fs::read_to_string(scratch.path("kallsyms")).unwrap();
+    scratch.write("kallsyms", symbols.replace("leaf", &format!("{HOSTILE}\u{202e}")));
+    skidless(&scratch, "report --kallsyms kallsyms --html -").ok().stdout
+}
+
+#[test]
+fn the_page_and_the_flame_graph_answer_the_mouse_and_the_keyboard() {
+    let scratch = known_counts();
+    skidless(&scratch, "report --kallsyms kallsyms --html page.html").ok();
+    skidless(&scratch, "report --where period>9 --html empty.html").ok();
+    skidless(&scratch, "export --kallsyms kallsyms --to flamegraph -o graph.svg").ok();
+    scratch.write("hostile.html", hostile_page());
+    run(need!(browser(&scratch, "interaction.js")).env("HOSTILE", HOSTILE)).ok();
+}
+
+#[test]
+fn a_page_never_replaces_its_input_nor_a_good_page_by_a_failure() {
+    let scratch = known_counts();
+    let recording = std::fs::read(scratch.path("perf.data")).unwrap();
+    std::os::unix::fs::symlink("perf.data", scratch.path("link.html")).unwrap();
+    skidless(&scratch, "report --html link.html").says(1, &["perf.data"]);
+    assert_eq!(std::fs::read(scratch.path("perf.data")).unwrap(), recording);
+    skidless(&scratch, "report --html absent/page.html").says(1, &["absent/page.html"]);
+    let page = scratch.write("page.html", "earlier");
+    skidless(&scratch, "report --html page.html --format csv").says(2, &["--format"]);
+    assert_eq!(std::fs::read_to_string(page).unwrap(), "earlier");
+}
+
+#[test]
+fn precise_data_and_source_have_the_figures_of_their_own_commands() {
+    let (scratch, corpus, ()) = (Scratch::default(), need!(corpus()), need!(perf_events()));
+    let source = include_str!("../programs/seventy_thirty.c");
+    need!(scratch.build("gcc", "split.c", source, "-O0 -g -fno-omit-frame-pointer"));
+    skidless(&scratch, "record -e cpu-clock:u -F 997 -g -o source.data ./split").ok();
+    for (name, file) in [
+        ("memory", "made/pebs-contended.data"),
+        ("ibs", "made/ibs-two-phases.data"),
+        ("branches", "google+perf_data_converter/perf.data.branch-4.14"),
+    ] {
+        std::fs::copy(corpus.join(file), scratch.path(&format!("{name}.data"))).unwrap();
+    }
+    let has_breakpoints = skidless(&scratch, "record -N -e mem:0x1000:x:u true").status == Some(0);
+    let values = if has_breakpoints { Some("values") } else { skip("values need breakpoints") };
+    if has_breakpoints {
+        skidless(&scratch, "values record -o values.data --at work --source breakpoint ./split")
+            .ok();
+    }
+    for name in ["source", "memory", "ibs", "branches"].into_iter().chain(values) {
+        skidless(&scratch, &format!("report -i {name}.data --html {name}.html")).ok();
+    }
+    let one_job = skidless(&scratch, "report -i ibs.data --jobs 1 --html -").ok().stdout;
+    assert!(one_job == std::fs::read_to_string(scratch.path("ibs.html")).unwrap());
+    run(&mut need!(browser(&scratch, "precise.js"))).ok();
+}
+
+#[test]
+fn stacks_that_all_differ_are_pruned_and_still_add_up() {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&["cycles"]));
+    let mut state = 1u64;
+    let mut callee = || {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        [";a", ";b"][(state >> 63) as usize]
+    };
+    for pid in 1..=4200 {
+        let stack = format!("root{};leaf", String::from_iter((0..500).map(|_| callee())));
+        made.add(0, 1, SampleFields { pid, ..in_kernel(&stack) });
+    }
+    made.write(&scratch);
+    skidless(&scratch, "report --kallsyms kallsyms --no-children --html page.html").ok();
+    let seen = run(need!(browser(&scratch, "large.js")).arg("page.html")).ok().stdout;
+    assert!(seen.contains("all: 4,200 samples, 100.00%") && seen.contains("[pruned]"), "{seen}");
+}
