@@ -4,8 +4,9 @@ import statistics
 from pathlib import Path
 
 from harness import Bench, described, heading, row
-from reading import stacks
 from workload import sample_count
+
+from reading import stacks
 
 OPENER = Path(__file__).resolve().parent.parent / "tests/html/browser/large.js"
 
