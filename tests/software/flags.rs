@@ -10,10 +10,12 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
     for command in ["record -b", "mem record", "c2c record", "values record"] {
         let plan = |pmu: &str| rig.skidless(&format!("{command} {pmu} --dry-run true"));
         let hardware = plan("--pmu hardware");
-        let is_missing = hardware.status != Some(0) || hardware.stderr.contains("page faults");
-        let chosen = plan("").ok();
-        assert_eq!(chosen.stdout.contains("with the software PMU"), is_missing, "{command}");
-        assert_eq!(chosen.stderr.contains("the software PMU made the samples, as"), is_missing);
+        let causes = ["no hardware counters", "no branch records"];
+        if causes.iter().any(|cause| hardware.stderr.contains(cause)) {
+            plan("").says(0, &["the software PMU made the samples, as"]);
+        } else if hardware.status == Some(0) && !hardware.stderr.contains("page faults") {
+            assert_eq!(plan("").stdout, hardware.stdout);
+        }
         assert!(plan("--pmu software").ok().stdout.contains("61 bursts a CPU second"));
     }
     assert!(!rig.skidless("record --dry-run true").ok().stdout.contains("software PMU"));

@@ -84,7 +84,7 @@ fn filters_choose_kinds_of_branch() {
         ("ind_call,any_ret", "IND_CALL RET"),
         ("cond", "COND"),
     ] {
-        rig.record("record", &format!("-j {filter} ./known rounds 30"));
+        rig.record("record", &format!("-j {filter} ./known rounds 60"));
         let edges = need!(edges(&rig));
         let kinds = BTreeSet::from_iter(edges.keys().map(|it| it.rsplit(' ').next().unwrap()));
         assert_eq!(Vec::from_iter(kinds).join(" "), wanted);
@@ -121,7 +121,7 @@ fn accesses_have_their_variables_and_nothing_that_takes_hardware() {
     assert!(sources.contains("OP LOAD") && sources.contains("OP STORE"));
     assert!(need!(rig.perf("mem report --stdio")).contains("small"));
 
-    rig.record("mem record -t store", "./known rounds 30");
+    rig.record("mem record -t store", "./known rounds 60");
     assert_eq!(
         Vec::from_iter(rig.rows("mem report --sort op").iter().map(|it| &it["op"])),
         ["STORE"]

@@ -43,8 +43,7 @@ impl Rig {
 
     /// Splits `line` at spaces, except within single quotes.
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
-        let mut command = self.0.command(program);
-        let mut parts = line.split('\'');
+        let (mut command, mut parts) = (self.0.command(program), line.split('\''));
         while let Some(unquoted) = parts.next() {
             command.args(unquoted.split_whitespace()).args(parts.next());
         }

@@ -4,6 +4,7 @@ mod amd;
 mod calls;
 mod intel;
 mod machines;
+mod software;
 mod syntax;
 
 use machines::Model::*;

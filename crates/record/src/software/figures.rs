@@ -16,8 +16,8 @@ const MOST_REASONS: usize = 5;
 /// Why a tick led to no stop.
 #[derive(Clone, Copy)]
 pub(super) enum Miss {
-    /// It sleeps, ends, or may be in a system call.
-    InKernel,
+    /// By now its thread sleeps, ends, may be in a system call, or has had another tick.
+    TooLate,
     Forbidden,
     Not64Bit,
 }
@@ -56,8 +56,8 @@ impl Figures {
         }
     }
 
-    pub(super) fn count_miss(&mut self, miss: Miss) {
-        self.misses[miss as usize] += 1;
+    pub(super) fn count_misses(&mut self, miss: Miss, count: u64) {
+        self.misses[miss as usize] += count;
     }
 
     pub(super) fn count_stop(&mut self, time: u64, in_system_call: bool, lost_privileges: bool) {
@@ -143,11 +143,11 @@ impl Figures {
                 "unsampled-time",
                 format!(
                     "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \
-                     are often in it, and those that end within {:.1} ms",
+                     end within {:.1} ms, and ticks that the recorder reached too late",
                     percent(bursts, due),
                     self.period as f64 / 1e6
                 ),
-                "raise -F for short threads, and record as root on a busy machine",
+                "raise -F for short threads; on a busy machine, lower it or record as root",
             ),
             (
                 bursts >= FEWEST_BURSTS / 4 && 4 * early > bursts,

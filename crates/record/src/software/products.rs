@@ -13,8 +13,10 @@ use skidless_runahead::{Access, Branch, BranchKind as Kind, Burst, Observer, Sta
 use super::samples::Samples;
 
 pub(super) trait Collector: Observer {
-    /// Writes and forgets what it has heard of the burst that began at `start`. Gives the number
-    /// of branch entries.
+    fn clear(&mut self);
+
+    /// Writes what it has heard of the burst that began at `start`. Gives the number of branch
+    /// entries.
     fn write(&mut self, start: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64;
 }
 
@@ -57,6 +59,10 @@ impl Observer for Branches {
 }
 
 impl Collector for Branches {
+    fn clear(&mut self) {
+        self.taken.clear();
+    }
+
     fn write(&mut self, start: u64, _: &Burst, samples: &mut Samples<'_>) -> u64 {
         const IN_USER_MODE: u64 = 1 << 30;
         let (filter, is_complete) = (self.filter, self.filter.contains(B::ANY));
@@ -82,7 +88,6 @@ impl Collector for Branches {
             samples.push(stack[stack.len() - 1].to, share);
             entries += stack.len() as u64;
         }
-        self.taken.clear();
         entries
     }
 }
@@ -139,6 +144,10 @@ fn data_source(access: &Access) -> u64 {
 }
 
 impl Collector for Accesses {
+    fn clear(&mut self) {
+        self.made.clear();
+    }
+
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
         for (access, period) in thin(&self.made, Self::MOST, burst, samples.attr.sample_period) {
@@ -146,7 +155,6 @@ impl Collector for Accesses {
             samples.fields.data_source = data_source(access);
             samples.push(access.instruction, period);
         }
-        self.made.clear();
         0
     }
 }
@@ -203,6 +211,10 @@ impl Observer for Calls {
 }
 
 impl Collector for Calls {
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         let attr = samples.attr;
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
@@ -212,7 +224,6 @@ impl Collector for Calls {
             samples.fields.user_stack = call.return_address.to_le_bytes().into();
             samples.push(call.entry, period);
         }
-        self.0.clear();
         0
     }
 }

@@ -11,6 +11,8 @@ use super::watch::Tick;
 use crate::system::pause::Pause;
 
 const EXITING: u64 = 0x4;
+/// Clock ticks in the kernel that say nothing of a young thread's habits.
+const START_UP: u64 = 2;
 /// Up to the high halves of the YMM registers.
 const XSAVE_SIZE: usize = 832;
 
@@ -44,7 +46,8 @@ impl Status {
     /// anywhere, and leaves it alone if it is often in the kernel.
     pub fn is_safe_to_stop(&self, tick: &Tick, prompt: bool) -> bool {
         let is_as_at_tick = prompt && self.cpu == u64::from(tick.cpu);
-        self.is_runnable && (is_as_at_tick || 3 * self.system_time <= self.user_time)
+        let is_often_in_kernel = 3 * self.system_time.saturating_sub(START_UP) > self.user_time;
+        self.is_runnable && (is_as_at_tick || !is_often_in_kernel)
     }
 }
 

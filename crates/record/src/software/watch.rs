@@ -14,6 +14,9 @@ use skidless_runahead::Emulator;
 use super::mappings::Mappings;
 use crate::ring::Ring;
 
+/// Each holds megabytes of decoded code.
+const MOST_SPACES: usize = 128;
+
 /// The timer has expired while a thread ran in user mode.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tick {
@@ -24,6 +27,8 @@ pub(super) struct Tick {
     pub cpu: u32,
     pub time: u64,
     pub is_32_bit: bool,
+    /// Earlier ticks of the thread that no worker got to.
+    pub superseded: u64,
 }
 
 struct Space {
@@ -32,6 +37,7 @@ struct Space {
     idle: Vec<Emulator>,
     /// New whenever decoded code has become stale.
     version: u64,
+    last_used: u64,
 }
 
 /// What a worker needs of an address space for one burst.
@@ -73,13 +79,18 @@ impl Watch {
         let space = self.spaces.entry(tick.pid).or_insert_with(|| {
             self.last_version += 1;
             let mappings = Arc::new(Mappings::read(tick.tid));
-            Space { mappings, idle: Vec::new(), version: self.last_version }
+            Space { mappings, idle: Vec::new(), version: self.last_version, last_used: 0 }
         });
+        space.last_used = tick.time;
         let (mappings, version) = (Arc::clone(&space.mappings), space.version);
         Loan { emulator: space.idle.pop().unwrap_or_default(), mappings, version }
     }
 
     pub fn give_back(&mut self, pid: i32, loan: Loan) {
+        if self.spaces.len() > MOST_SPACES {
+            let oldest = self.spaces.iter().min_by_key(|(_, space)| space.last_used);
+            oldest.map(|(pid, _)| *pid).into_iter().for_each(|pid| self.forget(pid));
+        }
         if !self.sees_all_threads {
             self.forget(pid);
         } else if let Some(space) = self.spaces.get_mut(&pid) {
@@ -118,8 +129,10 @@ impl Watch {
         let sample = Sample::parse(record, &self.layout).ok()?;
         let ((pid, tid), abi) = (sample.task()?, sample.user_registers()?.abi);
         let (id, cpu, time) = (sample.id()?, sample.cpu()?, sample.time()?);
-        self.ticks.retain(|tick| tick.tid != tid);
-        self.ticks.push(Tick { id, pid, tid, cpu, time, is_32_bit: abi == RegisterAbi::Bits32 });
+        let earlier = self.ticks.iter().position(|tick| tick.tid == tid);
+        let superseded = earlier.map_or(0, |index| self.ticks.remove(index).superseded + 1);
+        let is_32_bit = abi == RegisterAbi::Bits32;
+        self.ticks.push(Tick { id, pid, tid, cpu, time, is_32_bit, superseded });
         Some(())
     }
 

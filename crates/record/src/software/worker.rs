@@ -68,6 +68,7 @@ impl Worker<'_> {
             }
             while let Some(tick) = self.next_tick() {
                 let Some(_inside) = shared.gate.enter() else { continue };
+                lock(&shared.figures).count_misses(Miss::TooLate, tick.superseded);
                 if self.heed(&tick, &mut collector).is_err() {
                     return;
                 }
@@ -89,7 +90,7 @@ impl Worker<'_> {
         let pausing = match self.interrupt(tick, prompt) {
             Ok(pausing) => pausing,
             Err(miss) => {
-                lock(&shared.figures).count_miss(miss);
+                lock(&shared.figures).count_misses(miss, 1);
                 return Ok(());
             }
         };
@@ -105,11 +106,11 @@ impl Worker<'_> {
         if tick.is_32_bit {
             return Err(Miss::Not64Bit);
         }
-        Status::read(tick).filter(|it| it.is_safe_to_stop(tick, prompt)).ok_or(Miss::InKernel)?;
+        Status::read(tick).filter(|it| it.is_safe_to_stop(tick, prompt)).ok_or(Miss::TooLate)?;
         // A thread that is ending refuses too.
         Pausing::begin(tick.tid).map_err(|_| match admission::is_out_of_reach(tick.tid) {
             true => Miss::Forbidden,
-            false => Miss::InKernel,
+            false => Miss::TooLate,
         })
     }
 
@@ -124,10 +125,11 @@ impl Worker<'_> {
         let registers = place.as_ref().and_then(|place| place.registers);
         let run = registers.map(|it| (it.rip, self.run_ahead(&pause, tick, &it, collector)));
         let lost_privileges = pause.has_executed() && admission::has_lost_privileges(tick.pid);
+        let is_true = pause.still_holds();
         let stopped = displaced + self.now().saturating_sub(time);
         drop(pause);
         let mut entries = 0;
-        let burst = run.map(|(start, (burst, loan))| {
+        let burst = run.filter(|_| is_true).map(|(start, (burst, loan))| {
             self.give_back(tick.pid, loan, &burst);
             let mut samples = Samples::new(&shared.attr, tick, time, &mut self.encoded);
             entries = collector.write(start, &burst, &mut samples);
@@ -146,6 +148,7 @@ impl Worker<'_> {
         registers: &Registers,
         collector: &mut impl Collector,
     ) -> (Burst, Loan) {
+        collector.clear();
         let mut loan = lock(&self.shared.watch).borrow(tick);
         let mut thread = Stopped::new(pause, &loan.mappings);
         (loan.emulator.run(registers, &mut thread, LIMITS, collector), loan)

@@ -90,6 +90,11 @@ impl Pause {
         self.stop == Stop::Executed
     }
 
+    /// False once the thread has been killed. After an exec, its id may name another's memory.
+    pub fn still_holds(&self) -> bool {
+        self.registers(libc::NT_PRSTATUS, &mut [0; 8]).is_some()
+    }
+
     /// Also has the kernel restart a system call that our stop has made fail.
     pub fn place(&self) -> Option<Place> {
         let mut bytes = [0; 8 * word::COUNT];
@@ -180,3 +185,6 @@ pub fn may_pause(tid: i32) -> io::Result<()> {
 pub fn has_tracee() -> bool {
     wait(None, libc::WEXITED | libc::WNOWAIT | libc::WNOHANG).is_some()
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;

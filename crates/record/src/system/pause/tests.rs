@@ -1,0 +1,110 @@
+//! The stops that a recording avoids, and so meets too seldom for its tests to see.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use skidless_testkit::{Scratch, need, skip};
+
+use super::*;
+use crate::target::status;
+
+/// Prints how its wait for input ended.
+const WAITER: &str = r#"
+    #include <signal.h>
+    #include <stdio.h>
+    #include <sys/epoll.h>
+    static volatile int sender;
+    static void note(int signal, siginfo_t *info, void *context) { sender = info->si_pid; }
+    int main(void) {
+        struct epoll_event event = {EPOLLIN};
+        int poller = epoll_create1(0);
+        epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
+        sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = note, .sa_flags = SA_SIGINFO}, 0);
+        puts("ready"), fflush(stdout);
+        int result = epoll_wait(poller, &event, 1, 60000);
+        return printf("%d %d", result, sender) < 0;
+    }"#;
+
+struct Waiter(Child);
+
+impl Waiter {
+    /// Returns once it sleeps in `epoll_wait`.
+    fn start() -> Option<Self> {
+        let scratch = Scratch::default();
+        let mut command = scratch.command(scratch.build("gcc", "waiter.c", WAITER, "")?);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        let (waiter, began) = (Self(child), Instant::now());
+        while !status(waiter.tid(), "State").unwrap().starts_with('S') {
+            assert!(began.elapsed() < Duration::from_secs(60));
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        may_pause(waiter.tid()).ok().map(|()| waiter).or_else(|| skip("ptrace is forbidden"))
+    }
+
+    fn tid(&self) -> i32 {
+        self.0.id() as i32
+    }
+
+    /// Runs `tracer` in a thread of its own, whose end is like the recorder's.
+    fn trace(&self, tracer: impl FnOnce(i32) + Send) {
+        std::thread::scope(|scope| scope.spawn(|| tracer(self.tid())).join().unwrap());
+    }
+
+    /// Traces it without interrupting it, and returns once `signal` has stopped it.
+    fn stop_by(&self, signal: Signal) -> Pause {
+        Tracee(self.tid()).seize(false).unwrap();
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let pause = Pausing(()).wait(None).unwrap();
+        assert_eq!(pause.stop, Stop::Signal(signal.as_raw()));
+        assert!(pause.place().unwrap().registers.is_none());
+        pause
+    }
+
+    fn outcome(mut self, input: &str) -> String {
+        // Closing the pipe would end its wait too.
+        let mut pipe = self.0.stdin.take().unwrap();
+        _ = pipe.write_all(input.as_bytes());
+        String::from_utf8(self.0.wait_with_output().unwrap().stdout).unwrap()
+    }
+}
+
+#[test]
+fn a_wait_that_the_stop_broke_is_restarted() {
+    let waiter = need!(Waiter::start());
+    waiter.trace(|tid| {
+        let place = Pausing::begin(tid).unwrap().wait(None).unwrap().place().unwrap();
+        assert!(place.is_in_system_call && place.registers.is_none());
+    });
+    assert_eq!(waiter.outcome("\n"), "1 0");
+}
+
+#[test]
+fn so_is_one_that_an_ignored_signal_broke() {
+    let waiter = need!(Waiter::start());
+    waiter.trace(|_| drop(waiter.stop_by(Signal::WINCH)));
+    assert_eq!(waiter.outcome("\n"), "1 0");
+}
+
+#[test]
+fn a_signal_is_passed_on_even_if_the_tracer_dies() {
+    for ending in [drop, std::mem::forget] {
+        let waiter = need!(Waiter::start());
+        waiter.trace(|_| ending(waiter.stop_by(Signal::USR1)));
+        assert_eq!(waiter.outcome(""), format!("-1 {}", std::process::id()));
+    }
+}
+
+#[test]
+fn a_thread_that_is_killed_in_its_stop_is_let_go() {
+    let mut waiter = need!(Waiter::start());
+    waiter.trace(|tid| {
+        let pause = Pausing::begin(tid).unwrap().wait(Some(tid)).unwrap();
+        kill_process(Pid::from_child(&waiter.0), Signal::KILL).unwrap();
+        drop(pause);
+    });
+    let status = waiter.0.wait().unwrap();
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGKILL));
+}
