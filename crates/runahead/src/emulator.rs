@@ -56,16 +56,13 @@ impl Emulator {
             taken: false,
             reason: Reason::Unknown(None),
         };
-        let mut run = Run {
-            machine,
-            factory: &mut self.factory,
-            observer,
-            limits,
-            instructions: 0,
-            branches: 0,
-        };
+        let mut run = Run { machine, factory: &mut self.factory, observer, left: limits };
         let end = run.blocks(&mut self.code).err().unwrap_or(End::FullLength);
-        Burst { end, instructions: run.instructions, branches: run.branches }
+        Burst {
+            end,
+            instructions: limits.instructions - run.left.instructions,
+            branches: limits.branches - run.left.branches,
+        }
     }
 }
 
@@ -73,23 +70,27 @@ struct Run<'a, O> {
     machine: Machine<'a>,
     factory: &'a mut InstructionInfoFactory,
     observer: &'a mut O,
-    limits: Limits,
-    instructions: u32,
-    branches: u32,
+    left: Limits,
 }
 
 impl<O: Observer> Run<'_, O> {
     fn blocks(&mut self, code: &mut Code) -> Result<(), End> {
-        let mut previous = None;
-        while self.branches < self.limits.branches && self.instructions < self.limits.instructions {
-            let index = match previous {
-                Some(previous) => code.next(previous, &mut self.machine)?,
-                None => code.find(&mut self.machine)?,
-            };
-            self.block(code, &code.blocks[index])?;
-            previous = Some(index);
+        if self.is_full() {
+            return Ok(());
         }
-        Ok(())
+        let mut index = code.find(&mut self.machine)?;
+        loop {
+            self.block(code, &code.blocks[index])?;
+            if self.is_full() {
+                return Ok(());
+            }
+            index = code.next(index, &mut self.machine)?;
+        }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.left.branches == 0 || self.left.instructions == 0
     }
 
     /// Runs a block whose inputs are all known without asking again for each instruction.
@@ -97,7 +98,7 @@ impl<O: Observer> Run<'_, O> {
     fn block(&mut self, code: &Code, block: &Block) -> Result<(), End> {
         let machine = &mut self.machine;
         machine.taken = false;
-        let fits = u32::from(block.op_count) <= self.limits.instructions - self.instructions;
+        let fits = u32::from(block.op_count) <= self.left.instructions;
         if O::ACCESSES || O::STEPS || !fits || block.flow.reads & machine.state.unknown != 0 {
             return self.steps(code, block, 0);
         }
@@ -108,11 +109,11 @@ impl<O: Observer> Run<'_, O> {
             for details in &code.details[block.ops()][..done] {
                 machine.state.unknown = details.flow.apply(machine.state.unknown);
             }
-            self.instructions += done as u32;
+            self.left.instructions -= done as u32;
             return self.steps(code, block, done);
         }
         machine.state.unknown = block.flow.apply(machine.state.unknown);
-        self.instructions += u32::from(block.op_count);
+        self.left.instructions -= u32::from(block.op_count);
         self.report_branch(block);
         Ok(())
     }
@@ -120,11 +121,11 @@ impl<O: Observer> Run<'_, O> {
     /// Runs the rest of a block an instruction at a time.
     #[inline(never)]
     fn steps(&mut self, code: &Code, block: &Block, done: usize) -> Result<(), End> {
-        let allowed = (self.limits.instructions - self.instructions) as usize;
+        let allowed = self.left.instructions as usize;
         for index in block.ops().skip(done).take(allowed) {
             let details = &code.details[index];
             self.step(&code.ops[index], details)?;
-            self.instructions += 1;
+            self.left.instructions -= 1;
             self.report_accesses(&details.instruction);
             self.report_branch(block);
             if O::STEPS {
@@ -169,7 +170,7 @@ impl<O: Observer> Run<'_, O> {
     #[inline]
     fn report_branch(&mut self, block: &Block) {
         if self.machine.taken {
-            self.branches += 1;
+            self.left.branches -= 1;
             let (from, state) =
                 (block.start.wrapping_add(block.last_offset.into()), &self.machine.state);
             self.observer

@@ -6,6 +6,7 @@
 
 mod burst;
 mod code;
+mod copies;
 mod emulator;
 mod flags;
 mod machine;

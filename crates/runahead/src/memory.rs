@@ -5,7 +5,8 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use iced_x86::Mnemonic;
 
-use crate::{End, PAGE_SIZE, Page, Source};
+use crate::copies::Copies;
+use crate::{End, PAGE_SIZE, Source};
 
 const MOST_PAGES: usize = 512;
 const TLB_ENTRIES: usize = 256;
@@ -20,13 +21,15 @@ pub fn page_of(address: u64) -> u64 {
 /// Leads to a page without unknown bytes.
 #[derive(Clone, Copy)]
 struct TlbEntry {
-    page: u64,
-    frame: u32,
-    writable: bool,
+    /// The page, for reading and for writing.
+    pages: [u64; 2],
+    /// From an address to its byte in `Memory::copies`.
+    distance: u64,
 }
 
 /// No page starts at an odd address.
-const NO_ENTRY: TlbEntry = TlbEntry { page: 1, frame: 0, writable: false };
+const NO_PAGE: u64 = 1;
+const NO_ENTRY: TlbEntry = TlbEntry { pages: [NO_PAGE; 2], distance: 0 };
 
 struct Frame {
     page: u64,
@@ -39,7 +42,7 @@ struct Frame {
 pub struct Memory {
     tlb: [TlbEntry; TLB_ENTRIES],
     /// One for each frame. Those beyond are left from earlier bursts, to be used again.
-    copies: Vec<Page>,
+    copies: Copies,
     frames: Vec<Frame>,
     frame_of_page: HashMap<u64, usize>,
     /// A bit for each of the last bursts that used a page.
@@ -53,7 +56,7 @@ impl Default for Memory {
     fn default() -> Self {
         Self {
             tlb: [NO_ENTRY; TLB_ENTRIES],
-            copies: Vec::new(),
+            copies: Copies::default(),
             frames: Vec::new(),
             frame_of_page: HashMap::new(),
             history: HashMap::new(),
@@ -104,11 +107,12 @@ impl Memory {
                 .iter()
                 .filter(|(_, bursts)| bursts.count_ones() >= LIKELY)
                 .map(|(&page, _)| page)
-                .take(self.copies.len()),
+                .take(self.copies.pages().len()),
         );
         self.likely.sort_unstable();
         if !self.likely.is_empty() {
-            let read = source.read_pages(&self.likely, &mut self.copies[..self.likely.len()]);
+            let read =
+                source.read_pages(&self.likely, &mut self.copies.pages()[..self.likely.len()]);
             for &page in self.likely.iter().take(read) {
                 self.frame_of_page.insert(page, self.frames.len());
                 self.frames.push(Frame { page, used: false, writable: false, culprits: None });
@@ -123,12 +127,13 @@ impl Memory {
         address: u64,
         to_write: bool,
     ) -> Option<&mut [u8; SIZE]> {
-        let entry = self.tlb[tlb_index(address)];
-        let offset = address.wrapping_sub(entry.page);
-        if page_of(address) != entry.page || to_write && !entry.writable {
+        let entry = &self.tlb[tlb_index(address)];
+        // The next page has another entry, so this also refuses an access that reaches into it.
+        if page_of(address.wrapping_add(SIZE as u64 - 1)) != entry.pages[usize::from(to_write)] {
             return None;
         }
-        self.copies.get_mut(entry.frame as usize)?.get_mut(offset as usize..)?.first_chunk_mut()
+        let start = address.wrapping_add(entry.distance) as u32 as usize;
+        self.copies.bytes().get_mut(start..start + SIZE)?.first_chunk_mut()
     }
 
     /// Returns who is to blame if any of the bytes is unknown.
@@ -141,7 +146,7 @@ impl Memory {
         let mut culprit = None;
         for (page, in_page, in_access) in pieces(address, into.len()) {
             let frame = self.frame(source, page, false)?;
-            into[in_access].copy_from_slice(&self.copies[frame][in_page.clone()]);
+            into[in_access].copy_from_slice(&self.copies.pages()[frame][in_page.clone()]);
             if let Some(index) = self.frames[frame].culprits {
                 culprit = culprit
                     .or(self.culprits[index][in_page].iter().copied().find(|&byte| byte != KNOWN));
@@ -158,7 +163,7 @@ impl Memory {
     ) -> Result<(), End> {
         for (page, in_page, in_access) in pieces(address, bytes.len()) {
             let frame = self.frame(source, page, true)?;
-            self.copies[frame][in_page.clone()].copy_from_slice(&bytes[in_access]);
+            self.copies.pages()[frame][in_page.clone()].copy_from_slice(&bytes[in_access]);
             if let Some(index) = self.frames[frame].culprits {
                 self.culprits[index][in_page].fill(KNOWN);
             }
@@ -199,8 +204,11 @@ impl Memory {
             frame.writable = true;
         }
         if frame.culprits.is_none() {
-            self.tlb[tlb_index(page)] =
-                TlbEntry { page, frame: index as u32, writable: frame.writable };
+            let pages = [page, if frame.writable { page } else { NO_PAGE }];
+            self.tlb[tlb_index(page)] = TlbEntry {
+                pages,
+                distance: (self.copies.start_of(index) as u64).wrapping_sub(page),
+            };
         }
         Ok(index)
     }
@@ -210,10 +218,11 @@ impl Memory {
         if index == MOST_PAGES {
             return Err(End::TooMuchMemory);
         }
-        if index == self.copies.len() {
-            self.copies.push([0; PAGE_SIZE]);
+        if index == self.copies.pages().len() {
+            self.copies.grow();
+            self.tlb.fill(NO_ENTRY);
         }
-        if !source.read_page(page, &mut self.copies[index]) {
+        if !source.read_page(page, &mut self.copies.pages()[index]) {
             return Err(End::UnreadablePage);
         }
         self.frames.push(Frame { page, used: false, writable: false, culprits: None });
