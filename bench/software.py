@@ -1,0 +1,167 @@
+"""The software PMU at its default settings: what it costs, how true its profiles are, and what they are good for."""
+
+import json
+import math
+import os
+import platform
+import re
+import statistics
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from harness import Bench, Command, heading, row
+from subjects import Subject, exact_counts, instructions_run, sqlite, sqlite_with_instrumented_pgo, subjects
+
+CPU_SECONDS = 10
+PAIRED_SECONDS = 1.5
+LLVM = Path("/usr/lib/llvm-19/bin")
+# A short run of the SQLite program on each of its inputs.
+TRAINING, OTHER = ["1"], ["1", "other"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    subject: Subject
+    path: Path
+    seconds_a_round: float
+    # What the recorder says of itself, by name.
+    figures: dict[str, int]
+
+
+def recorded(bench: Bench, path: Path, command: Command) -> Command:
+    return [bench.skidless, "record", "-b", "--pmu", "software", "-o", path, "--", *command]
+
+
+def record(bench: Bench, subject: Subject) -> Recording:
+    path, seconds = subject.program.with_suffix(".data"), bench.measure(subject.command(10)).cpu / 10
+    bench.run(recorded(bench, path, subject.command(round(CPU_SECONDS / seconds))))
+    check = json.loads(bench.run([bench.skidless, "check", "--format", "json", "-i", path], capture=True).stdout)
+    figures = {finding["kind"].removeprefix("software-"): finding["count"] for finding in check["findings"]}
+    return Recording(subject, path, seconds, figures)
+
+
+def paired_slowdown(bench: Bench, recording: Recording) -> str:
+    """By the program's own elapsed time, without the recorder's start and end. The order alternates."""
+    clock = bench.folder / "elapsed"
+    rounds = round(PAIRED_SECONDS / recording.seconds_a_round)
+    plain: Command = ["bash", "-c", 'TIMEFORMAT=%3R; { time "$@"; } 2>"$0"', clock, *recording.subject.command(rounds)]
+    commands = [plain, recorded(bench, bench.folder / "paired.data", plain)]
+    slowdowns = []
+    for pair in range(2 * bench.rounds):
+        seconds = [0.0, 0.0]
+        for which in (pair % 2, 1 - pair % 2):
+            bench.run(commands[which])
+            seconds[which] = float(clock.read_text().replace(",", "."))
+        slowdowns.append(100 * (seconds[1] / seconds[0] - 1))
+    error = statistics.stdev(slowdowns) / math.sqrt(len(slowdowns))
+    return f"{statistics.mean(slowdowns):.1f}% ± {error:.1f}"
+
+
+def sampled_counts(bench: Bench, recording: Recording) -> Counter[int]:
+    """Each instruction of the executable, as often as it lies between two entries of a stack."""
+    listing = bench.run(["objdump", "-d", "--no-show-raw-insn", recording.subject.program], capture=True).stdout
+    addresses = sorted(int(address, 16) for address in re.findall(r"^ +([0-9a-f]+):\t", listing, re.MULTILINE))
+    changes = [0] * (len(addresses) + 1)
+    for stack in bench.run(
+        [bench.skidless, "script", "-F", "brstack", "-i", recording.path], capture=True
+    ).stdout.splitlines():
+        for newer, older in pairwise(entry.split("/") for entry in stack.split()):
+            changes[bisect_left(addresses, int(older[1], 16))] += 1
+            changes[bisect_right(addresses, int(newer[0], 16))] -= 1
+    return Counter(dict(zip(addresses, accumulate(changes))))
+
+
+def overlap(ours: Counter[int], exact: Counter[int]) -> float:
+    """The sum over instructions of the smaller of the two shares."""
+    our_total, exact_total = ours.total(), exact.total()
+    return sum(min(ours[address] / our_total, count / exact_total) for address, count in exact.items())
+
+
+def cost_and_accuracy(bench: Bench, recording: Recording) -> None:
+    figures = recording.figures
+    running = figures["cpu-ns"] / 1e9
+    row(
+        recording.subject.name,
+        f"{figures['stopped-ns'] / figures['cpu-ns']:.2%}",
+        paired_slowdown(bench, recording),
+        f"{figures['branch-entries'] / running:,.0f}",
+        f"{overlap(sampled_counts(bench, recording), exact_counts(bench, recording.subject)):.3f} from {running:.1f} s",
+        f"{figures['full-bursts'] / figures['bursts']:.1%} of {figures['bursts']}",
+    )
+
+
+def with_perf(bench: Bench, command: Command) -> str:
+    """Runs a tool that reads the recording through perf 6.12, and gives all that it says."""
+    path = f"PATH={bench.perf.parent}{os.pathsep}{os.environ['PATH']}"
+    done = bench.run(["env", path, *command], capture=True)
+    return done.stdout + done.stderr
+
+
+def sample_pgo(bench: Bench, recording: Recording) -> Path:
+    profile, program = bench.folder / "sampled.prof", recording.subject.program
+    with_perf(
+        bench, [LLVM / "llvm-profgen", f"--binary={program}", f"--perfdata={recording.path}", f"--output={profile}"]
+    )
+    (bench.folder / "sqlite-sampled").unlink(missing_ok=True)
+    return sqlite(bench, "sqlite-sampled", f"-fprofile-sample-use={profile}")
+
+
+def bolt(bench: Bench, recording: Recording) -> tuple[Path, str]:
+    """The optimised program, and the share of traces that do not match the code."""
+    program, profile, result = recording.subject.program, bench.folder / "bolt.fdata", bench.folder / "sqlite-bolted"
+    log = with_perf(bench, [LLVM / "perf2bolt", program, "-p", recording.path, "-o", profile])
+    passes = ["-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions"]
+    bench.run([LLVM / "llvm-bolt", program, "-data", profile, *passes, "-o", result])
+    return result, re.findall(r"traces mismatching disassembled function contents: (.*)", log)[0]
+
+
+def best_times(bench: Bench, programs: Sequence[Path], arguments: Sequence[str]) -> list[float]:
+    """Other tenants only ever add time, so the best of many short runs is the steadiest figure."""
+    rounds = [[bench.measure([program, *arguments]).wall for program in programs] for _ in range(5 * bench.rounds)]
+    return [min(times) for times in zip(*rounds)]
+
+
+def optimisers(bench: Bench, recording: Recording) -> None:
+    bolted, mismatching = bolt(bench, recording)
+    builds = {
+        "`-O2`": recording.subject.program,
+        "Instrumented PGO": sqlite_with_instrumented_pgo(bench),
+        "Sample PGO": sample_pgo(bench, recording),
+        "BOLT": bolted,
+    }
+    programs = list(builds.values())
+    for arguments in (TRAINING, OTHER):
+        if len({bench.run([program, *arguments], capture=True).stdout for program in programs}) != 1:
+            raise SystemExit("the builds of SQLite give different answers")
+    counts = [instructions_run(bench, [program, *TRAINING]) for program in programs]
+    times = zip(best_times(bench, programs, TRAINING), best_times(bench, programs, OTHER))
+    heading("SQLite", "Instructions", "Of instrumented PGO's saving", "Training input", "Other input")
+    for name, count, (training, other) in zip(builds, counts, times):
+        saving = (counts[0] - count) / (counts[0] - counts[1])
+        row(name, f"{count / 1e6:.1f} M", f"{saving:.0%}", f"{training * 1e3:.0f} ms", f"{other * 1e3:.0f} ms")
+    print(f"\nAll four give the same answers. Traces that BOLT found mismatching: {mismatching}.")
+
+
+def false_sharing(bench: Bench) -> None:
+    program = bench.build("gcc", "neighbours.c", "-O2", "-g", "-pthread")
+    bench.run([bench.skidless, "c2c", "record", "--pmu", "software", "-o", "neighbours.data", "--", program])
+    report = bench.run([bench.skidless, "c2c", "report", "--format", "json", "-i", "neighbours.data"], capture=True)
+    first = json.loads(report.stdout)[0]
+    members = " and ".join(sorted({f"`{use['symbol_daddr']}`" for use in first["uses"]}))
+    print(f"\nWith planted false sharing, the first line has {first['line_sharing']} sharing, of {members}.")
+
+
+def run(bench: Bench) -> None:
+    if platform.machine() != "x86_64":
+        print("\nThe software PMU needs x86-64.")
+        return
+    recordings = [record(bench, subject) for subject in subjects(bench)]
+    heading("Program", "Stopped", "Slowdown, paired", "Entries per CPU second", "Overlap", "Full-length bursts")
+    for recording in recordings:
+        cost_and_accuracy(bench, recording)
+    optimisers(bench, recordings[0])
+    false_sharing(bench)
