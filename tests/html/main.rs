@@ -113,7 +113,8 @@ fn stacks_that_all_differ_are_pruned_and_still_add_up() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         [";a", ";b"][(state >> 63) as usize]
     };
-    for pid in 1..=4200 {
+    made.add(0, 1, SampleFields { period: 1_000_000, ..in_kernel("root") });
+    for pid in 1..4200 {
         let stack = format!("root{};leaf", String::from_iter((0..500).map(|_| callee())));
         made.add(0, 1, SampleFields { pid, ..in_kernel(&stack) });
     }

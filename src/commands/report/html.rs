@@ -64,6 +64,7 @@ pub fn write(
     let (code, sources) = (Code::of(profile), annotator.sources.as_ref());
     let page = Page {
         profile,
+        selected_by: (!selection.is_everything()).then(command_line),
         findings: &precise.findings,
         timeline: &timeline,
         query: &query,
@@ -88,6 +89,11 @@ pub fn write(
     };
     deliver(&page, output)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn command_line() -> String {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    Vec::from_iter(words).join(" ")
 }
 
 fn deliver(page: &Page<'_>, output: OutputFile) -> anyhow::Result<()> {

@@ -151,5 +151,6 @@ await visit("hostile.html", async (page) => {
 });
 await visit("empty.html", async (page) => {
   assert.match(`${await page.getByLabel("Findings").textContent()}`, /no sample matches/);
+  assert.match(`${await page.locator("header").textContent()}`, /selected by report --where period>9/);
 });
 await finish();

@@ -32,6 +32,10 @@ await visit("memory.html", async (page) => {
     timed,
   );
 
+  const stores = await readTable(page.getByRole("table", { name: "By level" }).last());
+  assert.ok(stores.length > 0 && stores.every((row) => !("Median" in row)), "stores have no latency");
+  assert.match(`${await page.locator(".card").last().textContent()}`, /Not available: Mean latency/);
+
   await showView(page, "Cache lines");
   const lines = rowsOf("c2c report -i memory.data");
   assert.deepEqual(

@@ -31,6 +31,8 @@ const MOST_BYTES: usize = 9_500_000;
 
 pub struct Page<'a> {
     pub profile: &'a Profile,
+    /// The command that chose the samples, unless the page has all.
+    pub selected_by: Option<String>,
     pub findings: &'a [Finding],
     pub timeline: &'a Timeline<'a>,
     pub query: &'a Query,
@@ -84,6 +86,7 @@ impl Page<'_> {
         let views = views.map(|(name, blocks)| json!({ "name": name, "blocks": blocks }));
         json!({
             "summary": recording::summary(self.profile),
+            "selectedBy": self.selected_by,
             "findings": findings(self.findings),
             "listingFindings": findings(self.listing_findings),
             "events": Json::from_iter(self.tables.iter().map(event)),

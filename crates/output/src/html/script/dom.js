@@ -72,11 +72,3 @@ export function choice(label, names, onChoice) {
   press(0);
   return make("div", { className: "choice", role: "group", ariaLabel: label }, ...buttons);
 }
-
-/**
- * An item that the page's own data or code guarantees.
- * @template Item
- * @param {ArrayLike<Item>} items
- * @param {number} index
- */
-export const at = (items, index) => /** @type {Item} */ (items[index]);

@@ -4,7 +4,7 @@
 /** @import { Activity, Frame, Section } from "./model.js" */
 /** @import { Box, Choice } from "./tree.js" */
 import { MOST_ROWS, paint, place, ROW } from "./canvas.js";
-import { at, button, choice, clipped, div, make, note, span } from "./dom.js";
+import { button, choice, clipped, div, make, note, span } from "./dom.js";
 import { counted, countText, percentText } from "./figures.js";
 import { Tree } from "./tree.js";
 
@@ -141,7 +141,7 @@ export class FlameGraph {
   describe(box) {
     const [name, , binaries] = this.frameOf(box);
     const hasOwn = !this.tree.isInverted && box.parent;
-    const own = hasOwn ? `; ${countText(at(this.tree.own.samples, at(box.nodes, 0)))} in itself` : "";
+    const own = hasOwn ? `; ${countText(this.tree.own.samples[box.nodes[0]])} in itself` : "";
     const figures = span("figures", this.figures(box), own);
     this.details.replaceChildren(make("code", {}, clipped(name, 100)), span("note", clipped(binaries)), figures);
     const it = this.placed.find((placed) => placed.box === box);

@@ -22,11 +22,16 @@ export function themeSwitch(onChange) {
 }
 
 /** @param {Report} report @param {number | null} nanoseconds @param {HTMLElement} theme */
-export function pageHeader({ summary }, nanoseconds, theme) {
+export function pageHeader({ summary, selectedBy }, nanoseconds, theme) {
   const facts = [...(nanoseconds === null ? [] : [durationText(nanoseconds)]), ...summary.facts];
   const title = make("h1", { title: summary.title }, summary.title);
   const line = div("facts note", span("brand", "skidless"), ...facts.map((fact) => span("", fact)));
-  return make("header", {}, div("", title, line), theme);
+  return make(
+    "header",
+    {},
+    div("", title, line, selectedBy && div("note", "Samples were selected by ", make("code", {}, selectedBy))),
+    theme,
+  );
 }
 
 /** Those that matter come first. @param {Finding[]} findings */

@@ -1,7 +1,7 @@
 // The views, and switching between them and between events.
 
 import { drawBlocks } from "./blocks.js";
-import { at, button, div, make, note, span } from "./dom.js";
+import { button, div, make, note, span } from "./dom.js";
 import { counted, countText } from "./figures.js";
 import { FlameGraph } from "./flame.js";
 import { findingsPanel, pageHeader, themeSwitch } from "./header.js";
@@ -12,6 +12,7 @@ import { Timeline } from "./timeline.js";
 
 const [FLAME, FUNCTIONS, SOURCE] = ["Flame graph", "Functions", "Source"];
 const FIRST_FUNCTIONS = 100;
+const EXACT = "Totals and the table of functions are exact, but a search misses merged frames.";
 
 class Page {
   panel = make("main", { role: "tabpanel", id: "panel" });
@@ -30,7 +31,7 @@ class Page {
     this.activities = activities;
     this.ofEvent = report.events.length > 0 ? [FLAME, FUNCTIONS, SOURCE] : [];
     this.names = [...this.ofEvent, ...report.views.map((view) => view.name)];
-    this.view = at(this.names, 0);
+    this.view = this.names[0];
     this.tabs = this.names.map((name) => button(name, () => this.show(name), { role: "tab" }));
   }
 
@@ -79,13 +80,13 @@ class Page {
     const target = targets[event.key];
     if (target === undefined) return;
     event.preventDefault();
-    this.go(at(this.names, target));
+    this.go(this.names[target]);
   }
 
   /** Takes the focus along, since what had it may be gone. @param {string} name */
   go(name) {
     this.show(name);
-    at(this.tabs, this.names.indexOf(name)).focus();
+    this.tabs[this.names.indexOf(name)].focus();
   }
 
   /** @param {string} name */
@@ -108,7 +109,7 @@ class Page {
     const view = this.report.views.find((it) => it.name === name);
     if (view) return drawBlocks(view.blocks);
     if (name === FLAME) return this.flameView();
-    const { functions, listings } = at(this.report.events, this.event);
+    const { functions, listings } = this.report.events[this.event];
     if (name === SOURCE) return sourceView(listings, this.report.listingFindings, this.listing);
     return new TableView(functions, FIRST_FUNCTIONS, (chosen) => {
       this.go(FLAME);
@@ -117,7 +118,7 @@ class Page {
   }
 
   flameView() {
-    const [activity, section] = [at(this.activities, this.event), at(this.report.events, this.event)];
+    const [activity, section] = [this.activities[this.event], this.report.events[this.event]];
     const graph = new FlameGraph(this.stacks.frames, activity, section, (listing) => {
       this.listing = listing;
       this.built.delete(SOURCE);
@@ -132,7 +133,7 @@ class Page {
         `frames under ${this.stacks.leastPercent}% are merged into [pruned] in ${counted(prunedSamples, "sample")}`,
       mergedThreads > 0 && `the ${countText(mergedThreads)} lightest threads share one row`,
     ].filter(Boolean);
-    const omitted = `To keep this page small, ${omissions.join(", and ")}. Totals and the table of functions are exact.`;
+    const omitted = `To keep this page small, ${omissions.join(", and ")}. ${EXACT}`;
     return div("", omissions.length > 0 && note(omitted), timeline.element(), graph.element());
   }
 }

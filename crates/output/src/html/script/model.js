@@ -1,7 +1,5 @@
 // The page's data, and how it is unpacked.
 
-import { at } from "./dom.js";
-
 /**
  * @typedef {{samples: number, period: number}} Weight
  * @typedef {{message: string, matters: boolean}} Finding
@@ -23,7 +21,7 @@ import { at } from "./dom.js";
  *   instructions: Passage[]}} Listing
  * @typedef {{name: string, whole: Weight, functions: Table, listings: Listing[]}} Section
  * @typedef {{summary: {title: string, facts: string[]}, findings: Finding[], listingFindings: Finding[],
- *   events: Section[], views: {name: string, blocks: Block[]}[]}} Report
+ *   selectedBy: string | null, events: Section[], views: {name: string, blocks: Block[]}[]}} Report
  *
  * @typedef {"user" | "kernel" | "inlined" | "unnamed" | "gap"} Kind
  * @typedef {[name: string, kind: Kind, binaries: string]} Frame
@@ -65,9 +63,9 @@ function linkNodes(rises) {
   const after = new Int32Array(rises.length + 1).fill(rises.length + 1);
   for (let node = 1; node <= rises.length; node++) {
     let above = node - 1;
-    for (let rise = at(rises, node - 1); rise > 0; rise--) {
+    for (let rise = rises[node - 1]; rise > 0; rise--) {
       after[above] = node;
-      above = at(parent, above);
+      above = parent[above];
     }
     parent[node] = above;
   }
@@ -86,8 +84,8 @@ function readActivity(outline, read) {
   frame.set(read(outline.nodes), 1);
   const [strip, end] = [new Int32Array(read(outline.cells)), new Int32Array(read(outline.cells))];
   for (let cell = 0, lastStrip = 0, lastEnd = 0; cell < outline.cells; cell++) {
-    lastEnd = at(end, cell) + (strip[cell] === 0 ? lastEnd : 0);
-    lastStrip += at(strip, cell);
+    lastEnd = end[cell] + (strip[cell] === 0 ? lastEnd : 0);
+    lastStrip += strip[cell];
     strip[cell] = lastStrip;
     end[cell] = lastEnd + 1;
   }

@@ -1,7 +1,7 @@
 // The hottest functions, by source line and by instruction.
 
 /** @import { Finding, Line, Listing, Passage } from "./model.js" */
-import { at, choice, clipped, div, make, note, span, withShares } from "./dom.js";
+import { choice, clipped, div, make, note, span, withShares } from "./dom.js";
 import { counted, percentText } from "./figures.js";
 
 /** @param {Listing} listing */
@@ -71,7 +71,7 @@ export function sourceView(listings, findings, first) {
   /** @param {number} chosen */
   const show = (chosen) => {
     for (const [index, it] of buttons.entries()) it.ariaCurrent = `${index === chosen}`;
-    holder.replaceChildren(listingCard(at(listings, chosen)));
+    holder.replaceChildren(listingCard(listings[chosen]));
   };
   const buttons = listings.map((listing, index) =>
     make(

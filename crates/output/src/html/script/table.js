@@ -1,7 +1,7 @@
 // Tables that can be sorted and filtered.
 
 /** @import { Cell, Column, Table } from "./model.js" */
-import { at, button, clipped, div, make, note, span, withShares } from "./dom.js";
+import { button, clipped, div, make, note, span, withShares } from "./dom.js";
 import { counted, countText, percentText } from "./figures.js";
 
 const MORE_ROWS = 200;
@@ -35,7 +35,7 @@ function sortKey(cell) {
 function sortedRows(cells, sign) {
   const keys = cells.map((cell) => (cell === null ? null : sortKey(cell)));
   return Array.from(keys.keys()).sort((first, second) => {
-    const [a, b] = [at(keys, first), at(keys, second)];
+    const [a, b] = [keys[first], keys[second]];
     if (a === null || b === null) return Number(a === null) - Number(b === null);
     return sign * (Number(typeof a === "string") - Number(typeof b === "string") || Number(a > b) - Number(a < b));
   });
@@ -85,7 +85,7 @@ export class TableView {
 
   /** Figures fall at first, and names rise. @param {number} index */
   sort(index) {
-    const [header, column] = [at(this.headers, index), at(this.columns, index)];
+    const [header, column] = [this.headers[index], this.columns[index]];
     const rises = header.ariaSort === null ? column.kind === "text" : header.ariaSort === "descending";
     for (const other of this.headers) other.ariaSort = null;
     header.ariaSort = rises ? "ascending" : "descending";
@@ -96,7 +96,7 @@ export class TableView {
   /** @param {number} row */
   row(row) {
     const cells = this.columns.map(({ title, kind, cells }) => {
-      const [cell, { onFunction }] = [at(cells, row), this];
+      const [cell, { onFunction }] = [cells[row], this];
       const content = cellContent(kind, cell);
       const isLink = onFunction && title === "Function" && typeof cell === "string" && !cell.startsWith("0x");
       const link = isLink && button(content, () => onFunction(cell), { className: "link" });

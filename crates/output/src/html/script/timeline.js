@@ -2,7 +2,7 @@
 
 /** @import { Activity } from "./model.js" */
 /** @import { Choice } from "./tree.js" */
-import { at, button, clipped, div, make, span, withShares } from "./dom.js";
+import { button, clipped, div, make, span, withShares } from "./dom.js";
 import { counted, countText, durationText, percentText } from "./figures.js";
 
 const MORE_THREADS = 50;
@@ -31,9 +31,9 @@ function threadsOf({ threads, mergedThreads, slices, strip, size }) {
   const sizes = new Float64Array(names.length * slices);
   const all = new Float64Array(slices);
   for (let cell = 0; cell < strip.length; cell++) {
-    const index = at(strip, cell);
-    sizes[index] = at(sizes, index) + at(size, cell);
-    all[index % slices] = at(all, index % slices) + at(size, cell);
+    const index = strip[cell];
+    sizes[index] += size[cell];
+    all[index % slices] += size[cell];
   }
   const list = names.map((name, id) => ({ id, name, sizes: sizes.subarray(id * slices, (id + 1) * slices) }));
   return { list, all, most: sizes.subarray(0, threads.length * slices).reduce((a, b) => Math.max(a, b), 1) };

@@ -1,7 +1,6 @@
 // The call tree of the selected samples, in either direction. It grows only as far as it is looked at.
 
 /** @import { Activity } from "./model.js" */
-import { at } from "./dom.js";
 
 /**
  * @typedef {object} Choice Which samples count.
@@ -27,12 +26,12 @@ export class Tree {
     const { slices, strip, end, parent } = activity;
     const [samples, size] = [new Float64Array(parent.length), new Float64Array(parent.length)];
     for (let cell = 0; cell < end.length; cell++) {
-      const slice = at(strip, cell) % slices;
+      const slice = strip[cell] % slices;
       if (slice < chosen.from || slice >= chosen.to) continue;
-      if (chosen.threads.size > 0 && !chosen.threads.has(Math.floor(at(strip, cell) / slices))) continue;
-      const node = at(end, cell);
-      samples[node] = at(samples, node) + at(activity.samples, cell);
-      size[node] = at(size, node) + at(activity.size, cell);
+      if (chosen.threads.size > 0 && !chosen.threads.has(Math.floor(strip[cell] / slices))) continue;
+      const node = end[cell];
+      samples[node] += activity.samples[cell];
+      size[node] += activity.size[cell];
     }
     this.own = { samples, size };
     this.total = { samples: this.withCallees(samples), size: this.withCallees(size) };
@@ -46,15 +45,15 @@ export class Tree {
   withCallees(own) {
     const totals = own.slice();
     for (let node = totals.length - 1; node > 0; node--) {
-      const above = at(this.activity.parent, node);
-      totals[above] = at(totals, above) + at(totals, node);
+      const above = this.activity.parent[node];
+      totals[above] += totals[node];
     }
     return totals;
   }
 
   /** @param {number} node */
   totalOf(node) {
-    return { samples: at(this.total.samples, node), size: at(this.total.size, node) };
+    return { samples: this.total.samples[node], size: this.total.size[node] };
   }
 
   /** The heaviest first. @param {Box} box */
@@ -65,12 +64,12 @@ export class Tree {
 
   /** @param {Box} parent @returns {Box[]} */
   callees(parent) {
-    const [{ after, frame }, own] = [this.activity, at(parent.nodes, 0)];
+    const [{ after, frame }, own] = [this.activity, parent.nodes[0]];
     const boxes = [];
-    for (let node = own + 1; node < at(after, own); node = at(after, node)) {
+    for (let node = own + 1; node < after[own]; node = after[node]) {
       if (this.total.samples[node] === 0) continue;
       const depth = parent.depth + 1;
-      boxes.push({ frame: at(frame, node), parent, depth, ...this.totalOf(node), nodes: [node], children: null });
+      boxes.push({ frame: frame[node], parent, depth, ...this.totalOf(node), nodes: [node], children: null });
     }
     return boxes;
   }
@@ -80,18 +79,18 @@ export class Tree {
     /** @type {Map<number, Box>} */
     const boxes = new Map();
     for (let pair = 0; pair < parent.nodes.length; pair += 2) {
-      const end = at(parent.nodes, pair);
-      const node = at(parent.nodes, pair + 1);
+      const end = parent.nodes[pair];
+      const node = parent.nodes[pair + 1];
       if (node === 0) continue;
-      const frame = at(this.activity.frame, node);
+      const frame = this.activity.frame[node];
       let box = boxes.get(frame);
       if (!box) {
         box = { frame, parent, depth: parent.depth + 1, samples: 0, size: 0, nodes: [], children: null };
         boxes.set(frame, box);
       }
-      box.samples += at(this.own.samples, end);
-      box.size += at(this.own.size, end);
-      box.nodes.push(end, at(this.activity.parent, node));
+      box.samples += this.own.samples[end];
+      box.size += this.own.size[end];
+      box.nodes.push(end, this.activity.parent[node]);
     }
     return [...boxes.values()];
   }
@@ -110,10 +109,10 @@ export class Tree {
   /** The samples that have any of some frames in their stack. @param {boolean[]} isMatch By frame. */
   matched(isMatch) {
     const [{ frame, after }, sum] = [this.activity, { samples: 0, size: 0 }];
-    for (let node = 1; node < frame.length; node = isMatch[at(frame, node)] ? at(after, node) : node + 1) {
-      if (!isMatch[at(frame, node)]) continue;
-      sum.samples += at(this.total.samples, node);
-      sum.size += at(this.total.size, node);
+    for (let node = 1; node < frame.length; node = isMatch[frame[node]] ? after[node] : node + 1) {
+      if (!isMatch[frame[node]]) continue;
+      sum.samples += this.total.samples[node];
+      sum.size += this.total.size[node];
     }
     return sum;
   }
