@@ -1,12 +1,14 @@
 //! `skidless report`.
 
 mod branches;
+mod browser;
 mod call_graph;
 mod html;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::ArgPredicate;
 use skidless_analysis::findings::{self, Finding};
 use skidless_analysis::table::{self, Order, Query, Table, TreeQuery};
 use skidless_analysis::values::origin_findings;
@@ -72,9 +74,13 @@ pub struct Args {
     /// Leave out titles and headings
     #[arg(short, long)]
     quiet: bool,
-    /// Print the report
-    #[arg(long)]
+    /// Print the report, even on a terminal
+    // The default of --format is filled in later, so this sees only one that was given.
+    #[arg(long, default_value_if("format", ArgPredicate::IsPresent, "true"))]
     stdio: bool,
+    /// Browse the report [default on a terminal]
+    #[arg(long, conflicts_with_all = ["stdio", "format", "header_only", "html"])]
+    tui: bool,
     /// Write the report as one web page that works offline
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only"])]
     html: Option<PathBuf>,
@@ -93,25 +99,31 @@ pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
     number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a percentage from 0 to 100")
 }
 
+fn usual_keys(counts_branches: bool) -> &'static str {
+    if counts_branches { branches::DEFAULT_KEYS } else { DEFAULT_KEYS }
+}
+
+pub(super) fn named_keys(sort: Option<&str>, usual: &str) -> anyhow::Result<Vec<Field>> {
+    let names = match sort {
+        None => usual.to_owned(),
+        Some(keys) => keys.strip_prefix('+').map_or(keys.into(), |more| format!("{usual},{more}")),
+    };
+    let mut keys: Vec<Field> = Vec::new();
+    // Rows are always in order of overhead.
+    for name in names.split([',', ' ']).filter(|name| !["", "overhead"].contains(name)) {
+        let field = Field::named(name).map_err(|error| usage(format!("--sort: {error}")))?;
+        keys.extend(keys.iter().all(|key| key.name != name).then_some(field));
+    }
+    anyhow::ensure!(
+        !keys.is_empty(),
+        usage("--sort needs a field; `skidless list fields` shows them")
+    );
+    Ok(keys)
+}
+
 impl Args {
     fn keys(&self, usual: &str) -> anyhow::Result<Vec<Field>> {
-        let names = match self.sort.as_deref() {
-            None => usual.to_owned(),
-            Some(keys) => {
-                keys.strip_prefix('+').map_or(keys.into(), |more| format!("{usual},{more}"))
-            }
-        };
-        let mut keys: Vec<Field> = Vec::new();
-        // Rows are always in order of overhead.
-        for name in names.split([',', ' ']).filter(|name| !["", "overhead"].contains(name)) {
-            let field = Field::named(name).map_err(|error| usage(format!("--sort: {error}")))?;
-            keys.extend(keys.iter().all(|key| key.name != name).then_some(field));
-        }
-        anyhow::ensure!(
-            !keys.is_empty(),
-            usage("--sort needs a field; `skidless list fields` shows them")
-        );
-        Ok(keys)
+        named_keys(self.sort.as_deref(), usual)
     }
 
     /// Programs get each sample counted once, unless they ask otherwise.
@@ -148,17 +160,35 @@ impl Args {
         profile: &'p Profile,
         selection: &Selection,
     ) -> anyhow::Result<(Query, Vec<Table<'p>>, Vec<Finding>)> {
-        if !self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
-            let query = self.query(keys, has_stacks(profile));
-            let (tables, tally) = table::tables(profile, selection, &query)?;
-            let findings = self.findings(profile, selection, &query, &tables, &tally);
-            return Ok((query, tables, findings));
-        }
-        let query = self.query(self.keys(branches::DEFAULT_KEYS)?, false);
-        let (tables, tally, cleaning) = table::branch_tables(profile, selection, &query)?;
-        let mut findings = branches::findings(profile, &tables, &tally, &cleaning);
-        findings.extend(self.findings(profile, selection, &query, &tables, &tally));
+        let (query, counts_branches) = self.first_query(keys, profile)?;
+        let (tables, findings) = self.tables(profile, selection, &query, counts_branches)?;
         Ok((query, tables, findings))
+    }
+
+    /// What the flags ask, and whether that is about the entries of branch stacks.
+    fn first_query(&self, keys: Vec<Field>, profile: &Profile) -> anyhow::Result<(Query, bool)> {
+        Ok(match self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
+            true => (self.query(self.keys(branches::DEFAULT_KEYS)?, false), true),
+            false => (self.query(keys, has_stacks(profile)), false),
+        })
+    }
+
+    fn tables<'p>(
+        &self,
+        profile: &'p Profile,
+        selection: &Selection,
+        query: &Query,
+        counts_branches: bool,
+    ) -> anyhow::Result<(Vec<Table<'p>>, Vec<Finding>)> {
+        if !counts_branches {
+            let (tables, tally) = table::tables(profile, selection, query)?;
+            let findings = self.findings(profile, selection, query, &tables, &tally);
+            return Ok((tables, findings));
+        }
+        let (tables, tally, cleaning) = table::branch_tables(profile, selection, query)?;
+        let mut findings = branches::findings(profile, &tables, &tally, &cleaning);
+        findings.extend(self.findings(profile, selection, query, &tables, &tally));
+        Ok((tables, findings))
     }
 
     fn findings(
@@ -189,7 +219,7 @@ impl Args {
     }
 }
 
-fn has_stacks(profile: &Profile) -> bool {
+pub(super) fn has_stacks(profile: &Profile) -> bool {
     let mut events = profile.inputs.iter().flat_map(|input| input.metadata.events.list());
     events.any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN))
 }
@@ -201,10 +231,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "CSV has no place for call trees; use --format json, or --sort caller,sym",
         ));
     }
+    let browses = args.wants_browser()?;
     let profile = args.input.open()?;
     let selection = args.selection.selection(&profile)?;
     if let Some(path) = &args.html {
         return html::write(&args, keys, &profile, &selection, path);
+    }
+    if browses {
+        return browser::open(&args, keys, profile, selection);
     }
     if args.header || args.header_only {
         let describe = |out: &mut dyn std::io::Write| {

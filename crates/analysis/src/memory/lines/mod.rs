@@ -13,6 +13,7 @@ pub use verdict::Sharing;
 
 use skidless_engine::memory::Access;
 use skidless_engine::{Profile, Resolver, Sample, Selection, Tally};
+use skidless_pmu::sample::Arch;
 use skidless_pmu::software::Product;
 
 use super::Error;
@@ -56,6 +57,20 @@ pub struct Query {
     /// Also the lines with under a thousandth of the contention.
     pub show_all: bool,
     pub source_lines: bool,
+}
+
+impl Query {
+    /// What `c2c report` asks without flags.
+    pub fn usual(profile: &Profile) -> Self {
+        let is_from_arm64 = profile.inputs.iter().all(|input| input.arch == Arch::Arm64);
+        Self {
+            contention: if is_from_arm64 { Contention::Peer } else { Contention::AnyHitm },
+            grouping: Grouping { thread: true, instruction: true, ..Grouping::default() },
+            line_size: skidless_engine::memory::CACHE_LINE,
+            show_all: false,
+            source_lines: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

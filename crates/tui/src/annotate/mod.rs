@@ -1,0 +1,149 @@
+//! A function's source and instructions, with their samples.
+
+mod draw;
+mod listing;
+
+use ratatui::crossterm::event::KeyCode;
+use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
+use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::findings::{self, Finding};
+use skidless_binary::disassembly::Syntax;
+use skidless_engine::{EventId, Profile, Selection};
+
+use crate::console::{Console, Flow};
+use crate::menu::{self, Item};
+use crate::screen::{Hint, Screen};
+use crate::{Error, pages, prompt};
+use listing::Listing;
+
+const KEYS: &[Hint] = &[
+    ("H", "Go to the hottest line"),
+    ("Tab", "Go to the next hottest line; with Shift, to the one before"),
+    ("Enter →", "Follow a jump, or annotate the function that is called"),
+    ("s", "Show or hide the source"),
+    ("l", "Show only the source lines that have samples, or everything"),
+    ("t", "Show percentages, samples or periods"),
+    ("p", "Make percentages of the function, or of all samples"),
+    ("/ n", "Search, and find the next"),
+    ("Esc ←", "Go back"),
+];
+
+/// A function, as a row names it.
+pub struct Wanted {
+    pub name: String,
+    pub binary: Option<String>,
+}
+
+/// What one scan gives for all functions.
+pub struct Annotatable {
+    sampled: Sampled,
+    layout: Option<Layout>,
+    findings: Vec<Finding>,
+}
+
+impl Annotatable {
+    pub fn scan(profile: &Profile, selection: &Selection) -> Result<Self, Error> {
+        let sampled = Sampled::scan(profile, selection)?;
+        let mut findings = Vec::from_iter(sampled.skid_findings(profile));
+        findings.extend(findings::of(profile, &sampled.tally));
+        let mut layout = None;
+        if profile.has_branch_history() {
+            let (trace, _) = Trace::collect(Code::of(profile), selection, false)?;
+            findings.extend(trace.findings(profile));
+            layout = Some(Layout::of(&trace, Code::of(profile)));
+        }
+        Ok(Self { sampled, layout, findings })
+    }
+
+    /// Overloads and copies in several binaries share a name. An address stands for all the code of
+    /// its binary that has none.
+    fn functions(&self, wanted: &Wanted, profile: &Profile) -> Vec<&Function> {
+        let binaries = &profile.binaries;
+        let is_it = |function: &&Function| {
+            wanted.binary.as_ref().is_none_or(|name| *name == binaries.info(function.binary).name)
+                && match function.symbol {
+                    Some(symbol) => binaries.symbol_name(function.binary, symbol) == wanted.name,
+                    None => wanted.name.starts_with("0x"),
+                }
+        };
+        self.sampled.functions.iter().filter(is_it).collect()
+    }
+
+    /// `false` if the function has no samples. `events` decide which lines are hot.
+    pub fn show(
+        &self,
+        wanted: &Wanted,
+        events: &[EventId],
+        profile: &Profile,
+        console: &mut Console,
+        behind: &mut dyn Screen,
+    ) -> Flow<bool> {
+        let functions = self.functions(wanted, profile);
+        let item = |function: &&Function| {
+            let share = greatest_percent(&function.total, &self.sampled.whole);
+            let binary = &profile.binaries.info(function.binary).name;
+            Item { key: None, label: format!("{share:6.2}%  in {binary}") }
+        };
+        let items = Vec::from_iter(functions.iter().map(item));
+        let chosen = match functions.len() {
+            0 => {
+                console.say(format!("no sample was taken in the code of {} itself", wanted.name));
+                return Ok(false);
+            }
+            1 => Some(0),
+            _ => menu::choose(console, behind, &format!("Which {}?", wanted.name), &items)?,
+        };
+        let Some(function) = chosen.map(|index| functions[index]) else { return Ok(true) };
+        let listing = console.work("Annotating", || Ok(self.listing(function, events, profile)))?;
+        if let Some(listing) = console.or_say(listing) {
+            self.browse(listing, events, profile, console)?;
+        }
+        Ok(true)
+    }
+
+    fn listing<'a>(
+        &'a self,
+        function: &'a Function,
+        events: &[EventId],
+        profile: &'a Profile,
+    ) -> Listing<'a> {
+        let mut annotator =
+            Annotator::new(profile, &self.sampled, self.layout.as_ref(), Syntax::Att);
+        let annotation = annotator.annotate(function);
+        let findings = [&annotator.findings[..], &self.findings].concat();
+        let sources = annotator.sources.unwrap_or_default();
+        Listing::new(profile, &self.sampled, annotation, sources, findings, events)
+    }
+
+    fn browse(
+        &self,
+        mut listing: Listing<'_>,
+        events: &[EventId],
+        profile: &Profile,
+        console: &mut Console,
+    ) -> Flow {
+        let mut search = String::new();
+        loop {
+            match console.key(&mut listing)? {
+                key if listing.take(key) => {}
+                KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left => return Ok(()),
+                KeyCode::Enter | KeyCode::Right => match listing.callee() {
+                    Some(name) => {
+                        let wanted = Wanted { name, binary: None };
+                        self.show(&wanted, events, profile, console, &mut listing)?;
+                    }
+                    None => console.say("only a direct jump or call can be followed"),
+                },
+                KeyCode::Char('/') => {
+                    if let Some(text) = prompt::search(console, &mut listing)? {
+                        search = text;
+                        console.press(KeyCode::Char('n'));
+                    }
+                }
+                KeyCode::Char('n') if listing.find(&search) => {}
+                KeyCode::Char('n') => console.say(format!("no line has {search:?}")),
+                key => pages::offer(key, KEYS, &listing.findings, profile, console)?,
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! What surrounds every screen: the views on top, and findings and hints below.
+
+use std::time::Instant;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Clear, Widget};
+use skidless_analysis::findings::{Finding, counted};
+use skidless_engine::Profile;
+use skidless_output::escape;
+
+use crate::theme;
+
+/// A lower terminal has room only for the screen itself and the last line.
+const FULL_HEIGHT: u16 = 9;
+
+/// A key and what it does.
+pub type Hint = (&'static str, &'static str);
+
+#[derive(Default)]
+pub struct Surround<'a> {
+    pub title: String,
+    /// At the title's right.
+    pub note: String,
+    pub findings: &'a [Finding],
+    /// The most useful first.
+    pub hints: Vec<Hint>,
+}
+
+pub trait Screen {
+    fn surround(&self) -> Surround<'_>;
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer);
+}
+
+/// What stays from one screen to the next.
+#[derive(Default)]
+pub struct Bar {
+    files: String,
+    pub views: Vec<&'static str>,
+    pub current_view: usize,
+    /// The filter and the zooms.
+    pub limits: Vec<String>,
+    pub message: Option<String>,
+}
+
+impl Bar {
+    pub fn of(profile: &Profile) -> Self {
+        let paths = profile.inputs.iter().map(|input| input.path.display().to_string());
+        Self { files: Vec::from_iter(paths).join(", "), ..Self::default() }
+    }
+
+    fn tabs(&self) -> Line<'static> {
+        let mut line = Line::from(Span::styled("skidless ", theme::STRONG));
+        for (index, name) in self.views.iter().enumerate() {
+            let style = if index == self.current_view { theme::SELECTED } else { theme::PLAIN };
+            line.push_span(Span::styled(format!(" {} ", index + 1), theme::KEY.patch(style)));
+            line.push_span(Span::styled(format!("{name} "), style));
+        }
+        line
+    }
+}
+
+/// Any text, made harmless.
+pub fn text(text: &str, style: Style) -> Span<'static> {
+    Span::styled(escape::for_terminal(text).into_owned(), style)
+}
+
+/// The same, at most `room` wide.
+pub fn fitted(text: &str, room: usize, style: Style) -> Span<'static> {
+    Span::styled(escape::shorten(&escape::for_terminal(text), room).into_owned(), style)
+}
+
+/// Breaks lines between words, and within a word that is too long.
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    for word in escape::for_terminal(text).split_inclusive(' ') {
+        let mut needed = escape::width(word.trim_end());
+        for character in word.chars() {
+            let used = lines.last().map_or(0, |line| escape::width(line));
+            let own = escape::width(character.encode_utf8(&mut [0; 4]));
+            if used > 0 && used + std::mem::take(&mut needed).max(own) > width && character != ' ' {
+                lines.push(String::new());
+            }
+            needed = 0;
+            lines.last_mut().into_iter().for_each(|line| line.push(character));
+        }
+    }
+    lines
+}
+
+pub fn take_top(area: &mut Rect) -> Rect {
+    let top = Rect { height: area.height.min(1), ..*area };
+    (area.y, area.height) = (area.y + top.height, area.height - top.height);
+    top
+}
+
+fn take_bottom(area: &mut Rect) -> Rect {
+    let height = area.height.min(1);
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}
+
+/// Draws one of a list's lines.
+pub fn draw_line(line: Line<'_>, is_selected: bool, area: Rect, buffer: &mut Buffer) {
+    line.render(area, buffer);
+    if is_selected {
+        buffer.set_style(area, theme::SELECTED);
+    }
+}
+
+/// Over whatever is there.
+pub fn draw_from_bottom(lines: Vec<Line<'_>>, buffer: &mut Buffer) {
+    let mut area = buffer.area;
+    for line in lines.into_iter().rev() {
+        let row = take_bottom(&mut area);
+        Clear.render(row, buffer);
+        line.render(row, buffer);
+    }
+}
+
+/// `right` gets only the room that `left` leaves.
+fn draw_ends(left: Line<'_>, right: &str, style: Style, area: Rect, buffer: &mut Buffer) {
+    let room = usize::from(area.width).saturating_sub(left.width() + 2);
+    if room >= escape::width(right).min(12) {
+        Line::from(fitted(right, room, style)).right_aligned().render(area, buffer);
+    }
+    left.render(area, buffer);
+}
+
+pub fn draw(screen: &mut dyn Screen, bar: &Bar, buffer: &mut Buffer) {
+    let (mut area, surround) = (buffer.area, screen.surround());
+    let (width, is_full) = (usize::from(area.width), area.height >= FULL_HEIGHT);
+    if area.height > 2 {
+        hints(&surround.hints, width).render(take_bottom(&mut area), buffer);
+    }
+    if is_full {
+        draw_ends(bar.tabs(), &bar.files, theme::FAINT, take_top(&mut area), buffer);
+        let room = width.saturating_sub(escape::width(&surround.note) + 2).max(width * 2 / 3);
+        let title = fitted(&surround.title, room, theme::STRONG);
+        draw_ends(title.into(), &surround.note, theme::ACCENT, take_top(&mut area), buffer);
+        if !bar.limits.is_empty() {
+            let limits = format!("Only {}", bar.limits.join(" · "));
+            fitted(&limits, width, theme::ACCENT).render(take_top(&mut area), buffer);
+        }
+        if let Some(line) = first_finding(surround.findings, width) {
+            line.render(take_bottom(&mut area), buffer);
+        }
+    }
+    screen.draw(area, buffer);
+    let message = bar.message.iter().flat_map(|message| wrapped(message, width));
+    draw_from_bottom(
+        message.map(|it| Line::styled(it, theme::WARNING.reversed())).collect(),
+        buffer,
+    );
+}
+
+fn first_finding(findings: &[Finding], width: usize) -> Option<Line<'static>> {
+    let mut notable = findings.iter().filter(|finding| finding.matters);
+    let first = notable.next()?;
+    let label = format!(" f {} ", counted(1 + notable.count() as u64, "finding"));
+    let lines = wrapped(&first.message, width.saturating_sub(label.len() + 3));
+    let start = format!(" {}{}", lines[0], if lines.len() > 1 { "…" } else { "" });
+    let label = Span::styled(label, theme::WARNING.reversed());
+    Some(Line::from(vec![label, Span::styled(start, theme::WARNING)]))
+}
+
+/// As many as fit.
+pub fn hints(hints: &[Hint], width: usize) -> Line<'static> {
+    let mut line = Line::default();
+    for &(key, action) in hints {
+        if line.width() + escape::width(key) + 1 + action.len() <= width {
+            line.extend([Span::styled(key, theme::KEY), Span::raw(format!(" {action}  "))]);
+        }
+    }
+    line
+}
+
+pub fn progress(doing: &str, percent: u64, start: Instant) -> Line<'static> {
+    const WIDTH: usize = 20;
+    let done = percent as usize * WIDTH / 100;
+    let mut line = Line::from(vec![
+        Span::styled(format!("{doing} "), theme::STRONG),
+        Span::styled("█".repeat(done), theme::ACCENT),
+        Span::styled("░".repeat(WIDTH - done), theme::FAINT),
+        Span::raw(format!(" {percent:3}%  {:.1} s  ", start.elapsed().as_secs_f64())),
+    ]);
+    line.extend(hints(&[("Esc", "stop")], usize::MAX));
+    line
+}

@@ -1,0 +1,34 @@
+//! Annotated source, on a program whose hot lines are known.
+
+use serde_json::Value;
+use skidless_testkit::{Scratch, need, perf_events, skip};
+
+use crate::rig::{Terminal, skidless};
+
+#[test]
+fn enter_leads_to_the_hot_line() {
+    need!(perf_events());
+    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("only x86 is disassembled")));
+    let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
+    need!(scratch.build("gcc", "faults.c", source, "-O0 -g -fno-omit-frame-pointer"));
+    let record = "record -e page-faults:u -c 1 -g -- ./faults 900 300";
+    skidless(&scratch, &Vec::from_iter(record.split(' ')));
+    let lines = skidless(&scratch, &["annotate", "first", "--format", "json"]).stdout;
+    let lines: Vec<Value> = serde_json::from_str(&lines).unwrap();
+    let hottest = lines.iter().max_by_key(|line| line["samples"].as_u64()).unwrap();
+    let address = hottest["address"].as_str().unwrap().trim_start_matches("0x");
+    let percent = hottest["percent"].as_f64().unwrap();
+
+    let terminal = need!(Terminal::new(scratch));
+    terminal.start("skidless report --no-children").shows(&["first", "second"]);
+    let title = "first in faults: 90";
+    let (hot, source) = (format!("{percent:.2}% {address}"), "faults.c:14 void first(long count)");
+    terminal.press("Enter").shows(&[title, "hot line 1/", &hot, source]);
+    terminal.press("Home").shows(&[title, "!hot line"]);
+    terminal.press("H t").shows(&["hot line 1/", &format!("{} {address}", hottest["samples"])]);
+    terminal.press("s").shows(&["hot line 1/", &format!("!{source}")]);
+    terminal.press("t t l").shows(&[&format!("% {source}"), &format!("!{address}")]);
+    terminal.press("/").enter("nowhere").shows(&["no line has \"nowhere\""]);
+    terminal.press("q Down a").shows(&["second in faults: 30"]);
+    terminal.press("q q").ends_with(0);
+}

@@ -1,0 +1,64 @@
+//! The views of precise data, beside their own commands.
+
+use skidless_testkit::{Scratch, corpus, need, perf_events, run, skip};
+
+use crate::rig::{Terminal, plain};
+
+/// Presses `key`, and waits for the start of what the command prints at the same width.
+#[track_caller]
+fn agrees(terminal: &Terminal, key: &str, command: &str) {
+    let mut skidless = terminal.scratch.command(env!("CARGO_BIN_EXE_skidless"));
+    skidless.args(command.split(' ')).envs((command != "ibs").then_some(("COLUMNS", "110")));
+    let printed = run(&mut skidless).ok().stdout;
+    let lines = printed.lines().take(20).map(|line| line.trim_start_matches("# "));
+    let lines = Vec::from_iter(lines.map(|line| plain(&String::from_iter(line.chars().take(110)))));
+    assert!(lines.len() > 4, "{printed}");
+    terminal.press(key).shows(&Vec::from_iter(lines.iter().map(String::as_str)));
+}
+
+fn browser(file: &str, tabs: &str) -> Option<Terminal> {
+    let scratch = Scratch::default();
+    std::os::unix::fs::symlink(corpus()?.join(file), scratch.path("perf.data")).unwrap();
+    let terminal = Terminal::new(scratch)?;
+    terminal.start("skidless report").shows(&[&format!("1 Report {tabs} perf.data"), "row 1/"]);
+    Some(terminal)
+}
+
+#[test]
+fn memory_and_cache_lines() {
+    let terminal = need!(browser("made/pebs-contended.data", "2 Memory 3 Cache lines"));
+    agrees(&terminal, "2", "mem report --sort mem,sym,dso,symbol_daddr,snoop,tlb");
+    terminal.press("s C-u m e m");
+    agrees(&terminal, "Enter", "mem report --sort mem");
+    terminal.press("w w e i g h t > 9 9");
+    agrees(&terminal, "Enter", "mem report --sort mem --where weight>99");
+    agrees(&terminal, "3", "c2c report --where weight>99");
+    terminal.press("q").shows(&["Only where weight>99", "row 1/"]);
+}
+
+#[test]
+fn ibs() {
+    let terminal = need!(browser("made/ibs-two-phases.data", "2 Memory 3 Cache lines 4 IBS"));
+    agrees(&terminal, "4", "ibs");
+}
+
+#[test]
+fn values() {
+    need!(perf_events());
+    let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
+    need!(scratch.build("gcc", "faults.c", source, "-O0 -g"));
+    let record = "values record --source breakpoint --at first,second -- ./faults 17 42";
+    let recorded = run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(record.split(' ')));
+    need!((recorded.status == Some(0)).then_some(()).or_else(|| skip(&recorded.stderr)));
+    let terminal = need!(Terminal::new(scratch));
+    terminal.start("skidless report").shows(&["1 Report 2 Values", "row 1/"]);
+    agrees(&terminal, "2", "values report");
+}
+
+#[test]
+fn branches() {
+    let terminal = need!(browser("google+autofdo/test.lbr", "2 Branches"));
+    terminal.shows(&["branch records", "Source Symbol"]);
+    terminal.press("b").shows(&["samples", "!Source Symbol"]);
+    agrees(&terminal, "2", "branches --top 25");
+}
