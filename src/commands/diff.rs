@@ -1,10 +1,234 @@
 //! `skidless diff`.
 
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Context, ensure};
+use skidless_analysis::diff::{self, Comparison, Query, Side};
+use skidless_analysis::findings::Finding;
+use skidless_engine::{Profile, STANDARD_INPUT, Scope};
+use skidless_output::diff::{Report, regression};
+use skidless_output::flame::{Measure, svg};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("diff is not built yet")
+use super::mem::refuse;
+use super::report::{has_stacks, named_keys, percentage};
+use crate::failure::{self, usage};
+use crate::reading::{self, InputArgs, SelectionArgs};
+use crate::stdout::{self, FormatArgs};
+
+const DEFAULT_KEYS: &str = "dso,sym";
+/// The exit status of `--fail-above`, since 1 is a failure and 2 is wrong usage.
+const REGRESSED: u8 = 3;
+const MOST_REGRESSIONS: usize = 5;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("comms", |arg| arg.short('C')),
+    mut_arg("dsos", |arg| arg.short('d')),
+    mut_arg("symbols", |arg| arg.short('S')),
+    mut_arg("input", |arg| arg.hide(true).value_parser(not_with_a_flag))
+)]
+pub struct Args {
+    /// The earlier and the later recording; one alone is the later [default: perf.data.old perf.data]
+    #[arg(value_name = "FILE", num_args = 0..=2)]
+    files: Vec<PathBuf>,
+    /// The fields to group by (`skidless list fields`); a leading + adds to the default [default: dso,sym]
+    #[arg(short, long, value_name = "KEYS")]
+    sort: Option<String>,
+    /// Count a sample for its callers too
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    #[arg(long, hide = true)]
+    no_children: bool,
+    /// Exit with 3 if the total or a row grew beyond its noise, and by more than this percentage of the earlier total
+    #[arg(long, value_name = "PERCENT", value_parser = growth)]
+    fail_above: Option<f64>,
+    /// Also draw the change in every stack, as SVG
+    #[arg(long, value_name = "FILE")]
+    flamegraph: Option<PathBuf>,
+    /// Leave out rows under this percentage of both recordings [default: in text, all but ten of those within the noise]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    percent_limit: Option<f64>,
+    /// Leave out rows that only the later recording has
+    #[arg(short, long)]
+    baseline_only: bool,
+    /// Leave out titles and headings
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    perf: PerfFlags,
+}
+
+/// Those that change nothing here, and those that are refused.
+#[derive(clap::Args)]
+struct PerfFlags {
+    #[arg(short, long, hide = true)]
+    period: bool,
+    #[arg(short, long, hide = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    #[arg(short, long, hide = true)]
+    modules: bool,
+    #[arg(short, long, hide = true)]
+    compute: Option<String>,
+    #[arg(short = 'F', long, hide = true)]
+    formula: bool,
+    #[arg(short, long, hide = true)]
+    order: Option<String>,
+    #[arg(short = 'D', long, hide = true)]
+    dump_raw_trace: bool,
+    #[arg(short = 't', long, hide = true)]
+    field_separator: Option<String>,
+    #[arg(long, hide = true)]
+    percentage: Option<String>,
+    #[arg(long, hide = true)]
+    cycles_hist: bool,
+    #[arg(long, hide = true)]
+    stream: bool,
+}
+
+impl PerfFlags {
+    fn refuse(&self) -> anyhow::Result<()> {
+        const BOTH: &str = "the absolute and the relative change are always shown";
+        refuse(&[
+            (self.compute.is_some(), "--compute", BOTH),
+            (self.formula, "--formula", BOTH),
+            (self.order.is_some(), "--order", "the largest change comes first"),
+            (self.dump_raw_trace, "--dump-raw-trace", "use `script -D` on each recording"),
+            (self.field_separator.is_some(), "--field-separator", "use --format csv"),
+            (
+                self.percentage.is_some(),
+                "--percentage",
+                "the total is that of the selected samples",
+            ),
+            (self.cycles_hist, "--cycles-hist", "`branches` shows each recording's blocks"),
+            (self.stream, "--stream", "`branches --view paths` shows each recording's paths"),
+        ])
+    }
+}
+
+fn not_with_a_flag(_: &str) -> Result<PathBuf, &'static str> {
+    Err("name the recordings without -i, as in `skidless diff old.data new.data`")
+}
+
+fn growth(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|it| (0.0..f64::INFINITY).contains(it)).ok_or("give a percentage of 0 or more")
+}
+
+impl Args {
+    fn query(&self) -> anyhow::Result<Query> {
+        let keys = named_keys(self.sort.as_deref(), DEFAULT_KEYS)?;
+        ensure!(
+            !self.children || keys.iter().all(|key| key.scope() != Scope::Caller),
+            usage(
+                "--children cannot group by `caller`; drop one, or see the calls with --flamegraph"
+            )
+        );
+        Ok(Query { keys, children: self.children })
+    }
+
+    fn paths(&self) -> anyhow::Result<[&Path; 2]> {
+        let paths = match &self.files[..] {
+            [] => ["perf.data.old", "perf.data"].map(Path::new),
+            [after] => [Path::new("perf.data.old"), after],
+            [before, after] => [&**before, after],
+            _ => return Err(usage("diff compares two recordings; give one pair at a time")),
+        };
+        let piped = paths.iter().filter(|&&path| path == Path::new(STANDARD_INPUT)).count();
+        ensure!(piped < 2, usage("standard input can be read only once; give `-` once"));
+        ensure!(
+            piped == 0 || !std::io::stdin().is_terminal(),
+            usage("`-` reads a recording from standard input, which is a terminal; pipe one in")
+        );
+        let is_missing =
+            |path: &&&Path| **path != STANDARD_INPUT && path.try_exists().is_ok_and(|it| !it);
+        if let Some(missing) = paths.iter().find(is_missing) {
+            anyhow::bail!("{missing:?} does not exist; name two recordings, the earlier first");
+        }
+        let picture = self.flamegraph.as_ref().and_then(|path| path.canonicalize().ok());
+        ensure!(
+            picture.is_none() || paths.iter().all(|path| path.canonicalize().ok() != picture),
+            usage("--flamegraph names one of the recordings; give it a file of its own")
+        );
+        Ok(paths)
+    }
+
+    /// What the flags ask for that the recordings cannot give.
+    fn findings(&self, comparison: &Comparison<'_>) -> Vec<Finding> {
+        let tables = &comparison.tables;
+        let blind = tables.iter().filter_map(|table| table.blindness(self.fail_above?));
+        let mut findings = Vec::from_iter(blind);
+        let wants_stacks = self.children || self.flamegraph.is_some();
+        for side in comparison.sides.iter().filter(|it| wants_stacks && !has_stacks(it.profile)) {
+            let message = format!("{} has no stacks; record with -g", side.name());
+            findings.push(Finding::new("no-stacks", message));
+        }
+        if let ([first, _, ..], Some(_)) = (&tables[..], &self.flamegraph) {
+            let name = &first.sections[1].name;
+            let message = format!("the flame graph shows only {name:?}; --event chooses another");
+            findings.push(Finding::new("several-events", message));
+        }
+        findings
+    }
+}
+
+fn draw(comparison: &Comparison<'_>, path: &Path) -> anyhow::Result<()> {
+    let table = &comparison.tables[0];
+    let graph = comparison.flame_graph(table)?;
+    let graph = graph.context("a flame graph needs samples in both recordings; select more")?;
+    let [before, after] = comparison.sides.map(|side| side.name());
+    let title = format!("{}: from {before} to {after}", table.sections[1].name);
+    let written = std::fs::File::create(path).and_then(|file| {
+        let mut out = BufWriter::new(file);
+        svg::write(&graph, &title, Measure::usual(graph.total), &mut out)?;
+        out.flush()
+    });
+    written.with_context(|| format!("cannot write {path:?}"))
+}
+
+/// Says what grew too much, if anything did.
+fn has_regressed(comparison: &Comparison<'_>, percent: f64) -> bool {
+    let all = Vec::from_iter(comparison.tables.iter().flat_map(|table| {
+        table.regressions(percent).map(|(row, change)| regression(table, row, change))
+    }));
+    let more = all.len().checked_sub(MOST_REGRESSIONS).filter(|&more| more > 0);
+    let more = more.map(|more| format!("and {more} more"));
+    for line in all.iter().take(MOST_REGRESSIONS).chain(&more) {
+        let _ = writeln!(std::io::stderr(), "regression: {line}");
+    }
+    !all.is_empty()
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.perf.refuse()?;
+    let (query, [before, after]) = (args.query()?, args.paths()?);
+    let open = |path| anyhow::Ok(Profile::open(&[path], args.input.options()?)?);
+    let profiles = [open(before)?, open(after)?];
+    let selections =
+        [args.selection.selection(&profiles[0])?, args.selection.selection(&profiles[1])?];
+    let sides = [0, 1].map(|side| Side { profile: &profiles[side], selection: &selections[side] });
+    let comparison = diff::compare(sides, &query)?;
+    args.flamegraph.iter().try_for_each(|path| draw(&comparison, path))?;
+    reading::warn(&[args.findings(&comparison), comparison.findings.clone()].concat());
+    let report = Report {
+        comparison: &comparison,
+        keys: &query.keys,
+        least_percent: args.percent_limit,
+        baseline_only: args.baseline_only,
+        quiet: args.quiet,
+    };
+    let printed = stdout::print(|out| report.write(args.format.format(), stdout::width(), out));
+    if args.fail_above.is_some_and(|percent| has_regressed(&comparison, percent)) {
+        // A reader that closes the pipe must not turn this into a pass.
+        printed.unwrap_or_else(|error| _ = failure::report(&error));
+        return Ok(ExitCode::from(REGRESSED));
+    }
+    printed.map(|()| ExitCode::SUCCESS)
 }

@@ -1,1 +1,196 @@
-//! The change between two recordings, and its sampling noise.
+//! Two recordings, row by row: how much each row changed, and whether sampling explains that.
+
+mod binaries;
+mod events;
+mod names;
+mod noise;
+mod scan;
+
+pub use noise::{Change, Verdict};
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use skidless_engine::{Field, Profile, Selection, Value};
+
+use crate::findings::{self, Finding};
+use crate::flame::{self, Frame, FrameKind, Graph};
+use crate::table::{Order, Section};
+use binaries::Renames;
+use noise::{Amount, Yardstick};
+use scan::Counts;
+
+/// One of the two recordings. Pairs of things have the earlier first.
+#[derive(Clone, Copy)]
+pub struct Side<'p> {
+    pub profile: &'p Profile,
+    pub selection: &'p Selection,
+}
+
+impl Side<'_> {
+    pub fn name(&self) -> String {
+        let paths = self.profile.inputs.iter().map(|input| input.path.display().to_string());
+        Vec::from_iter(paths).join(", ")
+    }
+}
+
+pub struct Query {
+    /// With `children`, none may be about the caller.
+    pub keys: Vec<Field>,
+    /// Count a sample for every frame of its stack, and not only for the innermost.
+    pub children: bool,
+}
+
+pub struct Row<'p> {
+    /// As the later recording names them.
+    pub values: Vec<Value<'p>>,
+    pub change: Change,
+}
+
+/// An event that both recordings have.
+pub struct Table<'p> {
+    pub sections: [Section; 2],
+    /// Whether periods are nanoseconds.
+    pub is_time: bool,
+    /// Of all selected samples.
+    pub total: Change,
+    /// The largest change first, and those within the noise last.
+    pub rows: Vec<Row<'p>>,
+}
+
+pub struct Comparison<'p> {
+    pub sides: [Side<'p>; 2],
+    /// At least one.
+    pub tables: Vec<Table<'p>>,
+    pub findings: Vec<Finding>,
+    renames: Renames,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Reading(#[from] skidless_engine::Error),
+    #[error("{0:?} has no samples to compare; record for longer, or with a higher -F")]
+    NoSamples(String),
+    #[error("nothing to compare: no selected sample is of an event that both recordings have")]
+    NoneSelected,
+    #[error(
+        "the recordings have no event in common: the first has {0}, and the second {1}; record \
+         both with the same -e"
+    )]
+    NoCommonEvent(String, String),
+}
+
+type Amounts<'p> = BTreeMap<Vec<Value<'p>>, [Amount; 2]>;
+
+pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>, Error> {
+    let is_empty = |side: &&Side<'_>| side.profile.events().iter().all(|it| it.samples == 0);
+    if let Some(empty) = sides.iter().find(is_empty) {
+        return Err(Error::NoSamples(empty.name()));
+    }
+    let (pairs, mut findings) = events::pair(sides)?;
+    let counts = [scan::scan(sides[0], query)?, scan::scan(sides[1], query)?];
+    let renames = Renames::between(sides, &counts);
+    findings.extend(renames.findings().filter(|_| query.keys.iter().any(Renames::applies_to)));
+    for (side, counts) in sides.iter().zip(&counts) {
+        let own = findings::of(side.profile, &counts.tally);
+        let all = own.into_iter().chain(findings::of_fields(side.profile, &query.keys));
+        let prefixed =
+            |it: Finding| Finding { message: format!("{}: {}", side.name(), it.message), ..it };
+        findings.extend(all.map(prefixed));
+    }
+    let joined = Vec::from_iter(pairs.iter().map(|it| join(it, sides, &counts, query, &renames)));
+    let comparisons = joined.iter().map(BTreeMap::len).sum();
+    if comparisons == 0 {
+        return Err(Error::NoneSelected);
+    }
+    let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
+        let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
+        let is_time = sides[1].profile.event(sections[1].events[0]).attr.is_timer();
+        let total = Yardstick::new(totals, pairs.len()).measure(totals);
+        Table {
+            sections,
+            is_time,
+            total,
+            rows: ranked(amounts, Yardstick::new(totals, comparisons)),
+        }
+    };
+    let tables = pairs.iter().cloned().zip(joined).filter(|(_, amounts)| !amounts.is_empty());
+    Ok(Comparison { sides, tables: tables.map(table).collect(), findings, renames })
+}
+
+fn join<'p>(
+    sections: &[Section; 2],
+    sides: [Side<'p>; 2],
+    counts: &[Counts; 2],
+    query: &Query,
+    renames: &Renames,
+) -> Amounts<'p> {
+    let mut amounts = Amounts::new();
+    for side in [0, 1] {
+        for (keys, &amount) in counts[side].rows(&sections[side]) {
+            let values = keys.iter().zip(&query.keys).map(|(&key, field)| {
+                let value = sides[side].profile.show(key);
+                if side == 0 { renames.apply(field, value) } else { value }
+            });
+            amounts.entry(values.collect()).or_default()[side] += amount;
+        }
+    }
+    amounts
+}
+
+fn ranked(amounts: Amounts<'_>, yardstick: Yardstick) -> Vec<Row<'_>> {
+    let row = |(values, amounts)| Row { values, change: yardstick.measure(amounts) };
+    let mut rows = Vec::from_iter(amounts.into_iter().map(row));
+    rows.sort_by_key(|Row { change, .. }| {
+        (change.verdict() == Verdict::Noise, Reverse(change.difference().abs()))
+    });
+    rows
+}
+
+impl<'p> Table<'p> {
+    /// The total (`None`) and the rows that grew beyond their noise, and by more than `percent` of
+    /// the earlier total.
+    pub fn regressions(&self, percent: f64) -> impl Iterator<Item = (Option<&Row<'p>>, Change)> {
+        let rows = self.rows.iter().map(|row| (Some(row), row.change));
+        [(None, self.total)].into_iter().chain(rows).filter(move |(_, change)| {
+            let share = change.percent_of(self.total.before);
+            change.verdict() == Verdict::More && share.is_none_or(|share| share > percent)
+        })
+    }
+
+    /// Says so if a growth of `percent` could hide in the noise.
+    pub fn blindness(&self, percent: f64) -> Option<Finding> {
+        let least = 100.0 * self.total.noise / self.total.before.period as f64;
+        let message = format!(
+            "{}: a growth of the total under {least:.1}% is within the noise, and passes; record for \
+             longer, or with a higher -F",
+            self.sections[1].name
+        );
+        (percent > 0.0 && least > percent && least.is_finite())
+            .then(|| Finding::new("too-few-samples", message))
+    }
+}
+
+impl Comparison<'_> {
+    /// Scans both recordings again, for their whole stacks.
+    pub fn flame_graph(&self, table: &Table<'_>) -> Result<Option<Graph>, Error> {
+        let mut found = Vec::new();
+        for (index, Side { profile, selection }) in self.sides.into_iter().enumerate() {
+            let rename = |frame: &Frame| {
+                let binary = frame.name.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+                match binary.filter(|_| index == 0 && frame.kind == FrameKind::Unnamed) {
+                    Some(binary) => format!("[{}]", self.renames.later_name(binary)),
+                    None => names::of_function(&frame.name).into_owned(),
+                }
+            };
+            let (all, _) = flame::stacks(profile, selection, &[])?;
+            let events = &table.sections[index].events;
+            let is_it =
+                |it: &&flame::Stacks| it.section.events.iter().all(|it| events.contains(it));
+            // The sum over a hybrid CPU's core types comes after its parts.
+            found.extend(all.iter().rfind(is_it).map(|stacks| stacks.renamed(rename)));
+        }
+        Ok(found.as_array().map(|[before, after]| Graph::between(before, after, Order::Caller)))
+    }
+}

@@ -1,0 +1,101 @@
+//! How far two sampled amounts can differ when the work behind them is the same.
+
+use skidless_engine::{Sample, Weight};
+
+/// How often noise alone may pass for a change, once for all rows together and once for the totals.
+const FALSE_ALARMS: f64 = 0.005;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Amount {
+    weight: Weight,
+    /// Of the period, if each event had the same chance to be sampled. A sample of period `p` adds
+    /// `p (p - 1)`, so there is none where every event was recorded.
+    variance: u128,
+}
+
+impl Amount {
+    #[inline]
+    pub fn of(sample: &Sample<'_>) -> Self {
+        let variance = |period: u64| u128::from(period) * u128::from(period.saturating_sub(1));
+        Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) }
+    }
+
+    /// The variance for each event: about the period of a sample.
+    fn coarseness(self) -> f64 {
+        self.variance as f64 / self.weight.period.max(1) as f64
+    }
+}
+
+impl std::ops::AddAssign for Amount {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.variance = self.variance.saturating_add(other.variance);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    More,
+    Less,
+    /// Sampling alone could explain it.
+    Noise,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Change {
+    pub before: Weight,
+    pub after: Weight,
+    /// The largest difference in period that sampling explains.
+    pub noise: f64,
+}
+
+impl Change {
+    pub fn difference(&self) -> i128 {
+        i128::from(self.after.period) - i128::from(self.before.period)
+    }
+
+    /// `None` if `whole` is nothing.
+    pub fn percent_of(&self, whole: Weight) -> Option<f64> {
+        (whole.period > 0).then(|| 100.0 * self.difference() as f64 / whole.period as f64)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.difference() as f64 {
+            difference if difference > self.noise => Verdict::More,
+            difference if difference < -self.noise => Verdict::Less,
+            _ => Verdict::Noise,
+        }
+    }
+}
+
+/// Measures the changes of one event.
+#[derive(Clone, Copy)]
+pub(super) struct Yardstick {
+    /// Stands in for a row's own, where it has few samples or none.
+    coarseness: [f64; 2],
+    deviations: f64,
+}
+
+impl Yardstick {
+    /// Among many `comparisons`, some would pass any fixed number of standard deviations. A normal
+    /// variable is beyond `z` of them with a chance under `exp(-z² / 2)`.
+    pub fn new(totals: [Amount; 2], comparisons: usize) -> Self {
+        let deviations = (2.0 * (comparisons.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
+        let [before, after] = totals.map(Amount::coarseness);
+        // A recording without samples of the event is taken to be like the other.
+        let or =
+            |side: usize, own, other| if totals[side].weight.samples > 0 { own } else { other };
+        Self { coarseness: [or(0, before, after), or(1, after, before)], deviations }
+    }
+
+    pub fn measure(self, amounts: [Amount; 2]) -> Change {
+        let [p, q] = [0, 1].map(|side| amounts[side].coarseness().max(self.coarseness[side]));
+        let [a, b] = amounts.map(|amount| amount.weight.period as f64);
+        // The first takes each amount as it was seen. The second takes both to be the same, which
+        // allows for a coarse recording that has missed what a fine one saw.
+        let variance = (a * p + b * q).max(a * q + b * p);
+        let [before, after] = amounts.map(|amount| amount.weight);
+        Change { before, after, noise: self.deviations * variance.sqrt() }
+    }
+}
