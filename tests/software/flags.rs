@@ -16,7 +16,7 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
         } else if hardware.status == Some(0) && !hardware.stderr.contains("page faults") {
             assert_eq!(plan("").stdout, hardware.stdout);
         }
-        assert!(plan("--pmu software").ok().stdout.contains("61 bursts a CPU second"));
+        assert!(plan("--pmu software").ok().stdout.contains("53 bursts a CPU second"));
     }
     assert!(!rig.skidless("record --dry-run true").ok().stdout.contains("software PMU"));
 }

@@ -9,7 +9,7 @@ use crate::syntax::Selector;
 use crate::{CallGraph, Finding, Machine, Rate, Refusal, Vendor, parse_registers};
 
 /// Bursts in a second of a thread's CPU time. Both are prime.
-const FREQUENCY: u64 = 61;
+const FREQUENCY: u64 = 53;
 const HIGHEST_FREQUENCY: u64 = 4001;
 const SECOND: u64 = 1_000_000_000;
 const MONOTONIC_CLOCK: i32 = 1;

@@ -1,7 +1,7 @@
 //! How well the software PMU did.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use skidless_perfdata::Note;
@@ -35,6 +35,8 @@ pub struct Figures {
     /// By [`Miss`].
     misses: [u64; 3],
     unprivileged_programs: u64,
+    /// The processes in which a stop may have cut a transfer short.
+    pub(super) cut_short: BTreeSet<i32>,
 }
 
 fn percent(part: u64, whole: u64) -> f64 {
@@ -53,6 +55,7 @@ impl Figures {
             ends: BTreeMap::new(),
             misses: [0; 3],
             unprivileged_programs: 0,
+            cut_short: BTreeSet::new(),
         }
     }
 
@@ -171,6 +174,16 @@ impl Figures {
                 "32-bit-threads",
                 format!("{narrow} bursts are missing, of 32-bit programs"),
                 "build them for 64 bits",
+            ),
+            (
+                !self.cut_short.is_empty(),
+                "short-transfer",
+                format!(
+                    "a stop may have cut a write or the like short in the processes {:?}, which \
+                     were then left alone wherever that could happen again",
+                    self.cut_short
+                ),
+                "record as root or with `ulimit -r 1`, which keeps stops out of system calls",
             ),
             (
                 self.unprivileged_programs > 0,

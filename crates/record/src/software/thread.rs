@@ -41,14 +41,37 @@ impl Status {
         })
     }
 
-    /// A stop can cut a long read or write short, so it is kept out of system calls. A worker that
-    /// is `prompt` has taken the thread's CPU at the tick, in user mode. A later one finds it
-    /// anywhere, and leaves it alone if it is often in the kernel.
-    pub fn is_safe_to_stop(&self, tick: &Tick, prompt: bool) -> bool {
-        let is_as_at_tick = prompt && self.cpu == u64::from(tick.cpu);
+    /// A stop can cut a long transfer short, so it is kept out of system calls. `is_fragile` says
+    /// that this has happened to the process before.
+    pub fn is_safe_to_stop(&self, tick: &Tick, arrival: Arrival, is_fragile: bool) -> bool {
+        let has_moved = self.cpu != u64::from(tick.cpu);
         let is_often_in_kernel = 3 * self.system_time.saturating_sub(START_UP) > self.user_time;
-        self.is_runnable && (is_as_at_tick || !is_often_in_kernel)
+        match if has_moved { Arrival::Late } else { arrival } {
+            _ if !self.is_runnable => false,
+            Arrival::Preempting => true,
+            _ if is_fragile => false,
+            Arrival::Prompt => true,
+            Arrival::Late => !is_often_in_kernel && !writes_large_blocks(tick),
+        }
     }
+}
+
+/// How far a thread may have got from the place of its tick, which was in user mode.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    /// Nowhere, since a real-time worker has taken its CPU.
+    Preempting,
+    /// Most likely nowhere.
+    Prompt,
+    Late,
+}
+
+/// Smaller writes to a pipe are never split.
+fn writes_large_blocks(Tick { pid, tid, .. }: &Tick) -> bool {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/io")).unwrap_or_default();
+    let number = |key| text.lines().find_map(|line| line.strip_prefix(key)?.parse::<u64>().ok());
+    let counts = number("wchar: ").zip(number("syscw: "));
+    counts.is_some_and(|(bytes, calls)| bytes / calls.max(1) > libc::PIPE_BUF as u64)
 }
 
 pub(super) struct Stopped<'a> {

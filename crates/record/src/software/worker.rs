@@ -11,7 +11,7 @@ use skidless_runahead::{Burst, End, Limits, Registers};
 use super::figures::Miss;
 use super::products::{Accesses, Branches, Calls, Collector};
 use super::samples::Samples;
-use super::thread::{Status, Stopped};
+use super::thread::{Arrival, Status, Stopped};
 use super::watch::{Loan, Tick};
 use super::{Shared, admission, lock};
 use crate::system::event::EventFd;
@@ -27,11 +27,16 @@ const PROMPT: u64 = 100_000;
 /// `bell` is readable after a tick on `cpu`.
 pub(super) fn run(shared: &Shared, cpu: u32, bell: &EventFd, real_time: Option<u32>) {
     // Only real time is sure to preempt. A burst is short, and its thread waits for it anyway.
-    if run_in_real_time(real_time.unwrap_or(1)).is_err() {
+    let is_real_time = run_in_real_time(real_time.unwrap_or(1)).is_ok();
+    if !is_real_time {
         hurry();
     }
-    let is_bound = bind_to(cpu as usize);
-    let worker = Worker { shared, cpu, is_bound, encoded: Vec::new() };
+    let best_arrival = match bind_to(cpu as usize) {
+        true if is_real_time => Arrival::Preempting,
+        true => Arrival::Prompt,
+        false => Arrival::Late,
+    };
+    let worker = Worker { shared, cpu, best_arrival, encoded: Vec::new() };
     match shared.product {
         Product::Branches => worker.serve(bell, Branches::new(shared.attr.branch_sample_type)),
         Product::Calls => worker.serve(bell, Calls::default()),
@@ -50,7 +55,7 @@ fn bind_to(cpu: usize) -> bool {
 struct Worker<'a> {
     shared: &'a Shared,
     cpu: u32,
-    is_bound: bool,
+    best_arrival: Arrival,
     encoded: Vec<u8>,
 }
 
@@ -86,7 +91,7 @@ impl Worker<'_> {
 
     fn heed(&mut self, tick: &Tick, collector: &mut impl Collector) -> Result<(), ChildHasEnded> {
         let (shared, woken) = (self.shared, self.now());
-        let prompt = self.is_bound && woken.saturating_sub(tick.time) < PROMPT;
+        let prompt = woken.saturating_sub(tick.time) < PROMPT;
         let pausing = match self.interrupt(tick, prompt) {
             Ok(pausing) => pausing,
             Err(miss) => {
@@ -106,7 +111,11 @@ impl Worker<'_> {
         if tick.is_32_bit {
             return Err(Miss::Not64Bit);
         }
-        Status::read(tick).filter(|it| it.is_safe_to_stop(tick, prompt)).ok_or(Miss::TooLate)?;
+        let arrival = if prompt { self.best_arrival } else { Arrival::Late };
+        let is_fragile = lock(&self.shared.figures).cut_short.contains(&tick.pid);
+        Status::read(tick)
+            .filter(|it| it.is_safe_to_stop(tick, arrival, is_fragile))
+            .ok_or(Miss::TooLate)?;
         // A thread that is ending refuses too.
         Pausing::begin(tick.tid).map_err(|_| match admission::is_out_of_reach(tick.tid) {
             true => Miss::Forbidden,
@@ -122,6 +131,9 @@ impl Worker<'_> {
         displaced: u64,
     ) {
         let (shared, place, time) = (self.shared, pause.place(), self.now());
+        if place.as_ref().is_some_and(|place| place.is_cut_short) {
+            lock(&shared.figures).cut_short.insert(tick.pid);
+        }
         let registers = place.as_ref().and_then(|place| place.registers);
         let run = registers.map(|it| (it.rip, self.run_ahead(&pause, tick, &it, collector)));
         let lost_privileges = pause.has_executed() && admission::has_lost_privileges(tick.pid);

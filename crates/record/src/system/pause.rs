@@ -18,14 +18,27 @@ const LONG_MODE: u64 = 0x33;
 const RESTART_WITHOUT_HANDLER: c_long = -514;
 /// `ERESTARTSYS` to `ERESTART_RESTARTBLOCK`.
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
-/// It has done its work even when it fails with `EINTR`.
-const CLOSE: i64 = 3;
+
+/// x86-64's system calls.
+mod call {
+    pub const WRITE: i64 = 1;
+    /// It has done its work even when it fails with `EINTR`.
+    pub const CLOSE: i64 = 3;
+    pub const WRITEV: i64 = 20;
+    pub const SENDTO: i64 = 44;
+    pub const RECVFROM: i64 = 45;
+    pub const SENDMSG: i64 = 46;
+    pub const RECVMSG: i64 = 47;
+    pub const GETRANDOM: i64 = 318;
+}
 
 /// Words of x86-64's `user_regs_struct`.
 mod word {
     pub const COUNT: usize = 27;
     /// In the order of their encodings.
     pub const GENERAL: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
+    /// The first four of a system call.
+    pub const ARGUMENTS: [usize; 4] = [14, 13, 12, 7];
     pub const RESULT: usize = 10;
     pub const SYSTEM_CALL: usize = 15;
     pub const IP: usize = 16;
@@ -51,6 +64,8 @@ pub struct Place {
     /// `None` unless it will go on with the instruction that they point to, in 64-bit mode.
     pub registers: Option<Registers>,
     pub is_in_system_call: bool,
+    /// That call has moved only a part of its bytes, perhaps because of the stop.
+    pub is_cut_short: bool,
 }
 
 impl Pausing {
@@ -108,7 +123,7 @@ impl Pause {
         // A signal counts too, since only a traced thread wakes for one that it ignores.
         let is_our_doing = matches!(self.stop, Stop::Paused | Stop::Signal(_));
         let has_failed = is_in_system_call && result == -i64::from(libc::EINTR);
-        if has_failed && is_our_doing && call != CLOSE {
+        if has_failed && is_our_doing && call != call::CLOSE {
             let place = 8 * word::RESULT as u64;
             let _ = self.tracee.request(libc::PTRACE_POKEUSER as _, place, RESTART_WITHOUT_HANDLER);
         }
@@ -120,7 +135,31 @@ impl Pause {
             fs_base: get(word::FS_BASE),
             gs_base: get(word::GS_BASE),
         });
-        Some(Place { registers, is_in_system_call })
+        let is_cut_short = result > 0
+            && self
+                .bytes_asked(call, word::ARGUMENTS.map(get))
+                .is_some_and(|it| it > result as u64);
+        Some(Place { registers, is_in_system_call, is_cut_short })
+    }
+
+    /// For a system call that goes on until it has moved them all, unless a signal comes.
+    fn bytes_asked(&self, call: i64, [_, second, third, fourth]: [u64; 4]) -> Option<u64> {
+        let word =
+            |address: u64, index: u64| self.tracee.read_word(address.wrapping_add(8 * index)).ok();
+        let sum = |vector: u64, count: u64| {
+            (0..count.min(1024))
+                .try_fold(0u64, |sum, at| sum.checked_add(word(vector, 2 * at + 1)?))
+        };
+        let waits_for_all = |flags: u64| flags & libc::MSG_WAITALL as u64 != 0;
+        match call {
+            call::WRITE | call::SENDTO => Some(third),
+            call::RECVFROM if waits_for_all(fourth) => Some(third),
+            call::GETRANDOM => Some(second),
+            call::WRITEV => sum(second, third),
+            call::RECVMSG if !waits_for_all(third) => None,
+            call::SENDMSG | call::RECVMSG => sum(word(second, 2)?, word(second, 3)?),
+            _ => None,
+        }
     }
 
     /// Reads the start of the XSAVE area, and gives the size of what was read.

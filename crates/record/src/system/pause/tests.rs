@@ -10,19 +10,27 @@ use skidless_testkit::{Scratch, need, skip};
 use super::*;
 use crate::target::status;
 
-/// Prints how its wait for input ended.
+/// Prints how its wait for input ended. With an argument, it overfills a pipe instead.
 const WAITER: &str = r#"
     #include <signal.h>
     #include <stdio.h>
     #include <sys/epoll.h>
+    #include <sys/uio.h>
+    #include <unistd.h>
+    static char block[1 << 22];
     static volatile int sender;
     static void note(int signal, siginfo_t *info, void *context) { sender = info->si_pid; }
-    int main(void) {
+    int main(int count, char **words) {
         struct epoll_event event = {EPOLLIN};
         int poller = epoll_create1(0);
         epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
         sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = note, .sa_flags = SA_SIGINFO}, 0);
         puts("ready"), fflush(stdout);
+        int ends[2];
+        if (count > 1 && !pipe(ends)) {
+            struct iovec parts[] = {{block, 1}, {block, sizeof block}};
+            return *words[1] == 'v' ? !writev(ends[1], parts, 2) : !write(ends[1], block, sizeof block);
+        }
         int result = epoll_wait(poller, &event, 1, 60000);
         return printf("%d %d", result, sender) < 0;
     }"#;
@@ -30,10 +38,15 @@ const WAITER: &str = r#"
 struct Waiter(Child);
 
 impl Waiter {
-    /// Returns once it sleeps in `epoll_wait`.
     fn start() -> Option<Self> {
+        Self::with(&[])
+    }
+
+    /// Returns once it sleeps.
+    fn with(arguments: &[&str]) -> Option<Self> {
         let scratch = Scratch::default();
         let mut command = scratch.command(scratch.build("gcc", "waiter.c", WAITER, "")?);
+        command.args(arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
         let (waiter, began) = (Self(child), Instant::now());
@@ -76,7 +89,7 @@ fn a_wait_that_the_stop_broke_is_restarted() {
     let waiter = need!(Waiter::start());
     waiter.trace(|tid| {
         let place = Pausing::begin(tid).unwrap().wait(None).unwrap().place().unwrap();
-        assert!(place.is_in_system_call && place.registers.is_none());
+        assert!(place.is_in_system_call && place.registers.is_none() && !place.is_cut_short);
     });
     assert_eq!(waiter.outcome("\n"), "1 0");
 }
@@ -107,4 +120,15 @@ fn a_thread_that_is_killed_in_its_stop_is_let_go() {
     });
     let status = waiter.0.wait().unwrap();
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGKILL));
+}
+
+#[test]
+fn a_write_that_the_stop_cut_short_is_noticed() {
+    for form in ["plain", "vectored"] {
+        let waiter = need!(Waiter::with(&[form]));
+        waiter.trace(|tid| {
+            assert!(Pausing::begin(tid).unwrap().wait(None).unwrap().place().unwrap().is_cut_short);
+        });
+        assert_eq!(waiter.outcome(""), "");
+    }
 }
