@@ -47,7 +47,7 @@ impl Emulator {
         observer: &mut O,
     ) -> Burst {
         self.code.start_burst();
-        self.memory.start_burst(source);
+        self.memory.start_burst();
         let machine = Machine {
             state: State::new(registers),
             memory: &mut self.memory,

@@ -10,8 +10,6 @@ use crate::{End, PAGE_SIZE, Source};
 
 const MOST_PAGES: usize = 512;
 const TLB_ENTRIES: usize = 256;
-/// A page is read ahead if so many of the last eight bursts used it.
-const LIKELY: u32 = 7;
 const KNOWN: Mnemonic = Mnemonic::INVALID;
 
 pub fn page_of(address: u64) -> u64 {
@@ -33,7 +31,7 @@ const NO_ENTRY: TlbEntry = TlbEntry { pages: [NO_PAGE; 2], distance: 0 };
 
 struct Frame {
     page: u64,
-    used: bool,
+
     writable: bool,
     /// Which of `Memory::culprits` describes this page, if it has held unknown bytes.
     culprits: Option<usize>,
@@ -45,9 +43,6 @@ pub struct Memory {
     copies: Copies,
     frames: Vec<Frame>,
     frame_of_page: HashMap<u64, usize>,
-    /// A bit for each of the last bursts that used a page.
-    history: HashMap<u64, u8>,
-    likely: Vec<u64>,
     /// For each byte, who made it unknown.
     culprits: Vec<[Mnemonic; PAGE_SIZE]>,
 }
@@ -59,8 +54,7 @@ impl Default for Memory {
             copies: Copies::default(),
             frames: Vec::new(),
             frame_of_page: HashMap::new(),
-            history: HashMap::new(),
-            likely: Vec::new(),
+
             culprits: Vec::new(),
         }
     }
@@ -83,41 +77,12 @@ fn pieces(address: u64, size: usize) -> impl Iterator<Item = (u64, Range<usize>,
 }
 
 impl Memory {
-    pub fn start_burst(&mut self, source: &mut dyn Source) {
-        self.history.retain(|_, bursts| {
-            *bursts <<= 1;
-            *bursts != 0
-        });
+    pub fn start_burst(&mut self) {
         for frame in self.frames.drain(..) {
             self.tlb[tlb_index(frame.page)] = NO_ENTRY;
-            if frame.used {
-                *self.history.entry(frame.page).or_default() |= 1;
-            }
         }
         self.frame_of_page.clear();
         self.culprits.clear();
-        self.prefetch(source);
-    }
-
-    /// Reads the pages that most bursts use with one call.
-    fn prefetch(&mut self, source: &mut dyn Source) {
-        self.likely.clear();
-        self.likely.extend(
-            self.history
-                .iter()
-                .filter(|(_, bursts)| bursts.count_ones() >= LIKELY)
-                .map(|(&page, _)| page)
-                .take(self.copies.pages().len()),
-        );
-        self.likely.sort_unstable();
-        if !self.likely.is_empty() {
-            let read =
-                source.read_pages(&self.likely, &mut self.copies.pages()[..self.likely.len()]);
-            for &page in self.likely.iter().take(read) {
-                self.frame_of_page.insert(page, self.frames.len());
-                self.frames.push(Frame { page, used: false, writable: false, culprits: None });
-            }
-        }
     }
 
     /// The fast path: known bytes within one recently used page.
@@ -196,7 +161,7 @@ impl Memory {
             None => self.fetch(source, page)?,
         };
         let frame = &mut self.frames[index];
-        frame.used = true;
+
         if to_write && !frame.writable {
             if !source.is_writable(page) {
                 return Err(End::ReadOnlyPage);
@@ -225,7 +190,7 @@ impl Memory {
         if !source.read_page(page, &mut self.copies.pages()[index]) {
             return Err(End::UnreadablePage);
         }
-        self.frames.push(Frame { page, used: false, writable: false, culprits: None });
+        self.frames.push(Frame { page, writable: false, culprits: None });
         self.frame_of_page.insert(page, index);
         Ok(index)
     }

@@ -186,6 +186,9 @@ impl Case {
             Mnemonic::Ldmxcsr | Mnemonic::Vldmxcsr if !random.one_in(8) => {
                 data.as_chunks_mut().0.fill(mxcsr(random).to_le_bytes());
             }
+            Mnemonic::Fldcw if random.one_in(2) => {
+                data.as_chunks_mut().0.fill([0x7f, random.below(16) as u8])
+            }
             Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b if random.one_in(2) => {
                 data.fill(0)
             }

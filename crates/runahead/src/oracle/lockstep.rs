@@ -9,7 +9,7 @@ use iced_x86::{
 
 use super::forms::is_computed;
 use super::tracee::Tracee;
-use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, VECTOR_STATE};
+use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, VECTOR_STATE, X87_MODE};
 use crate::{Access, Branch, BranchKind, Burst, Emulator, Limits, Observer, Registers, State};
 
 pub enum Difference {
@@ -176,6 +176,9 @@ fn check_vectors(state: &State, tracee: &Tracee) -> Result<(), Difference> {
                 (&state.vectors[number][start..start + 16], &real[offset + 16 * number..][..16]);
             same!(ours, real, "ymm{number} from byte {start}");
         }
+    }
+    if state.unknown & X87_MODE == 0 {
+        same!(state.x87_control, u16::from_le_bytes([real[0], real[1]]), "the x87 control word");
     }
     if state.unknown & FLOAT_MODE == 0 && state.knows_float_status {
         same!(state.mxcsr.0, u16::from_le_bytes([real[24], real[25]]), "mxcsr");

@@ -94,9 +94,7 @@ impl Random {
     }
 
     fn single(&mut self, tame: bool) -> u32 {
-        let noise = self.next() as u32;
         let edges = [
-            0.0,
             f32::INFINITY,
             f32::MAX,
             f32::MIN_POSITIVE,
@@ -104,45 +102,27 @@ impl Random {
             9.223372e18,
             9e10,
             2e-11,
-            0.5,
+            0.0,
         ];
-        let edge = self.pick(&edges).to_bits();
-        let wild = self.pick(&[
-            edge,
-            edge,
-            edge,
-            edge.saturating_sub(1),
-            noise,
-            noise >> 9,
-            noise | 0xff << 23,
-        ]);
-        if tame || self.one_in(3) { (self.number() as f32).to_bits() } else { wild ^ noise << 31 }
+        let edge = self.pick(&edges).to_bits().into();
+        self.wild(tame, edge, 32, 8)
+            .map_or_else(|| (self.number() as f32).to_bits(), |bits| bits as u32)
     }
 
     fn double(&mut self, tame: bool) -> u64 {
-        let noise = self.next();
-        let edges = [
-            0.0,
-            f64::INFINITY,
-            f64::MAX,
-            f64::MIN_POSITIVE,
-            2147483647.5,
-            2147483648.5,
-            2_f64.powi(63),
-            1e-40,
-            1e-60,
-            9e99,
-        ];
+        let limits = [f64::INFINITY, f64::MAX, f64::MIN_POSITIVE, 9e99, 0.0];
+        let of_narrower_types = [2147483647.5, 2147483648.5, 2_f64.powi(63), 1e-40, 1e-60];
+        let edges = self.pick(&[limits, of_narrower_types]);
         let edge = self.pick(&edges).to_bits();
-        let wild = self.pick(&[
-            edge,
-            edge,
-            edge,
-            edge.saturating_sub(1),
-            noise,
-            noise >> 12,
-            noise | 0x7ff << 52,
-        ]);
-        if tame || self.one_in(3) { self.number().to_bits() } else { wild ^ noise << 63 }
+        self.wild(tame, edge, 64, 11).unwrap_or_else(|| self.number().to_bits())
+    }
+
+    /// Perhaps the edge or its neighbour, noise, a subnormal or a NaN, with either sign.
+    fn wild(&mut self, tame: bool, edge: u64, bits: u32, exponent_bits: u32) -> Option<u64> {
+        let noise = self.next() >> (64 - bits);
+        let (subnormal, nan) =
+            (noise >> (exponent_bits + 1), noise | u64::MAX << (bits - 1 - exponent_bits));
+        let value = self.pick(&[edge, edge, edge, edge.saturating_sub(1), noise, subnormal, nan]);
+        (!tame && !self.one_in(3)).then_some(value ^ noise << (bits - 1))
     }
 }

@@ -10,6 +10,7 @@ pub fn handler(name: &str, flow: &mut Flow) -> Option<Handler> {
     let (handler, reads): (Handler, _) = match name {
         "stmxcsr" => (store, FLOAT_MODE),
         "ldmxcsr" => (load, 0),
+        "fldcw" => (load_x87, 0),
         "fnstcw" => {
             (|machine, op| machine.put(op, 0, 2, machine.state.x87_control.into()), X87_MODE)
         }
@@ -34,5 +35,15 @@ fn load(machine: &mut Machine<'_>, op: &Op) -> Outcome {
     }
     machine.state.mxcsr = mxcsr;
     machine.state.knows_float_status = true;
+    Ok(())
+}
+
+fn load_x87(machine: &mut Machine<'_>, op: &Op) -> Outcome {
+    let control = machine.get(op, 0, 2)? as u16;
+    // Reserved bits do not read back as they were written.
+    if control & 0xe0c0 != 0x40 {
+        return Err(machine.unknown_result());
+    }
+    machine.state.x87_control = control;
     Ok(())
 }
