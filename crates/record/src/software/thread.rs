@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use skidless_runahead::{Page, Source};
 
@@ -51,7 +52,7 @@ impl Status {
             Arrival::Preempting => true,
             _ if is_fragile => false,
             Arrival::Prompt => true,
-            Arrival::Late => !is_often_in_kernel && !writes_large_blocks(tick),
+            Arrival::Late => !(is_often_in_kernel || writes_large_blocks(tick) && has_stream(tick)),
         }
     }
 }
@@ -64,6 +65,19 @@ pub(super) enum Arrival {
     /// Most likely nowhere.
     Prompt,
     Late,
+}
+
+/// Whether it can write to a pipe or a socket other than its standard error. A signal does not cut
+/// a write to a file short.
+fn has_stream(Tick { pid, tid, .. }: &Tick) -> bool {
+    const MOST_LOOKED_AT: usize = 64;
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/task/{tid}/fd"));
+    descriptors.into_iter().flatten().flatten().enumerate().any(|(index, entry)| {
+        let is_writable = || entry.metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0);
+        let kind = || std::fs::metadata(entry.path()).map(|file| file.file_type());
+        let is_stream = || kind().is_ok_and(|kind| kind.is_fifo() || kind.is_socket());
+        index == MOST_LOOKED_AT || (entry.file_name() != "2" && is_writable() && is_stream())
+    })
 }
 
 /// Smaller writes to a pipe are never split.
