@@ -107,7 +107,8 @@ def sample_pgo(bench: Bench, recording: Recording) -> Path:
         bench, [LLVM / "llvm-profgen", f"--binary={program}", f"--perfdata={recording.path}", f"--output={profile}"]
     )
     (bench.folder / "sqlite-sampled").unlink(missing_ok=True)
-    return sqlite(bench, "sqlite-sampled", f"-fprofile-sample-use={profile}")
+    # Inference mends the counts of blocks that debug information cannot tell apart.
+    return sqlite(bench, "sqlite-sampled", f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
 
 
 def bolt(bench: Bench, recording: Recording) -> tuple[Path, str]:
