@@ -20,16 +20,6 @@ pub trait Source {
     /// Copies a page, or returns false if the thread could not read it.
     fn read_page(&mut self, page: u64, into: &mut Page) -> bool;
 
-    /// Copies pages in order until one fails, and returns how many were copied.
-    fn read_pages(&mut self, pages: &[u64], into: &mut [Page]) -> usize {
-        pages
-            .iter()
-            .zip(into)
-            .map(|(&page, into)| self.read_page(page, into))
-            .take_while(|&read| read)
-            .count()
-    }
-
     /// Whether the code in this page stays the same until [`Emulator::forget`] is told otherwise,
     /// as in a read-only mapping of a file. Asked only when code is decoded.
     ///

@@ -31,6 +31,8 @@ pub struct Figures {
     stopped_time: u64,
     stops_in_system_calls: u64,
     branch_entries: u64,
+    /// Those that the bursts stand for.
+    ticks: u64,
     ends: BTreeMap<End, u64>,
     /// By [`Miss`].
     misses: [u64; 3],
@@ -52,6 +54,7 @@ impl Figures {
             stopped_time: 0,
             stops_in_system_calls: 0,
             branch_entries: 0,
+            ticks: 0,
             ends: BTreeMap::new(),
             misses: [0; 3],
             unprivileged_programs: 0,
@@ -69,7 +72,8 @@ impl Figures {
         self.unprivileged_programs += u64::from(lost_privileges);
     }
 
-    pub(super) fn count_burst(&mut self, end: End, branch_entries: u64) {
+    pub(super) fn count_burst(&mut self, end: End, branch_entries: u64, ticks: u32) {
+        self.ticks += u64::from(ticks);
         *self.ends.entry(end).or_default() += 1;
         self.branch_entries += branch_entries;
     }
@@ -142,12 +146,12 @@ impl Figures {
                 "run for longer, or raise the rate with -F 997",
             ),
             (
-                due >= FEWEST_BURSTS / 4 && 2 * bursts < due,
+                due >= FEWEST_BURSTS / 4 && 2 * self.ticks < due,
                 "unsampled-time",
                 format!(
                     "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \
                      end within {:.1} ms, and ticks that the recorder reached too late",
-                    percent(bursts, due),
+                    percent(self.ticks, due),
                     self.period as f64 / 1e6
                 ),
                 "raise -F for short threads; on a busy machine, lower it or record as root",

@@ -8,6 +8,7 @@ mod admission;
 mod figures;
 mod gate;
 mod mappings;
+mod pace;
 mod products;
 mod samples;
 mod thread;
@@ -31,6 +32,7 @@ use crate::system::signals::Signals;
 use crate::{Error, Options, Target};
 pub(crate) use admission::check_system;
 use gate::Gate;
+use pace::Pace;
 use watch::Watch;
 
 const INSTRUCTION_POINTER: u64 = 1 << 8;
@@ -63,6 +65,7 @@ struct Shared {
     child: Option<i32>,
     watch: Mutex<Watch>,
     figures: Mutex<Figures>,
+    pace: Mutex<Pace>,
     made: Made,
     gate: Gate,
     /// Readable once the recording is over.
@@ -99,12 +102,14 @@ impl SoftwarePmu {
         let sees_all_threads =
             attr.flags.contains(F::INHERIT) && !matches!(options.target, Target::Threads(_));
         let (end, _end) = io::pipe().doing("make a pipe")?;
+        let may_stretch = product == Product::Branches && options.request.rate.is_none();
         let shared = Arc::new(Shared {
             attr,
             product,
             child,
             watch: Mutex::new(Watch::new(rings, &timer_attr(&attr), sees_all_threads)),
             figures: Mutex::new(Figures::new(product, attr.sample_period)),
+            pace: Mutex::new(Pace::new(may_stretch.then_some(attr.sample_period))),
             made: Made::default(),
             gate: Gate::default(),
             end,

@@ -1,6 +1,6 @@
 //! What is kept of a burst, and the samples that it becomes.
 //!
-//! A burst stands for one period of the timer however long it is, or code that ends bursts early
+//! A burst stands for its ticks of the timer however long it is, or code that ends bursts early
 //! would lose its share.
 
 use std::hash::BuildHasher;
@@ -76,7 +76,7 @@ impl Collector for Branches {
             let flags = BranchFlags(classify(kind).1 << 20 | level);
             perfdata::Branch { from, to, flags }
         };
-        let (period, mut entries) = (samples.attr.sample_period, 0);
+        let (period, mut entries) = (samples.period, 0);
         if self.taken.is_empty() {
             samples.push(start, period);
         }
@@ -150,7 +150,7 @@ impl Collector for Accesses {
 
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
-        for (access, period) in thin(&self.made, Self::MOST, burst, samples.attr.sample_period) {
+        for (access, period) in thin(&self.made, Self::MOST, burst, samples.period) {
             samples.fields.address = access.address;
             samples.fields.data_source = data_source(access);
             samples.push(access.instruction, period);

@@ -6,6 +6,8 @@ use super::watch::Tick;
 
 pub(super) struct Samples<'a> {
     pub attr: &'a Attr,
+    /// The nanoseconds that the burst stands for.
+    pub period: u64,
     pub fields: SampleFields,
     out: &'a mut Vec<u8>,
 }
@@ -17,7 +19,7 @@ impl<'a> Samples<'a> {
         let (misc, stream_id) = (Misc::USER, id);
         let fields =
             SampleFields { misc, id, stream_id, pid, tid, cpu, time, ..SampleFields::default() };
-        Self { attr, fields, out }
+        Self { attr, period: attr.sample_period * u64::from(tick.stretch), fields, out }
     }
 
     /// Writes `fields`. Each sample is a nanosecond later, which keeps their order in any reader.

@@ -102,11 +102,7 @@ impl<'a> Stopped<'a> {
 
 impl Source for Stopped<'_> {
     fn read_page(&mut self, page: u64, into: &mut Page) -> bool {
-        self.read_pages(&[page], std::slice::from_mut(into)) == 1
-    }
-
-    fn read_pages(&mut self, pages: &[u64], into: &mut [Page]) -> usize {
-        self.pause.read_pages(pages, into)
+        self.pause.read_page(page, into)
     }
 
     fn is_stable(&mut self, page: u64) -> bool {

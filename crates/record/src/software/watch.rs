@@ -29,6 +29,8 @@ pub(super) struct Tick {
     pub is_32_bit: bool,
     /// Earlier ticks of the thread that no worker got to.
     pub superseded: u64,
+    /// How many ticks its burst stands for.
+    pub stretch: u32,
 }
 
 struct Space {
@@ -132,7 +134,7 @@ impl Watch {
         let earlier = self.ticks.iter().position(|tick| tick.tid == tid);
         let superseded = earlier.map_or(0, |index| self.ticks.remove(index).superseded + 1);
         let is_32_bit = abi == RegisterAbi::Bits32;
-        self.ticks.push(Tick { id, pid, tid, cpu, time, is_32_bit, superseded });
+        self.ticks.push(Tick { id, pid, tid, cpu, time, is_32_bit, superseded, stretch: 1 });
         Some(())
     }
 

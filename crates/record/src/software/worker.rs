@@ -18,9 +18,6 @@ use crate::system::event::EventFd;
 use crate::system::pause::{Pause, Pausing, has_tracee};
 use crate::system::process::{hurry, read_clock, run_in_real_time};
 
-/// The instructions bound the stop in code that hardly branches.
-const LIMITS: Limits =
-    Limits { branches: Branches::DROPPED + Branches::KEPT, instructions: 20_000 };
 /// A wake-up that preempts takes less than this many nanoseconds.
 const PROMPT: u64 = 100_000;
 
@@ -42,6 +39,13 @@ pub(super) fn run(shared: &Shared, cpu: u32, bell: &EventFd, real_time: Option<u
         Product::Calls => worker.serve(bell, Calls::default()),
         product => worker.serve(bell, Accesses::new(product)),
     }
+}
+
+/// The instructions bound the stop in code that hardly branches. Long bursts meet the emulator's
+/// limit on pages more often, which the others make up for.
+fn limits(stretch: u32) -> Limits {
+    let kept = if stretch == 1 { Branches::KEPT } else { Branches::KEPT / 12 * 13 * stretch };
+    Limits { branches: Branches::DROPPED + kept, instructions: 20_000 * stretch }
 }
 
 fn bind_to(cpu: usize) -> bool {
@@ -71,9 +75,15 @@ impl Worker<'_> {
             if poll(&mut descriptors, None).is_ok() && !descriptors[0].revents().is_empty() {
                 return;
             }
-            while let Some(tick) = self.next_tick() {
+            while let Some(mut tick) = self.next_tick() {
                 let Some(_inside) = shared.gate.enter() else { continue };
                 lock(&shared.figures).count_misses(Miss::TooLate, tick.superseded);
+                let Some(stretch) = lock(&shared.pace).stretch_of_tick(tick.tid) else {
+                    let displaced = self.now().saturating_sub(tick.time).min(PROMPT);
+                    lock(&shared.figures).count_stop(displaced, false, false);
+                    continue;
+                };
+                tick.stretch = stretch;
                 if self.heed(&tick, &mut collector).is_err() {
                     return;
                 }
@@ -148,9 +158,10 @@ impl Worker<'_> {
             lock(&shared.made).append(&mut self.encoded);
             burst
         });
+        lock(&shared.pace).count_stop(stopped);
         let mut figures = lock(&shared.figures);
         figures.count_stop(stopped, place.is_some_and(|it| it.is_in_system_call), lost_privileges);
-        burst.inspect(|burst| figures.count_burst(burst.end, entries));
+        burst.inspect(|burst| figures.count_burst(burst.end, entries, tick.stretch));
     }
 
     fn run_ahead(
@@ -163,7 +174,7 @@ impl Worker<'_> {
         collector.clear();
         let mut loan = lock(&self.shared.watch).borrow(tick);
         let mut thread = Stopped::new(pause, &loan.mappings);
-        (loan.emulator.run(registers, &mut thread, LIMITS, collector), loan)
+        (loan.emulator.run(registers, &mut thread, limits(tick.stretch), collector), loan)
     }
 
     fn give_back(&self, pid: i32, loan: Loan, burst: &Burst) {

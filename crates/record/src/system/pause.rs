@@ -171,8 +171,8 @@ impl Pause {
         self.tracee.register_set(libc::PTRACE_GETREGSET as _, set, bytes).ok()
     }
 
-    pub fn read_pages(&self, pages: &[u64], into: &mut [Page]) -> usize {
-        read_pages(self.tracee.0, pages, into).unwrap_or(0)
+    pub fn read_page(&self, page: u64, into: &mut Page) -> bool {
+        read_page(self.tracee.0, page, into).is_ok()
     }
 }
 
@@ -190,20 +190,14 @@ impl Drop for Pause {
     }
 }
 
-/// Copies pages until one cannot be read, and gives their number. It heeds their protection.
+/// It heeds the page's protection. A single page is copied whole or not at all.
 #[allow(unsafe_code)]
-fn read_pages(tid: i32, pages: &[u64], into: &mut [Page]) -> io::Result<usize> {
-    const AT_ONCE: usize = 64;
-    let remote: [libc::iovec; AT_ONCE] = std::array::from_fn(|index| libc::iovec {
-        iov_base: std::ptr::without_provenance_mut(pages.get(index).map_or(0, |&it| it as usize)),
-        iov_len: PAGE_SIZE,
-    });
-    let count = pages.len().min(into.len()).min(AT_ONCE);
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: count * PAGE_SIZE };
-    // SAFETY: the call writes at most `count` pages to `into`. The other addresses are not ours.
-    let size =
-        checked(unsafe { libc::process_vm_readv(tid, &local, 1, remote.as_ptr(), count as _, 0) })?;
-    Ok(size as usize / PAGE_SIZE)
+fn read_page(tid: i32, page: u64, into: &mut Page) -> io::Result<()> {
+    let remote = std::ptr::without_provenance_mut(page as usize);
+    let remote = libc::iovec { iov_base: remote, iov_len: PAGE_SIZE };
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: PAGE_SIZE };
+    // SAFETY: the call writes at most a page to `into`. The other address is not ours.
+    checked(unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) }).map(drop)
 }
 
 /// Whether we would be allowed to stop a thread. It does not notice the question.
@@ -217,7 +211,7 @@ pub fn may_pause(tid: i32) -> io::Result<()> {
     // Only a seccomp filter gives another answer for a thread that we do not trace.
     expecting(libc::ESRCH, Tracee(tid).interrupt())?;
     // Reading takes the same permission as tracing, from Yama too.
-    expecting(libc::EFAULT, read_pages(tid, &[0], &mut [[0; PAGE_SIZE]]).map(drop))
+    expecting(libc::EFAULT, read_page(tid, 0, &mut [0; PAGE_SIZE]))
 }
 
 /// Whether the calling thread still traces one that has ended.

@@ -1,0 +1,103 @@
+//! Keeping the cost of the default rate down.
+//!
+//! Much of a stop goes to its fixed steps and to cold caches, so a burst of twice the length costs
+//! far less than two. Where stops are dear, each burst therefore stands for several ticks, and is that
+//! many times as long. The branches for each CPU second stay the same, so shares stay right.
+
+use foldhash::HashMap;
+
+/// Of the threads' time. The aim is 3%, of which the first, cold bursts take a part.
+const MOST_PER_MILLE: u64 = 28;
+const LONGEST_STRETCH: u32 = 4;
+/// The first stops decode the hot code, and say nothing of the later ones.
+const COLD_STOPS: u64 = 16;
+const FEWEST_STOPS: u64 = 24;
+const MOST_THREADS: usize = 4096;
+
+pub(super) struct Pace {
+    /// The timer's. `None` keeps a burst for every tick.
+    period: Option<u64>,
+    stretch: u32,
+    cold_stops: u64,
+    /// Since the stretch last changed.
+    stops: u64,
+    stopped_time: u64,
+    /// By thread, or two that tick in turns could leave every burst to one.
+    ticks: HashMap<i32, u32>,
+    threads_seen: u32,
+}
+
+impl Pace {
+    pub fn new(period: Option<u64>) -> Self {
+        let (stops, stopped_time, ticks, threads_seen) = Default::default();
+        Self {
+            period,
+            stretch: 1,
+            cold_stops: COLD_STOPS,
+            stops,
+            stopped_time,
+            ticks,
+            threads_seen,
+        }
+    }
+
+    /// The number of ticks that this one's burst stands for, if it is to have one.
+    pub fn stretch_of_tick(&mut self, tid: i32) -> Option<u32> {
+        if self.ticks.len() > MOST_THREADS {
+            self.ticks.clear();
+        }
+        // Threads start out of step, so that short ones get their share.
+        let ticks = self.ticks.entry(tid).or_insert_with(|| {
+            self.threads_seen = self.threads_seen.wrapping_add(1);
+            self.threads_seen
+        });
+        *ticks = ticks.wrapping_add(1);
+        ticks.is_multiple_of(self.stretch).then_some(self.stretch)
+    }
+
+    pub fn count_stop(&mut self, time: u64) {
+        let Some(period) = self.period.filter(|_| self.stretch < LONGEST_STRETCH) else { return };
+        if self.cold_stops > 0 {
+            self.cold_stops -= 1;
+            return;
+        }
+        self.stops += 1;
+        self.stopped_time += time;
+        let running = self.stops * u64::from(self.stretch) * period;
+        if self.stops >= FEWEST_STOPS && self.stopped_time > running / 1000 * MOST_PER_MILLE {
+            (self.stretch, self.stops, self.stopped_time) = (self.stretch + 1, 0, 0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The ticks that the bursts of each of two threads stand for, and the last stretch.
+    fn run(period: Option<u64>, cost: impl Fn(u32) -> u64) -> ([u32; 2], u32) {
+        let (mut pace, mut covered) = (Pace::new(period), [0; 2]);
+        for tick in 0..2000 {
+            if let Some(stretch) = pace.stretch_of_tick(tick % 2) {
+                covered[tick as usize % 2] += stretch;
+                pace.count_stop(cost(stretch));
+            }
+        }
+        (covered, pace.stretch)
+    }
+
+    #[test]
+    fn cheap_stops_and_a_chosen_rate_keep_every_tick() {
+        assert_eq!(run(Some(100_000), |_| 2_000), ([1000, 1000], 1));
+        assert_eq!(run(None, |_| 50_000), ([1000, 1000], 1));
+    }
+
+    #[test]
+    fn dear_stops_become_fewer_and_each_thread_keeps_its_share() {
+        for (fixed, wanted) in [(3_000, 2), (5_000, 3), (50_000, LONGEST_STRETCH)] {
+            let (covered, stretch) = run(Some(100_000), |it| fixed + 1_000 * u64::from(it));
+            assert_eq!(stretch, wanted);
+            assert!(covered.iter().all(|ticks| ticks.abs_diff(1000) < 10), "{covered:?}");
+        }
+    }
+}
