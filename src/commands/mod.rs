@@ -7,6 +7,7 @@ mod buildid_list;
 mod c2c;
 mod check;
 mod compact;
+mod completions;
 mod diff;
 mod doctor;
 mod evlist;
@@ -25,7 +26,48 @@ mod split;
 mod stat;
 mod values;
 
+use std::io::Write;
 use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+#[derive(Parser)]
+#[command(name = "skidless", version, about, max_term_width = 100)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// The whole command line, with the flags that the recording commands parse in a second step.
+fn described() -> clap::Command {
+    let in_full = |command: clap::Command, full: clap::Command| {
+        command.mut_subcommand("record", |_| full.bin_name(clap::builder::Resettable::Reset))
+    };
+    in_full(CommandLine::command(), record::command::<record::Plain>())
+        .mut_subcommand("values", |it| in_full(it, values::record_description()))
+        .mut_subcommand("mem", |it| in_full(it, mem::record_description()))
+        .mut_subcommand("c2c", |it| in_full(it, c2c::record_description()))
+}
+
+/// Exits after a mistake or the help.
+pub fn parse() -> Command {
+    if std::env::args_os().nth(1).is_some_and(|word| word == "help") {
+        described().get_matches();
+    }
+    CommandLine::try_parse().map_or_else(|error| refuse(&error), |line| line.command)
+}
+
+fn refuse(error: &clap::Error) -> ! {
+    if !matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand) {
+        error.exit();
+    }
+    let _ = error.print();
+    let advice =
+        "If it is perf's, it is not supported; the manual's compatibility.md lists what is.";
+    let _ = writeln!(std::io::stderr(), "{advice}");
+    std::process::exit(error.exit_code())
+}
 
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
@@ -78,6 +120,10 @@ pub enum Command {
     List(list::Args),
     /// Show what this machine can sample, and how to unlock the rest
     Doctor(doctor::Args),
+    /// Print the completions for a shell
+    Completions(completions::Args),
+    /// Write the man pages
+    ManPages(completions::ManArgs),
 }
 
 impl Command {
@@ -107,6 +153,8 @@ impl Command {
             Self::Stat(args) => stat::run(args),
             Self::List(args) => list::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => completions::run(args),
+            Self::ManPages(args) => completions::man_pages(args),
         }
     }
 }

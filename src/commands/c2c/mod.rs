@@ -22,6 +22,10 @@ enum Action {
     Report(report::Args),
 }
 
+pub(super) fn record_description() -> clap::Command {
+    super::record::command::<record::Sharing>()
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.action {
         Action::Record(words) => words.record::<record::Sharing>(Vec::new()),

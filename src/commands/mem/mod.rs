@@ -69,6 +69,10 @@ fn operation(kinds: &[Kind]) -> Option<Operation> {
     }
 }
 
+pub(super) fn record_description() -> clap::Command {
+    super::record::command::<record::Accesses>()
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.action {
         Action::Record(words) => record::run(words, &args.common),

@@ -57,7 +57,7 @@ impl Words {
     mut_arg("all_user", |arg| arg.short('U')),
     mut_arg("all_kernel", |arg| arg.short('K')),
 )]
-struct Accesses {
+pub(super) struct Accesses {
     /// Only loads, or only stores [default: load,store]
     #[arg(short = 't', long = "type", value_name = "KIND", value_delimiter = ',')]
     kinds: Vec<Kind>,

@@ -44,7 +44,7 @@ pub(super) trait Preset: clap::Args {
 }
 
 #[derive(clap::Args)]
-struct Plain {}
+pub(super) struct Plain {}
 
 impl Preset for Plain {
     const NAME: &str = "skidless record";

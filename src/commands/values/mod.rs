@@ -21,6 +21,10 @@ enum Command {
     Report(report::Args),
 }
 
+pub(super) fn record_description() -> clap::Command {
+    super::record::command::<record::Calls>()
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Record(args) => record::run(args),
