@@ -10,6 +10,7 @@ use skidless_analysis::findings::Finding;
 use skidless_engine::{Profile, STANDARD_INPUT, Scope};
 use skidless_output::diff::{Report, regression};
 use skidless_output::flame::{Measure, svg};
+use skidless_rewrite::OutputFile;
 
 use super::mem::refuse;
 use super::report::{has_stacks, named_keys, percentage};
@@ -152,11 +153,6 @@ impl Args {
         if let Some(missing) = paths.iter().find(is_missing) {
             anyhow::bail!("{missing:?} does not exist; name two recordings, the earlier first");
         }
-        let picture = self.flamegraph.as_ref().and_then(|path| path.canonicalize().ok());
-        ensure!(
-            picture.is_none() || paths.iter().all(|path| path.canonicalize().ok() != picture),
-            usage("--flamegraph names one of the recordings; give it a file of its own")
-        );
         Ok(paths)
     }
 
@@ -179,18 +175,19 @@ impl Args {
     }
 }
 
-fn draw(comparison: &Comparison<'_>, path: &Path) -> anyhow::Result<()> {
+fn draw(comparison: &Comparison<'_>, output: OutputFile) -> anyhow::Result<()> {
     let table = &comparison.tables[0];
     let graph = comparison.flame_graph(table)?;
     let graph = graph.context("a flame graph needs samples in both recordings; select more")?;
     let [before, after] = comparison.sides.map(|side| side.name());
     let title = format!("{}: from {before} to {after}", table.sections[1].name);
-    let written = std::fs::File::create(path).and_then(|file| {
-        let mut out = BufWriter::new(file);
-        svg::write(&graph, &title, Measure::usual(graph.total), &mut out)?;
-        out.flush()
-    });
-    written.with_context(|| format!("cannot write {path:?}"))
+    let mut out = BufWriter::new(output.file());
+    let written = svg::write(&graph, &title, Measure::usual(graph.total), &mut out);
+    written
+        .and_then(|()| out.flush())
+        .with_context(|| format!("cannot write {:?}", output.path()))?;
+    drop(out);
+    Ok(output.commit()?)
 }
 
 /// Says what grew too much, if anything did.
@@ -209,13 +206,15 @@ fn has_regressed(comparison: &Comparison<'_>, percent: f64) -> bool {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.perf.refuse()?;
     let (query, [before, after]) = (args.query()?, args.paths()?);
+    let inputs = [before, after].map(PathBuf::from);
+    let picture = args.flamegraph.as_ref().map(|it| OutputFile::create(it, &inputs)).transpose()?;
     let open = |path| anyhow::Ok(Profile::open(&[path], args.input.options()?)?);
     let profiles = [open(before)?, open(after)?];
     let selections =
         [args.selection.selection(&profiles[0])?, args.selection.selection(&profiles[1])?];
     let sides = [0, 1].map(|side| Side { profile: &profiles[side], selection: &selections[side] });
     let comparison = diff::compare(sides, &query)?;
-    args.flamegraph.iter().try_for_each(|path| draw(&comparison, path))?;
+    picture.map(|output| draw(&comparison, output)).transpose()?;
     reading::warn(&[args.findings(&comparison), comparison.findings.clone()].concat());
     let report = Report {
         comparison: &comparison,

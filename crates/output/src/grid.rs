@@ -208,6 +208,10 @@ impl<'g> TextLayout<'g> {
         Self { columns, shortens: width.is_some() }
     }
 
+    pub fn width(&self) -> usize {
+        self.columns.iter().map(|column| column.width + GAP).sum::<usize>().saturating_sub(GAP)
+    }
+
     pub fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
         self.write_row(&Vec::from_iter(self.columns.iter().map(|it| Cell::text(it.name))), out)
     }

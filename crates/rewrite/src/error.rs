@@ -9,11 +9,11 @@ pub enum Error {
     Read(#[from] skidless_engine::Error),
     #[error("cannot write {path:?}; check that its folder exists, is writable and has room")]
     Write { path: PathBuf, source: io::Error },
-    #[error("writing {output:?} would overwrite the input {input:?}; name another output with -o")]
+    #[error("writing {output:?} would overwrite the input {input:?}; name another output")]
     OverwritesInput { output: PathBuf, input: PathBuf },
-    #[error("{0:?} is a folder; name a file with -o")]
+    #[error("{0:?} is a folder; name a file")]
     IsFolder(PathBuf),
-    #[error("{0:?} is a terminal, and the output is binary; pipe it, or name a file with -o")]
+    #[error("{0:?} is a terminal, and the output is binary; pipe it, or name a file")]
     IsTerminal(PathBuf),
     #[error(
         "the recording ends before it describes any event, so nothing can be saved; record again"

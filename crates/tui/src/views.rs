@@ -174,8 +174,7 @@ impl Request<'_> {
         let selection = Selection { events: None, accumulate: false, ..self.selection.clone() };
         let (overviews, tally) = ibs::overviews(profile, &selection, keys)?;
         let tables = output::ibs::Tables { profile, keys, overviews: &overviews, least_percent };
-        // Its figures are text, which would be shortened to fit.
-        tables.write(Format::Text, None, out)?;
+        tables.write(Format::Text, Some(self.width), out)?;
         self.findings(overviews.iter().flat_map(|it| it.findings(profile)), &tally)
     }
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use skidless_analysis::findings::{self, Finding};
 use skidless_analysis::memory::lines::{self, Contention, Counter, Grouping, Query};
+use skidless_engine::Profile;
 use skidless_engine::memory::CACHE_LINE;
 use skidless_output::memory::lines::Report;
 
@@ -83,15 +84,15 @@ struct PerfFlags {
 }
 
 impl Args {
-    fn query(&self, is_from_arm64: bool) -> Query {
+    fn query(&self, profile: &Profile) -> Query {
         let has = |field| self.coalesce.contains(&field);
-        let usual = if is_from_arm64 { Display::Peer } else { Display::Tot };
         Query {
-            contention: match self.display.unwrap_or(usual) {
-                Display::Tot => Contention::AnyHitm,
-                Display::Lcl => Contention::LocalHitm,
-                Display::Rmt => Contention::RemoteHitm,
-                Display::Peer => Contention::Peer,
+            contention: match self.display {
+                None => Query::usual(profile).contention,
+                Some(Display::Tot) => Contention::AnyHitm,
+                Some(Display::Lcl) => Contention::LocalHitm,
+                Some(Display::Rmt) => Contention::RemoteHitm,
+                Some(Display::Peer) => Contention::Peer,
             },
             grouping: Grouping {
                 process: has(Coalesce::Pid),
@@ -119,10 +120,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (*stitch_lbr, "--stitch-lbr", "leave it out"),
     ])?;
     let profile = args.input.open()?;
-    let is_from_arm64 =
-        profile.inputs.iter().all(|it| it.arch == skidless_pmu::sample::Arch::Arm64);
     let selection = args.selection.selection(&profile)?;
-    let (lines, tally) = lines::lines(&profile, &selection, &args.query(is_from_arm64))?;
+    let (lines, tally) = lines::lines(&profile, &selection, &args.query(&profile))?;
     anyhow::ensure!(
         tally.kept == 0 || lines.totals[Counter::Samples] > lines.totals[Counter::WithoutAddress],
         "no sample has a data address; record with `skidless c2c record`"

@@ -8,18 +8,16 @@ use skidless_analysis::annotate::{Annotator, Function, Sampled};
 use skidless_analysis::branches::{Code, Layout, Trace};
 use skidless_analysis::findings::Finding;
 use skidless_analysis::flame::Timeline;
-use skidless_analysis::memory::lines::{self, Contention, Grouping, Lines};
+use skidless_analysis::memory::lines::{self, Lines};
 use skidless_analysis::table::{self, Query};
 use skidless_analysis::values::{self, FunctionValues, Shares};
 use skidless_analysis::{ibs, memory};
 use skidless_binary::disassembly::Syntax;
-use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{Field, Profile, Selection};
 use skidless_output::annotate::Listing;
 use skidless_output::grid::Format;
 use skidless_output::html::{Accesses, Breakdown, Page};
 use skidless_perfdata::SampleType;
-use skidless_pmu::sample::Arch;
 use skidless_rewrite::OutputFile;
 
 use super::Args;
@@ -180,14 +178,7 @@ impl<'p> Precise<'p> {
     }
 
     fn lines(&self) -> anyhow::Result<Lines<'p>> {
-        let is_from_arm64 = self.profile.inputs.iter().all(|input| input.arch == Arch::Arm64);
-        let query = lines::Query {
-            contention: if is_from_arm64 { Contention::Peer } else { Contention::AnyHitm },
-            grouping: Grouping { thread: true, instruction: true, ..Grouping::default() },
-            line_size: CACHE_LINE,
-            show_all: false,
-            source_lines: true,
-        };
+        let query = lines::Query::usual(self.profile);
         Ok(lines::lines(self.profile, self.selection, &query)?.0)
     }
 

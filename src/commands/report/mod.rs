@@ -82,7 +82,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["stdio", "format", "header_only", "html"])]
     tui: bool,
     /// Write the report as one web page that works offline
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only", "call_graph", "inverted", "branch_stack"])]
     html: Option<PathBuf>,
     #[command(flatten)]
     branches: BranchArgs,
@@ -200,7 +200,12 @@ impl Args {
         tally: &Tally,
     ) -> Vec<Finding> {
         let mut findings = findings::of(profile, tally);
-        findings.extend(findings::of_columns(profile, &query.keys, tables));
+        // The default keys for branches end in one that many sources lack, and nobody asked for.
+        let asked = match &query.keys[..] {
+            [others @ .., last] if self.sort.is_none() && last.name == "cycles" => others,
+            all => all,
+        };
+        findings.extend(findings::of_columns(profile, asked, tables));
         let (kind, message) = ACCUMULATED_WARNING;
         findings.extend(selection.accumulate.then(|| Finding::new(kind, message)));
         findings.extend(origin_findings(profile, &query.keys));

@@ -1,7 +1,8 @@
 //! Why an annotation shows less than source and instructions, or shows them in the wrong place.
 
 use skidless_binary::Binary;
-use skidless_engine::Profile;
+use skidless_engine::{EventInfo, Profile};
+use skidless_pmu::software::Product;
 
 use super::{Annotation, Sampled};
 use crate::findings::Finding;
@@ -41,16 +42,24 @@ pub(super) fn of(
 }
 
 impl Sampled {
-    /// Says which events are not precise.
+    /// Says which events' samples are not at the instruction that cost the time.
     pub fn skid_findings(&self, profile: &Profile) -> impl Iterator<Item = Finding> {
-        let skidding = self.events.iter().zip(&self.skids).filter(|(_, skids)| **skids);
-        skidding.map(|(&event, _)| {
-            let message = format!(
-                "{} is not precise: its samples skid past the instruction that caused them, so \
-                 the likely cause is marked; where the CPU can, record cycles:pp",
-                profile.event(event).name
-            );
-            Finding::new("skid", message)
+        self.events.iter().zip(&self.skids).filter_map(|(&event, &skids)| {
+            let EventInfo { name, attr, .. } = profile.event(event);
+            let message = if Product::of(attr) == Some(Product::Branches) {
+                format!(
+                    "samples of {name} lie at branch targets, so their shares do not single out an \
+                     instruction; read the executions beside it, or record without -b"
+                )
+            } else {
+                skids.then(|| {
+                    format!(
+                        "{name} is not precise: its samples skid past the instruction that caused \
+                         them, so the likely cause is marked; where the CPU can, record cycles:pp"
+                    )
+                })?
+            };
+            Some(Finding::new("skid", message))
         })
     }
 }

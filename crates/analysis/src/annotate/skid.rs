@@ -3,6 +3,7 @@
 use skidless_binary::disassembly::Flow;
 use skidless_engine::{Profile, Weight};
 use skidless_perfdata::{Attr, EventType};
+use skidless_pmu::software::Product;
 
 use super::Line;
 
@@ -23,7 +24,7 @@ const SLOW: [&str; 19] = [
 pub(super) fn is_possible(attr: &Attr, profile: &Profile) -> bool {
     match attr.kind {
         // The two clocks. Faults and switches are reported where they happen.
-        EventType::SOFTWARE => attr.config <= 1,
+        EventType::SOFTWARE => attr.config <= 1 && Product::of(attr).is_none(),
         EventType::TRACEPOINT => false,
         EventType::BREAKPOINT => attr.bp_type != INSTRUCTION_BREAKPOINT,
         EventType(number) => {

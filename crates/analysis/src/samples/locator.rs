@@ -16,8 +16,7 @@ pub struct Detail {
 
 impl Detail {
     pub fn as_in_reports(profile: &Profile) -> Self {
-        let inlines = profile.options.inlines.unwrap_or_else(|| profile.has_unwound_stacks());
-        Self { inlines, lines: false }
+        Self { inlines: profile.shows_inlines(), lines: false }
     }
 }
 

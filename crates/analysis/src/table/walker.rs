@@ -45,7 +45,7 @@ impl<'q> Walker<'q> {
             fields,
             function: Field::function(),
             names: Names::new(profile),
-            shows_inlines: profile.options.inlines.unwrap_or_else(|| profile.has_unwound_stacks()),
+            shows_inlines: profile.shows_inlines(),
             by_site: (!by_address).then(Vec::new),
             by_address: HashMap::default(),
             described: Vec::new(),

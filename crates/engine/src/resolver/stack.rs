@@ -42,6 +42,11 @@ pub(super) struct Stack {
 }
 
 impl Profile {
+    /// Whether inlined calls have frames of their own in reports.
+    pub fn shows_inlines(&self) -> bool {
+        self.options.inlines.unwrap_or_else(|| self.has_unwound_stacks())
+    }
+
     /// Whether any stacks come from stack dumps, now or when the recording was compacted.
     pub fn has_unwound_stacks(&self) -> bool {
         let mut events = self.inputs.iter().flat_map(|input| input.metadata.events.list());

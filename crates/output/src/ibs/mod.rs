@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use skidless_analysis::findings::counted;
 use skidless_analysis::ibs::{Estimate, Metric, Overview, Row};
-use skidless_engine::{Field, Profile};
+use skidless_engine::{Field, Profile, Value};
 
 use crate::escape;
-use crate::grid::{Cell, Format, Grid};
+use crate::grid::{Cell, Format, Grid, TextLayout};
 
 pub struct Tables<'a> {
     pub profile: &'a Profile,
@@ -36,7 +36,9 @@ impl Tables<'_> {
                 "# {name}: {samples} of {} {basis}; rates are weighted by {basis}\n",
                 all.period
             )?;
-            self.text_grid(overview).write(format, width, out)?;
+            let mut grid = self.text_grid(overview);
+            width.inspect(|&width| shorten_names(&mut grid, self.keys.len(), width));
+            grid.write(format, None, out)?;
             writeln!(out)?;
         }
         if self.overviews.is_empty() {
@@ -103,6 +105,20 @@ impl Tables<'_> {
             grid.rows.push(cells);
         }
         grid
+    }
+}
+
+/// The estimates are text too, and must stay whole. The last `names` columns get what they leave.
+fn shorten_names(grid: &mut Grid<'_>, names: usize, width: usize) {
+    const NARROWEST: usize = 20;
+    let figures = grid.columns.len() - names;
+    let rows = grid.rows.iter().map(|row| &row[..figures]);
+    let taken = TextLayout::of_rows(&grid.columns[..figures], rows, None).width();
+    let room = (width.saturating_sub(taken) / names.max(1)).saturating_sub(2).max(NARROWEST);
+    for cell in grid.rows.iter_mut().flat_map(|row| &mut row[figures..]) {
+        if let Cell::Value(Value::Text(name)) = cell {
+            *name = escape::shorten(&escape::for_terminal(name), room).into_owned().into();
+        }
     }
 }
 

@@ -128,7 +128,8 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn title(&self, table: &Table<'_>) -> String {
+    /// The event and its totals, after a `#`.
+    pub fn title(&self, table: &Table<'_>) -> String {
         let Weight { samples, period } = table.whole;
         if table.counts_branches {
             let event = escape::for_terminal(&table.section.name);
@@ -169,7 +170,7 @@ fn text_cells<'r>(
 }
 
 /// perf's titles where they are familiar.
-fn title_of(key: &str) -> &str {
+pub fn title_of(key: &str) -> &str {
     match key {
         "comm" => "Command",
         "dso" => "Shared Object",

@@ -3,8 +3,7 @@
 use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Kind, Profile, Value};
 use skidless_output::escape;
-use skidless_output::grid::Format;
-use skidless_output::report::{Report, TextStyle};
+use skidless_output::report::{Report, title_of};
 
 pub const GAP: usize = 2;
 const NARROWEST: usize = 6;
@@ -33,15 +32,9 @@ fn width_of(value: &Value<'_>) -> usize {
 
 impl Columns {
     pub fn of(table: &Table<'_>, query: &Query, profile: &Profile) -> Self {
-        // The printed report has the wording, in its first and last line if there are no rows.
-        let Table { whole, counts_branches, .. } = *table;
-        let bare = Table { section: table.section.clone(), whole, rows: vec![], counts_branches };
-        let (report, mut text) = (Report { profile, query, tables: &[bare] }, Vec::new());
-        let _ = report.write(Format::Text, &TextStyle::default(), &mut text);
-        let text = String::from_utf8_lossy(&text);
-        let (title, heading) = text.trim().split_once("\n\n").unwrap_or_default();
-        let titles = heading.split("  ").skip(1 + usize::from(query.children));
-        let keys = query.keys.iter().zip(titles).enumerate().map(|(index, (field, title))| {
+        let title = Report { profile, query, tables: &[] }.title(table);
+        let keys = query.keys.iter().enumerate().map(|(index, field)| {
+            let title = title_of(&field.name);
             let widths = table.rows.iter().map(|row| width_of(&row.values[index]));
             Column {
                 title: title.into(),
