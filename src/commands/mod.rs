@@ -29,7 +29,7 @@ mod values;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 #[derive(Parser)]
@@ -63,8 +63,13 @@ fn refuse(error: &clap::Error) -> ! {
         error.exit();
     }
     let _ = error.print();
-    let advice =
-        "If it is perf's, it is not supported; the manual's compatibility.md lists what is.";
+    let word = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    let advice = match word.is_some_and(|word| !word.starts_with('-')) {
+        true => "If it is a recording, put -i before it.",
+        false => {
+            "If it is perf's, it is not supported; the manual's compatibility.md lists what is."
+        }
+    };
     let _ = writeln!(std::io::stderr(), "{advice}");
     std::process::exit(error.exit_code())
 }

@@ -59,7 +59,7 @@ fn a_daemon_outlives_the_recording() {
 
 /// Returns once the recorder has been seen to hold the server.
 fn attach(rig: &Rig, launcher: &str, skidless: &str, server: &Running) -> Running {
-    let line = format!("{skidless} record -q -N --pmu software -F 4001 -p {}", server.0.id());
+    let line = format!("{skidless} record -q -N --pmu software -F 997 -p {}", server.0.id());
     let recorder = Running::start(rig.command(launcher, &line).process_group(0));
     wait_until(|| server.status("TracerPid") != "0");
     recorder

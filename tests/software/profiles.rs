@@ -192,3 +192,20 @@ fn the_optimisers_read_it_through_the_systems_perf() {
     let profile = std::fs::read_to_string(rig.0.path("fdata")).unwrap();
     assert!(profile.lines().any(|it| it.starts_with("1 rounds") && it.contains(" 1 large 0 ")));
 }
+
+#[test]
+fn accesses_count_by_their_periods_and_diff_by_whole_bursts() {
+    let rig = need!(Rig::known(""));
+    rig.record("mem record", "./known rounds 100");
+    let rows = rig.rows("mem report --sort symbol_daddr");
+    let number = |row: &Value, name: &str| row[name].as_f64().unwrap();
+    let whole: f64 = rows.iter().map(|row| number(row, "period")).sum();
+    for row in &rows {
+        assert_near(number(row, "percent"), 100.0 * number(row, "period") / whole, 0.011);
+    }
+    rig.record("record", "-b ./known rounds 100");
+    let total = &rig.rows("diff perf.data perf.data")[0];
+    let one_deviation =
+        number(total, "before_period") / (rig.check().figure("bursts") as f64).sqrt();
+    assert!(number(total, "noise") > 3.0 * one_deviation, "{total}");
+}

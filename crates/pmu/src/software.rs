@@ -10,6 +10,14 @@ const NOT_A_CLOCK: u64 = 0x736b;
 /// The format cannot leave one register out of a sample, so this stands for one that is not known.
 pub const UNKNOWN_REGISTER: u64 = u64::from_le_bytes(*b"unknown!");
 
+/// Nanoseconds between ticks, by default. 53 ticks a second is a prime rate.
+pub const USUAL_PERIOD: u64 = 1_000_000_000 / 53;
+/// The most ticks that a burst of branches stands for, at that period.
+pub const LONGEST_STRETCH: u32 = 4;
+/// The most samples that are drawn from a burst.
+pub const MOST_ACCESSES: usize = 128;
+pub const MOST_CALLS: usize = 48;
+
 /// The key of a note whose value is a kind, a count and a message, with a space between each.
 pub const FIGURE_NOTE: &str = "figure";
 
@@ -36,6 +44,20 @@ impl Product {
 
     pub fn is_memory(self) -> bool {
         matches!(self, Self::Accesses | Self::Loads | Self::Stores)
+    }
+
+    pub fn may_stretch(self, attr: &Attr) -> bool {
+        self == Self::Branches && attr.sample_period == USUAL_PERIOD
+    }
+
+    /// The most that the whole burst of a sample with this period stands for.
+    pub fn period_of_burst(self, attr: &Attr, period: u64) -> u64 {
+        match self {
+            _ if self.may_stretch(attr) => USUAL_PERIOD * u64::from(LONGEST_STRETCH),
+            Self::Branches => attr.sample_period,
+            Self::Calls => period.saturating_mul(MOST_CALLS as u64),
+            _ => period.saturating_mul(MOST_ACCESSES as u64),
+        }
     }
 
     /// The samples of a burst of branches share its time, so their event is a `cpu-clock`.

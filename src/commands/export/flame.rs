@@ -25,6 +25,12 @@ pub struct FlameArgs {
     by_samples: bool,
 }
 
+impl FlameArgs {
+    pub fn are_given(&self) -> bool {
+        self.inverted || self.by_samples || !self.split_by.is_empty()
+    }
+}
+
 fn root(name: &str) -> Result<Field, String> {
     match Field::named(name).map_err(|error| error.to_string())? {
         field if field.scope() == Scope::Sample => Ok(field),

@@ -69,6 +69,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !is_of_samples && (args.host.is_some() || args.no_lines) {
         return Err(usage("--host and --no-lines are for pprof, firefox and parquet; remove them"));
     }
+    if args.flame.are_given() && !matches!(args.to, Target::Folded | Target::Flamegraph) {
+        return Err(usage("--inverted, --split-by and --by-samples are for folded and flamegraph"));
+    }
     match args.to {
         Target::Folded => flame::folded(&args)?,
         Target::Flamegraph => flame::graph(&args)?,

@@ -1,5 +1,6 @@
 //! `skidless mem record`, and what `c2c record` shares with it.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -9,6 +10,7 @@ use skidless_pmu::{Machine, Refusal, Request};
 use super::events::{Wanted, prepare};
 use super::{Common, Kind, operation};
 use crate::commands::record::{self, Preset};
+use crate::failure::usage;
 
 /// Those of the two commands' own flags that take the next word.
 const WITH_VALUE: [&str; 6] = ["-e", "--event", "-t", "--type", "-l", "--ldlat"];
@@ -22,6 +24,16 @@ pub struct Words {
 }
 
 impl Words {
+    /// Only among the flags, which end at the first word that neither is one nor follows one.
+    fn has_pid_after_p(&self) -> bool {
+        let words = Vec::from_iter(self.words.iter().map(|word| word.to_string_lossy()));
+        let are_flags =
+            |pair: &&[Cow<str>]| pair[0] != "--" && pair.iter().any(|word| word.starts_with('-'));
+        let mut pairs = words.windows(2).take_while(are_flags);
+        words.first().is_some_and(|word| word.starts_with('-'))
+            && pairs.any(|pair| pair[0] == "-p" && pair[1].parse::<u32>().is_ok())
+    }
+
     /// In perf, `record`'s flags may follow a `--` that ends the command's own.
     fn without_separator(mut self) -> Vec<OsString> {
         let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
@@ -77,6 +89,10 @@ impl Preset for Accesses {
 }
 
 pub(super) fn run(words: Words, common: &Common) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(
+        !words.has_pid_after_p(),
+        usage("as in perf, -p means --phys-data here; name a process with --pid")
+    );
     let flags = [
         (common.kinds.contains(&Kind::Load), "--type=load"),
         (common.kinds.contains(&Kind::Store), "--type=store"),

@@ -9,6 +9,7 @@ use skidless_engine::{
     EventId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Tally, Weight,
 };
 use skidless_pmu::sample::Operation;
+use skidless_pmu::software::Product;
 
 use super::repeats::Repeats;
 use super::shapes::{Packer, Shape, Shapes, join};
@@ -29,41 +30,43 @@ pub struct Query {
 pub struct Measures {
     pub weight: Weight,
     pub latencies: Latencies,
+    /// What rows are ranked by. As in perf, an access without a latency costs 1.
+    cost: u64,
 }
 
 impl Measures {
-    /// What rows are ranked by. As in perf, an access without a latency costs 1.
-    pub fn cost(&self) -> u64 {
-        self.latencies.total.saturating_add(self.weight.samples - self.latencies.samples)
-    }
-
     pub fn percent_of(&self, whole: &Self) -> f64 {
-        100.0 * self.cost() as f64 / whole.cost().max(1) as f64
+        100.0 * self.cost as f64 / whole.cost.max(1) as f64
     }
 
     /// From each latency in rising order, where 0 stands for none.
-    fn of(counts: impl Iterator<Item = (u64, Weight)> + Clone) -> Self {
+    fn of(counts: impl Iterator<Item = (u64, Weight)> + Clone, by_period: bool) -> Self {
         let timed = counts.clone().filter(|&(latency, _)| latency > 0);
-        Self {
-            weight: counts.map(|(_, weight)| weight).sum(),
-            latencies: Latencies::of(timed.map(|(latency, weight)| (latency, weight.samples))),
-        }
+        let latencies = Latencies::of(timed.map(|(latency, weight)| (latency, weight.samples)));
+        let weight: Weight = counts.map(|(_, weight)| weight).sum();
+        let cycles = latencies.total.saturating_add(weight.samples - latencies.samples);
+        Self { weight, latencies, cost: if by_period { weight.period } else { cycles } }
     }
 
     /// In an order that sorts the costliest first.
     fn to_words(self) -> ([u64; 3], [u64; 6]) {
         let Latencies { samples, total, percentiles: [p50, p90, p99, most] } = self.latencies;
-        let rank = [self.cost(), self.weight.samples, self.weight.period].map(|word| !word);
+        let rank = [self.cost, self.weight.samples, self.weight.period].map(|word| !word);
         (rank, [samples, total, p50, p90, p99, most])
     }
 
     fn from_words(
-        [_, samples, period]: [u64; 3],
+        [cost, samples, period]: [u64; 3],
         [timed, total, percentiles @ ..]: [u64; 6],
     ) -> Self {
         let latencies = Latencies { samples: timed, total, percentiles };
-        Self { weight: Weight { period: !period, samples: !samples }, latencies }
+        Self { weight: Weight { period: !period, samples: !samples }, latencies, cost: !cost }
     }
+}
+
+/// The software PMU keeps as many accesses of a sparse burst as of a dense one.
+pub fn is_by_period(profile: &Profile, event: EventId) -> bool {
+    Product::of(&profile.event(event).attr).is_some()
 }
 
 /// An event that has accesses.
@@ -197,13 +200,14 @@ fn rank(
         let counts = latencies.iter().map(|&([latency], weight)| (latency, weight));
         let whole = &mut wholes[event as usize];
         counts.clone().for_each(|(latency, weight)| *whole.entry(latency).or_default() += weight);
-        let (rank, latencies) = Measures::of(counts).to_words();
+        let (rank, latencies) =
+            Measures::of(counts, is_by_period(profile, EventId(event))).to_words();
         sorter.push(&[&[event.into()], &rank, &[place], &key[1..], &latencies]);
     })?;
-    let wholes = wholes.into_iter().map(|counts| {
+    let wholes = (0..).map(EventId).zip(wholes).map(|(event, counts)| {
         let mut counts = Vec::from_iter(counts);
         counts.sort_unstable();
-        Measures::of(counts.iter().copied())
+        Measures::of(counts.iter().copied(), is_by_period(profile, event))
     });
     Ok((Merge::new(sorter.finish()?)?, wholes.collect()))
 }

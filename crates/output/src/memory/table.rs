@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::panic::resume_unwind;
 use std::thread::Builder;
 
-use skidless_analysis::memory::table::{Measures, Row, Rows, Section, Table};
+use skidless_analysis::memory::table::{Measures, Row, Rows, Section, Table, is_by_period};
 use skidless_engine::{Field, Profile};
 
 use crate::escape;
@@ -133,7 +133,8 @@ impl<'a> Report<'a> {
     fn title(&self, Section { event, whole, .. }: &Section) -> String {
         let name = escape::for_terminal(&self.profile.event(*event).name);
         let [p50, p90, p99, most] = whole.latencies.percentiles;
-        let latency = whole.latencies.mean().map_or("No latencies, so overhead is by samples".into(), |mean| {
+        let basis = if is_by_period(self.profile, *event) { "period" } else { "samples" };
+        let latency = whole.latencies.mean().map_or(format!("No latencies, so overhead is by {basis}"), |mean| {
             format!("Cycles: mean {mean:.1}, p50 {p50}, p90 {p90}, p99 {p99}, max {most}; overhead is by cycles")
         });
         let lines = [

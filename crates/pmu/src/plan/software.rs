@@ -4,12 +4,11 @@ use skidless_perfdata::{AttrFlags as F, BranchFilter as B, SampleType as S};
 
 use super::{Plan, PlannedEvent, Planner, Request, Scope};
 use crate::options::branch_filter_name;
-use crate::software::Product;
+use crate::software::{Product, USUAL_PERIOD};
 use crate::syntax::Selector;
 use crate::{CallGraph, Finding, Machine, Rate, Refusal, Vendor, parse_registers};
 
-/// Bursts in a second of a thread's CPU time. Both are prime.
-const FREQUENCY: u64 = 53;
+/// Bursts in a second of a thread's CPU time. It is prime.
 const HIGHEST_FREQUENCY: u64 = 4001;
 const SECOND: u64 = 1_000_000_000;
 const MONOTONIC_CLOCK: i32 = 1;
@@ -235,7 +234,7 @@ impl Planner<'_> {
     /// In nanoseconds.
     fn time_between_bursts(&mut self) -> Result<u64, Refusal> {
         let highest = HIGHEST_FREQUENCY.min(self.machine.max_sample_rate.max(1));
-        let asked = match self.request.rate.unwrap_or(Rate::Frequency(FREQUENCY)) {
+        let asked = match self.request.rate.unwrap_or(Rate::Period(USUAL_PERIOD)) {
             Rate::Frequency(hertz) => SECOND / hertz.max(1),
             Rate::Period(nanoseconds) => nanoseconds.min(i64::MAX as u64),
         };

@@ -102,7 +102,7 @@ impl SoftwarePmu {
         let sees_all_threads =
             attr.flags.contains(F::INHERIT) && !matches!(options.target, Target::Threads(_));
         let (end, _end) = io::pipe().doing("make a pipe")?;
-        let may_stretch = product == Product::Branches && options.request.rate.is_none();
+        let may_stretch = product.may_stretch(&attr);
         let shared = Arc::new(Shared {
             attr,
             product,

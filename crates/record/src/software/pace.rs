@@ -5,10 +5,10 @@
 //! many times as long. The branches for each CPU second stay the same, so shares stay right.
 
 use foldhash::HashMap;
+use skidless_pmu::software::LONGEST_STRETCH;
 
 /// Of the threads' time. The aim is 3%, of which the first, cold bursts take a part.
 const MOST_PER_MILLE: u64 = 28;
-const LONGEST_STRETCH: u32 = 4;
 /// The first stops decode the hot code, and say nothing of the later ones.
 const COLD_STOPS: u64 = 16;
 const FEWEST_STOPS: u64 = 24;

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::RandomState;
 use skidless_perfdata::{self as perfdata, BranchFilter as B, BranchFlags, Misc, RegisterAbi};
-use skidless_pmu::software::{Product, UNKNOWN_REGISTER};
+use skidless_pmu::software::{MOST_ACCESSES, MOST_CALLS, Product, UNKNOWN_REGISTER};
 use skidless_runahead::{Access, Branch, BranchKind as Kind, Burst, Observer, State};
 
 use super::samples::Samples;
@@ -121,8 +121,6 @@ pub(super) struct Accesses {
 }
 
 impl Accesses {
-    const MOST: usize = 128;
-
     pub fn new(product: Product) -> Self {
         Self { wanted: [product != Product::Stores, product != Product::Loads], made: Vec::new() }
     }
@@ -150,7 +148,7 @@ impl Collector for Accesses {
 
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
-        for (access, period) in thin(&self.made, Self::MOST, burst, samples.period) {
+        for (access, period) in thin(&self.made, MOST_ACCESSES, burst, samples.period) {
             samples.fields.address = access.address;
             samples.fields.data_source = data_source(access);
             samples.push(access.instruction, period);
@@ -169,10 +167,6 @@ struct Call {
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Call>);
-
-impl Calls {
-    const MOST: usize = 48;
-}
 
 impl Call {
     /// By its bit in perf's masks.
@@ -218,7 +212,7 @@ impl Collector for Calls {
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         let attr = samples.attr;
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
-        for (call, period) in thin(&self.0, Self::MOST, burst, attr.sample_period) {
+        for (call, period) in thin(&self.0, MOST_CALLS, burst, samples.period) {
             samples.fields.interrupt_registers = call.registers(attr.sample_regs_intr);
             samples.fields.user_registers = call.registers(attr.sample_regs_user);
             samples.fields.user_stack = call.return_address.to_le_bytes().into();
