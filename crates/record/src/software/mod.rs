@@ -11,6 +11,7 @@ mod mappings;
 mod pace;
 mod products;
 mod samples;
+mod seat;
 mod thread;
 mod watch;
 mod worker;

@@ -4,13 +4,13 @@
 //! before that can enter a system call. The thread's data is in this CPU's caches, too.
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::thread::{CpuSet, sched_setaffinity};
 use skidless_pmu::software::Product;
 use skidless_runahead::{Burst, End, Limits, Registers};
 
 use super::figures::Miss;
 use super::products::{Accesses, Branches, Calls, Collector};
 use super::samples::Samples;
+use super::seat::Seat;
 use super::thread::{Arrival, Status, Stopped};
 use super::watch::{Loan, Tick};
 use super::{Shared, admission, lock};
@@ -28,12 +28,13 @@ pub(super) fn run(shared: &Shared, cpu: u32, bell: &EventFd, real_time: Option<u
     if !is_real_time {
         hurry();
     }
-    let best_arrival = match bind_to(cpu as usize) {
+    let seat = Seat::take(cpu as usize);
+    let best_arrival = match seat.is_some() {
         true if is_real_time => Arrival::Preempting,
         true => Arrival::Prompt,
         false => Arrival::Late,
     };
-    let worker = Worker { shared, cpu, best_arrival, encoded: Vec::new() };
+    let worker = Worker { shared, cpu, seat: seat.as_ref(), best_arrival, encoded: Vec::new() };
     match shared.product {
         Product::Branches => worker.serve(bell, Branches::new(shared.attr.branch_sample_type)),
         Product::Calls => worker.serve(bell, Calls::default()),
@@ -48,17 +49,10 @@ fn limits(stretch: u32) -> Limits {
     Limits { branches: Branches::DROPPED + kept, instructions: 20_000 * stretch }
 }
 
-fn bind_to(cpu: usize) -> bool {
-    let mut set = CpuSet::new();
-    cpu < CpuSet::MAX_CPU && {
-        set.set(cpu);
-        sched_setaffinity(None, &set).is_ok()
-    }
-}
-
 struct Worker<'a> {
     shared: &'a Shared,
     cpu: u32,
+    seat: Option<&'a Seat>,
     best_arrival: Arrival,
     encoded: Vec<u8>,
 }
@@ -148,6 +142,7 @@ impl Worker<'_> {
         let run = registers.map(|it| (it.rip, self.run_ahead(&pause, tick, &it, collector)));
         let lost_privileges = pause.has_executed() && admission::has_lost_privileges(tick.pid);
         let is_true = pause.still_holds();
+        let _aside = self.seat.and_then(Seat::step_aside);
         let stopped = displaced + self.now().saturating_sub(time);
         drop(pause);
         let mut entries = 0;
