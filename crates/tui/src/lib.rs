@@ -1,6 +1,6 @@
 //! The terminal browser. Internal to skidless: nothing here is a stable interface.
 //!
-//! Each screen is a loop that draws itself and takes a key from the [`console::Console`]. Scans run
+//! Each screen is a loop that draws itself and takes a key from the `Console`. Scans run
 //! on another thread meanwhile, so that they can show progress and be stopped.
 
 mod annotate;
