@@ -140,7 +140,7 @@ def main() -> int:
         parser.error(f"{arguments.folder} must hold HOST.data and HOST.parquet for each host")
     if not arguments.query.is_file():
         parser.error(f"{arguments.query} is not a file")
-    files, query = [str(export) for export in exports], arguments.query.read_text()
+    files, query = [str(export) for export in exports], arguments.query.read_text("utf-8-sig")
 
     answer = from_duckdb(files, query)
     if not answer or not {"event", *MEASURES} <= answer[0].keys():

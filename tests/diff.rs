@@ -1,12 +1,8 @@
 //! `diff`, on recordings made record by record and on programs whose change is known.
 
-#[allow(dead_code, reason = "the report's tests use the rest")]
-#[path = "report/made.rs"]
-mod made;
-
-use made::{Made, in_kernel, in_process};
 use serde_json::{Value, json};
 use skidless_perfdata::{AttrFlags, Misc, SampleFields};
+use skidless_testkit::made::{Made, in_kernel, in_process};
 use skidless_testkit::{Finished, Scratch, need, perf_events, run};
 
 const MILLISECOND: u64 = 1_000_000;

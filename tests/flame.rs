@@ -1,17 +1,13 @@
 //! Folded stacks and flame graphs, as other programs read them.
 
-#[allow(dead_code)]
-#[path = "report/made.rs"]
-mod made;
-
 use std::collections::BTreeMap;
 
-use made::{Made, in_kernel};
 use skidless_analysis::flame::{self, Graph};
 use skidless_analysis::table::Order;
 use skidless_engine::{Options, Profile, Selection};
 use skidless_output::flame::{Measure, svg};
 use skidless_perfdata::{Misc, SampleFields};
+use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Finished, Scratch, need, perf_events, run, tool};
 
 fn skidless(scratch: &Scratch, arguments: &str) -> Finished {

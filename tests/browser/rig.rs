@@ -1,9 +1,8 @@
 use std::time::{Duration, Instant};
 
 use skidless_perfdata::{Misc, SampleFields};
+use skidless_testkit::made::{Made, in_kernel, in_process};
 use skidless_testkit::{Finished, Scratch, run, tool};
-
-use crate::made::{Made, in_kernel, in_process};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 pub const REPORT: &str = "skidless report --kallsyms kallsyms";

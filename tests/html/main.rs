@@ -1,14 +1,10 @@
 //! `report --html`, and the scripts of the page and the flame graph in a real browser.
 
-#[allow(dead_code)]
-#[path = "../report/made.rs"]
-mod made;
-
 use std::path::Path;
 use std::process::Command;
 
-use made::{Made, in_kernel};
 use skidless_perfdata::{Misc, SampleFields};
+use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Finished, Scratch, corpus, need, perf_events, run, skip, tool};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");

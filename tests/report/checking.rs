@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 use skidless_perfdata::{Misc, SideBand};
+use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Scratch, corpus, need};
 
-use crate::made::{Made, in_kernel};
 use crate::rig::{json, skidless};
 
 fn kinds(verdict: &Value) -> Vec<&str> {

@@ -3,7 +3,6 @@
 mod against_perf;
 mod checking;
 mod known_profile;
-mod made;
 mod mistakes;
 mod rig;
 mod tables;

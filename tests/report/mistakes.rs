@@ -1,8 +1,8 @@
 use std::process::Stdio;
 
 use skidless_testkit::Scratch;
+use skidless_testkit::made::{Made, in_kernel, in_process};
 
-use crate::made::{Made, in_kernel, in_process};
 use crate::rig::skidless;
 
 #[test]

@@ -1,7 +1,7 @@
 use skidless_perfdata::{Misc, SampleFields, SideBand, Task};
+use skidless_testkit::made::{Made, in_kernel, in_process};
 use skidless_testkit::{Scratch, run};
 
-use crate::made::{Made, in_kernel, in_process};
 use crate::rig::{column, counts, samples, skidless};
 
 /// Ten samples, one a millisecond from 1.000 s.

@@ -1,5 +1,6 @@
 //! What skidless's tests share: outside tools, the corpus and small programs.
 
+pub mod made;
 mod needs;
 mod process;
 mod scratch;

@@ -1,7 +1,8 @@
 //! Recordings made record by record, so that every count is known.
 
 use skidless_perfdata::*;
-use skidless_testkit::Scratch;
+
+use crate::Scratch;
 
 pub struct Made {
     pub events: Vec<Event>,
