@@ -235,7 +235,7 @@ fn mistakes_are_named() {
         ("--fail-above nan", 2, "a percentage"),
         ("--sort sim", 2, "did you mean `sym`"),
         ("--children --sort caller,sym", 2, "cannot group by `caller`"),
-        ("--flamegraph ./perf.data", 2, "one of the recordings"),
+        ("--flamegraph ./perf.data", 1, "would overwrite the input"),
         ("--flamegraph nowhere/x.svg", 1, "cannot write"),
         ("missing.data", 1, "\"missing.data\" does not exist"),
         ("kallsyms perf.data", 1, "kallsyms"),
