@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod reading;
+mod rewriting;
 mod stdout;
 
 use std::process::ExitCode;

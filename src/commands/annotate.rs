@@ -3,15 +3,14 @@
 use std::process::ExitCode;
 
 use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
-use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::branches::History;
 use skidless_analysis::findings;
 use skidless_binary::disassembly::Syntax;
 use skidless_engine::Profile;
 use skidless_output::annotate::{Listing, TextStyle};
 
-use super::report::percentage;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::reading::{self, ViewArgs, percentage};
+use crate::stdout;
 
 /// What is shown when neither a function nor a limit is given.
 const USUAL_FUNCTIONS: usize = 5;
@@ -59,11 +58,7 @@ pub struct Args {
     #[arg(long, hide = true)]
     group: bool,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    view: ViewArgs,
 }
 
 impl Args {
@@ -117,28 +112,27 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let profile = args.input.open()?;
-    let selection = args.selection.selection(&profile)?;
+    let (profile, selection) = args.view.open()?;
     let sampled = Sampled::scan(&profile, &selection)?;
     let general = findings::of(&profile, &sampled.tally);
     // A missing binary may be why a function is not found.
     let functions = args.choose(&sampled, &profile).inspect_err(|_| reading::warn(&general))?;
-    let code = Code::of(&profile);
-    let trace = profile.has_branch_history().then(|| Trace::collect(code, &selection, false));
-    let trace = trace.transpose()?.map(|(trace, _)| trace);
-    let layout = trace.as_ref().map(|trace| Layout::of(trace, code));
+    let history =
+        profile.has_branch_history().then(|| History::collect(&profile, &selection, false));
+    let history = history.transpose()?;
 
-    let mut annotator = Annotator::new(&profile, &sampled, layout.as_ref(), args.syntax());
+    let layout = history.as_ref().map(|it| &it.layout);
+    let mut annotator = Annotator::new(&profile, &sampled, layout, args.syntax());
     annotator.sources.take_if(|_| args.no_source);
     let annotations: Vec<_> = functions.into_iter().map(|it| annotator.annotate(it)).collect();
     let mut findings: Vec<_> = sampled.skid_findings(&profile).collect();
     findings.extend(annotator.findings.into_iter().chain(general));
-    findings.extend(trace.iter().flat_map(|trace| trace.findings(&profile)));
+    findings.extend(history.iter().flat_map(|it| it.trace.findings(&profile)));
     reading::warn(&findings);
 
     let sources = annotator.sources.as_ref();
     let listing =
         Listing { profile: &profile, sampled: &sampled, annotations: &annotations, sources };
-    stdout::print(|out| listing.write(args.format.format(), &args.text_style(), out))?;
+    stdout::print(|out| listing.write(args.view.format(), &args.text_style(), out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use skidless_analysis::branches::{self, Code, Layout, Trace};
+use skidless_analysis::branches::{self, History};
 use skidless_analysis::findings::{self, Finding};
 use skidless_output::branches::{Tables, View};
 use skidless_output::grid::Format;
 
 use crate::failure::usage;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::reading::{self, SelectionArgs, ViewArgs};
+use crate::stdout;
 
 const USUAL_ROWS: usize = 10;
 
@@ -27,11 +27,7 @@ pub struct Args {
     #[arg(long)]
     stdio: bool,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    common: ViewArgs,
 }
 
 fn view() -> impl TypedValueParser<Value = View> {
@@ -40,7 +36,7 @@ fn view() -> impl TypedValueParser<Value = View> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let format = args.format.format();
+    let format = args.common.format();
     let views = match (&args.view[..], format) {
         ([], Format::Csv) => &[View::Blocks][..],
         ([], _) => &View::ALL,
@@ -51,20 +47,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let usual = if format == Format::Text { USUAL_ROWS } else { 0 };
     let limit = Some(args.top.unwrap_or(usual)).filter(|&rows| rows > 0).unwrap_or(usize::MAX);
-    let profile = args.input.open()?;
+    let profile = args.common.input.open()?;
     branches::require_history(&profile)?;
-    let (code, selection) = (Code::of(&profile), args.selection.selection(&profile)?);
-    let (trace, tally) = Trace::collect(code, &selection, views.contains(&View::Paths))?;
-    let layout = Layout::of(&trace, code);
+    let selection = args.common.selection.selection(&profile)?;
+    let history = History::collect(&profile, &selection, views.contains(&View::Paths))?;
 
-    let mut findings = Vec::from_iter(trace.unknown_code(&layout, &profile));
-    findings.extend(trace.findings(&profile).into_iter().chain(findings::of(&profile, &tally)));
-    if trace.samples.is_empty() {
+    let mut findings =
+        [history.findings(&profile), findings::of(&profile, &history.tally)].concat();
+    if history.trace.samples.is_empty() {
         let message = "no selected sample has any branches; `skidless report -b` shows which have";
         findings.push(Finding::new("no-samples", message));
     }
     reading::warn(&findings);
-    let tables = Tables { trace: &trace, layout: &layout, code, limit };
+    let tables = Tables::new(&history, limit);
     stdout::print(|out| tables.write(views, format, stdout::width(), out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use skidless_binary::build_id_text;
 use skidless_engine::{BinaryId, Fold, Profile, Resolver, Sample, Selection};
 use skidless_output::escape;
-use skidless_output::script::{has_aux_trace, hex_bytes};
+use skidless_output::script::has_aux_trace;
 
 use crate::reading::{self, InputArgs};
 
@@ -69,7 +70,7 @@ fn is_elf(path: &Path) -> bool {
 }
 
 fn print_id(id: &[u8]) -> anyhow::Result<()> {
-    crate::stdout::print(|out| writeln!(out, "{}", hex_bytes(id, "")))
+    crate::stdout::print(|out| writeln!(out, "{}", build_id_text(id)))
 }
 
 fn list_recordings(args: &Args, paths: &[PathBuf]) -> anyhow::Result<()> {
@@ -79,7 +80,7 @@ fn list_recordings(args: &Args, paths: &[PathBuf]) -> anyhow::Result<()> {
     let entries = entries(&profile, only_hit)?;
     crate::stdout::print(|out| {
         entries.iter().try_for_each(|(path, id)| {
-            writeln!(out, "{:40} {}", hex_bytes(id, ""), escape::bytes_for_terminal(path))
+            writeln!(out, "{:40} {}", build_id_text(id), escape::bytes_for_terminal(path))
         })
     })?;
     reading::warn(&skidless_analysis::findings::of(&profile, &Default::default()));

@@ -1,6 +1,6 @@
 //! `skidless diff`.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -12,11 +12,9 @@ use skidless_output::diff::{Report, regression};
 use skidless_output::flame::{Measure, svg};
 use skidless_rewrite::OutputFile;
 
-use super::mem::refuse;
-use super::report::{has_stacks, named_keys, percentage};
-use crate::failure::{self, usage};
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::failure::{self, refuse_perf_flags, usage};
+use crate::reading::{self, ViewArgs, percentage, sort};
+use crate::stdout;
 
 const DEFAULT_KEYS: &str = "dso,sym";
 /// The exit status of `--fail-above`, since 1 is a failure and 2 is wrong usage.
@@ -58,11 +56,7 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    view: ViewArgs,
     #[command(flatten)]
     perf: PerfFlags,
 }
@@ -97,7 +91,7 @@ struct PerfFlags {
 impl PerfFlags {
     fn refuse(&self) -> anyhow::Result<()> {
         const BOTH: &str = "the absolute and the relative change are always shown";
-        refuse(&[
+        refuse_perf_flags(&[
             (self.compute.is_some(), "--compute", BOTH),
             (self.formula, "--formula", BOTH),
             (self.order.is_some(), "--order", "the largest change comes first"),
@@ -125,7 +119,7 @@ fn growth(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     fn query(&self) -> anyhow::Result<Query> {
-        let keys = named_keys(self.sort.as_deref(), DEFAULT_KEYS)?;
+        let keys = sort::keys(self.sort.as_deref(), DEFAULT_KEYS)?;
         ensure!(
             !self.children || keys.iter().all(|key| key.scope() != Scope::Caller),
             usage(
@@ -142,12 +136,7 @@ impl Args {
             [before, after] => [&**before, after],
             _ => return Err(usage("diff compares two recordings; give one pair at a time")),
         };
-        let piped = paths.iter().filter(|&&path| path == Path::new(STANDARD_INPUT)).count();
-        ensure!(piped < 2, usage("standard input can be read only once; give `-` once"));
-        ensure!(
-            piped == 0 || !std::io::stdin().is_terminal(),
-            usage("`-` reads a recording from standard input, which is a terminal; pipe one in")
-        );
+        reading::check_standard_input(&paths, "-")?;
         let is_missing =
             |path: &&&Path| **path != STANDARD_INPUT && path.try_exists().is_ok_and(|it| !it);
         if let Some(missing) = paths.iter().find(is_missing) {
@@ -162,7 +151,7 @@ impl Args {
         let blind = tables.iter().filter_map(|table| table.blindness(self.fail_above?));
         let mut findings = Vec::from_iter(blind);
         let wants_stacks = self.children || self.flamegraph.is_some();
-        for side in comparison.sides.iter().filter(|it| wants_stacks && !has_stacks(it.profile)) {
+        for side in comparison.sides.iter().filter(|it| wants_stacks && !it.profile.has_stacks()) {
             let message = format!("{} has no stacks; record with -g", side.name());
             findings.push(Finding::new("no-stacks", message));
         }
@@ -208,10 +197,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (query, [before, after]) = (args.query()?, args.paths()?);
     let inputs = [before, after].map(PathBuf::from);
     let picture = args.flamegraph.as_ref().map(|it| OutputFile::create(it, &inputs)).transpose()?;
-    let open = |path| anyhow::Ok(Profile::open(&[path], args.input.options()?)?);
+    let open = |path| anyhow::Ok(Profile::open(&[path], args.view.input.options()?)?);
     let profiles = [open(before)?, open(after)?];
-    let selections =
-        [args.selection.selection(&profiles[0])?, args.selection.selection(&profiles[1])?];
+    let selections = [
+        args.view.selection.selection(&profiles[0])?,
+        args.view.selection.selection(&profiles[1])?,
+    ];
     let sides = [0, 1].map(|side| Side { profile: &profiles[side], selection: &selections[side] });
     let comparison = diff::compare(sides, &query)?;
     picture.map(|output| draw(&comparison, output)).transpose()?;
@@ -222,8 +213,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         least_percent: args.percent_limit,
         baseline_only: args.baseline_only,
         quiet: args.quiet,
+        format: args.view.format(),
+        width: stdout::width(),
     };
-    let printed = stdout::print(|out| report.write(args.format.format(), stdout::width(), out));
+    let printed = stdout::print(|out| report.write(out));
     if args.fail_above.is_some_and(|percent| has_regressed(&comparison, percent)) {
         // A reader that closes the pipe must not turn this into a pass.
         printed.unwrap_or_else(|error| _ = failure::report(&error));

@@ -135,6 +135,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.dump,
         args.pebs.number()
     );
-    super::repair::announce(&import.write(output)?, &args.output);
+    crate::rewriting::announce(&import.write(output)?, &args.output);
     Ok(ExitCode::SUCCESS)
 }

@@ -1,16 +1,17 @@
 //! `skidless merge`.
 
 use std::collections::BTreeSet;
-use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use skidless_analysis::findings::Finding;
-use skidless_engine::{Options, STANDARD_INPUT};
+use skidless_engine::{Options, Profile};
+use skidless_rewrite::{KeepAll, OutputFile, Rewriter};
 
-use crate::failure::usage;
+use crate::reading;
+use crate::rewriting::announce;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,20 +31,18 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = [args.input, args.files].concat();
-    let from_pipe = paths.iter().filter(|path| *path == Path::new(STANDARD_INPUT)).count();
-    if from_pipe > usize::from(!std::io::stdin().is_terminal()) {
-        return Err(usage(
-            "`-` reads a recording from standard input; give it once, and pipe one in",
-        ));
-    }
+    reading::check_standard_input(&paths, "-")?;
     let mut seen = BTreeSet::new();
     let is_repeat =
         |path: &&PathBuf| path.metadata().is_ok_and(|it| !seen.insert((it.dev(), it.ino())));
     if let Some(path) = paths.iter().find(is_repeat) {
         let message = format!("{path:?} is given more than once, and its samples count each time");
-        crate::reading::warn(&[Finding::new("repeated-input", message)]);
+        reading::warn(&[Finding::new("repeated-input", message)]);
     }
     let mut options = Options::default();
     options.jobs = args.jobs.unwrap_or(options.jobs);
-    super::repair::rewrite(&paths, options, &args.output)
+    let file = OutputFile::create(&args.output, &paths)?;
+    let profile = Profile::open(&paths, options)?;
+    announce(&Rewriter::new(&profile)?.write(file, || KeepAll)?, &args.output);
+    Ok(ExitCode::SUCCESS)
 }

@@ -32,6 +32,8 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
+use crate::rewriting::RewriteArgs;
+
 #[derive(Parser)]
 #[command(name = "skidless", version, about, max_term_width = 100)]
 struct CommandLine {
@@ -108,7 +110,7 @@ pub enum Command {
     /// Join recordings into one
     Merge(merge::Args),
     /// Rewrite a damaged recording as a file that perf reads
-    Repair(repair::Args),
+    Repair(RewriteArgs),
     /// Write a recording with only some of the samples
     Filter(filter::Args),
     /// Rewrite stack dumps as plain call chains

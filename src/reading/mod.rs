@@ -3,9 +3,12 @@
 mod expression;
 mod progress;
 mod selection;
+pub mod sort;
+mod view;
 
 pub use expression::Expression;
 pub use selection::SelectionArgs;
+pub use view::{ViewArgs, percentage};
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
@@ -60,13 +63,7 @@ pub struct InputArgs {
 
 impl InputArgs {
     pub fn paths(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let from_pipe = self.input.iter().filter(|path| *path == Path::new(STANDARD_INPUT)).count();
-        ensure!(from_pipe <= 1, usage("standard input can be read only once; give `-i -` once"));
-        if from_pipe == 1 && std::io::stdin().is_terminal() {
-            return Err(usage(
-                "`-i -` reads a recording from standard input, which is a terminal; pipe one in",
-            ));
-        }
+        check_standard_input(&self.input, "-i -")?;
         Ok(if self.input.is_empty() { vec![default_input()] } else { self.input.clone() })
     }
 
@@ -106,6 +103,19 @@ impl InputArgs {
         }
         Ok(Profile::open(&paths, self.options()?)?)
     }
+}
+
+/// `word` is how the command names standard input.
+pub fn check_standard_input(paths: &[impl AsRef<Path>], word: &str) -> anyhow::Result<()> {
+    let piped = paths.iter().filter(|path| path.as_ref() == STANDARD_INPUT).count();
+    ensure!(piped <= 1, usage(format!("standard input can be read only once; give `{word}` once")));
+    ensure!(
+        piped == 0 || !std::io::stdin().is_terminal(),
+        usage(format!(
+            "`{word}` reads a recording from standard input, which is a terminal; pipe one in"
+        ))
+    );
+    Ok(())
 }
 
 /// As in perf, a pipe on standard input is the recording. One that ends at once, as a parent

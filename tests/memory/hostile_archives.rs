@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use skidless_perfdata::*;
+use skidless_testkit::made::page;
 use skidless_testkit::{Finished, Scratch, run};
 use tar::EntryType;
 
@@ -21,18 +22,8 @@ fn recording() -> Vec<u8> {
         (Misc::KERNEL, 0xffff_ffff_9000_0000, "[kernel.kallsyms]_text"),
     ];
     for (misc, start, path) in places {
-        let (pid, identity, path) = (4_000_000, FileIdentity::PathOnly, path.as_bytes());
-        let map = Mmap {
-            pid,
-            tid: pid,
-            start,
-            len: 0x1000,
-            file_offset: start,
-            identity,
-            protection: 0,
-            flags: 0,
-            path,
-        };
+        let pid = 4_000_000;
+        let map = page(pid, start, path);
         SideBand::Mmap(map).encode(misc, &Trailer::default(), &attr, &mut records);
         let sample = SampleFields { misc, pid, tid: pid, ip: start + 0x108, ..<_>::default() };
         (0..5000).for_each(|_| sample.encode(&attr, &mut records));

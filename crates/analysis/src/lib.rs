@@ -10,6 +10,7 @@ pub mod flame;
 pub mod groups;
 pub mod ibs;
 pub mod memory;
+pub mod precise;
 pub mod samples;
 pub mod table;
 pub mod values;

@@ -59,14 +59,15 @@ pub(crate) fn spellings(id: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     std::iter::once(id.to_vec()).chain(others.into_iter().filter(differs))
 }
 
-pub(crate) fn hex(id: &[u8]) -> String {
+/// In hexadecimal.
+pub fn build_id_text(id: &[u8]) -> String {
     id.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `.build-id/ab/cdef…`, the layout of both `/usr/lib/debug` and perf's cache.
 pub(crate) fn link_path(id: &[u8]) -> PathBuf {
     let (first, rest) = id.split_at(id.len().min(1));
-    Path::new(".build-id").join(hex(first)).join(hex(rest))
+    Path::new(".build-id").join(build_id_text(first)).join(build_id_text(rest))
 }
 
 #[cfg(test)]

@@ -143,7 +143,7 @@ impl BuildIdCache {
     fn folder_for(&self, name: &Path, id: &[u8]) -> io::Result<PathBuf> {
         let link = self.folder.join(build_id::link_path(id));
         if !link.is_dir() {
-            let within = relative(name).join(build_id::hex(id));
+            let within = relative(name).join(crate::build_id_text(id));
             fs::create_dir_all(self.folder.join(&within))?;
             let links = link.parent().unwrap_or(&self.folder);
             fs::create_dir_all(links)?;

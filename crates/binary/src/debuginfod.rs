@@ -83,7 +83,7 @@ impl Servers {
         is_it: impl Fn(&Path) -> bool,
     ) -> Option<PathBuf> {
         self.servers.first()?;
-        let id = build_id::hex(id);
+        let id = crate::build_id_text(id);
         let path = self.cache.join(&id).join(name);
         if let Ok(cached) = path.metadata() {
             if cached.len() > 0 && is_it(&path) {

@@ -26,7 +26,7 @@ pub mod unwind;
 
 pub use address::{ElfAddress, Position};
 pub use binary::Binary;
-pub use build_id::build_id_of;
+pub use build_id::{build_id_of, build_id_text};
 pub use cache::BuildIdCache;
 pub use dwarf::{Parameter, ValueType, Variable};
 pub use elf::{Machine, Section};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::build_id::hex;
+use crate::build_id::build_id_text;
 
 /// The text names the cause and the remedy. It does not repeat the recorded path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,8 +13,8 @@ pub enum Unavailable {
     #[error(
         "the file has changed since the recording (build id {}, recorded {}); restore that build, \
          give --symfs a folder that holds it, or record again",
-        .found.as_deref().map_or("none".into(), hex),
-        hex(.recorded)
+        .found.as_deref().map_or("none".into(), build_id_text),
+        build_id_text(.recorded)
     )]
     Stale { path: PathBuf, recorded: Vec<u8>, found: Option<Vec<u8>> },
     #[error("{path:?} cannot be read: {cause}; make it readable, or give --symfs a good copy")]

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use skidless_perfdata::Attr;
+
 use crate::events::EventList;
 use crate::ibs::Derived;
 use crate::{Binaries, Error, EventId, EventInfo, Input, Options, Source, Texts};
@@ -44,6 +46,11 @@ impl Profile {
     /// scan can count the samples of those, so they have the count of their recorded event.
     pub fn events(&self) -> &[EventInfo] {
         self.derived.get().map_or(&self.events.list, |derived| &derived.events)
+    }
+
+    /// Of every event of every input, since events that count as one may differ in their fields.
+    pub fn attrs(&self) -> impl Iterator<Item = &Attr> {
+        self.inputs.iter().flat_map(|input| input.metadata.events.list()).map(|event| &event.attr)
     }
 
     /// For a process that is about to end, where freeing every name and table would only take time.

@@ -8,8 +8,7 @@ use skidless_engine::{
 use crate::{Change, Editor, Error, OutputFile, Rewriter, Samples, Written};
 
 pub fn has_dumps(profile: &Profile) -> bool {
-    let mut events = profile.inputs.iter().flat_map(|input| input.metadata.events.list());
-    events.any(|event| needs_unwinding(&event.attr))
+    profile.attrs().any(needs_unwinding)
 }
 
 /// Writes all of `profile`, with each dump and its registers replaced by the frames in it.

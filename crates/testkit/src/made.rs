@@ -48,19 +48,7 @@ impl Made {
     }
 
     pub fn map(&mut self, misc: Misc, pid: i32, start: u64, path: &str) {
-        let (identity, path) = (FileIdentity::PathOnly, path.as_bytes());
-        let mmap = Mmap {
-            pid,
-            tid: pid,
-            start,
-            len: 0x1000,
-            file_offset: start,
-            identity,
-            protection: 0,
-            flags: 0,
-            path,
-        };
-        self.side_band(0, misc, SideBand::Mmap(mmap));
+        self.side_band(0, misc, SideBand::Mmap(page(pid, start, path)));
     }
 
     pub fn name(&mut self, misc: Misc, pid: i32, name: &str) {
@@ -88,6 +76,21 @@ impl Made {
         let mut writer = Writer::file(file, &self.events).unwrap();
         writer.write(&self.records).unwrap();
         writer.finish(&self.events, &Features::default()).unwrap();
+    }
+}
+
+/// The mapping of one page, whose offset in its file is its address.
+pub fn page(pid: i32, start: u64, path: &str) -> Mmap<'_> {
+    Mmap {
+        pid,
+        tid: pid,
+        start,
+        len: 0x1000,
+        file_offset: start,
+        identity: FileIdentity::PathOnly,
+        protection: 0,
+        flags: 0,
+        path: path.as_bytes(),
     }
 }
 

@@ -8,9 +8,9 @@ use skidless_engine::Profile;
 use skidless_engine::memory::CACHE_LINE;
 use skidless_output::memory::lines::Report;
 
-use crate::commands::mem::refuse;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::failure::refuse_perf_flags;
+use crate::reading::{self, ViewArgs};
+use crate::stdout;
 
 /// Off a terminal too, since the view is pasted into mails and reviews.
 const USUAL_WIDTH: usize = 120;
@@ -59,11 +59,7 @@ pub struct Args {
     #[arg(long)]
     full_symbols: bool,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    view: ViewArgs,
     #[command(flatten)]
     perf: PerfFlags,
 }
@@ -110,7 +106,7 @@ impl Args {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let PerfFlags { node_info, call_graph, stitch_lbr, .. } = &args.perf;
     let has_stacks = call_graph.as_ref().is_some_and(|style| style != "none");
-    refuse(&[
+    refuse_perf_flags(&[
         (
             *node_info > 0,
             "--node-info",
@@ -119,8 +115,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (has_stacks, "--call-graph", "`report -g --sort dcacheline` shows each line's stacks"),
         (*stitch_lbr, "--stitch-lbr", "leave it out"),
     ])?;
-    let profile = args.input.open()?;
-    let selection = args.selection.selection(&profile)?;
+    let (profile, selection) = args.view.open()?;
     let (lines, tally) = lines::lines(&profile, &selection, &args.query(&profile))?;
     anyhow::ensure!(
         tally.kept == 0 || lines.totals[Counter::Samples] > lines.totals[Counter::WithoutAddress],
@@ -133,7 +128,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     reading::warn(&findings);
     let width = (!args.full_symbols).then(|| stdout::width().unwrap_or(USUAL_WIDTH));
-    let report = Report { lines: &lines, format: args.format.format(), width };
+    let report = Report { lines: &lines, format: args.view.format(), width };
     stdout::print(|out| if args.stats { report.write_totals(out) } else { report.write(out) })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -13,8 +13,8 @@ use anyhow::Context;
 use skidless_analysis::branches::BinaryProfile;
 use skidless_analysis::findings::Finding;
 use skidless_binary::{Binary, Finder, SearchPaths, Unavailable};
-use skidless_engine::{Error, Profile, Selection};
-use skidless_output::export::{bolt, firefox, llvm, parquet, pprof};
+use skidless_engine::Error;
+use skidless_output::export::{Request, bolt, firefox, llvm, parquet, pprof};
 
 use crate::failure::usage;
 use crate::reading::{self, InputArgs, SelectionArgs};
@@ -84,9 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// It is told whether to write source lines.
-type SampleWriter =
-    fn(&Profile, &Selection, bool, &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error>;
+type SampleWriter = fn(Request<'_>, &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error>;
 
 fn of_samples(args: &Args, write: SampleWriter) -> anyhow::Result<()> {
     if args.binary.is_some() {
@@ -98,7 +96,8 @@ fn of_samples(args: &Args, write: SampleWriter) -> anyhow::Result<()> {
         input.metadata.features.hostname.clone_from(&args.host);
     }
     let selection = args.selection.selection(&profile)?;
-    reading::warn(&destination.write(|out| write(&profile, &selection, !args.no_lines, out))?);
+    let request = Request { profile: &profile, selection: &selection, lines: !args.no_lines };
+    reading::warn(&destination.write(|out| write(request, out))?);
     profile.abandon();
     Ok(())
 }

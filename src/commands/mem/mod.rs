@@ -9,7 +9,6 @@ use std::process::ExitCode;
 use skidless_pmu::sample::Operation;
 
 pub(super) use record::Words;
-pub(super) use report::refuse;
 
 #[derive(clap::Args)]
 pub struct Args {

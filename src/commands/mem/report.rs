@@ -8,9 +8,9 @@ use skidless_engine::{Field, Tally};
 use skidless_output::memory::table::Report;
 
 use super::Common;
-use crate::failure::usage;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::failure::refuse_perf_flags;
+use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort};
+use crate::stdout;
 
 const DEFAULT_KEYS: &str = "mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked";
 
@@ -26,17 +26,13 @@ pub struct Args {
     #[arg(short = 'U', long)]
     hide_unresolved: bool,
     /// Leave out rows under this percentage
-    #[arg(long, value_name = "PERCENT", default_value = "0")]
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage)]
     percent_limit: f64,
     /// Leave out titles and headings
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    view: ViewArgs,
     #[command(flatten)]
     perf: PerfFlags,
 }
@@ -60,34 +56,16 @@ struct PerfFlags {
     type_profile: bool,
 }
 
-/// Fails on the first of perf's flags that was given, with what to do instead.
-pub fn refuse(flags: &[(bool, &str, &str)]) -> anyhow::Result<()> {
-    match flags.iter().find(|(given, ..)| *given) {
-        Some((_, flag, remedy)) => Err(usage(format!("perf's {flag} is not supported; {remedy}"))),
-        None => Ok(()),
-    }
-}
-
-fn keys(sort: &str, common: &Common) -> anyhow::Result<Vec<Field>> {
-    let sort = sort.strip_prefix('+').map_or(sort.into(), |more| format!("{DEFAULT_KEYS},{more}"));
+fn keys(list: &str, common: &Common) -> anyhow::Result<Vec<Field>> {
     let extras = [(common.phys_data, "phys_daddr"), (common.data_page_size, "data_page_size")];
     let extras = extras.into_iter().filter_map(|(wanted, name)| wanted.then_some(name));
-    let mut keys: Vec<Field> = Vec::new();
-    for name in sort.split([',', ' ']).chain(extras) {
-        // Every row has these.
-        if ["", "overhead", "sample"].contains(&name) || keys.iter().any(|key| key.name == name) {
-            continue;
-        }
-        let field = Field::named(if name == "symbol_iaddr" { "symoff" } else { name });
-        let mut field = field.map_err(|error| usage(format!("--sort: {error}")))?;
+    // Every row has its samples.
+    let names = sort::names(list, DEFAULT_KEYS).filter(|&name| name != "sample").chain(extras);
+    sort::fields(names, |name| {
+        let mut field = Field::named(if name == "symbol_iaddr" { "symoff" } else { name })?;
         field.name = name.into();
-        keys.push(field);
-    }
-    anyhow::ensure!(
-        !keys.is_empty(),
-        usage("--sort needs a field; `skidless list fields` shows them")
-    );
-    Ok(keys)
+        Ok(field)
+    })
 }
 
 fn left_out(table: &Table, tally: &Tally) -> anyhow::Result<Option<Finding>> {
@@ -108,7 +86,7 @@ fn left_out(table: &Table, tally: &Tally) -> anyhow::Result<Option<Finding>> {
 
 pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
     let PerfFlags { dump_raw_samples, field_separator, type_profile, .. } = &args.perf;
-    refuse(&[
+    refuse_perf_flags(&[
         (
             *dump_raw_samples,
             "--dump-raw-samples",
@@ -117,18 +95,14 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
         (field_separator.is_some(), "--field-separator", "use --format csv"),
         (*type_profile, "--type-profile", "--sort symbol_daddr names the members of static data"),
     ])?;
-    anyhow::ensure!(
-        (0.0..=100.0).contains(&args.percent_limit),
-        usage("--percent-limit takes a percentage from 0 to 100")
-    );
     let common = common.and(&args.common);
     let query = Query {
         keys: keys(&args.sort, &common)?,
         operation: super::operation(&common.kinds),
         only_named_code: args.hide_unresolved,
     };
-    let profile = args.input.open()?;
-    let (table, tally) = table::table(&profile, &args.selection.selection(&profile)?, &query)?;
+    let (profile, selection) = args.view.open()?;
+    let (table, tally) = table::table(&profile, &selection, &query)?;
     let mut findings = findings::of(&profile, &tally);
     let defaults = if args.sort == DEFAULT_KEYS { DEFAULT_KEYS.split(',').count() } else { 0 };
     findings.extend(findings::of_fields(&profile, &query.keys[defaults..]));
@@ -137,7 +111,7 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
     let report = Report {
         profile: &profile,
         keys: &query.keys,
-        format: args.format.format(),
+        format: args.view.format(),
         least_percent: args.percent_limit,
         quiet: args.quiet,
         width: stdout::width(),

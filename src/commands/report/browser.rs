@@ -7,9 +7,9 @@ use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Field, Profile, Selection};
 use skidless_tui::{Error, Question, Reporter};
 
-use super::{Args, has_stacks, named_keys, usual_keys};
+use super::{Args, usual_keys};
 use crate::failure::usage;
-use crate::reading;
+use crate::reading::{self, sort};
 
 impl Args {
     pub(super) fn wants_browser(&self) -> anyhow::Result<bool> {
@@ -25,17 +25,17 @@ impl Args {
 
 impl Reporter for Args {
     fn keys(&self, text: &str, counts_branches: bool) -> Result<Vec<Field>, Error> {
-        named_keys(Some(text), usual_keys(counts_branches)).map_err(Into::into)
+        sort::keys(Some(text), usual_keys(counts_branches)).map_err(Into::into)
     }
 
     fn query(&self, profile: &Profile, counts_branches: bool) -> Query {
-        let keys = named_keys(None, usual_keys(counts_branches)).unwrap_or_default();
-        let query = self.query(keys, !counts_branches && has_stacks(profile));
+        let keys = sort::keys(None, usual_keys(counts_branches)).unwrap_or_default();
+        let query = self.query(keys, !counts_branches && profile.has_stacks());
         Query { children: query.children && !counts_branches, ..query }
     }
 
     fn has_stacks(&self, profile: &Profile) -> bool {
-        has_stacks(profile)
+        profile.has_stacks()
     }
 
     fn count<'p>(

@@ -5,19 +5,20 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use skidless_analysis::annotate::{Annotator, Function, Sampled};
-use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::branches::History;
 use skidless_analysis::findings::Finding;
 use skidless_analysis::flame::Timeline;
 use skidless_analysis::memory::lines::{self, Lines};
+use skidless_analysis::precise::{self, View};
 use skidless_analysis::table::{self, Query};
-use skidless_analysis::values::{self, FunctionValues, Shares};
+use skidless_analysis::values::{self, FunctionValues};
 use skidless_analysis::{ibs, memory};
 use skidless_binary::disassembly::Syntax;
 use skidless_engine::{Field, Profile, Selection};
 use skidless_output::annotate::Listing;
+use skidless_output::branches::Tables;
 use skidless_output::grid::Format;
 use skidless_output::html::{Accesses, Breakdown, Page};
-use skidless_perfdata::SampleType;
 use skidless_rewrite::OutputFile;
 
 use super::Args;
@@ -27,7 +28,6 @@ use crate::reading;
 /// Of each event, and of all.
 const MOST_ANNOTATED: (usize, usize) = (15, 45);
 const MOST_ROWS: usize = 200;
-const COMMONEST_VALUES: usize = 8;
 
 pub fn write(
     args: &Args,
@@ -36,13 +36,13 @@ pub fn write(
     selection: &Selection,
     path: &Path,
 ) -> anyhow::Result<ExitCode> {
-    let is_text = args.format.format() == Format::Text;
+    let is_text = args.view.format() == Format::Text;
     ensure!(is_text, usage("--html writes a page; leave out --format, or run report twice"));
-    let output = OutputFile::create(path, &args.input.paths()?)?;
+    let output = OutputFile::create(path, &args.view.input.paths()?)?;
     // The timeline has the threads.
     keys.retain(|key| args.sort.is_some() || key.name != "comm");
     keys.sort_by_key(|key| args.sort.is_none() && !key.is_function());
-    let query = Query { tree: None, ..args.query(keys, super::has_stacks(profile)) };
+    let query = Query { tree: None, ..args.query(keys, profile.has_stacks()) };
     let (tables, tally) = table::tables(profile, selection, &query)?;
     let findings = args.findings(profile, selection, &query, &tables, &tally);
     let mut precise = Precise { profile, selection, findings };
@@ -53,13 +53,13 @@ pub fn write(
 
     let sampled = Sampled::scan(profile, selection)?;
     let mut annotator =
-        Annotator::new(profile, &sampled, branches.as_ref().map(|it| &it.1), Syntax::Att);
+        Annotator::new(profile, &sampled, branches.as_ref().map(|it| &it.layout), Syntax::Att);
     let annotations = Vec::from_iter(hottest(&sampled).map(|it| annotator.annotate(it)));
     annotator.findings.extend(sampled.skid_findings(profile));
     let (timeline, _) = Timeline::scan(profile, selection)?;
     reading::warn(&precise.findings);
 
-    let (code, sources) = (Code::of(profile), annotator.sources.as_ref());
+    let sources = annotator.sources.as_ref();
     let page = Page {
         profile,
         selected_by: (!selection.is_everything()).then(command_line),
@@ -72,12 +72,7 @@ pub fn write(
         accesses: accesses.as_ref(),
         lines: lines.as_ref(),
         values: &values,
-        branches: branches.as_ref().map(|(trace, layout)| skidless_output::branches::Tables {
-            trace,
-            layout,
-            code,
-            limit: MOST_ROWS,
-        }),
+        branches: branches.as_ref().map(|history| Tables::new(history, MOST_ROWS)),
         ibs: skidless_output::ibs::Tables {
             profile,
             keys: &ibs_keys,
@@ -127,15 +122,6 @@ struct Precise<'p> {
 }
 
 impl<'p> Precise<'p> {
-    fn has(&self, any: SampleType) -> bool {
-        self.profile.events().iter().any(|it| it.samples > 0 && it.attr.sample_type.intersects(any))
-    }
-
-    fn has_ibs(&self) -> bool {
-        let mut events = (0..self.profile.events().len() as u32).map(skidless_engine::EventId);
-        events.any(|event| self.profile.ibs_unit(event).is_some())
-    }
-
     /// Each scan finds what is wrong with the file again, with counts of its own.
     fn note(&mut self, mut findings: Vec<Finding>) {
         findings.retain(|new| self.findings.iter().all(|known| known.kind != new.kind));
@@ -143,8 +129,7 @@ impl<'p> Precise<'p> {
     }
 
     fn accesses(&self) -> anyhow::Result<Option<Accesses<'p>>> {
-        use SampleType as S;
-        if !self.has(S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT) && !self.has_ibs() {
+        if !View::Memory.suits(self.profile) {
             return Ok(None);
         }
         let mut breakdowns = Vec::new();
@@ -182,46 +167,31 @@ impl<'p> Precise<'p> {
         Ok(lines::lines(self.profile, self.selection, &query)?.0)
     }
 
-    /// Registers that came with a stack dump hold arguments only by chance.
     fn values(&mut self) -> anyhow::Result<Vec<FunctionValues<'p>>> {
-        let were_asked_for = self.has(SampleType::REGS_INTR);
-        if !were_asked_for && !self.has(SampleType::REGS_USER) {
+        if !View::Values.suits(self.profile) {
             return Ok(Vec::new());
         }
-        let query = values::Query { top: COMMONEST_VALUES, ..Default::default() };
-        let (mut functions, tally) = values::profile(self.profile, self.selection, &query)?;
-        functions.retain(|it| were_asked_for || it.subject.shares == Shares::Calls);
+        let (functions, findings) = precise::values(self.profile, self.selection)?;
         if !functions.is_empty() {
-            self.note(values::findings(self.profile, &query, &functions, &tally));
+            self.note(findings);
         }
         Ok(functions)
     }
 
-    fn branches(&mut self) -> anyhow::Result<Option<(Trace, Layout)>> {
-        if !self.profile.has_branch_history() {
+    fn branches(&mut self) -> anyhow::Result<Option<History<'p>>> {
+        if !View::Branches.suits(self.profile) {
             return Ok(None);
         }
-        let code = Code::of(self.profile);
-        let (trace, _) = Trace::collect(code, self.selection, false)?;
-        let layout = Layout::of(&trace, code);
-        self.note(
-            trace
-                .unknown_code(&layout, self.profile)
-                .into_iter()
-                .chain(trace.findings(self.profile))
-                .collect(),
-        );
-        Ok(Some((trace, layout)))
+        let history = History::collect(self.profile, self.selection, false)?;
+        self.note(history.findings(self.profile));
+        Ok(Some(history))
     }
 
-    /// Rates are of all of a recorded event's samples, each with its own period.
     fn ibs(&mut self, keys: &[Field]) -> anyhow::Result<Vec<ibs::Overview<'p>>> {
-        if !self.has_ibs() {
+        if !View::Ibs.suits(self.profile) {
             return Ok(Vec::new());
         }
-        let mut selection = Selection { accumulate: false, ..self.selection.clone() };
-        selection.events.iter_mut().flatten().for_each(|it| *it = self.profile.recorded_event(*it));
-        let (overviews, _) = ibs::overviews(self.profile, &selection, keys)?;
+        let (overviews, _) = precise::ibs(self.profile, self.selection, keys)?;
         self.note(overviews.iter().flat_map(|it| it.findings(self.profile)).collect());
         Ok(overviews)
     }

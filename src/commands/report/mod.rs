@@ -17,11 +17,10 @@ use skidless_engine::{Field, Profile, Selection, Tally};
 use skidless_output::grid::Format;
 use skidless_output::header;
 use skidless_output::report::{Report, TextStyle};
-use skidless_perfdata::SampleType;
 
 use crate::failure::usage;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort};
+use crate::stdout;
 use branches::BranchArgs;
 use call_graph::CallGraph;
 
@@ -87,48 +86,21 @@ pub struct Args {
     #[command(flatten)]
     branches: BranchArgs,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
-}
-
-pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a percentage from 0 to 100")
+    view: ViewArgs,
 }
 
 fn usual_keys(counts_branches: bool) -> &'static str {
     if counts_branches { branches::DEFAULT_KEYS } else { DEFAULT_KEYS }
 }
 
-pub(super) fn named_keys(sort: Option<&str>, usual: &str) -> anyhow::Result<Vec<Field>> {
-    let names = match sort {
-        None => usual.to_owned(),
-        Some(keys) => keys.strip_prefix('+').map_or(keys.into(), |more| format!("{usual},{more}")),
-    };
-    let mut keys: Vec<Field> = Vec::new();
-    // Rows are always in order of overhead.
-    for name in names.split([',', ' ']).filter(|name| !["", "overhead"].contains(name)) {
-        let field = Field::named(name).map_err(|error| usage(format!("--sort: {error}")))?;
-        keys.extend(keys.iter().all(|key| key.name != name).then_some(field));
-    }
-    anyhow::ensure!(
-        !keys.is_empty(),
-        usage("--sort needs a field; `skidless list fields` shows them")
-    );
-    Ok(keys)
-}
-
 impl Args {
     fn keys(&self, usual: &str) -> anyhow::Result<Vec<Field>> {
-        named_keys(self.sort.as_deref(), usual)
+        sort::keys(self.sort.as_deref(), usual)
     }
 
     /// Programs get each sample counted once, unless they ask otherwise.
     fn query(&self, keys: Vec<Field>, has_stacks: bool) -> Query {
-        let for_people = self.format.format() == Format::Text;
+        let for_people = self.view.format() == Format::Text;
         let children = self.children || (has_stacks && for_people && !self.no_children);
         let graph = self.call_graph.or((for_people || self.inverted).then(CallGraph::default));
         let usual = if children || self.inverted { Order::Caller } else { Order::Callee };
@@ -169,7 +141,7 @@ impl Args {
     fn first_query(&self, keys: Vec<Field>, profile: &Profile) -> anyhow::Result<(Query, bool)> {
         Ok(match self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
             true => (self.query(self.keys(branches::DEFAULT_KEYS)?, false), true),
-            false => (self.query(keys, has_stacks(profile)), false),
+            false => (self.query(keys, profile.has_stacks()), false),
         })
     }
 
@@ -217,28 +189,22 @@ impl Args {
                 }
             };
             findings.push(Finding::new("no-samples", message));
-        } else if (self.children || self.asks_for_trees()) && !has_stacks(profile) {
+        } else if (self.children || self.asks_for_trees()) && !profile.has_stacks() {
             findings.push(Finding::new("no-stacks", "the recording has no stacks; record with -g"));
         }
         findings
     }
 }
 
-pub(super) fn has_stacks(profile: &Profile) -> bool {
-    let mut events = profile.inputs.iter().flat_map(|input| input.metadata.events.list());
-    events.any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN))
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (keys, format) = (args.keys(DEFAULT_KEYS)?, args.format.format());
+    let (keys, format) = (args.keys(DEFAULT_KEYS)?, args.view.format());
     if format == Format::Csv && args.asks_for_trees() {
         return Err(usage(
             "CSV has no place for call trees; use --format json, or --sort caller,sym",
         ));
     }
     let browses = args.wants_browser()?;
-    let profile = args.input.open()?;
-    let selection = args.selection.selection(&profile)?;
+    let (profile, selection) = args.view.open()?;
     if let Some(path) = &args.html {
         return html::write(&args, keys, &profile, &selection, path);
     }

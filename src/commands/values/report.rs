@@ -8,8 +8,8 @@ use skidless_engine::Field;
 use skidless_output::values::TextStyle;
 
 use crate::failure::usage;
-use crate::reading::{self, InputArgs, SelectionArgs};
-use crate::stdout::{self, FormatArgs};
+use crate::reading::{self, ViewArgs};
+use crate::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,27 +20,22 @@ pub struct Args {
     #[arg(short = 'F', long, value_name = "FIELDS", value_delimiter = ',')]
     fields: Vec<String>,
     /// How many values to list, and in text how many callers
-    #[arg(long, value_name = "N", default_value = "8")]
+    #[arg(long, value_name = "N", default_value_t = values::USUAL_TOP)]
     top: NonZeroUsize,
     #[command(flatten)]
-    format: FormatArgs,
-    #[command(flatten)]
-    input: InputArgs,
-    #[command(flatten)]
-    selection: SelectionArgs,
+    view: ViewArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let field = |name: &String| Field::named(name).map_err(|why| usage(format!("--fields: {why}")));
     let fields = args.fields.iter().map(field).collect::<Result<_, _>>()?;
     let query = Query { functions: args.at, fields, top: args.top.get() };
-    let profile = args.input.open()?;
-    let selection = args.selection.selection(&profile)?;
+    let (profile, selection) = args.view.open()?;
     let (functions, tally) = values::profile(&profile, &selection, &query)?;
     reading::warn(&values::findings(&profile, &query, &functions, &tally));
     let style = TextStyle { most_callers: query.top, width: stdout::width() };
     stdout::print(|out| {
-        skidless_output::values::write(&functions, args.format.format(), style, out)
+        skidless_output::values::write(&functions, args.view.format(), style, out)
     })?;
     Ok(ExitCode::SUCCESS)
 }

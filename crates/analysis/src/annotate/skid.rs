@@ -24,7 +24,7 @@ const SLOW: [&str; 19] = [
 pub(super) fn is_possible(attr: &Attr, profile: &Profile) -> bool {
     match attr.kind {
         // The two clocks. Faults and switches are reported where they happen.
-        EventType::SOFTWARE => attr.config <= 1 && Product::of(attr).is_none(),
+        EventType::SOFTWARE => attr.is_timer() && Product::of(attr).is_none(),
         EventType::TRACEPOINT => false,
         EventType::BREAKPOINT => attr.bp_type != INSTRUCTION_BREAKPOINT,
         EventType(number) => {

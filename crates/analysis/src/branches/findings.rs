@@ -102,7 +102,7 @@ impl Trace {
     }
 
     /// Names the binaries whose branches are of unknown kinds.
-    pub fn unknown_code(&self, layout: &Layout, profile: &Profile) -> Option<Finding> {
+    pub(super) fn unknown_code(&self, layout: &Layout, profile: &Profile) -> Option<Finding> {
         let mut counts = BTreeMap::<&str, u64>::new();
         for (edge, taken) in &self.edges {
             if let (Transfer::Unknown, Some(id)) = (layout.transfers[edge], edge.from.binary) {

@@ -6,6 +6,7 @@
 mod blocks;
 mod code;
 mod findings;
+mod history;
 mod loops;
 mod optimiser;
 mod scan;
@@ -15,6 +16,7 @@ mod views;
 pub use blocks::{Block, Condition, Layout};
 pub use code::{Code, Location, Place, Transfer};
 pub use findings::{NoBranches, dropped_entries, noise, require_history};
+pub use history::History;
 pub use loops::{Loop, loops};
 pub use optimiser::{BinaryProfile, EmptyProfile, Range};
 pub use trace::{Edge, Run, Taken, Trace};

@@ -46,7 +46,7 @@ pub enum EmptyProfile {
 }
 
 fn hex(id: Option<&[u8]>) -> String {
-    id.map_or("none".into(), |id| id.iter().map(|byte| format!("{byte:02x}")).collect())
+    id.map_or("none".into(), skidless_binary::build_id_text)
 }
 
 fn has_same_name(info: &BinaryInfo, binary: &Binary) -> bool {

@@ -83,8 +83,7 @@ fn commonest(binaries: &[(u64, Option<BinaryId>)], profile: &Profile) -> String 
 /// The reason and the remedy.
 fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
     const BY_FRAME_POINTERS: &str = "build with frame pointers and record with -g";
-    let events = profile.inputs.iter().flat_map(|input| input.metadata.events.list());
-    let dump = events.map(|event| event.attr.sample_stack_user).max().unwrap_or(0) & !1;
+    let dump = profile.attrs().map(|attr| attr.sample_stack_user).max().unwrap_or(0) & !1;
     match cut {
         Cut::NoFramePointer => format!("the code has no frame pointers{place}; {FRAME_POINTERS}"),
         Cut::ChainFull => "they are deeper than the kernel follows; raise the sysctl \

@@ -7,6 +7,8 @@ use foldhash::HashMap;
 use skidless_binary::{Position, SourceLine};
 use skidless_engine::{BinaryId, Field, Frame, Key, Profile, Resolver, Sample, Value};
 
+use crate::table::walker;
+
 /// What is read from debug information.
 #[derive(Clone, Copy)]
 pub struct Detail {
@@ -86,7 +88,7 @@ pub struct Locator {
 impl Locator {
     pub fn new(profile: &Profile, detail: Detail) -> Self {
         Self {
-            locations: vec![Location::mark("[unknown]", profile), Location::mark("[cut]", profile)],
+            locations: [walker::UNKNOWN, walker::CUT].map(|it| Location::mark(it, profile)).into(),
             steps: Vec::new(),
             detail,
             function: Field::function(),

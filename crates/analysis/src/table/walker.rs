@@ -16,6 +16,8 @@ const NOT_CALLED: Key = Key::Unsigned(0);
 
 /// The name of the frame that stands for the callers that a cut stack lacks.
 pub(crate) const CUT: &str = "[cut]";
+/// And of the one that stands for callers where nothing is mapped.
+pub(crate) const UNKNOWN: &str = "[unknown]";
 
 pub(crate) struct Walker<'q> {
     /// A value for each of the fields that is about a frame, then the function and its kind.
@@ -158,7 +160,7 @@ impl<'q> Walker<'q> {
     /// A caller where nothing is mapped is data that a walk mistook for an address. Each value
     /// would make a row of its own, so any run of them is one frame.
     fn add_unknown(&mut self, profile: &Profile, numbers: &mut Vec<u32>) {
-        let mark = self.unknown_mark.unwrap_or_else(|| self.mark("[unknown]", CALLED, profile));
+        let mark = self.unknown_mark.unwrap_or_else(|| self.mark(UNKNOWN, CALLED, profile));
         if numbers.last() != Some(self.unknown_mark.insert(mark)) {
             numbers.push(mark);
         }

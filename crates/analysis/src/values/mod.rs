@@ -12,6 +12,7 @@ pub use summary::{CAPACITY, LEAST_PERCENT, Span};
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use skidless_engine::registers::{Origin, Trigger};
 use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
@@ -23,6 +24,9 @@ use summary::Summary;
 
 /// An event that samples all calls has the wanted functions in its name, as in `calls:f,g`.
 pub const CALLS_OF: &str = "calls:";
+
+/// [`Query::top`], unless the user chooses.
+pub const USUAL_TOP: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 #[derive(Clone, Default)]
 pub struct Query {

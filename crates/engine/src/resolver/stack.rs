@@ -1,7 +1,9 @@
 //! A sample's call stack, from whatever it recorded.
 
 use skidless_binary::unwind::Cut;
-use skidless_perfdata::{AttrFlags, BranchFilter, Callchain, ChainEntry, CpuMode, Words};
+use skidless_perfdata::{
+    AttrFlags, BranchFilter, Callchain, ChainEntry, CpuMode, SampleType, Words,
+};
 
 use super::{Frame, Resolver, Usage, compacted};
 use crate::{BinaryId, Moment, Profile, Sample};
@@ -42,6 +44,10 @@ pub(super) struct Stack {
 }
 
 impl Profile {
+    pub fn has_stacks(&self) -> bool {
+        self.attrs().any(|attr| attr.sample_type.contains(SampleType::CALLCHAIN))
+    }
+
     /// Whether inlined calls have frames of their own in reports.
     pub fn shows_inlines(&self) -> bool {
         self.options.inlines.unwrap_or_else(|| self.has_unwound_stacks())
@@ -49,8 +55,7 @@ impl Profile {
 
     /// Whether any stacks come from stack dumps, now or when the recording was compacted.
     pub fn has_unwound_stacks(&self) -> bool {
-        let mut events = self.inputs.iter().flat_map(|input| input.metadata.events.list());
-        events.any(|it| compacted::needs_unwinding(&it.attr) || compacted::is_compacted(&it.attr))
+        self.attrs().any(|it| compacted::needs_unwinding(it) || compacted::is_compacted(it))
     }
 }
 

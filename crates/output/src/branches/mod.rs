@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use skidless_analysis::branches::{self, Code, Layout, Place, Run, Trace, Transfer};
+use skidless_analysis::branches::{self, Code, History, Layout, Place, Run, Trace, Transfer};
 use skidless_analysis::findings::counted;
 use skidless_binary::SourceLine;
 use skidless_engine::Value;
@@ -73,6 +73,10 @@ pub struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
+    pub fn new(History { code, trace, layout, .. }: &'a History<'a>, limit: usize) -> Self {
+        Self { trace, layout, code: *code, limit }
+    }
+
     /// CSV has room for one view. JSON is an object with a member for each.
     pub fn write(
         &self,

@@ -27,6 +27,8 @@ pub struct Report<'a> {
     pub baseline_only: bool,
     /// Leave titles and headings out of text.
     pub quiet: bool,
+    pub format: Format,
+    pub width: Option<usize>,
 }
 
 /// Which recordings have samples of a row.
@@ -74,21 +76,16 @@ impl Unit {
 }
 
 impl Report<'_> {
-    pub fn write(
-        &self,
-        format: Format,
-        width: Option<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        if format != Format::Text {
-            return self.grid().write(format, None, out);
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.format != Format::Text {
+            return self.grid().write(self.format, None, out);
         }
         for (index, table) in self.comparison.tables.iter().enumerate() {
             out.write_all(if index > 0 { b"\n" } else { b"" })?;
             if !self.quiet {
                 self.write_title(table, out)?;
             }
-            self.write_text(table, width, out)?;
+            self.write_text(table, out)?;
         }
         Ok(())
     }
@@ -149,12 +146,7 @@ impl Report<'_> {
         writeln!(out, "# In {unit}; {WITHIN_NOISE} marks a change within the sampling noise\n")
     }
 
-    fn write_text(
-        &self,
-        table: &Table<'_>,
-        width: Option<usize>,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
+    fn write_text(&self, table: &Table<'_>, out: &mut dyn Write) -> io::Result<()> {
         let titles = ["Before", "After", "Change", "Noise", "Relative", SHARE, " "];
         let (unit, mut figures) = (Unit::of(table), vec![titles.map(String::from)]);
         let mut names = Grid::new(self.keys.iter().map(|key| &*key.name));
@@ -169,7 +161,7 @@ impl Report<'_> {
             let values = row.map(|row| row.values.iter().map(Cell::of).collect());
             names.rows.push(values.unwrap_or_else(|| vec![Cell::text("(total)")]));
         }
-        let is_narrow = width.is_some_and(|width| width < WIDTH_FOR_SHARE);
+        let is_narrow = self.width.is_some_and(|width| width < WIDTH_FOR_SHARE);
         let columns = (0..titles.len()).filter(|&it| !is_narrow || titles[it] != SHARE);
         let widest = |column: usize| {
             figures.iter().map(|row: &[String; 7]| escape::width(&row[column])).max()
@@ -177,7 +169,7 @@ impl Report<'_> {
         let columns =
             Vec::from_iter(columns.map(|column: usize| (column, widest(column).unwrap_or(0))));
         let used = columns.iter().map(|(_, width)| width + 2).sum::<usize>();
-        let layout = TextLayout::new(&names, width.map(|width| width.saturating_sub(used)));
+        let layout = TextLayout::new(&names, self.width.map(|width| width.saturating_sub(used)));
         for (index, row) in figures.iter().enumerate().skip(self.quiet.into()) {
             columns.iter().try_for_each(|&(it, width)| write!(out, "{:>width$}  ", row[it]))?;
             match index.checked_sub(1) {

@@ -8,8 +8,16 @@ pub mod parquet;
 pub mod pprof;
 
 use skidless_analysis::findings::{self, Finding};
-use skidless_engine::{BinaryId, EventId, Profile, Tally};
-use skidless_perfdata::EventType;
+use skidless_engine::{BinaryId, EventId, Profile, Selection, Tally};
+
+/// What an export of samples is to hold.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub profile: &'a Profile,
+    pub selection: &'a Selection,
+    /// Whether to read and write source lines.
+    pub lines: bool,
+}
 
 /// What the reader of an export of samples must know.
 fn findings_of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
@@ -29,13 +37,12 @@ fn findings_of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
 fn build_id(profile: &Profile, id: BinaryId) -> Option<String> {
     let binaries = &profile.binaries;
     let bytes = binaries.info(id).build_id().or_else(|| binaries.load(id)?.build_id())?;
-    Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    Some(skidless_binary::build_id_text(bytes))
 }
 
 /// Whether the event is `cpu-clock` or `task-clock`.
 fn counts_nanoseconds(profile: &Profile, event: EventId) -> bool {
-    let attr = &profile.event(event).attr;
-    attr.kind == EventType::SOFTWARE && attr.config <= 1
+    profile.event(event).attr.is_timer()
 }
 
 /// Nanoseconds since 1970, if the recording ties its clock to the date.

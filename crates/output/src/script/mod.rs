@@ -18,7 +18,6 @@ mod trace;
 pub use columns::{Request, RequestError};
 pub use dump::dump;
 pub use evlist::{EventDetail, list_events};
-pub use numbers::hex_bytes;
 pub use page::TimeOrigin;
 pub use plan::{NotRecorded, has_aux_trace};
 

@@ -73,7 +73,6 @@ pub struct Misc(pub u16);
 impl Misc {
     pub const KERNEL: Self = Self(1);
     pub const USER: Self = Self(2);
-    pub const MMAP_TIMED_OUT: Self = Self(1 << 12);
     pub const MMAP_DATA: Self = Self(1 << 13);
     pub const COMM_EXEC: Self = Self(1 << 13);
     /// A fork record that describes a thread which already existed.

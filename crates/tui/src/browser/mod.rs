@@ -56,8 +56,7 @@ pub fn run(
     style: TextStyle,
 ) -> Flow {
     let (choice, views) = (Choice { question, zooms: Vec::new() }, views::of(profile));
-    console.bar.views =
-        ["Report"].into_iter().chain(views.iter().map(|it| it.kind.name())).collect();
+    console.bar.views = ["Report"].into_iter().chain(views.iter().map(View::name)).collect();
     console.bar.limits = choice.limits();
     let table =
         console.work("Counting", || TableScreen::count(profile, reporter, &choice, style))?;

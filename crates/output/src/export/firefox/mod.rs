@@ -8,11 +8,11 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 use skidless_analysis::findings::Finding;
 use skidless_analysis::samples::{Detail, Point, Series, distinct_event_names, series};
-use skidless_engine::{BinaryId, Error, EventId, Key, Profile, Selection};
+use skidless_engine::{BinaryId, Error, EventId, Key, Profile};
 use skidless_perfdata::EventType;
 
 use super::numbering::Numbering;
-use super::{build_id, counts_nanoseconds, findings_of, start_date};
+use super::{Request, build_id, counts_nanoseconds, findings_of, start_date};
 use tables::{CATEGORIES, Tables};
 
 /// The profiler upgrades every older version as it loads it.
@@ -44,12 +44,8 @@ impl Thread {
     }
 }
 
-pub fn write(
-    profile: &Profile,
-    selection: &Selection,
-    lines: bool,
-    out: &mut (dyn Write + Send),
-) -> Result<Vec<Finding>, Error> {
+pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error> {
+    let Request { profile, selection, lines } = request;
     let start = profile.time_span().map_or(0, |span| span.0);
     let (mut threads, mut untimed) = (BTreeMap::<ThreadId, Thread>::new(), 0);
     let detail = Detail { lines, ..Detail::as_in_reports(profile) };

@@ -18,9 +18,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 use serde_json::{Value, json};
 use skidless_analysis::findings::Finding;
-use skidless_engine::{Error, Profile, Selection};
+use skidless_engine::{Error, Profile};
 
-use super::findings_of;
+use super::{Request, findings_of};
 use cells::Cells;
 use encode::RowGroup;
 use rows::Rows;
@@ -30,12 +30,8 @@ const SCHEMA_VERSION: &str = "1";
 /// Each takes up to 20 bytes until it is encoded.
 const CELLS_IN_ROW_GROUP: usize = 2 << 20;
 
-pub fn write(
-    profile: &Profile,
-    selection: &Selection,
-    lines: bool,
-    out: &mut (dyn Write + Send),
-) -> Result<Vec<Finding>, Error> {
+pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error> {
+    let Request { profile, selection, lines } = request;
     let failed = |error| Error::Output(cause(error));
     let parts = schema::parts(profile, lines);
     let schema = SchemaDescriptor::new(schema::message(&parts).map_err(failed)?);

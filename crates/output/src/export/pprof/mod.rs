@@ -12,21 +12,17 @@ use prost::Message;
 use skidless_analysis::findings::Finding;
 use skidless_analysis::groups::Groups;
 use skidless_analysis::samples::{Call, Detail, Location, Track, distinct_event_names, series};
-use skidless_engine::{BinaryId, BinaryKind, Error, EventId, Profile, Selection, Tally, Weight};
+use skidless_engine::{BinaryId, BinaryKind, Error, EventId, Profile, Tally, Weight};
 
 use super::numbering::Numbering;
-use super::{build_id, counts_nanoseconds, findings_of, start_date};
+use super::{Request, build_id, counts_nanoseconds, findings_of, start_date};
 use crate::escape::for_terminal;
 use messages::{Function, Label, Line, Mapping, Sample, ValueType};
 
 const PAGE: u64 = 4096;
 
-pub fn write(
-    profile: &Profile,
-    selection: &Selection,
-    lines: bool,
-    out: &mut (dyn Write + Send),
-) -> Result<Vec<Finding>, Error> {
+pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<Finding>, Error> {
+    let Request { profile, selection, lines } = request;
     // pprof can hide inlined calls itself, and they cost nothing beside the lines.
     let inlines = profile.options.inlines.unwrap_or(lines || profile.has_unwound_stacks());
     let detail = Detail { inlines, lines };

@@ -1,0 +1,32 @@
+//! A scan of branch stacks, with the blocks that follow from it.
+
+use skidless_engine::{Error, Profile, Selection, Tally};
+
+use super::{Code, Layout, Trace};
+use crate::findings::Finding;
+
+pub struct History<'p> {
+    pub code: Code<'p>,
+    pub trace: Trace,
+    pub layout: Layout,
+    pub tally: Tally,
+}
+
+impl<'p> History<'p> {
+    /// Only [`super::paths`] needs `with_paths`.
+    pub fn collect(
+        profile: &'p Profile,
+        selection: &Selection,
+        with_paths: bool,
+    ) -> Result<Self, Error> {
+        let code = Code::of(profile);
+        let (trace, tally) = Trace::collect(code, selection, with_paths)?;
+        Ok(Self { code, layout: Layout::of(&trace, code), trace, tally })
+    }
+
+    /// What limits the tables of branches, beyond what any scan finds.
+    pub fn findings(&self, profile: &Profile) -> Vec<Finding> {
+        let unknown = self.trace.unknown_code(&self.layout, profile);
+        unknown.into_iter().chain(self.trace.findings(profile)).collect()
+    }
+}
