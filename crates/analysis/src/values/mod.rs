@@ -145,10 +145,7 @@ pub fn findings(
                        function's entry, which `values record --at FUNCTION` records";
         all.push(Finding::new("no-values", message));
     }
-    if functions.iter().any(|it| it.subject.origin == Some(Origin::Pebs)) {
-        let message = "PEBS captures no stack, so callers are read at the later interrupt and may \
-                       be wrong for short functions; `values record --source breakpoint` is exact";
-        all.push(Finding::new("interrupt-callers", message));
-    }
+    let has_pebs = functions.iter().any(|it| it.subject.origin == Some(Origin::Pebs));
+    all.extend(Some(origins::late_callers()).filter(|it| has_pebs && !all.contains(it)));
     all
 }

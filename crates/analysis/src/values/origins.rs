@@ -1,7 +1,7 @@
 //! What a view of registers or arguments must say about when they were taken.
 
 use skidless_engine::registers::{Origin, Trigger};
-use skidless_engine::{Field, Input, Profile};
+use skidless_engine::{Field, Input, Profile, Scope};
 use skidless_perfdata::{Attr, AttrFlags, SampleType};
 
 use crate::findings::Finding;
@@ -9,9 +9,11 @@ use crate::findings::Finding;
 /// A finding for each event whose values of `fields` were not captured with the sampled
 /// instruction, or were captured after it.
 pub fn origin_findings(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
-    let fields = fields.iter().filter(|field| field.is_machine_state());
-    let names = Vec::from_iter(fields.map(|field| field.name.as_str()));
-    let mut findings = Vec::new();
+    let of_state = fields.iter().filter(|field| field.is_machine_state());
+    let names = Vec::from_iter(of_state.map(|field| field.name.as_str()));
+    let asks_for_callers = fields.iter().any(|field| field.scope() == Scope::Caller);
+    let mut findings =
+        Vec::from_iter((asks_for_callers && has_late_callers(profile)).then(late_callers));
     for input in profile.inputs.iter().filter(|_| !names.is_empty()) {
         for (event, &id) in input.metadata.events.list().iter().zip(&input.event_ids) {
             let info = profile.event(id);
@@ -24,6 +26,23 @@ pub fn origin_findings(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Whether the field `caller` comes from the dump that goes with a PEBS sample.
+fn has_late_callers(profile: &Profile) -> bool {
+    profile.inputs.iter().any(|input| {
+        profile.events_of(input).any(|(_, attr)| {
+            Trigger::of(input, attr).origin() == Origin::Pebs
+                && attr.sample_type.contains(SampleType::REGS_INTR | SampleType::STACK_USER)
+                && !attr.sample_type.contains(SampleType::CALLCHAIN)
+        })
+    })
+}
+
+pub(super) fn late_callers() -> Finding {
+    let message = "PEBS captures no stack, so callers are read at the later interrupt and may be \
+                   wrong for short functions; `values record --source breakpoint` is exact";
+    Finding::new("interrupt-callers", message)
 }
 
 const LATE: &str = "interrupt-registers";

@@ -90,11 +90,15 @@ impl<'a> Entry<'a> {
 
     /// The dump is made at the interrupt, when another call may have taken this one's place on the
     /// stack. A direct call shows whether it has.
-    fn caller_in_late_dump(
+    pub(crate) fn caller_in_late_dump(
         &self,
         sample: &Sample<'_>,
         resolver: &mut Resolver<'_>,
     ) -> Option<Frame> {
+        // Where the call itself was sampled, the dump is not of the sampled function's entry.
+        if self.call.is_some() || self.state.origin != Origin::Pebs {
+            return None;
+        }
         let sp = self.state.arch.stack_pointer()? as u8;
         let dump_start = sample.user_registers()?.get(sp)?;
         let top =

@@ -6,6 +6,7 @@ use skidless_perfdata::{
 };
 
 use super::{Frame, Resolver, Usage, compacted};
+use crate::registers::Entry;
 use crate::{BinaryId, Moment, Profile, Sample};
 
 /// Where the user part of a stack comes from.
@@ -196,6 +197,10 @@ impl Resolver<'_> {
 
     /// The frame that called the sampled function. If it may be an outer one, a finding says so.
     pub fn caller(&mut self, sample: &Sample<'_>) -> Option<Frame> {
+        if sample.attr().is_precise() && sample.callchain().is_none() {
+            // PEBS on calls has no stack, but may have the return address.
+            return Entry::of(sample, self)?.caller_in_late_dump(sample, self);
+        }
         self.find_caller(sample, |frame, _| Some(frame))
     }
 
