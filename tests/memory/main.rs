@@ -7,3 +7,4 @@ mod import;
 mod live;
 mod made;
 mod rig;
+mod without_pmu;

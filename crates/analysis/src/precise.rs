@@ -44,7 +44,7 @@ fn sampled(profile: &Profile) -> impl Iterator<Item = &Attr> {
 /// `record -d` gives timers and tracepoints the fields, but no access.
 fn has_accesses(attr: &Attr) -> bool {
     use SampleType as S;
-    attr.sample_type.intersects(S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT)
+    attr.known_fields().intersects(S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT)
         && !attr.is_timer()
         && attr.kind != EventType::TRACEPOINT
 }

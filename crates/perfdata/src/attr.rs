@@ -102,6 +102,20 @@ impl Attr {
         self.kind == EventType::SOFTWARE && self.config <= 1
     }
 
+    /// What a watchpoint watches. One that is set on a symbol has another address in each process,
+    /// and none here.
+    pub fn watched_address(&self) -> Option<u64> {
+        const READS_OR_WRITES: u32 = 3;
+        let is_watchpoint =
+            self.kind == EventType::BREAKPOINT && self.bp_type & READS_OR_WRITES != 0;
+        (is_watchpoint && self.config1 != 0).then_some(self.config1)
+    }
+
+    /// What samples hold, and what the attr says for all of them.
+    pub fn known_fields(&self) -> SampleType {
+        self.sample_type | self.watched_address().map_or(SampleType::empty(), |_| SampleType::ADDR)
+    }
+
     /// Whether hardware captures the sample before the interrupt comes. The kernel's own events
     /// ignore `precise_ip`, and perf leaves it set when it falls back to a timer.
     pub fn is_precise(&self) -> bool {

@@ -60,7 +60,8 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
 /// Says which of the fields that were asked for no sample has.
 pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
     let is_missing = |field: &&Field| {
-        !field.needs.is_empty() && !profile.attrs().any(|it| it.sample_type.intersects(field.needs))
+        !field.needs.is_empty()
+            && !profile.attrs().any(|it| it.known_fields().intersects(field.needs))
     };
     let finding = |field: &Field| {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);

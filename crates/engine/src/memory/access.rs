@@ -91,7 +91,9 @@ impl Sample<'_> {
             WATCH_WRITES => Some(Operation::Store),
             _ => None,
         };
-        Access { operation, width: nonzero(self.attr().config2), ..self.recorded_access() }
+        let recorded = self.recorded_access();
+        let address = recorded.address.or(self.attr().watched_address());
+        Access { operation, address, width: nonzero(self.attr().config2), ..recorded }
     }
 
     #[inline]

@@ -85,7 +85,7 @@ impl Plans {
         if let Some((name, _)) = Family::NAMED.iter().find(absent) {
             return Err(NotRecorded::Family(name));
         }
-        let recorded = profile.events().iter().map(|event| event.attr.sample_type).collect();
+        let recorded = profile.events().iter().map(|event| event.attr.known_fields()).collect();
         let lacking = |field: &&Field| !field.needs.is_empty() && !field.needs.intersects(recorded);
         let mut asked = Family::ALL.iter().flat_map(|&it| &options.fields.choice(it).further);
         if let Some(field) = asked.find(lacking) {

@@ -86,7 +86,7 @@ impl Recorded<'_> {
         if field.name == "accumulated" {
             return self.input.notes_on(self.index, Note::ACCUMULATED_IN_STREAM_ID).count() > 0;
         }
-        let mut recorded = self.attr.sample_type;
+        let mut recorded = self.attr.known_fields();
         recorded.set(SampleType::RAW, unit.is_some());
         let register = field.name.strip_prefix("reg.").filter(|&name| name != "origin");
         (field.needs.is_empty() || recorded.intersects(field.needs))
