@@ -104,6 +104,9 @@ pub(super) fn lines(lines: &Lines<'_>) -> Vec<Json> {
     let mut note = match lines.evidence {
         Evidence::Snoops => "Ranked by the loads that another core's cache answered.",
         Evidence::SharedAccesses => "Ranked by accesses, since the recording has no snoops.",
+        Evidence::PossibleTransfers => {
+            "Ranked by the accesses that the samples stand for, since the recording has no snoops."
+        }
     }
     .to_owned();
     if count > lines.shown.len().min(MOST_LINES) as u64 {

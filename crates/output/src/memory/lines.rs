@@ -188,6 +188,10 @@ impl<'a> Report<'a> {
             Evidence::SharedAccesses => format!(
                 "{lines}, ranked by accesses, since the recording has no snoops and no latencies"
             ),
+            Evidence::PossibleTransfers => format!(
+                "{lines}, ranked by the accesses that the samples stand for, since the recording \
+                 has no snoops"
+            ),
         });
         if *minor > 0 {
             texts.push(format!(

@@ -23,6 +23,8 @@ pub enum Evidence {
     Snoops,
     /// Without data sources: accesses to a line that several threads use and one may write.
     SharedAccesses,
+    /// From the software PMU: how often a line can have changed hands, by period.
+    PossibleTransfers,
 }
 
 pub(super) struct Ranking {
@@ -85,22 +87,26 @@ pub(super) fn rank(
         totals += counts;
         runs.extend(part.map_err(Error::Spill)?);
     }
-    let has_sources = totals[Counter::WithSource] > 0;
-    let evidence = if has_sources { Evidence::Snoops } else { Evidence::SharedAccesses };
-    let (mut chosen, mut contention, mut contended) = (Vec::new(), 0, 0);
-    let prune = |chosen: &mut Vec<(Reverse<u64>, LineId)>, contention: u64| {
-        chosen.retain(|(Reverse(own), _)| query.show_all || own * SMALLEST_SHARE >= contention);
+    let evidence = match totals[Counter::WithSource] {
+        0 if profile.attrs().any(|attr| Product::of(attr).is_some()) => Evidence::PossibleTransfers,
+        0 => Evidence::SharedAccesses,
+        _ => Evidence::Snoops,
     };
-    let is_emulated =
-        !has_sources && profile.events().iter().any(|it| Product::of(&it.attr).is_some());
+    let (mut chosen, mut contention, mut contended) = (Vec::new(), 0u64, 0);
+    let prune = |chosen: &mut Vec<(Reverse<u64>, LineId)>, contention: u64| {
+        let least = if query.show_all { 0 } else { contention.div_ceil(SMALLEST_SHARE) };
+        chosen.retain(|&(Reverse(own), _)| own >= least);
+    };
     each_group(runs, |line, uses| {
-        let own =
-            if is_emulated { possible_transfers(uses) } else { contention_of(uses, evidence) };
+        let own = match evidence {
+            Evidence::PossibleTransfers => possible_transfers(uses),
+            _ => contention_of(uses, evidence),
+        };
         if own == 0 {
             return;
         }
         chosen.push((Reverse(own), [line[0], line[1]]));
-        contention += own;
+        contention = contention.saturating_add(own);
         contended += 1;
         // The sum only grows, so a line that is minor now stays so.
         if !query.show_all && contended % SMALLEST_SHARE == 0 {
@@ -126,13 +132,16 @@ fn contention_of(uses: &[([u64; 2], Weight)], evidence: Evidence) -> u64 {
 
 /// The software PMU sees all accesses, most of which hit the cache. A thread can miss only once for
 /// each write of another, so a table that one thread fills and all read is hardly contended.
+/// A dense burst keeps no more samples than a sparse one, so periods count.
 fn possible_transfers(uses: &[([u64; 2], Weight)]) -> u64 {
-    let writes = |uses: &[([u64; 2], Weight)]| -> u64 {
-        uses.iter().filter(|([_, kind], _)| *kind == MAYBE_WRITTEN).map(|it| it.1.samples).sum()
+    let period = |(_, weight): &([u64; 2], Weight)| u128::from(weight.period);
+    let writes = |uses: &[([u64; 2], Weight)]| -> u128 {
+        uses.iter().filter(|([_, kind], _)| *kind == MAYBE_WRITTEN).map(period).sum()
     };
     let all_writes = writes(uses);
     let of_thread = |own: &[([u64; 2], Weight)]| {
-        own.iter().map(|it| it.1.samples).sum::<u64>().min(all_writes - writes(own))
+        own.iter().map(period).sum::<u128>().min(all_writes - writes(own))
     };
-    uses.chunk_by(|a, b| a.0[0] == b.0[0]).map(of_thread).sum()
+    let transfers: u128 = uses.chunk_by(|a, b| a.0[0] == b.0[0]).map(of_thread).sum();
+    transfers.try_into().unwrap_or(u64::MAX)
 }
