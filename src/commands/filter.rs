@@ -4,6 +4,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use skidless_analysis::findings::counted;
+use skidless_output::escape;
+use skidless_rewrite::filter::{Outcome, filter};
 
 use crate::failure::usage;
 use crate::reading::SelectionArgs;
@@ -27,8 +29,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if selection.is_everything() {
         return Err(usage("say which samples to keep, with --where or --event"));
     }
-    let (written, dropped) = skidless_rewrite::filter::filter(&profile, &selection, file)?;
+    let (written, outcomes) = filter(&profile, &selection, file)?;
     announce(&written, &args.files.output);
-    let _ = writeln!(std::io::stderr(), "dropped {}", counted(dropped, "sample"));
+    for Outcome { event, kept, dropped } in outcomes {
+        let (event, kept) = (escape::for_terminal(&event), counted(kept, "sample"));
+        let _ = writeln!(std::io::stderr(), "{event}: kept {kept}, dropped {dropped}");
+    }
     Ok(ExitCode::SUCCESS)
 }

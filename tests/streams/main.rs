@@ -3,6 +3,7 @@
 mod bad_files;
 mod damage;
 mod editing;
+mod filtering;
 mod forms;
 mod made;
 mod merge;

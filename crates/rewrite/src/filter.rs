@@ -12,12 +12,19 @@ use skidless_perfdata::{Note, SampleType};
 
 use crate::{Change, Editor, Error, OutputFile, Rewriter, Samples, Written};
 
-/// Writes `output`, and gives how many samples were dropped, over all its events.
+/// What became of the samples that an event of the output was chosen from.
+pub struct Outcome {
+    pub event: String,
+    pub kept: u64,
+    pub dropped: u64,
+}
+
+/// Writes `output`. Events that had no samples to choose from have no outcome.
 pub fn filter(
     profile: &Profile,
     selection: &Selection,
     output: OutputFile,
-) -> Result<(Written, u64), Error> {
+) -> Result<(Written, Vec<Outcome>), Error> {
     let (mut rewriter, accumulator) =
         (Rewriter::new(profile)?, Accumulator::new(profile, selection));
     let census = Census::take(&rewriter, &accumulator, selection.accumulate)?;
@@ -27,16 +34,17 @@ pub fn filter(
             || (note.key == Note::PSEUDO_EVENTS && selection.events.is_some())
     };
     rewriter.notes.retain(|note| !is_stale(note));
-    let mut plan = Plan { rewriter, selection, census, places: HashMap::default(), dropped: 0 };
+    let mut plan =
+        Plan { rewriter, selection, census, places: HashMap::default(), outcomes: Vec::new() };
     sources.iter().for_each(|(&place, source)| plan.divide(place, source));
-    let Plan { mut rewriter, places, dropped, .. } = plan;
+    let Plan { mut rewriter, places, outcomes, .. } = plan;
     let (kind, message) = ACCUMULATED_WARNING;
     let has_warning = rewriter.notes.iter().any(|it| it.as_finding() == Some((kind, message)));
     if selection.accumulate && !has_warning {
         rewriter.notes.push(Note::finding(rewriter.events[0].ids[0], kind, message));
     }
     let new_editor = || Picker { selector: Selector::new(&accumulator), places: &places };
-    Ok((rewriter.write(output, new_editor)?, dropped))
+    Ok((rewriter.write(output, new_editor)?, outcomes))
 }
 
 /// An event of the input, with what earlier filters took from it.
@@ -132,7 +140,7 @@ struct Plan<'p> {
     selection: &'p Selection,
     census: Census,
     places: Places,
-    dropped: u64,
+    outcomes: Vec<Outcome>,
 }
 
 impl Plan<'_> {
@@ -160,7 +168,10 @@ impl Plan<'_> {
         let dropped = all.samples.saturating_sub(kept.samples);
         let filtered = rewriter.filtered.entry(place).or_default();
         *filtered = filtered.saturating_add(dropped);
-        self.dropped += dropped;
+        if all.samples > 0 {
+            let event = rewriter.profile.event(event).name.clone();
+            self.outcomes.push(Outcome { event, kept: kept.samples, dropped });
+        }
 
         let (accumulates, sums) = (self.selection.accumulate, rewriter.profile.sums_latency(event));
         let stores = source.stores_accumulated || (!accumulates && (dropped > 0 || sums));
