@@ -1,6 +1,6 @@
 //! Stacks from dumps.
 
-use skidless_testkit::{need, perf_6_12};
+use skidless_testkit::{large_rings, need, perf_6_12};
 
 use crate::rig::*;
 
@@ -31,8 +31,8 @@ fn a_short_dump_is_marked_and_the_flag_that_it_names_mends_it() {
 #[test]
 fn script_prints_what_perf_prints() {
     let (perf, scratch) = (need!(perf_6_12()), need!(nested(NO_FRAME_POINTERS)));
-    with(&perf, &scratch, "record -o perf.data -e cpu-clock:u -F 499 --call-graph dwarf ./nested")
-        .ok();
+    let record = "record -o perf.data -e cpu-clock:u -F 499 --call-graph dwarf";
+    with(&perf, &scratch, &format!("{record} {} ./nested", large_rings())).ok();
     for flags in ["", "--no-inline", "-F +srcline", "-F ip,sym", "-G -F +srcline", "-F +dsoff"] {
         let arguments = format!("script -i perf.data --dsos nested {flags}");
         let theirs = with(&perf, &scratch, &arguments).ok().stdout;
@@ -54,13 +54,14 @@ fn script_prints_what_perf_prints() {
 fn the_kernels_part_is_joined_to_the_unwound_one() {
     let scratch = need!(nested(NO_FRAME_POINTERS));
     // `clock` is a system call.
-    let recorded = skidless(&scratch, "record -e cpu-clock:k -F 20000 --call-graph dwarf ./nested");
+    let recorded =
+        skidless(&scratch, "record -e cpu-clock:k -F 2000 --call-graph dwarf ./nested kernel");
     if recorded.status != Some(0) {
         need!(skidless_testkit::skip::<()>("this user may not sample the kernel"));
     }
     let script = skidless(&scratch, "script -F ip,sym,dso").ok().stdout;
     let is_joined = |stack: &&str| {
-        let places = ["[kernel", " spin ", " main "].map(|part| stack.find(part));
+        let places = ["[kernel", " ask_kernel ", " main "].map(|part| stack.find(part));
         places[0].is_some() && places.is_sorted()
     };
     assert!(script.split("\n\n").filter(is_joined).count() > 0, "{script}");

@@ -3,10 +3,12 @@
 pub mod made;
 mod needs;
 mod process;
+mod rings;
 mod scratch;
 mod seeded;
 
 pub use needs::{corpus, perf_6_12, perf_events, pmu, skip, tool};
 pub use process::{Finished, run};
+pub use rings::large_rings;
 pub use scratch::Scratch;
 pub use seeded::seeded;

@@ -54,13 +54,16 @@ pub fn tool(name: &str) -> Option<PathBuf> {
         .or_else(|| missing(&format!("{name} is not installed")))
 }
 
+pub(crate) fn is_root() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().any(|line| line.starts_with("Uid:\t0\t"))
+}
+
 /// Permission to profile programs that the test starts.
 pub fn perf_events() -> Option<()> {
     let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let root = status.lines().any(|line| line.starts_with("Uid:\t0\t"));
     match level.ok().and_then(|text| text.trim().parse::<i32>().ok()) {
-        Some(level) if level <= 2 || root => Some(()),
+        Some(level) if level <= 2 || is_root() => Some(()),
         Some(level) => skip(&format!("kernel.perf_event_paranoid is {level}")),
         None => skip("this kernel has no perf events"),
     }

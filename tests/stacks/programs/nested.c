@@ -1,9 +1,11 @@
 // Spends its time in spin(), which it reaches in the way that its argument names.
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define FRAME __attribute__((noipa))
 #define INLINE static inline __attribute__((always_inline))
@@ -33,6 +35,13 @@ FRAME void handler(int signal) { outer(); sink++; }
 FRAME void interrupted(void) { raise(SIGUSR1); sink++; }
 FRAME void *thread(void *unused) { outer(); return 0; }
 
+FRAME void ask_kernel(void) { while (clock() < CLOCKS_PER_SEC / 10) sink++; }
+
+static void wait_for_file(const char *pattern) {
+    alarm(60);
+    for (glob_t found; glob(pattern, 0, NULL, &found);) usleep(20000);
+}
+
 int main(int count, char **arguments) {
     const char *way = count > 1 ? arguments[1] : "";
     if (!strcmp(way, "large")) {
@@ -46,6 +55,11 @@ int main(int count, char **arguments) {
         pthread_t id;
         pthread_create(&id, 0, thread, 0);
         pthread_join(id, 0);
+    } else if (!strcmp(way, "kernel")) {
+        ask_kernel();
+    } else if (!strcmp(way, "until")) {
+        outer();
+        wait_for_file(arguments[2]);
     } else {
         outer();
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use skidless_binary::unwind::Cut;
 use skidless_perfdata::{Reader, RecordType, Records, Sample, SideBand};
-use skidless_testkit::{Scratch, need, perf_6_12, perf_events, run};
+use skidless_testkit::{Scratch, large_rings, need, perf_6_12, perf_events, run};
 
 use crate::process::{HOST, Process, Snapshot, Stack};
 
@@ -47,7 +47,7 @@ fn record(scratch: Scratch, event: &str, program: &Path, argument: &str) -> Opti
     perf_events()?;
     let mut perf = scratch.command(perf_6_12()?);
     perf.args("record -o perf.data -N -B --no-bpf-event --call-graph dwarf,32768 -e".split(' '));
-    run(perf.args(event.split(' ')).arg(program).arg(argument)).ok();
+    run(perf.args(event.split_whitespace()).arg(program).arg(argument)).ok();
     let (process, snapshots) = read(&scratch.path("perf.data"));
     let stacks = process.unwind(HOST, &snapshots);
     Some(Recording { scratch, stacks })
@@ -56,7 +56,7 @@ fn record(scratch: Scratch, event: &str, program: &Path, argument: &str) -> Opti
 fn profile(compiler: &str, name: &str, source: &str, flags: &str, way: &str) -> Option<Recording> {
     let scratch = Scratch::default();
     let program = scratch.build(compiler, name, source, flags)?;
-    record(scratch, "cpu-clock:u -F 2000", &program, way)
+    record(scratch, &format!("cpu-clock:u -F 2000 {}", large_rings()), &program, way)
 }
 
 fn chains(flags: &str, way: &str) -> Option<Recording> {
@@ -154,7 +154,9 @@ fn a_frame_larger_than_the_dump_is_cut_for_that_reason() {
 fn the_loader_has_a_root_too() {
     let scratch = Scratch::default();
     let program = need!(scratch.build("gcc", "chains.c", CHAINS, OPTIMISED));
-    let recording = need!(record(scratch, "page-faults:u -c 1", &program, "nothing"));
+    // It is over in a millisecond, so the ring must hold every dump. Any user may lock one such.
+    let event = "page-faults:u -c 1 --per-thread -m 4M";
+    let recording = need!(record(scratch, event, &program, "nothing"));
     recording.assert_whole();
     assert!(recording.stacks.iter().filter(|stack| !stack.has("main")).count() >= 20);
 }
