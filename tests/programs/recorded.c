@@ -23,11 +23,15 @@ static inline __attribute__((always_inline)) void spin(long turns) {
     for (unsigned long state = 1; turns--; state = state * state + 1) __asm__ volatile("" : "+r"(state));
 }
 
-DISTINCT void seventy(void) { spin(700000); }
-DISTINCT void thirty(void) { spin(300000); }
+DISTINCT void seventy(long unit) { spin(7 * unit); }
+DISTINCT void thirty(long unit) { spin(3 * unit); }
 
+// Turns of varying length never fall into step with the timer.
 static void split(long milliseconds) {
-    while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) seventy(), thirty();
+    while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) {
+        long unit = 50000 + rand() % 50000;
+        seventy(unit), thirty(unit);
+    }
 }
 
 static void *call_in_thread(void *times) { return call((long)times), NULL; }
@@ -40,6 +44,14 @@ static void family(long times) {
     call(times);
     pthread_join(thread, NULL);
     wait(NULL);
+}
+
+// `perf stat -I` prints nothing of a command that has ended before perf began to wait for it.
+static void let_parent_fall_asleep(void) {
+    char path[32], state = 0;
+    sprintf(path, "/proc/%d/stat", getppid());
+    for (FILE *file; state != 'S' && (file = fopen(path, "r")); fclose(file), usleep(1000))
+        if (fscanf(file, "%*d %*s %c", &state) != 1) exit(1);
 }
 
 // With the recorder stopped, the last records are dropped, and no later one can report that.
@@ -96,6 +108,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "split")) split(number);
     if (!strcmp(argv[1], "call")) call(number);
     if (!strcmp(argv[1], "family")) family(number);
+    if (!strcmp(argv[1], "awaited")) family(number), let_parent_fall_asleep();
     if (!strcmp(argv[1], "unheard")) unheard(number);
     if (!strcmp(argv[1], "serve")) serve();
     if (!strcmp(argv[1], "crowd")) crowd(number);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -13,10 +14,15 @@ volatile unsigned long sink;
 
 __attribute__((noinline)) void spin(void) {
     struct timespec now;
-    for (int round = 0; round < 20000; round++) {
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        for (int step = 0; step < 200; step++) sink += step;
-    }
+    // For 10 ms of CPU time at least, however fast the CPU is.
+    do {
+        for (int round = 0; round < 20000; round++) {
+            clock_gettime(CLOCK_MONOTONIC, &now);
+            for (int step = 0; step < 200; step++) sink += step;
+        }
+        // Not through the vDSO, which perf cannot name if only the stacks of tracepoints pass through it.
+        syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &now);
+    } while (now.tv_sec == 0 && now.tv_nsec < 10000000);
 }
 
 __attribute__((noinline)) void descend(int depth) {

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define SPIN(count) for (volatile long left = (count); left > 0; left--)
+/* A chain of products in a register: the speed of a loop through memory depends on where it lies. */
+#define SPIN(count) for (register unsigned long left = (count), state = 1; left--; state *= state) __asm__ volatile("" : "+r"(state))
 
 __attribute__((noinline, aligned(64))) void seventy(long unit) { SPIN(7 * unit); }
 __attribute__((noinline, aligned(64))) void thirty(long unit) { SPIN(3 * unit); }

@@ -1,6 +1,7 @@
 // Two threads count on neighbouring fields of one line, and on one field of another.
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 struct pair { volatile long left, right; };
 struct { char name[64]; struct pair hits[2]; } stats __attribute__((aligned(64)));
@@ -27,6 +28,8 @@ static void *count_right(void *unused) {
 int main(int count, char **arguments) {
     if (count > 1)
         return printf("%p %p %p\n", &stats.hits[1].left, &stats.hits[1].right, &total) < 0;
+    // A huge page would serve both stores with one fault.
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     table[20].key = 1;
     table[30].rest[7] = 1;
     pthread_t left, right;

@@ -33,6 +33,7 @@ fn a_killed_recorder_leaves_samples_with_event_names_and_build_ids() {
         recording.ask(10);
         // Too few to wake the recorder, so only its timer can have written them.
         wait_until(|| surviving_calls(&rig, &file) == 10);
+        rig.wait_until_cached();
         recording.signal(Signal::KILL);
         assert_eq!(recording.finish().status, None);
     }

@@ -141,10 +141,7 @@ fn a_rebuild_during_or_after_the_run_does_not_change_the_names() {
         need!(rig.build("-DCOUNTED=never_ran"));
         recording.ask(5);
         // The cache is filled from the running process, since the file has gone.
-        crate::rig::wait_until(|| {
-            let copies = rig.run("find", ".debug -path */work*/elf").stdout;
-            !copies.is_empty()
-        });
+        rig.wait_until_cached();
         recording.finish().ok();
         assert_eq!(rig.calls_in("perf.data"), 10, "{flags}");
     }

@@ -101,6 +101,12 @@ impl Rig {
         names
     }
 
+    /// Returns once a recorder's other thread has put `work` in the build-id cache.
+    #[track_caller]
+    pub fn wait_until_cached(&self) {
+        wait_until(|| !self.run("find", ".debug -path */work*/elf").stdout.is_empty());
+    }
+
     /// Runs a shell script with mounts of its own.
     pub fn in_private_mounts(&self, script: &str) -> Option<Finished> {
         let unshare = tool("unshare")?;

@@ -16,7 +16,7 @@ fn columns(text: &str) -> Vec<Vec<&str>> {
 fn counts_and_columns_are_perfs() {
     let rig = need!(Rig::new());
     for flags in ["", "-r 3", "-i", "-I 60000"] {
-        let line = format!("stat -x ; {flags} -e task-clock:u,CALLS ./work family 1000");
+        let line = format!("stat -x ; {flags} -e task-clock:u,CALLS ./work awaited 1000");
         let (ours, theirs) =
             (rig.skidless(&line).ok().stderr, rig.run(&rig.perf, &line).ok().stderr);
         // Times vary, so of each number only the count of its decimals is compared.

@@ -16,7 +16,10 @@ fn a_program_under_a_bind_mount_is_named_after_it_has_exited() {
     std::fs::rename(scratch.path("nested"), scratch.path("image/nested")).unwrap();
     // Outside the namespace, the same path holds another program.
     need!(scratch.build("gcc", "mounted/nested.c", "int main() {}", ""));
-    scratch.write("inside.sh", "mount --bind image mounted && exec mounted/nested");
+    // The recorder can copy it only while it runs.
+    let copy = r#""$HOME/.debug$PWD/mounted/nested/*/elf""#;
+    let inside = format!("mount --bind image mounted && exec mounted/nested until {copy}");
+    scratch.write("inside.sh", inside);
     record(&scratch, "--call-graph dwarf unshare -m sh inside.sh");
     std::fs::remove_dir_all(scratch.path("image")).unwrap();
     inclusive(&scratch, "").has("spin", 80.0).has("outer", 80.0).has("step (inlined)", 60.0);

@@ -8,8 +8,10 @@ use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run};
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 const FIELDS: &str = "--ns -G --no-itrace --symfs none -F comm,pid,tid,time,event,period,ip,dso";
 
-/// Spends about a tenth of a second, in a child too.
-pub const WORK: &str = "w() { i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; }; w & w; wait";
+/// Spends 80 ms in user mode, in a child too. Field 14 of `stat` is that time, in hundredths.
+pub const WORK: &str = "used() { read -r line < /proc/self/stat; set -- $line; [ ${14} -ge 8 ]; }
+    work() { until used; do i=0; while [ $i -lt 3000 ]; do i=$((i+1)); done; done; }
+    work & work; wait";
 
 #[derive(Default)]
 pub struct Rig(pub Scratch);

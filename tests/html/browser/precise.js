@@ -12,7 +12,7 @@ await visit("source.html", async (page) => {
   await showView(page, "Source");
   await page.getByRole("button", { name: "seventy" }).click();
   const samples = rowsOf("report -i source.data --sort sym").find((row) => row.sym === "seventy")?.samples;
-  assert.match(`${await page.locator(".hottest").textContent()}`, /^100\.00%8.*void seventy\(long unit\)/);
+  assert.match(`${await page.locator(".hottest").textContent()}`, /^100\.00%9.*void seventy\(long unit\)/);
   assert.match(`${await page.locator(".hottest").getAttribute("title")}`, new RegExp(`^${grouped(samples)} sample`));
 });
 
@@ -52,9 +52,11 @@ if (existsSync("values.html")) {
     const bars = await page.getByRole("table", { name: "unit, by size" }).locator("tr").allTextContents();
     /** @type {Record<string, number>[]} */
     const buckets = work.arguments[0].histogram;
+    // From the counts, since the command and the page round an exact half in different directions.
+    const whole = buckets.reduce((sum, { samples }) => sum + samples, 0);
     assert.deepEqual(
       bars,
-      buckets.map(({ low, high, percent: share }) => `${low} – ${high}${percent(share)}`),
+      buckets.map(({ low, high, samples }) => `${low} – ${high}${percent((100 * samples) / whole)}`),
     );
   });
 }

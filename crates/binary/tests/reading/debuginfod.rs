@@ -37,6 +37,15 @@ fn listen() -> (TcpListener, u16) {
     (listener, port)
 }
 
+/// Found without binding it: a child of another test could inherit that socket until it executes.
+/// It lies below the ports that the kernel hands out.
+fn unused_port() -> u16 {
+    let sockets = ["tcp", "tcp6"].map(|it| fs::read_to_string(format!("/proc/net/{it}")));
+    let sockets = String::from_iter(sockets.into_iter().flatten());
+    let first = 20_000 + (std::process::id() % 10_000) as u16;
+    (first..).find(|port| !sockets.contains(&format!(":{port:04X} "))).unwrap()
+}
+
 #[test]
 fn everything_is_downloaded_once() {
     let scratch = Scratch::default();
@@ -47,26 +56,29 @@ fn everything_is_downloaded_once() {
     need!(call(&scratch, "objcopy --strip-all names served/names"));
     fs::remove_file(&program).unwrap();
 
-    let port = listen().1;
+    let port = unused_port();
     let mut command = scratch.command(need!(tool("debuginfod")));
     command.args(["-F", "-c1", "-C2", "-d", "index", "-p", &port.to_string(), "served"]);
     let server = Server(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
 
-    // Until the server has scanned its folder it has nothing, which a cache would remember.
+    // This path leads nowhere here, but is the right one once it is tidied.
+    let roundabout = scratch.path("absent/../names.cpp");
+
+    // The server lists its files one by one, and a cache would remember what it lacked.
     let started = Instant::now();
-    let (cache, finder, binary) = loop {
+    let (cache, finder, binary, source) = loop {
         let cache = Scratch::default();
         let finder = Finder::new(asking(port, cache.folder()));
-        match finder.user(program.as_os_str().as_bytes(), Some(&id), None) {
-            Ok(binary) if binary.files().len() == 2 => break (cache, finder, binary),
-            _ => assert!(started.elapsed().as_secs() < 120, "{:?}", finder.server_failures()),
+        if let Ok(binary) = finder.user(program.as_os_str().as_bytes(), Some(&id), None)
+            && binary.files().len() == 2
+            && let Ok(source) = finder.source_file(&binary, roundabout.to_str().unwrap())
+        {
+            break (cache, finder, binary, source);
         }
+        assert!(started.elapsed().as_secs() < 120, "{:?}", finder.server_failures());
         std::thread::sleep(Duration::from_millis(100));
     };
     assert_eq!(inlined_frames(&binary), expected);
-    // This path leads nowhere here, but is the right one once it is tidied.
-    let roundabout = scratch.path("absent/../names.cpp");
-    let source = finder.source_file(&binary, roundabout.to_str().unwrap()).unwrap();
     assert_eq!((&*source.text, source.modified), (PROGRAM, None));
     assert_eq!(finder.user(b"/other", Some(&[1; 20]), None).unwrap_err(), Unavailable::Missing);
     assert!(finder.server_failures().is_empty());
