@@ -7,8 +7,8 @@
 use foldhash::HashMap;
 use skidless_pmu::software::LONGEST_STRETCH;
 
-/// Of the threads' time. The aim is 3%, of which the first, cold bursts take a part.
-const MOST_PER_MILLE: u64 = 28;
+/// Of the threads' time. The aim is 3%, with the first, cold bursts and the caches that a stop spoils.
+const MOST_PER_MILLE: u64 = 24;
 /// The first stops decode the hot code, and say nothing of the later ones.
 const COLD_STOPS: u64 = 16;
 const FEWEST_STOPS: u64 = 24;
@@ -55,6 +55,11 @@ impl Pace {
         ticks.is_multiple_of(self.stretch).then_some(self.stretch)
     }
 
+    /// A tick without a burst still wakes a worker.
+    pub fn count_skip(&mut self, time: u64) {
+        self.stopped_time += time;
+    }
+
     pub fn count_stop(&mut self, time: u64) {
         let Some(period) = self.period.filter(|_| self.stretch < LONGEST_STRETCH) else { return };
         if self.cold_stops > 0 {
@@ -65,7 +70,7 @@ impl Pace {
         self.stopped_time += time;
         let running = self.stops * u64::from(self.stretch) * period;
         if self.stops >= FEWEST_STOPS && self.stopped_time > running / 1000 * MOST_PER_MILLE {
-            (self.stretch, self.stops, self.stopped_time) = (self.stretch + 1, 0, 0);
+            (self.stretch, self.stops, self.stopped_time) = (2 * self.stretch, 0, 0);
         }
     }
 }
@@ -94,7 +99,7 @@ mod tests {
 
     #[test]
     fn dear_stops_become_fewer_and_each_thread_keeps_its_share() {
-        for (fixed, wanted) in [(3_000, 2), (5_000, 3), (50_000, LONGEST_STRETCH)] {
+        for (fixed, wanted) in [(2_000, 2), (4_000, 4), (50_000, LONGEST_STRETCH)] {
             let (covered, stretch) = run(Some(100_000), |it| fixed + 1_000 * u64::from(it));
             assert_eq!(stretch, wanted);
             assert!(covered.iter().all(|ticks| ticks.abs_diff(1000) < 10), "{covered:?}");

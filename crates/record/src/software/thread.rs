@@ -2,8 +2,7 @@
 //! sees it.
 
 use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 
 use skidless_runahead::{Page, Source};
 
@@ -26,11 +25,27 @@ pub(super) struct Status {
     system_time: u64,
 }
 
-impl Status {
-    pub fn read(Tick { pid, tid, .. }: &Tick) -> Option<Self> {
+/// The file of the last thread that was asked about. With cold caches, opening it costs more than
+/// reading it.
+#[derive(Default)]
+pub(super) struct StatusFile(Option<(i32, File)>);
+
+impl StatusFile {
+    pub fn read(&mut self, &Tick { pid, tid, .. }: &Tick) -> Option<Status> {
         let mut text = [0; 1024];
-        let size = File::open(format!("/proc/{pid}/task/{tid}/stat")).ok()?.read(&mut text).ok()?;
-        let after_name = text[..size].rsplit(|&byte| byte == b')').next()?;
+        // It fails once its thread has ended, even if another has the same id.
+        let kept = self.0.as_ref().filter(|(owner, _)| *owner == tid);
+        let size = kept.and_then(|(_, file)| file.read_at(&mut text, 0).ok()).or_else(|| {
+            let file = File::open(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+            self.0.insert((tid, file)).1.read_at(&mut text, 0).ok()
+        })?;
+        Status::parse(&text[..size])
+    }
+}
+
+impl Status {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let after_name = text.rsplit(|&byte| byte == b')').next()?;
         let fields = Vec::from_iter(str::from_utf8(after_name).ok()?.split_ascii_whitespace());
         // As proc(5) numbers them.
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();

@@ -11,7 +11,7 @@ use super::figures::Miss;
 use super::products::{Accesses, Branches, Calls, Collector};
 use super::samples::Samples;
 use super::seat::Seat;
-use super::thread::{Arrival, Status, Stopped};
+use super::thread::{Arrival, StatusFile, Stopped};
 use super::watch::{Loan, Tick};
 use super::{Shared, admission, lock};
 use crate::system::event::EventFd;
@@ -34,7 +34,8 @@ pub(super) fn run(shared: &Shared, cpu: u32, bell: &EventFd, real_time: Option<u
         true => Arrival::Prompt,
         false => Arrival::Late,
     };
-    let worker = Worker { shared, cpu, seat: seat.as_ref(), best_arrival, encoded: Vec::new() };
+    let (status, encoded) = Default::default();
+    let worker = Worker { shared, cpu, seat: seat.as_ref(), best_arrival, status, encoded };
     match shared.product {
         Product::Branches => worker.serve(bell, Branches::new(shared.attr.branch_sample_type)),
         Product::Calls => worker.serve(bell, Calls::default()),
@@ -54,6 +55,7 @@ struct Worker<'a> {
     cpu: u32,
     seat: Option<&'a Seat>,
     best_arrival: Arrival,
+    status: StatusFile,
     encoded: Vec<u8>,
 }
 
@@ -74,6 +76,7 @@ impl Worker<'_> {
                 lock(&shared.figures).count_misses(Miss::TooLate, tick.superseded);
                 let Some(stretch) = lock(&shared.pace).stretch_of_tick(tick.tid) else {
                     let displaced = self.now().saturating_sub(tick.time).min(PROMPT);
+                    lock(&shared.pace).count_skip(displaced);
                     lock(&shared.figures).count_stop(displaced, false, false);
                     continue;
                 };
@@ -111,13 +114,14 @@ impl Worker<'_> {
         if has_tracee() { Err(ChildHasEnded) } else { Ok(()) }
     }
 
-    fn interrupt(&self, tick: &Tick, prompt: bool) -> Result<Pausing, Miss> {
+    fn interrupt(&mut self, tick: &Tick, prompt: bool) -> Result<Pausing, Miss> {
         if tick.is_32_bit {
             return Err(Miss::Not64Bit);
         }
         let arrival = if prompt { self.best_arrival } else { Arrival::Late };
         let is_fragile = lock(&self.shared.figures).cut_short.contains(&tick.pid);
-        Status::read(tick)
+        self.status
+            .read(tick)
             .filter(|it| it.is_safe_to_stop(tick, arrival, is_fragile))
             .ok_or(Miss::TooLate)?;
         // A thread that is ending refuses too.
