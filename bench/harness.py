@@ -28,12 +28,15 @@ class Bench:
     folder: Path
     rounds: int
 
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, "HOME": str(self.folder), "DEBUGINFOD_URLS": ""}
+
     def run(self, command: Command, capture: bool = False) -> subprocess.CompletedProcess[str]:
         """Runs a command in the folder, and stops the benchmark if it fails."""
         done = subprocess.run(
             command,
             cwd=self.folder,
-            env={**os.environ, "HOME": str(self.folder), "DEBUGINFOD_URLS": ""},
+            env=self.environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE if capture else subprocess.DEVNULL,
             stderr=subprocess.PIPE,

@@ -15,9 +15,10 @@ from pathlib import Path
 
 from harness import Bench, Command, heading, row
 from subjects import Subject, exact_counts, instructions_run, sqlite, sqlite_with_instrumented_pgo, subjects
+from turns import elapsed
 
 CPU_SECONDS = 10
-PAIRED_SECONDS = 1.5
+PAIRED_SECONDS = 5
 LLVM = Path("/usr/lib/llvm-19/bin")
 # A short run of the SQLite program on each of its inputs.
 TRAINING, OTHER = ["1"], ["1", "other"]
@@ -32,31 +33,24 @@ class Recording:
     figures: dict[str, int]
 
 
-def recorded(bench: Bench, path: Path, command: Command) -> Command:
-    return [bench.skidless, "record", "-b", "--pmu", "software", "-o", path, "--", *command]
+def recorder(bench: Bench, path: Path) -> Command:
+    return [bench.skidless, "record", "-q", "-b", "--pmu", "software", "-o", path, "--"]
 
 
 def record(bench: Bench, subject: Subject) -> Recording:
     path, seconds = subject.program.with_suffix(".data"), bench.measure(subject.command(10)).cpu / 10
-    bench.run(recorded(bench, path, subject.command(round(CPU_SECONDS / seconds))))
+    bench.run([*recorder(bench, path), *subject.command(round(CPU_SECONDS / seconds))])
     check = json.loads(bench.run([bench.skidless, "check", "--format", "json", "-i", path], capture=True).stdout)
     figures = {finding["kind"].removeprefix("software-"): finding["count"] for finding in check["findings"]}
     return Recording(subject, path, seconds, figures)
 
 
 def paired_slowdown(bench: Bench, recording: Recording) -> str:
-    """By the program's own elapsed time, without the recorder's start and end. The order alternates."""
-    clock = bench.folder / "elapsed"
-    rounds = round(PAIRED_SECONDS / recording.seconds_a_round)
-    plain: Command = ["bash", "-c", 'TIMEFORMAT=%3R; { time "$@"; } 2>"$0"', clock, *recording.subject.command(rounds)]
-    commands = [plain, recorded(bench, bench.folder / "paired.data", plain)]
-    slowdowns = []
-    for pair in range(2 * bench.rounds):
-        seconds = [0.0, 0.0]
-        for which in (pair % 2, 1 - pair % 2):
-            bench.run(commands[which])
-            seconds[which] = float(clock.read_text().replace(",", "."))
-        slowdowns.append(100 * (seconds[1] / seconds[0] - 1))
+    """Without the recorder's start and end."""
+    command = recording.subject.command(round(PAIRED_SECONDS / recording.seconds_a_round))
+    wrappers: list[Command] = [[], recorder(bench, bench.folder / "paired.data")]
+    pairs = [elapsed(bench, wrappers, command) for _ in range(max(bench.rounds, 2))]
+    slowdowns = [100 * (recorded / plain - 1) for plain, recorded in pairs]
     error = statistics.stdev(slowdowns) / math.sqrt(len(slowdowns))
     return f"{statistics.mean(slowdowns):.1f}% ± {error:.1f}"
 
