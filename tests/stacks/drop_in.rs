@@ -42,12 +42,10 @@ fn inferno_folds_our_script_to_the_same_stacks_as_perfs() {
         let [ours, theirs] = [SKIDLESS.as_ref(), &*perf].map(|profiler| {
             scratch.write("script", with(profiler, &scratch, "script -i perf.data").ok().stdout);
             let folded = with(&inferno, &scratch, "script").ok().stdout;
-            // perf loses its way in the first and the last instructions of a process.
-            folded
-                .lines()
-                .filter(|it| it.contains(";spin"))
-                .map(str::to_owned)
-                .collect::<BTreeSet<_>>()
+            // perf loses its way at the start and the end of a process, and on leaving the vDSO.
+            let leaves = [";spin ", ";steps ", ";step "];
+            let is_in_spin = |line: &&str| leaves.iter().any(|leaf| line.contains(leaf));
+            BTreeSet::from_iter(folded.lines().filter(is_in_spin).map(str::to_owned))
         });
         assert!(!ours.is_empty());
         assert_eq!(ours, theirs);
