@@ -53,7 +53,7 @@ impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
     }
 
     /// Adds many amounts. Each step is taken for all of them, so that their cache misses overlap.
-    pub fn add_all<'k>(&mut self, amounts: impl Iterator<Item = (&'k [K], M)> + Clone)
+    pub(crate) fn add_all<'k>(&mut self, amounts: impl Iterator<Item = (&'k [K], M)> + Clone)
     where
         K: 'k,
         M: AddAssign + Copy,
@@ -101,12 +101,8 @@ impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
 }
 
 impl<K, M> Groups<K, M> {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.measures.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.measures.is_empty()
     }
 
     #[inline]
@@ -115,7 +111,7 @@ impl<K, M> Groups<K, M> {
     }
 
     #[inline]
-    pub fn measure_mut(&mut self, number: u32) -> &mut M {
+    pub(crate) fn measure_mut(&mut self, number: u32) -> &mut M {
         &mut self.measures[number as usize]
     }
 
@@ -126,7 +122,7 @@ impl<K, M> Groups<K, M> {
 
 /// Sums by key, for more keys than the processor's caches hold. Additions wait and are looked up
 /// together, so that their cache misses overlap: ten times cheaper than one after the other.
-pub struct Batched<K, M> {
+pub(crate) struct Batched<K, M> {
     sums: HashMap<K, M>,
     waiting: Vec<(K, M)>,
 }

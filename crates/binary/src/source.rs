@@ -1,6 +1,6 @@
 //! From code to source: lines, inlined calls, parameters and variables.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -29,7 +29,6 @@ pub struct SourceFrame {
 
 #[derive(Clone, Debug)]
 pub struct SourceFile {
-    pub path: PathBuf,
     pub text: String,
     /// `None` for a download, which is of the right build whenever it was made.
     pub modified: Option<SystemTime>,
@@ -43,7 +42,7 @@ impl SourceFile {
             return Err(Unavailable::unreadable(path, "too large for a source file"));
         }
         let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
-        Ok(Self { path: path.to_owned(), text: String::from_utf8_lossy(&bytes).into(), modified })
+        Ok(Self { text: String::from_utf8_lossy(&bytes).into(), modified })
     }
 }
 

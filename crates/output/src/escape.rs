@@ -53,7 +53,7 @@ pub fn bytes_for_terminal(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// A text cell. One that a spreadsheet would take for a formula gets an apostrophe in front.
-pub fn for_csv(text: &str) -> Cow<'_, str> {
+pub(crate) fn for_csv(text: &str) -> Cow<'_, str> {
     let mut cell = for_terminal(text);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         cell = format!("'{cell}").into();
@@ -66,7 +66,7 @@ pub fn for_csv(text: &str) -> Cow<'_, str> {
 }
 
 /// A JSON string, with its quotes.
-pub fn for_json(text: &str) -> String {
+pub(crate) fn for_json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     if !quoted.contains(is_active) {
         return quoted;

@@ -68,7 +68,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Addresses are strings, because many readers lose the low bits of a large number.
-    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Value(Value::Absent) => write!(out, "null"),
             Self::Value(Value::Text(text)) => out.write_all(escape::for_json(text).as_bytes()),
@@ -115,7 +115,7 @@ impl<'a> Grid<'a> {
     }
 
     /// `more` may add members, each after a comma, to the object of the row with that index.
-    pub fn write_json(
+    pub(crate) fn write_json(
         &self,
         out: &mut dyn Write,
         mut more: impl FnMut(usize, &mut dyn Write) -> io::Result<()>,
@@ -159,7 +159,7 @@ struct TextColumn<'g> {
 }
 
 /// Numbers go right and names left. Only names are ever shortened.
-pub struct TextLayout<'g> {
+pub(crate) struct TextLayout<'g> {
     columns: Vec<TextColumn<'g>>,
     shortens: bool,
 }

@@ -55,7 +55,7 @@ const SIZES: [usize; 10] = [64, 72, 80, 96, 104, 112, 120, 128, 136, 144];
 
 impl Attr {
     /// The size of the newest attr that we know.
-    pub const KNOWN_SIZE: usize = 144;
+    pub(crate) const KNOWN_SIZE: usize = 144;
 
     /// The smallest published size that holds every field that is set.
     pub fn smallest_size(&self) -> usize {

@@ -23,7 +23,7 @@ pub struct Block {
     pub instructions: Option<u64>,
     pub executions: u64,
     /// Executions that went on into the next block without a taken branch.
-    pub fell_through: u64,
+    pub(crate) fell_through: u64,
     /// Executions that ended with each taken branch. Interrupts are not among them.
     pub exits: BTreeMap<Edge, u64>,
     timed: u64,
@@ -46,7 +46,7 @@ impl Block {
 pub struct Condition {
     pub at: Place,
     pub taken: u64,
-    pub fell_through: u64,
+    pub(crate) fell_through: u64,
     /// All its entries, also those that end no run.
     pub entries: Taken,
 }
@@ -99,7 +99,7 @@ impl Layout {
         self.conditions.values()
     }
 
-    pub fn condition_at(&self, place: Place) -> Option<&Condition> {
+    pub(crate) fn condition_at(&self, place: Place) -> Option<&Condition> {
         self.conditions.get(&place)
     }
 

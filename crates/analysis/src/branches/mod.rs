@@ -15,7 +15,8 @@ mod views;
 
 pub use blocks::{Block, Condition, Layout};
 pub use code::{Code, Location, Place, Transfer};
-pub use findings::{NoBranches, dropped_entries, noise, require_history};
+pub(crate) use findings::noise;
+pub use findings::{NoBranches, dropped_entries, require_history};
 pub use history::History;
 pub use loops::{Loop, loops};
 pub use optimiser::{BinaryProfile, EmptyProfile, Range};

@@ -120,7 +120,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn collect(
+    pub(super) fn collect(
         code: Code<'_>,
         selection: &Selection,
         with_paths: bool,

@@ -10,12 +10,12 @@ use super::{Finding, counted, share};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
     /// Samples that found the ring full.
-    pub in_ring: u64,
+    pub(crate) in_ring: u64,
     /// Whether `in_ring` is a count of all records, for want of a count for each event.
-    pub includes_side_band: bool,
+    pub(crate) includes_side_band: bool,
     /// Other records that found the ring full.
     pub side_band: u64,
-    pub in_hardware: u64,
+    pub(crate) in_hardware: u64,
     /// Samples that a filter dropped on purpose.
     pub filtered: u64,
 }

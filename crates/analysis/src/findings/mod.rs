@@ -6,8 +6,8 @@ mod interrupts;
 mod loss;
 mod stacks;
 
-pub use interrupts::interrupts_off;
-pub use loss::Losses;
+pub(crate) use interrupts::interrupts_off;
+pub(crate) use loss::Losses;
 pub use stacks::of_stacks;
 
 use skidless_engine::{Field, Input, Profile, Tally, Value};
@@ -35,7 +35,7 @@ impl Finding {
         Self { count: Some(count), ..self }
     }
 
-    pub fn matters_if(self, matters: bool) -> Self {
+    pub(crate) fn matters_if(self, matters: bool) -> Self {
         Self { matters, ..self }
     }
 }

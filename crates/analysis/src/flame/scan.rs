@@ -8,7 +8,7 @@ use skidless_engine::{
 use super::frames::{Frame, FrameKind, Frames};
 use crate::groups::{Batched, Groups};
 use crate::table::contexts::Contexts;
-use crate::table::walker::{CALLED, CUT, Walker};
+use crate::table::walker::{CALLED, CUT, UNKNOWN, Walker};
 
 /// Samples that agree in all that was asked for. Several cells may agree too.
 pub(super) struct Cell {
@@ -88,7 +88,7 @@ impl Fold for Collector<'_> {
 /// A frame for each address without a symbol would shred a stripped binary, so it has one name.
 fn spell(keys: &[Key], kernel: &HashSet<&str>, profile: &Profile) -> Frame {
     let &[binary, function @ (Key::Text(_) | Key::Unmapped(_)), call] = keys else {
-        return Frame::new("[unknown]", FrameKind::Unnamed);
+        return Frame::new(UNKNOWN, FrameKind::Unnamed);
     };
     let (binary, name) = (profile.show(binary).to_string(), profile.show(function).to_string());
     let (name, kind) = match function {
@@ -96,7 +96,7 @@ fn spell(keys: &[Key], kernel: &HashSet<&str>, profile: &Profile) -> Frame {
         Key::Unmapped(_) => (format!("[{binary}]"), FrameKind::Unnamed),
         _ if call != CALLED && name == CUT => return Frame::new(name, FrameKind::Gap),
         _ if call != CALLED => (name, FrameKind::Inlined),
-        _ if name == "[unknown]" => (name, FrameKind::Unnamed),
+        _ if name == UNKNOWN => (name, FrameKind::Unnamed),
         _ => (name, FrameKind::User),
     };
     let kind = if kernel.contains(&*binary) { FrameKind::Kernel } else { kind };

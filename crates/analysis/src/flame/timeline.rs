@@ -21,9 +21,9 @@ const MOST_ITEMS: usize = 2_000_000;
 pub struct Level {
     /// Frames with a smaller share of their event are merged into one, `[pruned]`.
     pub least_percent: f64,
-    pub most_slices: u32,
+    pub(crate) most_slices: u32,
     /// Of each event. Lighter threads are merged into one.
-    pub most_threads: usize,
+    pub(crate) most_threads: usize,
 }
 
 impl Level {

@@ -66,7 +66,7 @@ pub struct Overview<'p> {
     pub event: EventId,
     pub basis: Basis,
     /// Whether the hardware dropped the samples that were not slow.
-    pub only_slow: bool,
+    pub(crate) only_slow: bool,
     /// The sum of the rows. It has no values.
     pub all: Row<'p>,
     pub rows: Vec<Row<'p>>,

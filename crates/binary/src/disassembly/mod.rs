@@ -43,7 +43,7 @@ impl Instruction<'_> {
     }
 
     /// The address that a `rip`-relative operand stands for.
-    pub fn data_address(&self) -> Option<u64> {
+    pub(crate) fn data_address(&self) -> Option<u64> {
         self.decoded.is_ip_rel_memory_operand().then(|| self.decoded.ip_rel_memory_address())
     }
 

@@ -76,7 +76,7 @@ impl Filter {
     }
 
     /// The units whose fields and pseudo events it names.
-    pub fn ibs_units(&self) -> impl Iterator<Item = Unit> {
+    pub(crate) fn ibs_units(&self) -> impl Iterator<Item = Unit> {
         let fields = self.fields().iter().filter_map(Field::ibs).map(ibs::Field::unit);
         fields.chain(self.pseudo_events().iter().map(|event| event.unit()))
     }

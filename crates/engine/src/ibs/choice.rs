@@ -99,7 +99,7 @@ impl Profile {
     }
 
     /// The unit that sampled a recorded event, whether or not it holds the registers.
-    pub fn ibs_unit(&self, event: EventId) -> Option<Unit> {
+    pub(crate) fn ibs_unit(&self, event: EventId) -> Option<Unit> {
         self.instances(event).find_map(|(input, index)| {
             Decoder::unit_of(input.metadata.events.layout(index).attr(), &input.metadata.features)
         })

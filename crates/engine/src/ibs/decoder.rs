@@ -28,7 +28,7 @@ impl Decoder {
     }
 
     /// The unit that samples an event, with or without its registers.
-    pub fn unit_of(attr: &Attr, features: &Features) -> Option<Unit> {
+    pub(crate) fn unit_of(attr: &Attr, features: &Features) -> Option<Unit> {
         if attr.precise_ip > 0 && REDIRECTED.contains(&(attr.kind, attr.config)) {
             return amd_cpu(features).map(|_| Unit::Op);
         }

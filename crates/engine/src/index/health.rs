@@ -25,7 +25,7 @@ pub struct EventCounts {
     /// Samples whose IBS registers are cut short, not marked as valid, or made up by an erratum.
     pub invalid_ibs: u64,
     /// The IBS capabilities, from the last valid sample.
-    pub ibs_caps: Option<Caps>,
+    pub(crate) ibs_caps: Option<Caps>,
     /// If the recorder said so.
     pub(crate) opened_per_cpu_and_thread: Option<(bool, bool)>,
 }

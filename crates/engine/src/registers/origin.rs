@@ -36,11 +36,6 @@ impl Origin {
             Self::KernelEntry => "kernel-entry",
         }
     }
-
-    /// Whether the value was captured with the sampled instruction.
-    pub fn is_precise(self) -> bool {
-        self < Self::Interrupt
-    }
 }
 
 /// The mechanism behind an event's samples.

@@ -64,7 +64,7 @@ impl<'a> State<'a> {
         }
     }
 
-    pub fn origin_of(&self, bit: u8) -> Option<Origin> {
+    pub(crate) fn origin_of(&self, bit: u8) -> Option<Origin> {
         self.get(bit)?;
         let is_captured = (self.main.mask & !X86_SEGMENTS) >> bit & 1 != 0;
         Some(match self.origin {

@@ -77,7 +77,7 @@ pub struct Compression {
     pub level: u32,
     pub ratio: u32,
     /// The most that one compressed record expands to. perf allocates this much for each.
-    pub buffer_size: u32,
+    pub(crate) buffer_size: u32,
 }
 
 /// An absent or empty feature is not written.

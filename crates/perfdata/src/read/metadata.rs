@@ -45,7 +45,7 @@ pub struct Metadata {
     pub damage: Vec<Damage>,
     pub skipped: Skipped,
     /// simpleperf's key and value pairs.
-    pub simpleperf: Vec<(String, String)>,
+    pub(crate) simpleperf: Vec<(String, String)>,
     /// Whether it was written as a stream, with no header but its records.
     pub is_pipe: bool,
     pub(super) order: ByteOrder,

@@ -80,8 +80,8 @@ impl Misc {
     pub const SWITCH_OUT: Self = Self(1 << 13);
     pub const EXACT_IP: Self = Self(1 << 14);
     pub const SWITCH_PREEMPTED: Self = Self(1 << 14);
-    pub const MMAP_BUILD_ID: Self = Self(1 << 14);
-    pub const BUILD_ID_SIZE: Self = Self(1 << 15);
+    pub(crate) const MMAP_BUILD_ID: Self = Self(1 << 14);
+    pub(crate) const BUILD_ID_SIZE: Self = Self(1 << 15);
     /// Samples that a filter dropped on purpose.
     pub const LOST_FILTERED: Self = Self(1 << 15);
 

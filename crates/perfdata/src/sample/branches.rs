@@ -58,11 +58,6 @@ impl BranchFlags {
     pub fn new_kind(self) -> u8 {
         (self.0 >> 26) as u8 & 15
     }
-
-    #[inline]
-    pub fn privilege(self) -> u8 {
-        (self.0 >> 30) as u8 & 7
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -54,7 +54,7 @@ impl<'r> Samples<'r> {
     }
 
     /// The place of the sample's own event in [`Rewriter::events`].
-    pub fn event_of(&self, sample: &Sample<'_>) -> usize {
+    pub(crate) fn event_of(&self, sample: &Sample<'_>) -> usize {
         self.rewriter.translations[sample.input.number].events[&sample.event]
     }
 

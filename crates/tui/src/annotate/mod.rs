@@ -5,7 +5,7 @@ mod listing;
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
-use skidless_analysis::branches::{Code, Layout, Trace};
+use skidless_analysis::branches::{History, Layout};
 use skidless_analysis::findings::{self, Finding};
 use skidless_binary::disassembly::Syntax;
 use skidless_engine::{EventId, Profile, Selection};
@@ -48,9 +48,9 @@ impl Annotatable {
         findings.extend(findings::of(profile, &sampled.tally));
         let mut layout = None;
         if profile.has_branch_history() {
-            let (trace, _) = Trace::collect(Code::of(profile), selection, false)?;
-            findings.extend(trace.findings(profile));
-            layout = Some(Layout::of(&trace, Code::of(profile)));
+            let history = History::collect(profile, selection, false)?;
+            findings.extend(history.trace.findings(profile));
+            layout = Some(history.layout);
         }
         Ok(Self { sampled, layout, findings })
     }
