@@ -10,6 +10,7 @@ use iced_x86::{
 use crate::machine::Machine;
 use crate::memory::page_of;
 use crate::op::Op;
+use crate::ops::Avx512;
 use crate::parts::Flow;
 use crate::{BranchKind, End, PAGE_SIZE, opaque, ops};
 
@@ -51,6 +52,8 @@ impl Block {
 pub struct Details {
     pub instruction: Instruction,
     pub flow: Flow,
+    /// Runs in place of the op.
+    pub avx512: Option<Box<Avx512>>,
 }
 
 pub struct Code {
@@ -181,7 +184,8 @@ impl Code {
         let info = self.factory.info(&instruction);
         let mut flow = Flow::of(&instruction, info);
         self.ops.push(ops::translate(&instruction, &mut flow).unwrap_or(Op::OPAQUE));
-        self.details.push(Details { instruction, flow });
+        let avx512 = Avx512::translate(&instruction, info, &mut flow);
+        self.details.push(Details { instruction, flow, avx512 });
         block.flow = block.flow.then(flow);
         block.last_offset = block.length;
         block.length += instruction.len() as u16;

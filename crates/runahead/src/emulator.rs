@@ -136,16 +136,21 @@ impl<O: Observer> Run<'_, O> {
     }
 
     #[inline]
-    fn step(&mut self, op: &Op, Details { instruction, flow }: &Details) -> Result<(), End> {
+    fn step(&mut self, op: &Op, details: &Details) -> Result<(), End> {
+        let Details { instruction, flow, avx512 } = details;
         let machine = &mut self.machine;
         if flow.reads & machine.state.unknown & machine.state.unfetched != 0 {
             machine.state.restore(machine.source.xsave());
         }
         machine.state.rip = instruction.next_ip();
         machine.forget_accesses();
+        let run = |machine: &mut Machine<'_>| match avx512 {
+            Some(avx512) => avx512.run(machine),
+            None => (op.run)(machine, op),
+        };
         let culprit = if flow.reads & machine.state.unknown != 0 {
             machine.state.culprit(flow.reads)
-        } else if (op.run)(machine, op).is_ok() {
+        } else if run(machine).is_ok() {
             machine.state.unknown = flow.apply(machine.state.unknown);
             return Ok(());
         } else {

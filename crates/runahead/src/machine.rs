@@ -42,15 +42,17 @@ pub fn sign_extend(value: u64, size: u8) -> i64 {
 
 impl Machine<'_> {
     #[cold]
-    pub fn end(&mut self, end: End) -> Abandoned {
-        self.reason = Reason::End(end);
+    pub fn abandon(&mut self, reason: Reason) -> Abandoned {
+        self.reason = reason;
         Abandoned(())
     }
 
-    #[cold]
+    pub fn end(&mut self, end: End) -> Abandoned {
+        self.abandon(Reason::End(end))
+    }
+
     pub fn unknown_result(&mut self) -> Abandoned {
-        self.reason = Reason::Unknown(None);
-        Abandoned(())
+        self.abandon(Reason::Unknown(None))
     }
 
     #[inline(always)]

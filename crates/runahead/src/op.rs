@@ -24,6 +24,8 @@ pub mod slot {
     pub const GS: u8 = 18;
     /// CH, DH and BH follow.
     pub const AH: u8 = 20;
+    /// Four vectors that hold copies of an AVX-512 instruction's operands.
+    pub const STAGED: u8 = 24;
     pub const MEMORY: u8 = 31;
 }
 
@@ -67,13 +69,26 @@ impl Op {
 
     /// The operands, if all are of kinds that the emulator models.
     pub fn with_operands(instruction: &Instruction) -> Option<Self> {
-        let vex = instruction.encoding() == EncodingKind::VEX;
-        let mut op = Self { condition: instruction.condition_code(), vex, ..Self::OPAQUE };
-        if !op.vex && instruction.encoding() != EncodingKind::Legacy {
+        if !matches!(instruction.encoding(), EncodingKind::Legacy | EncodingKind::VEX) {
             return None;
         }
+        Self::with_slots(instruction, |_, register| register_slot(register))
+    }
+
+    /// The same, with a choice of slot for each numbered operand that is a register.
+    pub fn with_slots(
+        instruction: &Instruction,
+        slot_of: fn(u8, Register) -> Option<u8>,
+    ) -> Option<Self> {
+        let vex = instruction.encoding() != EncodingKind::Legacy;
+        let mut op = Self { condition: instruction.condition_code(), vex, ..Self::OPAQUE };
         for number in 0..instruction.op_count() {
-            let (place, size) = op.add_operand(instruction, number)?;
+            let (place, size) = if instruction.op_kind(number) == OpKind::Register {
+                let register = instruction.op_register(number);
+                (slot_of(number as u8, register)?, register.size() as u8)
+            } else {
+                op.add_operand(instruction, number)?
+            };
             *op.operands.get_mut(number as usize)? = place;
             if number == 0 {
                 op.size = size;
@@ -88,10 +103,6 @@ impl Op {
     fn add_operand(&mut self, instruction: &Instruction, number: u32) -> Option<(u8, u8)> {
         let memory = (slot::MEMORY, u8::try_from(instruction.memory_size().size()).ok()?);
         match instruction.op_kind(number) {
-            OpKind::Register => {
-                let register = instruction.op_register(number);
-                return Some((register_slot(register)?, register.size() as u8));
-            }
             OpKind::Memory => return self.set_address(instruction).map(|()| memory),
             OpKind::MemorySegRSI | OpKind::MemoryESRDI => {
                 return (segment_slot(instruction.segment_prefix()) == slot::ZERO)
@@ -126,7 +137,7 @@ pub fn segment_slot(segment: Register) -> u8 {
     }
 }
 
-fn register_slot(register: Register) -> Option<u8> {
+pub fn register_slot(register: Register) -> Option<u8> {
     let number = register.full_register().number() as u8;
     match register {
         Register::AH | Register::CH | Register::DH | Register::BH => Some(slot::AH + number),

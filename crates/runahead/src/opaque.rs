@@ -7,7 +7,7 @@ use iced_x86::{
 use crate::machine::Machine;
 use crate::op::{segment_slot, slot};
 use crate::parts::{self, Flow, UNDEFINED};
-use crate::{Culprit, End};
+use crate::{Culprit, End, extension};
 
 /// `fsave` writes the most.
 const LARGEST_ACCESS: usize = 108;
@@ -43,6 +43,7 @@ pub fn run(
     // It may have raised a floating-point exception.
     machine.state.knows_float_status = false;
     machine.state.make_unknown(writes, culprit);
+    machine.state.extension.make_unknown(extension::flow(info).1, culprit);
     Ok(())
 }
 

@@ -2,6 +2,9 @@
 
 pub const PAGE_SIZE: usize = 4096;
 
+/// Up to the end of AVX-512's registers.
+pub const XSAVE_SIZE: usize = 2688;
+
 pub type Page = [u8; PAGE_SIZE];
 
 /// The thread's registers where the burst starts.
@@ -29,7 +32,7 @@ pub trait Source {
     /// Asked once in a burst for each page that it stores to.
     fn is_writable(&mut self, page: u64) -> bool;
 
-    /// The vector registers in XSAVE's standard format, of which the first 832 bytes are used.
+    /// The vector registers in XSAVE's standard format, of which [`XSAVE_SIZE`] bytes are used.
     /// Asked at most once in a burst. Without them, their values are unknown.
     fn xsave(&mut self) -> Option<&[u8]>;
 }

@@ -3,6 +3,7 @@
 use iced_x86::Mnemonic;
 
 use crate::Registers;
+use crate::extension::Extension;
 use crate::flags::Flags;
 use crate::op::slot;
 use crate::parts::{
@@ -45,7 +46,9 @@ pub struct State {
     /// No exception can have been raised that `mxcsr` lacks.
     pub(crate) knows_float_status: bool,
     pub(crate) x87_control: u16,
-    pub(crate) vectors: [Vector; 16],
+    /// The YMM registers, and the slots from [`slot::STAGED`].
+    pub(crate) vectors: [Vector; 32],
+    pub(crate) extension: Extension,
     /// For each unknown part, the instruction that is to blame.
     pub(crate) culprits: [Mnemonic; 64],
 }
@@ -65,7 +68,8 @@ impl State {
             mxcsr: Mxcsr(0),
             knows_float_status: true,
             x87_control: 0,
-            vectors: [[0; 32]; 16],
+            vectors: [[0; 32]; 32],
+            extension: Extension::default(),
             culprits: [Mnemonic::Xsave; 64],
         }
     }
@@ -88,7 +92,7 @@ impl State {
     /// The low and high halves of a YMM register. They are unknown until the burst needs them.
     pub fn vector(&self, number: usize) -> [Option<u128>; 2] {
         [(0, LOW_HALVES), (1, HIGH_HALVES)].map(|(half, first)| {
-            let bytes = self.vectors.get(number)?.as_chunks().0[half];
+            let bytes = self.vectors[..16].get(number)?.as_chunks().0[half];
             (self.unknown >> first & 1 << number == 0).then_some(u128::from_le_bytes(bytes))
         })
     }
@@ -112,7 +116,10 @@ impl State {
         const PRESENT: usize = 512;
         const YMM: usize = 576;
         let wanted = std::mem::take(&mut self.unfetched) & self.unknown;
-        let Some(xsave) = xsave.filter(|xsave| xsave.len() >= YMM) else { return };
+        let Some(xsave) = xsave.filter(|xsave| xsave.len() >= YMM) else {
+            return self.extension.restore(&[], 0);
+        };
+        self.extension.restore(xsave, xsave[PRESENT]);
         for (half, first, offset, component) in [(0, LOW_HALVES, XMM, 2), (16, HIGH_HALVES, YMM, 4)]
         {
             // A component in its initial state is all zeros, whatever its bytes say.

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 
-use skidless_runahead::{Page, Source};
+use skidless_runahead::{Page, Source, XSAVE_SIZE};
 
 use super::mappings::Mappings;
 use super::watch::Tick;
@@ -13,8 +13,6 @@ use crate::system::pause::Pause;
 const EXITING: u64 = 0x4;
 /// Clock ticks in the kernel that say nothing of a young thread's habits.
 const START_UP: u64 = 2;
-/// Up to the high halves of the YMM registers.
-const XSAVE_SIZE: usize = 832;
 
 /// What `/proc` says of a thread.
 pub(super) struct Status {

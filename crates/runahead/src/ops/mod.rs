@@ -1,6 +1,7 @@
 //! The instructions that the emulator knows, by family.
 
 mod arithmetic;
+mod avx512;
 mod bits;
 mod control;
 mod moves;
@@ -12,6 +13,7 @@ mod vector;
 
 use iced_x86::Instruction;
 
+pub use self::avx512::Avx512;
 use crate::op::Op;
 use crate::parts::Flow;
 

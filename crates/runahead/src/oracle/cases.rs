@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use iced_x86::{
-    Code, Decoder, DecoderOptions, Encoder, FlowControl, Instruction, MemorySize, Mnemonic,
-    OpCodeOperandKind, OpKind, Register,
+    Code, Decoder, DecoderOptions, Encoder, EncodingKind, FlowControl, Instruction, MemorySize,
+    Mnemonic, OpCodeOperandKind, OpKind, Register,
 };
 
 use super::tracee::Tracee;
 use super::values::{Random, Style};
 use crate::Registers;
+use crate::extension::{MASKS, Saved};
 
 pub const MAPPING: Range<u64> = 0x1000_0000..0x1000_4000;
 /// Operands are in these bytes, which span two pages.
@@ -98,7 +99,7 @@ impl Case {
         } else if name.starts_with("mem") || name.ends_with("_or_mem") && with_memory {
             self.add_address(&name, random);
             OpKind::Memory
-        } else if let Some(register) = register_for(&name, random) {
+        } else if let Some(register) = register_for(&name, &self.instruction, random) {
             self.instruction.set_op_register(number, register);
             OpKind::Register
         } else {
@@ -121,7 +122,7 @@ impl Case {
         // A locked access across cache lines is slowed down or forbidden on some machines.
         let must_align = instruction.op_code().can_use_lock_prefix();
         let target = (DATA.start + 192 + random.below(128))
-            & if must_align || !random.one_in(4) { !31 } else { !0 };
+            & if must_align || !random.one_in(4) { !63 } else { !0 };
         let (segment, start) = match random.below(8) {
             0 => (Register::FS, self.registers.fs_base),
             1 => (Register::GS, self.registers.gs_base),
@@ -141,7 +142,8 @@ impl Case {
         let first = if random.one_in(16) { Register::EAX } else { Register::RAX };
         let mut rest = displacement;
         if let Some(width) = name.strip_prefix("mem_vsib").and_then(|name| name.chars().last()) {
-            instruction.set_memory_index(register_for(&format!("{width}mm_reg"), random).unwrap());
+            let index = register_for(&format!("{width}mm_reg"), instruction, random);
+            instruction.set_memory_index(index.unwrap());
         } else if index != base && index != 4 && random.one_in(2) {
             instruction.set_memory_index(first + index);
             instruction.set_memory_index_scale(scale);
@@ -165,8 +167,11 @@ impl Case {
             _ => {}
         }
         if form.require_op_mask_register() || form.can_use_op_mask_register() && random.one_in(2) {
-            instruction.set_op_mask(Register::K1);
+            instruction.set_op_mask(Register::K1 + random.below(7) as u32);
+            instruction.set_zeroing_masking(form.can_use_zeroing_masking() && random.one_in(2));
         }
+        let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+        instruction.set_is_broadcast(form.can_broadcast() && has_memory && random.one_in(3));
     }
 
     /// Prepares the child to run `before` and then the instruction. `xsave` is its first vector state.
@@ -181,6 +186,13 @@ impl Case {
         let (low, high) = xsave.split_at_mut(576);
         for bytes in [&mut data[..], &mut low[160..416], &mut high[..256]] {
             bytes.as_chunks_mut().0.fill_with(|| random.pick(&pool).to_le_bytes());
+        }
+        for part in 0..MASKS + 8 {
+            let Some(Saved { offset, words, component }) = Saved::of(part) else { continue };
+            xsave[512] |= component;
+            xsave[offset..][..8 * words.len()].as_chunks_mut().0.fill_with(|| {
+                if part < MASKS { random.pick(&pool) } else { random.integer(64) }.to_le_bytes()
+            });
         }
         match self.instruction.mnemonic() {
             Mnemonic::Ldmxcsr | Mnemonic::Vldmxcsr if !random.one_in(8) => {
@@ -230,14 +242,15 @@ fn style_for(instruction: &Instruction, random: &mut Random) -> Style {
     }
 }
 
-fn register_for(name: &str, random: &mut Random) -> Option<Register> {
+fn register_for(name: &str, instruction: &Instruction, random: &mut Random) -> Option<Register> {
+    let vectors = if instruction.encoding() == EncodingKind::EVEX { 32 } else { 16 };
     let (first, count) = match name.split('_').next()? {
         "r8" => (Register::AL, 20),
         "r16" => (Register::AX, 16),
         "r32" => (Register::EAX, 16),
         "r64" => (Register::RAX, 16),
-        "xmm" => (Register::XMM0, 16),
-        "ymm" => (Register::YMM0, 16),
+        "xmm" => (Register::XMM0, vectors),
+        "ymm" => (Register::YMM0, vectors),
         "zmm" => (Register::ZMM0, 32),
         "mm" => (Register::MM0, 8),
         "k" => (Register::K0, 8),

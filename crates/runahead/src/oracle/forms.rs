@@ -4,6 +4,7 @@ use std::process::Command;
 
 use iced_x86::{
     Code, DecoderOptions, EncodingKind, Instruction, InstructionInfoFactory, MandatoryPrefix,
+    Register,
 };
 use skidless_testkit::{need, tool};
 
@@ -11,11 +12,14 @@ use super::cases::{Case, DATA, MAPPING};
 use super::lockstep::{Claims, Difference, run_whole};
 use super::tracee::Tracee;
 use super::values::Random;
+use crate::ops::Avx512;
 use crate::parts::Flow;
 use crate::{Emulator, End, State, ops};
 
 fn is_known(instruction: &Instruction) -> bool {
-    ops::translate(instruction, &mut Flow::default()).is_some()
+    let (mut factory, flow) = (InstructionInfoFactory::new(), &mut Flow::default());
+    ops::translate(instruction, flow).is_some()
+        || Avx512::translate(instruction, factory.info(instruction), flow).is_some()
 }
 
 /// Whether an instruction has a handler, which gave all of its results.
@@ -24,14 +28,21 @@ pub fn is_computed(instruction: &Instruction, after: &State) -> bool {
     is_known(instruction)
         && after.culprit(flow.reads | flow.writes).is_none()
         && !after.culprits.contains(&instruction.mnemonic())
+        && !after.extension.culprits.contains(&instruction.mnemonic())
 }
 
 /// Whether there is a handler, whatever the operands.
 fn has_handler(code: Code) -> bool {
+    if code.encoding() == EncodingKind::EVEX || format!("{code:?}").starts_with("VEX_K") {
+        let mut random = Random(0);
+        return (0..8).any(|_| {
+            Case::new(code, false, &mut random).is_some_and(|case| is_known(&case.instruction))
+        });
+    }
     let mut instruction = Instruction::default();
     instruction.set_code(code);
     (0..instruction.op_count().min(4))
-        .for_each(|number| instruction.set_op_register(number, iced_x86::Register::RAX));
+        .for_each(|number| instruction.set_op_register(number, Register::RAX));
     is_known(&instruction) && !code.op_code().is_privileged()
 }
 
@@ -71,10 +82,20 @@ impl Rig {
             .get(self.random.below(used.len() as u64 + 1) as usize)
             .map(|used| used.register().full_register());
         let number = register.map_or(0, |register| register.number() as u8 % 16);
+        let is_added = |register: Register| register.is_k() || register.number() >= 16;
         match register {
             // movq r64, mm0
             Some(register) if register.is_gpr() => {
                 vec![0x48 | number >> 3, 0x0f, 0x7e, 0xc0 | number & 7]
+            }
+            // vpconflictd zmm, zmm0
+            Some(register) if is_added(register) && register.is_zmm() => {
+                let prefix = 0xe2 ^ number >> 3 << 7;
+                vec![0x62, prefix, 0x7d, 0x48, 0xc4, 0xc0 | (number & 7) << 3]
+            }
+            // vfpclassps k, zmm0, 0x55
+            Some(register) if is_added(register) => {
+                vec![0x62, 0xf3, 0x7d, 0x48, 0x66, 0xc0 | number << 3, 0x55]
             }
             // movq2dq xmm, mm0
             Some(_) => vec![0xf3, 0x40 | number >> 3 << 2, 0x0f, 0xd6, 0xc0 | (number & 7) << 3],

@@ -9,6 +9,7 @@ use iced_x86::{
 
 use super::forms::is_computed;
 use super::tracee::Tracee;
+use crate::extension::{self, Saved};
 use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, VECTOR_STATE, X87_MODE};
 use crate::{Access, Branch, BranchKind, Burst, Emulator, Limits, Observer, Registers, State};
 
@@ -166,10 +167,18 @@ fn check_registers(state: &State, real: &Registers) -> Result<(), Difference> {
 }
 
 fn check_vectors(state: &State, tracee: &Tracee) -> Result<(), Difference> {
-    if state.unknown & VECTOR_STATE == VECTOR_STATE {
+    let mut added = state.extension.clone();
+    added.settle();
+    if state.unknown & VECTOR_STATE == VECTOR_STATE && added.unknown == extension::ALL {
         return Ok(());
     }
     let real = tracee.vectors();
+    for part in parts::each(!added.unknown & extension::ALL) {
+        let Some(Saved { offset, words, .. }) = Saved::of(part) else { continue };
+        let real = real[offset..][..8 * words.len()].as_chunks().0;
+        let real: Vec<_> = real.iter().copied().map(u64::from_le_bytes).collect();
+        same!(&added.registers[part][words.clone()], &real[..], "AVX-512's register {part}");
+    }
     for (first, offset, start) in [(LOW_HALVES, 160, 0), (HIGH_HALVES, 576, 16)] {
         for number in parts::each(!state.unknown >> first & 0xffff) {
             let (ours, real) =
@@ -249,6 +258,7 @@ fn check_accesses(
     // With an unknown address or under a mask, or repeated no times, an access goes unreported.
     if ours.len() < real.len()
         && (instruction.is_string_instruction()
+            || instruction.has_op_mask()
             || !is_computed(instruction, &step.state)
             || step.state.unknown & 0xffff != 0)
     {

@@ -58,8 +58,7 @@ fn follow(mut command: Command, input: &str) {
     println!("{ends:?}");
     let gave_up: u32 =
         ends.iter().filter(|(end, _)| end.culprit().is_some()).map(|(_, count)| count).sum();
-    // With AVX-512, the C library's string routines give unknown results.
-    assert!(gave_up < ends[&End::FullLength] || is_x86_feature_detected!("avx512vl"), "{ends:?}");
+    assert!(gave_up < ends[&End::FullLength], "{ends:?}");
 }
 
 fn compiled(

@@ -6,11 +6,9 @@ use std::process::{Child, Command};
 use libc::{c_uint, iovec, user_regs_struct};
 use skidless_testkit::skip;
 
-use crate::{Page, Registers, Source};
+use crate::{Page, Registers, Source, XSAVE_SIZE};
 
 const NT_X86_XSTATE: usize = 0x202;
-/// Up to the end of the YMM registers.
-const XSAVE_USED: usize = 832;
 
 pub struct Tracee {
     child: Child,
@@ -155,7 +153,7 @@ impl Tracee {
     }
 
     pub fn vectors(&self) -> Vec<u8> {
-        self.vector_state(XSAVE_USED)
+        self.vector_state(XSAVE_SIZE)
     }
 
     pub fn set_vector_state(&self, bytes: &[u8]) {

@@ -2,7 +2,7 @@
 
 use super::float::{Float, account, set_lanes};
 use super::lanes::Lane;
-use crate::machine::{Machine, Outcome, sign_extend};
+use crate::machine::{Machine, Outcome, sign_extend, truncate};
 use crate::op::{Handler, Op};
 use crate::state::State;
 
@@ -10,6 +10,8 @@ pub fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "cvtsi2ss" => |machine, op| from_register(machine, op, |a| a as f32),
         "cvtsi2sd" => |machine, op| from_register(machine, op, |a| a as f64),
+        "cvtusi2ss" => |machine, op| from_register(machine, op, |a| unsigned(a, op) as f32),
+        "cvtusi2sd" => |machine, op| from_register(machine, op, |a| unsigned(a, op) as f64),
         "cvtss2si" => |machine, op| to_register::<f32>(machine, op, f64::round_ties_even),
         "cvtsd2si" => |machine, op| to_register::<f64>(machine, op, f64::round_ties_even),
         "cvttss2si" => |machine, op| to_register::<f32>(machine, op, f64::trunc),
@@ -30,6 +32,10 @@ pub fn handler(name: &str) -> Option<Handler> {
 
 /// How many more bits of fraction a double has.
 const EXTRA_FRACTION: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+
+fn unsigned(value: i64, op: &Op) -> u64 {
+    truncate(value as u64, op.source_size)
+}
 
 fn rounded<T: Float>(state: &mut State, result: T) -> Option<T> {
     account::<T>(state, &[]).map(|()| result)

@@ -45,6 +45,10 @@ fn arithmetic(name: &str) -> Option<Handler> {
         "pminsb" => each!(i8, Ord::min),
         "pminsw" => each!(i16, Ord::min),
         "pminsd" => each!(i32, Ord::min),
+        "pminuq" => each!(u64, Ord::min),
+        "pminsq" => each!(i64, Ord::min),
+        "pmaxuq" => each!(u64, Ord::max),
+        "pmaxsq" => each!(i64, Ord::max),
         "pmaxub" => each!(u8, Ord::max),
         "pmaxuw" => each!(u16, Ord::max),
         "pmaxud" => each!(u32, Ord::max),
@@ -59,6 +63,7 @@ fn arithmetic(name: &str) -> Option<Handler> {
         "pabsb" => |machine, op| from_one(machine, op, |a, index| i8::of(a, index).wrapping_abs()),
         "pabsw" => |machine, op| from_one(machine, op, |a, index| i16::of(a, index).wrapping_abs()),
         "pabsd" => |machine, op| from_one(machine, op, |a, index| i32::of(a, index).wrapping_abs()),
+        "pabsq" => |machine, op| from_one(machine, op, |a, index| i64::of(a, index).wrapping_abs()),
         "phaddw" => |machine, op| horizontal(machine, op, u16::wrapping_add),
         "phaddd" => |machine, op| horizontal(machine, op, u32::wrapping_add),
         "phsubw" => |machine, op| horizontal(machine, op, u16::wrapping_sub),
@@ -78,6 +83,7 @@ fn multiplication(name: &str) -> Option<Handler> {
     Some(match name {
         "pmullw" => each!(u16, u16::wrapping_mul),
         "pmulld" => each!(u32, u32::wrapping_mul),
+        "pmullq" => each!(u64, u64::wrapping_mul),
         "pmulhw" => each!(i16, |a, b| ((i32::from(a) * i32::from(b)) >> 16) as i16),
         "pmulhuw" => each!(u16, |a, b| ((u32::from(a) * u32::from(b)) >> 16) as u16),
         "pmulhrsw" => each!(i16, |a, b| ((i32::from(a) * i32::from(b) + 0x4000) >> 15) as i16),
@@ -124,6 +130,11 @@ fn shift(name: &str) -> Option<Handler> {
         "psrlq" => |machine, op| shift_all(machine, op, u64::unbounded_shr),
         "psraw" => |machine, op| shift_all(machine, op, i16::unbounded_shr),
         "psrad" => |machine, op| shift_all(machine, op, i32::unbounded_shr),
+        "psraq" => |machine, op| shift_all(machine, op, i64::unbounded_shr),
+        "prold" => |machine, op| shift_all(machine, op, u32::rotate_left),
+        "prolq" => |machine, op| shift_all(machine, op, u64::rotate_left),
+        "prord" => |machine, op| shift_all(machine, op, u32::rotate_right),
+        "prorq" => |machine, op| shift_all(machine, op, u64::rotate_right),
         "pslldq" => {
             |machine, op| shift_all(machine, op, |a: u128, count| a.unbounded_shl(8 * count))
         }

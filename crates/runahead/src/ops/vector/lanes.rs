@@ -79,7 +79,7 @@ impl Machine<'_> {
                 let mut vector = [0; 32];
                 self.load_vector(op, &mut vector).map(|()| vector)
             }
-            register => Ok(self.state.vectors[usize::from(register % 16)]),
+            register => Ok(self.state.vectors[usize::from(register % 32)]),
         }
     }
 
@@ -97,7 +97,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub fn inputs(&mut self, op: &Op) -> Outcome<(Vector, Vector)> {
         let first = usize::from(op.vex);
-        Ok((self.state.vectors[usize::from(op.operands[first] % 16)], self.vector(op, first + 1)?))
+        Ok((self.state.vectors[usize::from(op.operands[first] % 32)], self.vector(op, first + 1)?))
     }
 
     /// Writes the first operand. An XMM register's upper half is kept without VEX, and cleared with.
@@ -106,10 +106,11 @@ impl Machine<'_> {
         if op.operands[0] == slot::MEMORY {
             return self.store_vector(op, &value);
         }
-        let register = &mut self.state.vectors[usize::from(op.operands[0] % 16)];
+        let register = &mut self.state.vectors[usize::from(op.operands[0] % 32)];
         register[..16].copy_from_slice(&value[..16]);
         if op.vex {
             (if op.size == 32 { u128::of(&value, 1) } else { 0 }).put(register, 1);
+            self.state.extension.cleared |= 1 << (op.operands[0] % 32);
         }
         Ok(())
     }

@@ -23,6 +23,10 @@ pub fn handler(instruction: &Instruction, op: &Op, flow: &mut Flow) -> Option<Ha
     if instruction.is_string_instruction() {
         return None;
     }
+    handler_by_name(name, op, flow)
+}
+
+pub fn handler_by_name(name: &str, op: &Op, flow: &mut Flow) -> Option<Handler> {
     if let Some(handler) = float::handler(name).or_else(|| convert::handler(name)) {
         flow.reads |= FLOAT_MODE;
         return Some(handler);

@@ -80,7 +80,8 @@ fn copy(machine: &mut Machine<'_>, op: &Op) -> Outcome {
 }
 
 fn clear_from(machine: &mut Machine<'_>, first_byte: usize) -> Outcome {
-    machine.state.vectors.iter_mut().for_each(|vector| vector[first_byte..].fill(0));
+    machine.state.vectors[..16].iter_mut().for_each(|vector| vector[first_byte..].fill(0));
+    machine.state.extension.cleared = u32::MAX;
     Ok(())
 }
 
