@@ -20,7 +20,7 @@ inferno = "=0.12.8"
 [profile.dev]
 debug = false
 END
-programs=(inferno-collapse-perf inferno-flamegraph cargo-flamegraph)
+programs=(inferno-collapse-perf inferno-flamegraph flamegraph cargo-flamegraph)
 cargo build --quiet --manifest-path "$work/Cargo.toml" --target-dir "$work" -p inferno -p flamegraph \
   "${programs[@]/#/--bin=}"
 install -Dt "$cache/bin" "${programs[@]/#/$work/debug/}"

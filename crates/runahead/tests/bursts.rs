@@ -136,14 +136,15 @@ fn an_unknown_value_is_followed_to_where_it_matters() {
     ends("system call after 3", &[RDTSC, &[0x31, 0xc0], &[0x74, 0], SYSCALL]);
     // imul eax, eax leaves ZF undefined.
     ends("unknown branch condition (je) after 1", &[&[0x0f, 0xaf, 0xc0], &[0x74, 0]]);
-    // vfpclassps k0, zmm0, 0x55; kmovd eax, k0; test eax, eax; jz
-    let evex: [&[u8]; 4] = [
+    // vpxor xmm0, xmm0, xmm0; vfpclassps k0, zmm0, 0x55; kmovd eax, k0; test eax, eax; jz
+    let evex: [&[u8]; 5] = [
+        &[0xc5, 0xf9, 0xef, 0xc0],
         &[0x62, 0xf3, 0x7d, 0x48, 0x66, 0xc0, 0x55],
         &[0xc5, 0xfb, 0x93, 0xc0],
         &[0x85, 0xc0],
         &[0x74, 0],
     ];
-    ends("unknown branch condition (vfpclassps) after 3", &evex);
+    ends("unknown branch condition (vfpclassps) after 4", &evex);
 }
 
 #[test]
