@@ -69,7 +69,9 @@ impl Op {
 
     /// The operands, if all are of kinds that the emulator models.
     pub fn with_operands(instruction: &Instruction) -> Option<Self> {
-        if !matches!(instruction.encoding(), EncodingKind::Legacy | EncodingKind::VEX) {
+        if !matches!(instruction.encoding(), EncodingKind::Legacy | EncodingKind::VEX)
+            || instruction.is_vsib()
+        {
             return None;
         }
         Self::with_slots(instruction, |_, register| register_slot(register))
@@ -121,7 +123,9 @@ impl Op {
             _ => register.is_gpr64().then(|| register.number() as u8),
         };
         self.base = address_slot(instruction.memory_base())?;
-        self.index = address_slot(instruction.memory_index())?;
+        if !instruction.is_vsib() {
+            self.index = address_slot(instruction.memory_index())?;
+        }
         self.scale = instruction.memory_index_scale() as u8;
         self.segment = segment_slot(instruction.memory_segment());
         self.displacement = instruction.memory_displacement64();

@@ -1,7 +1,8 @@
 //! Running an instruction whose results cannot be computed: all that it may write becomes unknown.
 
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfo, Mnemonic, OpAccess, OpKind, Register, UsedMemory,
+    FlowControl, Instruction, InstructionInfo, MemorySize, Mnemonic, OpAccess, OpKind, Register,
+    UsedMemory,
 };
 
 use crate::machine::Machine;
@@ -32,7 +33,7 @@ pub fn run(
     for used in info.used_memory() {
         access(machine, instruction, used, culprit)?;
     }
-    let mut writes = flow.writes & !UNDEFINED;
+    let mut writes = (flow.writes | parts::of_flags(instruction.rflags_modified())) & !UNDEFINED;
     if only_moves_stack_pointer(instruction) {
         let moved = machine
             .slot(slot::RSP)
@@ -40,8 +41,7 @@ pub fn run(
         machine.set_register(slot::RSP, 8, moved);
         writes &= !parts::of_register(Register::RSP);
     }
-    // It may have raised a floating-point exception.
-    machine.state.knows_float_status = false;
+    machine.state.knows_float_status &= !may_raise_float_exception(instruction, info);
     machine.state.make_unknown(writes, culprit);
     machine.state.extension.make_unknown(extension::flow(info).1, culprit);
     Ok(())
@@ -90,6 +90,12 @@ fn has_hidden_effects(instruction: &Instruction, info: &InstructionInfo) -> bool
                 | Smsw
                 | Str
         )
+}
+
+fn may_raise_float_exception(instruction: &Instruction, info: &InstructionInfo) -> bool {
+    use MemorySize::*;
+    matches!(instruction.memory_size().element_type(), Float16 | Float32 | Float64)
+        || info.used_registers().iter().any(|used| used.register().is_vector_register())
 }
 
 fn only_moves_stack_pointer(instruction: &Instruction) -> bool {

@@ -136,6 +136,10 @@ fn an_unknown_value_is_followed_to_where_it_matters() {
     ends("system call after 3", &[RDTSC, &[0x31, 0xc0], &[0x74, 0], SYSCALL]);
     // imul eax, eax leaves ZF undefined.
     ends("unknown branch condition (je) after 1", &[&[0x0f, 0xaf, 0xc0], &[0x74, 0]]);
+    // Go compares short strings so: mov cl, 8; shl rdi, cl; jz
+    ends("system call after 3", &[&[0xb1, 8], &[0x48, 0xd3, 0xe7], &[0x74, 0], SYSCALL]);
+    // rdtsc; shl eax, cl; jz
+    ends("unknown branch condition (rdtsc) after 2", &[RDTSC, &[0xd3, 0xe0], &[0x74, 0]]);
     // vpxor xmm0, xmm0, xmm0; vfpclassps k0, zmm0, 0x55; kmovd eax, k0; test eax, eax; jz
     let evex: [&[u8]; 5] = [
         &[0xc5, 0xf9, 0xef, 0xc0],
@@ -145,6 +149,24 @@ fn an_unknown_value_is_followed_to_where_it_matters() {
         &[0x74, 0],
     ];
     ends("unknown branch condition (vfpclassps) after 4", &evex);
+}
+
+#[test]
+fn a_masked_access_covers_only_its_chosen_lanes() {
+    let mut thread = Thread::running(&[
+        // mov eax, 0b1100; kmovw k1, eax
+        &[0xb8, 0b1100, 0, 0, 0],
+        &[0xc5, 0xf8, 0x92, 0xc8],
+        // vmovdqu32 ymm16{k1}{z}, [rbx + 0xff0], whose upper half is on no page
+        &[0x62, 0xe1, 0x7e, 0xa9, 0x6f, 0x83, 0xf0, 0x0f, 0, 0],
+        // vmovdqu32 [rbx]{k1}, ymm16
+        &[0x62, 0xe1, 0x7e, 0x29, 0x7f, 0x03],
+        SYSCALL,
+    ]);
+    let mut notes = Notes::default();
+    assert_eq!(thread.burst(&mut Emulator::new(), &mut notes).instructions, 4);
+    let accesses = Vec::from_iter(notes.accesses.iter().map(|it| (it.address, it.size, it.store)));
+    assert_eq!(accesses, [(DATA + 0xff8, 8, false), (DATA + 8, 8, true)]);
 }
 
 #[test]

@@ -142,8 +142,12 @@ impl Figures {
             (
                 bursts < FEWEST_BURSTS,
                 "few-bursts",
-                format!("the software PMU ran only {bursts} bursts, so shares are rough"),
-                "run for longer, or raise the rate with -F 997",
+                format!("the software PMU ran too few bursts to give good shares: {bursts}"),
+                if self.period > 1_100_000 {
+                    "run for longer, or raise the rate with -F 997"
+                } else {
+                    "run for longer"
+                },
             ),
             (
                 due >= FEWEST_BURSTS / 4 && 2 * self.ticks < due,
@@ -203,7 +207,7 @@ impl Figures {
 
 impl fmt::Display for Figures {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} bursts", self.bursts())?;
+        write!(out, "{} burst{}", self.bursts(), if self.bursts() == 1 { "" } else { "s" })?;
         if self.product == Product::Branches {
             write!(out, " with {} branch entries", self.branch_entries)?;
         }

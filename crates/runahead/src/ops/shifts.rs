@@ -37,13 +37,14 @@ pub fn handler(instruction: &Instruction, op: &Op, flow: &mut Flow) -> Option<Ha
         Rorx => return Some(|machine, op| flagless(machine, op, rotate_right)),
         _ => return None,
     };
-    // A count in CL may be zero, which keeps the flags, so programs cannot rely on them. Nor can
-    // they after a count beyond a narrow operand.
     let by_register = op.operands[instruction.op_count() as usize - 1] == slot::RCX;
     if by_register || op.size < 4 && op.immediate & 31 >= 8 * i32::from(op.size) {
-        let all = parts::of_flags(!RflagsBits::DF);
-        flow.writes |= all;
-        flow.undefined = all & UNDEFINED;
+        // A count of zero keeps the flags, so those of the result are as known as they were. Some
+        // counts leave the others undefined.
+        flow.writes &= !parts::of_flags(RflagsBits::SF | RflagsBits::ZF | RflagsBits::PF);
+        let others = parts::of_flags(RflagsBits::CF | RflagsBits::OF | RflagsBits::AF);
+        flow.writes |= others;
+        flow.undefined = others & UNDEFINED;
     }
     Some(handler)
 }

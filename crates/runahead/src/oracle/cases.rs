@@ -144,6 +144,7 @@ impl Case {
         if let Some(width) = name.strip_prefix("mem_vsib").and_then(|name| name.chars().last()) {
             let index = register_for(&format!("{width}mm_reg"), instruction, random);
             instruction.set_memory_index(index.unwrap());
+            instruction.set_memory_index_scale(scale.min(2));
         } else if index != base && index != 4 && random.one_in(2) {
             instruction.set_memory_index(first + index);
             instruction.set_memory_index_scale(scale);
@@ -182,7 +183,15 @@ impl Case {
         assert!(tracee.write(rip, &[before, &self.bytes, &JUMP_TO_ITSELF].concat()));
         tracee.set_registers(&Registers { rip, ..self.registers });
         let (mut xsave, mut data) = (xsave.to_vec(), [0; (DATA.end - DATA.start) as usize]);
-        let pool: [u64; 24] = std::array::from_fn(|_| random.value(self.style, self.tame));
+        let pool: [u64; 24] = std::array::from_fn(|_| {
+            // Small indexes keep every lane's address near the operand's.
+            let [low, high] = [(); 2].map(|()| random.below(100).wrapping_sub(50));
+            match self.instruction.vsib() {
+                Some(true) => low,
+                Some(false) => high << 32 | u64::from(low as u32),
+                None => random.value(self.style, self.tame),
+            }
+        });
         let (low, high) = xsave.split_at_mut(576);
         for bytes in [&mut data[..], &mut low[160..416], &mut high[..256]] {
             bytes.as_chunks_mut().0.fill_with(|| random.pick(&pool).to_le_bytes());

@@ -33,7 +33,8 @@ pub fn is_computed(instruction: &Instruction, after: &State) -> bool {
 
 /// Whether there is a handler, whatever the operands.
 fn has_handler(code: Code) -> bool {
-    if code.encoding() == EncodingKind::EVEX || format!("{code:?}").starts_with("VEX_K") {
+    let name = format!("{code:?}");
+    if name.starts_with("EVEX") || name.starts_with("VEX_K") || name.contains("gather") {
         let mut random = Random(0);
         return (0..8).any(|_| {
             Case::new(code, false, &mut random).is_some_and(|case| is_known(&case.instruction))

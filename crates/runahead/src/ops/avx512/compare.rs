@@ -10,6 +10,7 @@ use crate::parts::Flow;
 
 pub fn handler(name: &str, op: &mut Avx512, flow: &mut Flow) -> Option<Handler> {
     op.lanes = op.width / op.lane;
+    op.skips_idle_lanes = name.starts_with('p') && !op.broadcast;
     Some(match &name[..name.len() - 1] {
         "pcmpeq" => |machine, op| each(machine, op, |a, b| a == b),
         "pcmpgt" => |machine, op| each(machine, op, |a, b| signed(op, a, b).is_gt()),

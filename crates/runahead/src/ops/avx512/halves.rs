@@ -19,6 +19,7 @@ pub fn handler(name: &str, op: &mut Avx512, flow: &mut Flow) -> Option<Handler> 
     let stem = &name[..name.len() - 1];
     let name = match stem {
         "pand" | "pandn" | "por" | "pxor" if name != "pand" => stem,
+        "rndscalep" | "rndscales" if op.immediate() < 16 => &name.replace("rndscale", "round"),
         _ => name,
     };
     let is_scalar = !name.starts_with('p') && (name.ends_with("ss") || name.ends_with("sd"));

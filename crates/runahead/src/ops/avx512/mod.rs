@@ -2,6 +2,7 @@
 //! [`Op`] holds, so its block runs it on its own.
 
 mod compare;
+mod gather;
 mod halves;
 mod masks;
 mod operands;
@@ -30,6 +31,8 @@ pub struct Avx512 {
     mask: Register,
     zeroing: bool,
     broadcast: bool,
+    /// Each lane comes from the same lane in memory, so those that the mask leaves out are not read.
+    skips_idle_lanes: bool,
     /// Tells apart the instructions that share a handler.
     variant: u8,
     reads: Added,
@@ -47,7 +50,7 @@ impl Avx512 {
             if is_register { instruction.op_register(number as u32) } else { Register::None }
         });
         let is_evex = instruction.encoding() == EncodingKind::EVEX;
-        if !is_evex && !registers.iter().any(|register| register.is_k())
+        if !is_evex && !instruction.is_vsib() && !registers.iter().any(|register| register.is_k())
             || instruction.rounding_control() != RoundingControl::None
             || instruction.suppress_all_exceptions()
         {
@@ -69,11 +72,13 @@ impl Avx512 {
             mask: instruction.op_mask(),
             zeroing: instruction.zeroing_masking(),
             broadcast: instruction.is_broadcast(),
+            skips_idle_lanes: false,
             variant: 0,
             reads,
             writes,
         };
         this.run = match name.split_at(1) {
+            _ if instruction.is_vsib() => gather::handler(instruction, &mut this)?,
             ("k", name) => masks::handler(name)?,
             (_, name) if registers[0].is_k() => compare::handler(name, &mut this, flow)?,
             (_, name) => rearrange::handler(name, &mut this)

@@ -1,5 +1,7 @@
 //! Operands of up to 64 bytes, and writing under a mask.
 
+use std::ops::Range;
+
 use iced_x86::Register;
 
 use super::Avx512;
@@ -36,6 +38,10 @@ pub fn to_bytes(vector: &Zmm) -> [u8; 64] {
     bytes
 }
 
+fn place(register: Register) -> usize {
+    register.number() + if register.is_k() { MASKS } else { 0 }
+}
+
 impl Avx512 {
     pub(super) fn is_memory(&self, operand: usize) -> bool {
         self.op.operands[operand] == slot::MEMORY
@@ -56,13 +62,9 @@ impl Avx512 {
 }
 
 impl Machine<'_> {
-    fn whole(&self, register: Register) -> Zmm {
-        let (number, added) = (register.number(), &self.state.extension.registers);
-        if register.is_k() {
-            return added[MASKS + number];
-        }
-        let mut vector = added[number];
-        if number < 16 {
+    pub(super) fn whole(&self, register: Register) -> Zmm {
+        let mut vector = self.state.extension.registers[place(register)];
+        if let number @ 0..16 = place(register) {
             vector[..4].copy_from_slice(&from_bytes(&self.state.vectors[number])[..4]);
         }
         vector
@@ -74,6 +76,13 @@ impl Machine<'_> {
         if op.mask == Register::None { all } else { all & self.whole(op.mask)[0] }
     }
 
+    /// The bytes from the first to the last of those lanes.
+    fn span(&self, op: &Avx512) -> Range<usize> {
+        let (active, lane) = (self.active(op), usize::from(op.lane));
+        let end = (u64::BITS - active.leading_zeros()) as usize * lane;
+        end.min(active.trailing_zeros() as usize * lane)..end
+    }
+
     /// An operand of any kind, in the first of the bytes.
     pub(super) fn input(&mut self, op: &Avx512, operand: usize) -> Outcome<Zmm> {
         let register = op.registers[operand];
@@ -82,10 +91,12 @@ impl Machine<'_> {
         } else if !op.is_memory(operand) {
             return Ok(if register == Register::None { [0; 8] } else { self.whole(register) });
         }
-        let (address, size, mut bytes) = (self.address(&op.op), op.op.source_size, [0; 64]);
-        self.read(address, &mut bytes[..size.into()])?;
+        let (size, mut bytes) = (op.op.source_size, [0; 64]);
+        let span = if op.skips_idle_lanes { self.span(op) } else { 0..size.into() };
+        let address = self.address(&op.op).wrapping_add(span.start as u64);
+        self.read(address, &mut bytes[span.clone()])?;
         if op.mask == Register::None || self.active(op) != 0 {
-            self.note_access(address, size.into(), false);
+            self.note_access(address, span.len(), false);
         }
         let vector = from_bytes(&bytes);
         Ok(if op.broadcast { build(size, op.width / size, |_| vector[0]) } else { vector })
@@ -98,10 +109,8 @@ impl Machine<'_> {
             return self.store_lanes(op, &value);
         } else if register.is_gpr() {
             self.set_register(op.op.operands[0], 8, value[0]);
-        } else if register.is_k() {
-            self.state.extension.registers[MASKS + register.number()][0] = value[0];
         } else {
-            if op.mask != Register::None {
+            if op.mask != Register::None && !register.is_k() {
                 let active = self.active(op);
                 let idle = build(op.lane, op.lanes, |index| (active >> index & 1).wrapping_sub(1));
                 let old = if op.zeroing { [0; 8] } else { self.whole(register) };
@@ -115,20 +124,21 @@ impl Machine<'_> {
 
     pub(super) fn set_whole(&mut self, register: Register, mut value: Zmm) {
         value[register.size() / 8..].fill(0);
-        self.state.extension.registers[register.number()] = value;
-        if register.number() < 16 {
-            self.state.vectors[register.number()].copy_from_slice(&to_bytes(&value)[..32]);
+        self.state.extension.registers[place(register)] = value;
+        if let number @ 0..16 = place(register) {
+            self.state.vectors[number].copy_from_slice(&to_bytes(&value)[..32]);
         }
     }
 
     fn store_lanes(&mut self, op: &Avx512, value: &Zmm) -> Outcome {
-        let (address, bytes, size) = (self.address(&op.op), to_bytes(value), op.op.size.into());
-        let (active, lane) = (self.active(op), usize::from(op.lane));
-        if active != 0 {
-            self.note_access(address, size, true);
-        }
+        let (address, bytes) = (self.address(&op.op), to_bytes(value));
         if op.mask == Register::None {
-            return self.write(address, &bytes[..size]);
+            self.note_access(address, op.op.size.into(), true);
+            return self.write(address, &bytes[..op.op.size.into()]);
+        }
+        let (active, lane, span) = (self.active(op), usize::from(op.lane), self.span(op));
+        if active != 0 {
+            self.note_access(address.wrapping_add(span.start as u64), span.len(), true);
         }
         crate::parts::each(active).try_for_each(|index| {
             self.write(address.wrapping_add((index * lane) as u64), &bytes[index * lane..][..lane])

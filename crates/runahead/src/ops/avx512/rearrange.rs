@@ -10,6 +10,7 @@ pub fn handler(name: &str, op: &mut Avx512) -> Option<Handler> {
     let starts = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));
     // As in `extracti64x4`, a name may end in the number of lanes that move together.
     op.variant = name.rsplit_once('x').and_then(|(_, count)| count.parse().ok()).unwrap_or(1);
+    op.skips_idle_lanes = starts(&["movdq", "movup", "movap"]);
     let has_chunks = op.variant > 1;
     Some(match name {
         _ if starts(&["movdqu", "movup"]) => copy,

@@ -16,12 +16,21 @@ pub fn handler(name: &str) -> Option<Handler> {
         "cvtsd2si" => |machine, op| to_register::<f64>(machine, op, f64::round_ties_even),
         "cvttss2si" => |machine, op| to_register::<f32>(machine, op, f64::trunc),
         "cvttsd2si" => |machine, op| to_register::<f64>(machine, op, f64::trunc),
+        "cvttss2usi" => to_unsigned_register::<f32>,
+        "cvttsd2usi" => to_unsigned_register::<f64>,
         "cvtss2sd" => |machine, op| scalar(machine, op, widen),
         "cvtsd2ss" => |machine, op| scalar(machine, op, narrow),
         "cvtps2pd" => |machine, op| packed(machine, op, widen),
         "cvtpd2ps" => |machine, op| packed(machine, op, narrow),
         "cvtdq2ps" => |machine, op| packed(machine, op, |state, a: i32| rounded(state, a as f32)),
         "cvtdq2pd" => |machine, op| packed(machine, op, |_, a: i32| Some(f64::from(a))),
+        "cvtudq2ps" => |machine, op| packed(machine, op, |state, a: u32| rounded(state, a as f32)),
+        "cvtudq2pd" => |machine, op| packed(machine, op, |_, a: u32| Some(f64::from(a))),
+        "cvtqq2pd" => |machine, op| packed(machine, op, |state, a: i64| rounded(state, a as f64)),
+        "cvtuqq2pd" => |machine, op| packed(machine, op, |state, a: u64| rounded(state, a as f64)),
+        "cvttpd2qq" => {
+            |machine, op| packed(machine, op, |state, a: f64| to_integer(state, a, 8, f64::trunc))
+        }
         "cvtps2dq" => |machine, op| to_lanes::<f32>(machine, op, f64::round_ties_even),
         "cvtpd2dq" => |machine, op| to_lanes::<f64>(machine, op, f64::round_ties_even),
         "cvttps2dq" => |machine, op| to_lanes::<f32>(machine, op, f64::trunc),
@@ -99,6 +108,16 @@ fn to_register<T: Float + Into<f64>>(
     let whole = to_integer(&mut machine.state, value, op.size, round)
         .ok_or_else(|| machine.unknown_result())?;
     machine.put(op, 0, op.size, whole as u64)
+}
+
+/// What does not fit becomes the largest integer.
+fn to_unsigned_register<T: Float + Into<f64>>(machine: &mut Machine<'_>, op: &Op) -> Outcome {
+    let value = T::of(&machine.vector(op, 1)?, 0);
+    account(&mut machine.state, &[value]).ok_or_else(|| machine.unknown_result())?;
+    let whole = value.into().trunc();
+    let fits = (0.0..(1_u128 << (8 * op.size)) as f64).contains(&whole);
+    machine.state.knows_float_status &= fits;
+    machine.put(op, 0, op.size, if fits { whole as u64 } else { u64::MAX })
 }
 
 fn to_lanes<T: Float + Into<f64>>(

@@ -113,6 +113,16 @@ fn logic(name: &str) -> Option<Handler> {
         "pcmpgtw" => each!(i16, |a, b| -i16::from(a > b)),
         "pcmpgtd" => each!(i32, |a, b| -i32::from(a > b)),
         "pcmpgtq" => each!(i64, |a, b| -i64::from(a > b)),
+        "popcntd" => |machine, op| from_one(machine, op, |a, index| u32::of(a, index).count_ones()),
+        "popcntq" => |machine, op| {
+            from_one(machine, op, |a, index| u64::from(u64::of(a, index).count_ones()))
+        },
+        "plzcntd" => {
+            |machine, op| from_one(machine, op, |a, index| u32::of(a, index).leading_zeros())
+        }
+        "plzcntq" => |machine, op| {
+            from_one(machine, op, |a, index| u64::from(u64::of(a, index).leading_zeros()))
+        },
         "ptest" => |machine, op| test(machine, op, u64::MAX),
         "testps" => |machine, op| test(machine, op, 1 << 63 | 1 << 31),
         "testpd" => |machine, op| test(machine, op, 1 << 63),
@@ -141,6 +151,10 @@ fn shift(name: &str) -> Option<Handler> {
         "psrldq" => {
             |machine, op| shift_all(machine, op, |a: u128, count| a.unbounded_shr(8 * count))
         }
+        "prolvd" => each!(u32, u32::rotate_left),
+        "prorvd" => each!(u32, u32::rotate_right),
+        "prolvq" => each!(u64, |a, count| a.rotate_left(count as u32)),
+        "prorvq" => each!(u64, |a, count| a.rotate_right(count as u32)),
         "psllvd" => each!(u32, u32::unbounded_shl),
         "psrlvd" => each!(u32, u32::unbounded_shr),
         "psravd" => each!(i32, |a, count| a.unbounded_shr(count as u32)),
