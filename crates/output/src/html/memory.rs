@@ -105,7 +105,8 @@ pub(super) fn lines(lines: &Lines<'_>) -> Vec<Json> {
         Evidence::Snoops => "Ranked by the loads that another core's cache answered.",
         Evidence::SharedAccesses => "Ranked by accesses, since the recording has no snoops.",
         Evidence::PossibleTransfers => {
-            "Ranked by the accesses that the samples stand for, since the recording has no snoops."
+            "Ranked by the accesses that the samples stand for, since the recording has no snoops. \
+             Data that only moves between threads, such as a goroutine's stack, looks shared too."
         }
     }
     .to_owned();

@@ -190,7 +190,8 @@ impl<'a> Report<'a> {
             ),
             Evidence::PossibleTransfers => format!(
                 "{lines}, ranked by the accesses that the samples stand for, since the recording \
-                 has no snoops"
+                 has no snoops; data that only moves between threads, such as a goroutine's \
+                 stack, looks shared too"
             ),
         });
         if *minor > 0 {
