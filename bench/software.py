@@ -22,6 +22,12 @@ PAIRED_SECONDS = 5
 LLVM = Path("/usr/lib/llvm-19/bin")
 # A short run of the SQLite program on each of its inputs.
 TRAINING, OTHER = ["1"], ["1", "other"]
+# Code that clang merges from two lines belongs to neither, and so has no place in a sample profile.
+UNMERGED = [
+    word
+    for merging in ("simplifycfg-sink-common", "simplifycfg-hoist-common", "enable-tail-merge")
+    for word in ("-mllvm", f"-{merging}=false")
+]
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def paired_slowdown(bench: Bench, recording: Recording) -> str:
     """Without the recorder's start and end."""
     command = recording.subject.command(round(PAIRED_SECONDS / recording.seconds_a_round))
     wrappers: list[Command] = [[], recorder(bench, bench.folder / "paired.data")]
-    pairs = [elapsed(bench, wrappers, command) for _ in range(max(bench.rounds, 2))]
+    pairs = [elapsed(bench, wrappers, command) for _ in range(2 * bench.rounds)]
     slowdowns = [100 * (recorded / plain - 1) for plain, recorded in pairs]
     error = statistics.stdev(slowdowns) / math.sqrt(len(slowdowns))
     return f"{statistics.mean(slowdowns):.1f}% ± {error:.1f}"
@@ -100,9 +106,10 @@ def sample_pgo(bench: Bench, recording: Recording) -> Path:
     with_perf(
         bench, [LLVM / "llvm-profgen", f"--binary={program}", f"--perfdata={recording.path}", f"--output={profile}"]
     )
-    (bench.folder / "sqlite-sampled").unlink(missing_ok=True)
+    name = f"{program.name}-sampled"
+    (bench.folder / name).unlink(missing_ok=True)
     # Inference mends the counts of blocks that debug information cannot tell apart.
-    return sqlite(bench, "sqlite-sampled", f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
+    return sqlite(bench, name, f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
 
 
 def bolt(bench: Bench, recording: Recording) -> tuple[Path, str]:
@@ -122,10 +129,12 @@ def best_times(bench: Bench, programs: Sequence[Path], arguments: Sequence[str])
 
 def optimisers(bench: Bench, recording: Recording) -> None:
     bolted, mismatching = bolt(bench, recording)
+    unmerged = Subject("SQLite", sqlite(bench, "sqlite-unmerged", *UNMERGED))
     builds = {
         "`-O2`": recording.subject.program,
         "Instrumented PGO": sqlite_with_instrumented_pgo(bench),
-        "Sample PGO": sample_pgo(bench, recording),
+        "Sample PGO, as in the how-to": sample_pgo(bench, record(bench, unmerged)),
+        "Sample PGO, of the `-O2` build": sample_pgo(bench, recording),
         "BOLT": bolted,
     }
     programs = list(builds.values())
@@ -138,7 +147,7 @@ def optimisers(bench: Bench, recording: Recording) -> None:
     for name, count, (training, other) in zip(builds, counts, times):
         saving = (counts[0] - count) / (counts[0] - counts[1])
         row(name, f"{count / 1e6:.1f} M", f"{saving:.0%}", f"{training * 1e3:.0f} ms", f"{other * 1e3:.0f} ms")
-    print(f"\nAll four give the same answers. Traces that BOLT found mismatching: {mismatching}.")
+    print(f"\nAll give the same answers. Traces that BOLT found mismatching: {mismatching}.")
 
 
 def false_sharing(bench: Bench) -> None:
