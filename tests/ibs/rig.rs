@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use serde_json::Value;
-use skidless_testkit::{Finished, Scratch, corpus, run};
+use skidless_testkit::{Finished, Scratch, corpus, run, words};
 
 /// Samples and their period.
 pub type Weight = (u64, u64);
@@ -19,13 +19,8 @@ impl Rig {
         Some(rig)
     }
 
-    /// Splits `line` at spaces, except within single quotes.
     pub fn run(&self, program: impl AsRef<OsStr>, line: &str) -> Finished {
-        let words = line.split('\'').enumerate().flat_map(|(index, part)| match index % 2 {
-            0 => part.split_whitespace().collect(),
-            _ => vec![part],
-        });
-        run(self.0.command(program).args(words))
+        run(self.0.command(program).args(words(line)))
     }
 
     pub fn skidless(&self, line: &str) -> Finished {

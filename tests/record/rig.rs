@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run, skip, tool};
+use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run, skip, tool, words};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 
@@ -34,18 +34,10 @@ impl Rig {
         self.scratch.build("gcc", "work.c", include_str!("../programs/recorded.c"), &flags)
     }
 
-    /// Splits `line` at spaces, except within single quotes.
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
         let mut command = self.scratch.command(program);
         let line = line.replace("CALLS", &self.calls).replace("SKIDLESS", SKIDLESS);
-        for (index, part) in line.split('\'').enumerate() {
-            command.args(if index % 2 == 1 {
-                vec![part]
-            } else {
-                part.split_whitespace().collect()
-            });
-        }
-        command.env("LC_ALL", "C");
+        command.args(words(&line)).env("LC_ALL", "C");
         command
     }
 

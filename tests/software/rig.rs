@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
-use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run, skip};
+use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run, skip, words};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 pub const KNOWN: &str = include_str!("programs/known.c");
@@ -41,12 +41,9 @@ impl Rig {
         Self::with("gcc", "wary.c", include_str!("programs/wary.c"), "-pthread")
     }
 
-    /// Splits `line` at spaces, except within single quotes.
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
-        let (mut command, mut parts) = (self.0.command(program), line.split('\''));
-        while let Some(unquoted) = parts.next() {
-            command.args(unquoted.split_whitespace()).args(parts.next());
-        }
+        let mut command = self.0.command(program);
+        command.args(words(line));
         command
     }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use skidless_testkit::{Finished, Scratch, perf_events, run, skip};
+use skidless_testkit::{Finished, Scratch, perf_events, run, skip, words};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 
@@ -25,12 +25,9 @@ impl Rig {
         Some(Self(scratch))
     }
 
-    /// Splits `line` at spaces, except within single quotes.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, line: &str) -> Command {
         let mut command = self.0.command(program);
-        for (outside, quoted) in line.split('\'').zip([false, true].into_iter().cycle()) {
-            command.args(if quoted { vec![outside] } else { outside.split_whitespace().collect() });
-        }
+        command.args(words(line));
         command
     }
 

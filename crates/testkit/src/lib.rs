@@ -8,7 +8,7 @@ mod scratch;
 mod seeded;
 
 pub use needs::{corpus, perf_6_12, perf_events, pmu, skip, tool};
-pub use process::{Finished, run};
+pub use process::{Finished, run, words};
 pub use rings::large_rings;
 pub use scratch::Scratch;
 pub use seeded::seeded;

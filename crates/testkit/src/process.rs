@@ -12,6 +12,15 @@ pub struct Finished {
     pub stderr: String,
 }
 
+/// Splits `line` at spaces, except within single quotes.
+pub fn words(line: &str) -> Vec<&str> {
+    let (mut words, mut parts) = (Vec::new(), line.split('\''));
+    while let Some(unquoted) = parts.next() {
+        words.extend(unquoted.split_whitespace().chain(parts.next()));
+    }
+    words
+}
+
 /// Runs `command` to its end.
 pub fn run(command: &mut Command) -> Finished {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
