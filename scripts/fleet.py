@@ -36,7 +36,7 @@ def from_duckdb(files: list[str], query: str) -> list[Row]:
     with duckdb.connect() as connection:
         connection.read_parquet(files, union_by_name=True).create_view("samples")
         answer = connection.sql(query)
-        return [dict(zip(answer.columns, row)) for row in answer.fetchall()]
+        return [] if answer is None else [dict(zip(answer.columns, row)) for row in answer.fetchall()]
 
 
 @contextmanager
@@ -140,9 +140,12 @@ def main() -> int:
         parser.error(f"{arguments.folder} must hold HOST.data and HOST.parquet for each host")
     if not arguments.query.is_file():
         parser.error(f"{arguments.query} is not a file")
-    files, query = [str(export) for export in exports], arguments.query.read_text("utf-8-sig")
-
-    answer = from_duckdb(files, query)
+    files = [str(export) for export in exports]
+    try:
+        query = arguments.query.read_text("utf-8-sig")
+        answer = from_duckdb(files, query)
+    except (UnicodeDecodeError, duckdb.Error) as error:
+        parser.error(f"{arguments.query} must hold a query, in UTF-8, that DuckDB can run on these files: {error}")
     if not answer or not {"event", *MEASURES} <= answer[0].keys():
         parser.error("the query must give rows with the columns event, samples and period")
     for row in answer[:ROWS_SHOWN]:
