@@ -1,4 +1,4 @@
-"""The HTML report and the flame graph of a million stacks: size, time to write, and time to open in Chromium."""
+"""The HTML report and the exports of a million stacks: size, time to write, and time to open in Chromium."""
 
 import statistics
 from pathlib import Path
@@ -24,7 +24,8 @@ def diverse(bench: Bench) -> str:
 
 def run(bench: Bench) -> None:
     recordings = {"real programs": stacks(bench), "4,000 threads, random stacks": diverse(bench)}
-    commands = {"page.html": ["report", "--html"], "graph.svg": ["export", "--to", "flamegraph", "-o"]}
+    commands = {"page.html": ["report", "--html"]}
+    commands |= {f"export.{to}": ["export", "--to", to, "-o"] for to in ("flamegraph", "pprof", "firefox", "parquet")}
     heading("Work", "Size", "Writing", "Opening")
     for about, name in recordings.items():
         label = f"{sample_count(bench, name):,} samples of {about}"
