@@ -106,6 +106,26 @@ fn the_gate_fails_only_on_growth_beyond_the_noise_and_the_limit() {
     run(command.args(["diff", "--fail-above", "30"]).stdout(closed)).says(3, &["regression"]);
 }
 
+#[test]
+fn a_selection_that_empties_one_side_is_an_error() {
+    let scratch = known_change();
+    diff(&scratch, "--fail-above 10 -S leaf").says(1, &["of \"perf.data\" is", "both names"]);
+    diff(&scratch, "--fail-above 10 --where sym=='root'").says(1, &["of \"perf.data.old\" is"]);
+    diff(&scratch, "-S leaf,root").ok();
+}
+
+#[test]
+fn an_event_that_never_happened_before_has_no_share_of_a_total() {
+    let scratch = Scratch::default();
+    for faults in [0, 100] {
+        let mut made = Made::new(&["cycles", "faults"]);
+        made.add(0, 10, in_kernel("a"));
+        made.add(1, faults, in_kernel("a"));
+        save(&made, &scratch);
+    }
+    diff(&scratch, "--fail-above 10").says(3, &["): the earlier recording has none of this event"]);
+}
+
 /// Three hundred rows of very different sizes, each sampled by chance from the same work.
 fn same_work(seed: &mut u64, period: u64) -> Made {
     let mut made = Made::new(&["cpu-clock"]);

@@ -75,6 +75,11 @@ pub enum Error {
     #[error("nothing to compare: no selected sample is of an event that both recordings have")]
     NoneSelected,
     #[error(
+        "nothing to compare: no sample of {0:?} is selected; if a binary, thread or function has \
+         another name there, select both names, as in --dsos OLD,NEW"
+    )]
+    OneSided(String),
+    #[error(
         "the recordings have no event in common: the first has {0}, and the second {1}; record \
          both with the same -e"
     )]
@@ -90,6 +95,13 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     }
     let (pairs, mut findings) = events::pair(sides)?;
     let counts = [scan::scan(sides[0], query)?, scan::scan(sides[1], query)?];
+    let has_samples =
+        |side: usize| pairs.iter().any(|it| counts[side].total(&it[side]).weight.samples > 0);
+    match [0, 1].map(has_samples) {
+        [true, true] => {}
+        [false, false] => return Err(Error::NoneSelected),
+        [has_earlier, _] => return Err(Error::OneSided(sides[usize::from(has_earlier)].name())),
+    }
     let renames = Renames::between(sides, &counts);
     findings.extend(renames.findings().filter(|_| query.keys.iter().any(Renames::applies_to)));
     for (side, counts) in sides.iter().zip(&counts) {

@@ -8,7 +8,7 @@ const FALSE_ALARMS: f64 = 0.005;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Amount {
-    weight: Weight,
+    pub weight: Weight,
     /// Of the period, if each event had the same chance to be sampled. A sample of period `p` adds
     /// `p (p - 1)`, so there is none where every event was recorded.
     variance: u128,

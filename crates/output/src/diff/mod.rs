@@ -191,8 +191,12 @@ pub fn regression(table: &Table<'_>, row: Option<&Row<'_>>, change: Change) -> S
     let (unit, total) = (Unit::of(table), &table.total);
     let [before, after, _, noise, _, of_total, _] = unit.figures(&change, total);
     let values = |row: &Row<'_>| Vec::from_iter(row.values.iter().map(Value::to_string)).join(" ");
+    let size = match change.percent_of(total.before) {
+        Some(_) => format!("{of_total} of the earlier total"),
+        None => "the earlier recording has none of this event".into(),
+    };
     let text = format!(
-        "{} grew from {before} to {after} ({noise}; {}, in {}): {of_total} of the earlier total",
+        "{} grew from {before} to {after} ({noise}; {}, in {}): {size}",
         row.map_or("the total".into(), values),
         table.sections[1].name,
         unit.name,
