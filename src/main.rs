@@ -1,6 +1,7 @@
 //! The `skidless` command.
 
 mod commands;
+mod destination;
 mod failure;
 mod reading;
 mod rewriting;

@@ -1,17 +1,17 @@
 //! `skidless diff`.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
 use skidless_analysis::findings::Finding;
-use skidless_engine::{Profile, STANDARD_INPUT, Scope};
+use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
 use skidless_output::diff::{Report, regression};
 use skidless_output::flame::{Measure, svg};
-use skidless_rewrite::OutputFile;
 
+use crate::destination::Destination;
 use crate::failure::{self, refuse_perf_flags, usage};
 use crate::reading::{self, ViewArgs, percentage, sort};
 use crate::stdout;
@@ -164,19 +164,14 @@ impl Args {
     }
 }
 
-fn draw(comparison: &Comparison<'_>, output: OutputFile) -> anyhow::Result<()> {
+fn draw(comparison: &Comparison<'_>, output: Destination) -> anyhow::Result<()> {
     let table = &comparison.tables[0];
     let graph = comparison.flame_graph(table)?;
     let graph = graph.context("a flame graph needs samples in both recordings; select more")?;
     let [before, after] = comparison.sides.map(|side| side.name());
     let title = format!("{}: from {before} to {after}", table.sections[1].name);
-    let mut out = BufWriter::new(output.file());
-    let written = svg::write(&graph, &title, Measure::usual(graph.total), &mut out);
-    written
-        .and_then(|()| out.flush())
-        .with_context(|| format!("cannot write {:?}", output.path()))?;
-    drop(out);
-    Ok(output.commit()?)
+    let measure = Measure::usual(graph.total);
+    output.shared().write(|out| svg::write(&graph, &title, measure, out).map_err(Error::Output))
 }
 
 /// Says what grew too much, if anything did.
@@ -196,7 +191,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.perf.refuse()?;
     let (query, [before, after]) = (args.query()?, args.paths()?);
     let inputs = [before, after].map(PathBuf::from);
-    let picture = args.flamegraph.as_ref().map(|it| OutputFile::create(it, &inputs)).transpose()?;
+    let picture =
+        args.flamegraph.as_deref().map(|it| Destination::open(Some(it), &inputs)).transpose()?;
     let open = |path| anyhow::Ok(Profile::open(&[path], args.view.input.options()?)?);
     let profiles = [open(before)?, open(after)?];
     let selections = [

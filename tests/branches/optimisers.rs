@@ -75,7 +75,7 @@ fn an_empty_profile_is_an_error_that_says_why() {
     };
     std::fs::rename(scratch.path("branchy"), scratch.path("renamed")).unwrap();
     assert!(skidless(scratch, "export --to bolt --binary renamed").ok().stdout.starts_with("B "));
-    skidless(scratch, "export --to bolt --binary renamed -o perf.data").says(2, &["overwrite"]);
+    skidless(scratch, "export --to bolt --binary renamed -o perf.data").says(1, &["overwrite"]);
     skidless(scratch, "export --to bolt").says(2, &["--binary"]);
     refused("branchy.c", "cannot use --binary");
     refused("stepper", "no samples in that binary");

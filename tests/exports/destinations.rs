@@ -28,7 +28,7 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
         let export = format!("$0 export --to {format}");
         rig.shell(&format!("trap '' XFSZ; ulimit -f 1; {export} -o out"))
             .says(1, &["cannot write \"out\""]);
-        rig.shell(&format!("{export} -o perf.data")).says(2, &["would overwrite"]);
+        rig.shell(&format!("{export} -o perf.data")).says(1, &["would overwrite the input"]);
         rig.shell(&format!("{export} -o .")).says(1, &["is a folder"]);
         rig.shell(&format!("{export} > /dev/full")).says(1, &["No space"]);
         rig.shell(&format!("{export} | true")).ok();

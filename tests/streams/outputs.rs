@@ -34,6 +34,43 @@ fn no_input_is_overwritten_under_any_name() {
 }
 
 #[test]
+fn no_view_takes_the_place_of_a_recording() {
+    let rig = Rig::default();
+    Made::of_two_events(4).save(&rig, "in");
+    rig.shell("cp in other; gzip -k other; skidless archive -i in -o archive").ok();
+    let views = [
+        "report -i in --html",
+        "diff in in --flamegraph",
+        "export -i in --to folded -o",
+        "export -i in --to pprof -o",
+    ];
+    for name in ["in", "other", "other.gz", "archive"] {
+        let (before, what) =
+            (rig.read(name), if name == "in" { "the input" } else { "a recording" });
+        for view in views {
+            rig.skidless(&format!("{view} {name}")).says(1, &[&format!("would overwrite {what}")]);
+        }
+        assert!(rig.read(name) == before);
+    }
+    // A pprof file is gzipped too, and is no recording.
+    for view in views.iter().rev() {
+        rig.skidless(&format!("{view} view")).ok();
+    }
+    rig.skidless("repair -i in -o other").ok();
+}
+
+#[test]
+fn flame_graphs_have_the_usual_permissions() {
+    let rig = Rig::default();
+    Made::of_two_events(4).save(&rig, "in");
+    for (view, name) in [("diff in in --flamegraph", "a"), ("export -i in --to flamegraph -o", "b")]
+    {
+        rig.shell(&format!("umask 027; skidless {view} {name}")).ok();
+        assert_eq!(rig.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}
+
+#[test]
 fn a_failure_leaves_the_old_output_and_nothing_else() {
     let rig = Rig::default();
     Made::of_two_events(5000).save(&rig, "in");
@@ -52,7 +89,8 @@ fn mistaken_outputs_are_named() {
     let rig = Rig::default();
     Made::of_two_events(2).save(&rig, "in");
     rig.skidless("repair -i in -o .").says(1, &["is a folder"]);
-    rig.skidless("repair -i in -o no/such").says(1, &["no/such", "folder exists"]);
+    let refused = rig.skidless("repair -i in -o no/such").says(1, &["no/such", "folder exists"]);
+    assert!(!refused.stderr.contains(".skidless-"), "{}", refused.stderr);
     rig.skidless("split -i in -o in").says(2, &["name a folder"]);
 }
 

@@ -38,6 +38,6 @@ pub use resolver::*;
 pub use sample::Sample;
 pub use scan::*;
 pub use selection::*;
-pub use source::{STANDARD_INPUT, Source, archive};
+pub use source::{STANDARD_INPUT, Source, archive, is_recording};
 pub use texts::{TextId, Texts};
 pub use timeline::{Mapping, Thread};

@@ -11,6 +11,8 @@ pub enum Error {
     Write { path: PathBuf, source: io::Error },
     #[error("writing {output:?} would overwrite the input {input:?}; name another output")]
     OverwritesInput { output: PathBuf, input: PathBuf },
+    #[error("writing {0:?} would overwrite a recording; name another output, or remove it first")]
+    OverwritesRecording(PathBuf),
     #[error("{0:?} is a folder; name a file")]
     IsFolder(PathBuf),
     #[error("{0:?} is a terminal, and the output is binary; pipe it, or name a file")]

@@ -3,10 +3,10 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use skidless_engine::STANDARD_INPUT;
+use skidless_engine::{STANDARD_INPUT, is_recording};
 use tempfile::TempPath;
 
 use crate::Error;
@@ -51,6 +51,24 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), file, rename })
     }
 
+    /// For a page, a picture or an export. None of them can give a recording back, so they never
+    /// take the place of one.
+    pub fn create_view(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        Self::check_view(path, inputs)?;
+        Self::create(path, inputs)
+    }
+
+    /// Fails if `path` is an input or any other recording.
+    pub fn check_view(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<(), Error> {
+        let existing = path.metadata().ok().filter(|_| path != STANDARD_OUTPUT);
+        let Some(status) = existing else { return Ok(()) };
+        protect(inputs, path, &status)?;
+        match status.is_file() && File::open(path).is_ok_and(|file| is_recording(&file)) {
+            true => Err(Error::OverwritesRecording(path.to_owned())),
+            false => Ok(()),
+        }
+    }
+
     /// As the user gave it.
     pub fn path(&self) -> &Path {
         &self.path
@@ -75,7 +93,11 @@ impl OutputFile {
 /// Only its owner can read it, since a recording holds addresses and pieces of memory.
 fn temporary_beside(place: &Path) -> io::Result<(File, TempPath)> {
     let folder = place.parent().unwrap_or(Path::new("."));
-    Ok(tempfile::Builder::new().prefix(".skidless-").tempfile_in(folder)?.into_parts())
+    // `tempfile_in` would put its random name into an error.
+    let create = |name: &Path| {
+        File::options().read(true).write(true).create_new(true).mode(0o600).open(name)
+    };
+    Ok(tempfile::Builder::new().prefix(".skidless-").make_in(folder, create)?.into_parts())
 }
 
 fn duplicate(stream: impl AsFd) -> io::Result<File> {

@@ -1,11 +1,9 @@
 //! `skidless export`.
 
-mod destination;
 mod flame;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,10 +13,11 @@ use skidless_analysis::findings::Finding;
 use skidless_binary::{Binary, Finder, SearchPaths, Unavailable};
 use skidless_engine::Error;
 use skidless_output::export::{Request, bolt, firefox, llvm, parquet, pprof};
+use skidless_rewrite::OutputFile;
 
+use crate::destination::Destination;
 use crate::failure::usage;
 use crate::reading::{self, InputArgs, SelectionArgs};
-use destination::Destination;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
@@ -64,7 +63,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.protect_inputs()?;
+    if let Some(output) = &args.output {
+        OutputFile::check_view(output, &args.inputs()?)?;
+    }
     let is_of_samples = matches!(args.to, Target::Pprof | Target::Firefox | Target::Parquet);
     if !is_of_samples && (args.host.is_some() || args.no_lines) {
         return Err(usage("--host and --no-lines are for pprof, firefox and parquet; remove them"));
@@ -129,21 +130,16 @@ fn open_binary(path: &Path) -> anyhow::Result<Binary> {
 }
 
 impl Args {
-    fn protect_inputs(&self) -> anyhow::Result<()> {
-        let identity = |path: &PathBuf| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-        let Some(output) = self.output.as_ref().and_then(identity) else { return Ok(()) };
-        let inputs = self.input.paths()?;
-        match inputs.iter().chain(&self.binary).find(|it| identity(it) == Some(output)) {
-            Some(input) => Err(usage(format!("-o would overwrite {input:?}; name another file"))),
-            None => Ok(()),
-        }
+    /// The files that `-o` must not name.
+    fn inputs(&self) -> anyhow::Result<Vec<PathBuf>> {
+        // Finding the default input can mean waiting for a pipe, and a new file replaces nothing.
+        let replaces = self.output.as_deref().is_some_and(Path::exists);
+        let recordings = if replaces { self.input.paths()? } else { Vec::new() };
+        Ok(recordings.into_iter().chain(self.binary.clone()).collect())
     }
 
     fn destination(&self) -> anyhow::Result<Destination> {
-        // Finding the default input can mean waiting for a pipe, and a new file replaces nothing.
-        let replaces = self.output.as_deref().is_some_and(Path::exists);
-        let inputs = if replaces { self.input.paths()? } else { Vec::new() };
-        Destination::open(self.output.as_deref(), &inputs)
+        Destination::open(self.output.as_deref(), &self.inputs()?)
     }
 
     /// Writes text to the file that `-o` names, which is not touched before.

@@ -38,7 +38,7 @@ pub fn write(
 ) -> anyhow::Result<ExitCode> {
     let is_text = args.view.format() == Format::Text;
     ensure!(is_text, usage("--html writes a page; leave out --format, or run report twice"));
-    let output = OutputFile::create(path, &args.view.input.paths()?)?;
+    let output = OutputFile::create_view(path, &args.view.input.paths()?)?;
     // The timeline has the threads.
     keys.retain(|key| args.sort.is_some() || key.name != "comm");
     keys.sort_by_key(|key| args.sort.is_none() && !key.is_function());

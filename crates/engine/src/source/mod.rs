@@ -4,6 +4,8 @@ pub mod archive;
 mod wrapper;
 mod xz;
 
+pub use wrapper::is_recording;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};

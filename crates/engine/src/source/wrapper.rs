@@ -24,24 +24,43 @@ pub(super) fn may_be_recording(start: &[u8]) -> bool {
     RECORDINGS.iter().chain(&[GZIP, XZ, ZSTD]).any(|magic| start.starts_with(magic))
 }
 
+/// Whether the file begins as a recording or an archive does, inside any wrapper.
+pub fn is_recording(file: &File) -> bool {
+    let mut start = start_of(file);
+    if let Ok(Some((decoder, _))) = decoder(file) {
+        start.clear();
+        let _ = decoder.take(8).read_to_end(&mut start);
+    }
+    RECORDINGS.contains(&&*start)
+}
+
 /// The file itself, or what it wraps; and whether the wrapper was damaged.
-pub(super) fn unwrap(mut file: File, path: &Path) -> Result<(File, bool), Error> {
-    let failed = |cause: io::Error| Error::reading(path, cause);
-    let start = start_of(&file);
-    file.rewind().map_err(failed)?;
-    if ![GZIP, XZ, ZSTD].iter().any(|magic| start.starts_with(magic)) {
-        return Ok((file, false));
+pub(super) fn unwrap(file: File, path: &Path) -> Result<(File, bool), Error> {
+    if let Some((decoder, limit)) = decoder(&file).map_err(|cause| Error::reading(path, cause))? {
+        return spool(decoder, limit, &file, path);
     }
-    let packed = BufReader::new(&file);
-    if start.starts_with(GZIP) {
-        spool(flate2::bufread::MultiGzDecoder::new(packed), gzip_limit, &file, path)
+    Ok((file, false))
+}
+
+/// How far so many packed bytes may expand.
+type Limit = fn(u64) -> u64;
+
+/// `None` if the file has no wrapper.
+fn decoder(mut file: &File) -> io::Result<Option<(Box<dyn Read + '_>, Limit)>> {
+    let start = start_of(file);
+    file.rewind()?;
+    let packed = BufReader::new(file);
+    Ok(if start.starts_with(GZIP) {
+        Some((Box::new(flate2::bufread::MultiGzDecoder::new(packed)), gzip_limit))
     } else if start.starts_with(XZ) {
-        spool(super::xz::Decoder::new(packed, 1 << (WINDOW_LOG - 10)), expansion_limit, &file, path)
+        Some((Box::new(super::xz::Decoder::new(packed, 1 << (WINDOW_LOG - 10))), expansion_limit))
+    } else if start.starts_with(ZSTD) {
+        let mut decoder = zstd::Decoder::with_buffer(packed)?;
+        decoder.window_log_max(WINDOW_LOG)?;
+        Some((Box::new(decoder), expansion_limit))
     } else {
-        let mut decoder = zstd::Decoder::with_buffer(packed).map_err(failed)?;
-        decoder.window_log_max(WINDOW_LOG).map_err(failed)?;
-        spool(decoder, expansion_limit, &file, path)
-    }
+        None
+    })
 }
 
 /// gzip cannot shrink anything much over a thousandfold, so the general limit would pass every bomb.
@@ -56,7 +75,7 @@ fn wants_larger_window(error: &io::Error) -> bool {
 
 fn spool(
     mut decoder: impl Read,
-    limit_for: fn(u64) -> u64,
+    limit_for: Limit,
     mut packed: &File,
     path: &Path,
 ) -> Result<(File, bool), Error> {

@@ -1,4 +1,4 @@
-//! Where an export goes. A file appears whole or not at all.
+//! Where an export or a picture goes. A file appears whole or not at all.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -23,7 +23,7 @@ impl Destination {
     pub fn open(path: Option<&Path>, inputs: &[PathBuf]) -> anyhow::Result<Self> {
         let path = path.filter(|&it| it != "/dev/stdout").unwrap_or(Path::new(STANDARD_OUTPUT));
         if !DESCRIPTORS.iter().any(|prefix| path.starts_with(prefix)) {
-            match OutputFile::create(path, inputs) {
+            match OutputFile::create_view(path, inputs) {
                 Err(Error::IsTerminal(_)) => {}
                 created => return Ok(Self::Named(created?)),
             }
