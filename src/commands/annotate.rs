@@ -126,7 +126,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     annotator.sources.take_if(|_| args.no_source);
     let annotations: Vec<_> = functions.into_iter().map(|it| annotator.annotate(it)).collect();
     let mut findings: Vec<_> = sampled.skid_findings(&profile).collect();
-    findings.extend(annotator.findings.into_iter().chain(general));
+    findings.extend(annotator.findings);
+    // The annotator has its own words for a stripped binary.
+    findings.extend(general.into_iter().filter(|it| it.kind != "stripped-binary"));
     findings.extend(history.iter().flat_map(|it| it.trace.findings(&profile)));
     reading::warn(&findings);
 

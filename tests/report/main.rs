@@ -5,4 +5,5 @@ mod checking;
 mod known_profile;
 mod mistakes;
 mod rig;
+mod stripped;
 mod tables;

@@ -92,6 +92,11 @@ impl Binary {
         self.symbols().len()
     }
 
+    /// Whether its symbols were needed, and neither it nor a debug file had a full table of them.
+    pub fn proved_stripped(&self) -> bool {
+        self.image().is_some_and(Image::proved_stripped)
+    }
+
     /// The innermost symbol that covers `at`; in generated code, the latest.
     pub fn symbol_at(&self, at: Position) -> Option<SymbolIndex> {
         self.symbol_at_time(at, u64::MAX)

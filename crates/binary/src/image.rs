@@ -81,6 +81,11 @@ impl Image {
         self.symbols.get_or_init(|| self.load_symbols())
     }
 
+    /// Never starts a search for a debug file, so it is `false` until the symbols are loaded.
+    pub fn proved_stripped(&self) -> bool {
+        self.symbols.get().is_some() && self.holder_of(".symtab").is_none()
+    }
+
     fn load_symbols(&self) -> SymbolTable {
         let mut table = SymbolTable::default();
         let mut add = |source: &ElfFile, name| {

@@ -1,12 +1,14 @@
 //! Binaries that gave no names, or names that may be wrong.
 
 use skidless_binary::Unavailable;
-use skidless_engine::{BinaryInfo, Profile, Tally, Unusable};
+use skidless_engine::{BinaryId, BinaryInfo, Profile, Tally, Unusable};
 
 use super::{Finding, counted, share};
 
 /// A missing binary with a smaller share of the samples is left to `check`.
 const NOTABLE_SHARE: f64 = 0.005;
+/// Most systems strip their libraries, so a small share in those is no news.
+const NOTABLE_STRIPPED_SHARE: f64 = 0.1;
 
 pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     let all = tally.samples();
@@ -23,6 +25,7 @@ pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
         let finding = Finding::new(kind, format!("{problem} {path}{weight}: {why}"));
         findings.push(finding.counting(samples).matters_if(matters));
     }
+    findings.extend(tally.binaries.keys().filter_map(|&id| stripped(id, profile, tally)));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
     findings.extend(ambiguous_generated(tally));
     findings.extend(profile.binaries.finder().server_failures().into_iter().map(|failure| {
@@ -30,6 +33,28 @@ pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
         Finding::new("debuginfod-failed", format!("{failure}; {remedy}"))
     }));
     findings
+}
+
+fn stripped(id: BinaryId, profile: &Profile, tally: &Tally) -> Option<Finding> {
+    let (info, all) = (profile.binaries.info(id), tally.samples());
+    let (samples, least) = (tally.binaries[&id], NOTABLE_SHARE * all as f64);
+    // The vDSO has no file for the remedy to apply to.
+    if (samples as f64) < least || info.name.starts_with('[') || !info.proved_stripped() {
+        return None;
+    }
+    let probes = tally.probes.iter().filter(|(binary, _)| *binary == id);
+    let unnamed = probes.clone().filter(|&&(_, at)| profile.binaries.symbol_at(id, at).is_none());
+    let (unnamed, probes) = (unnamed.count() as u64, probes.count() as u64);
+    let unnamed = (samples * unnamed).checked_div(probes).filter(|&it| it as f64 >= least)?;
+    let message = format!(
+        "{} is stripped, so {}{} of the samples have no function's name; install its debug file, \
+         set DEBUGINFOD_URLS, or record a build that is not stripped",
+        String::from_utf8_lossy(info.path()),
+        if probes < samples { "about " } else { "" },
+        share(unnamed, all),
+    );
+    let matters = unnamed as f64 >= NOTABLE_STRIPPED_SHARE * all as f64;
+    Some(Finding::new("stripped-binary", message).counting(unnamed).matters_if(matters))
 }
 
 fn ambiguous_generated(tally: &Tally) -> Option<Finding> {

@@ -102,6 +102,12 @@ impl BinaryInfo {
         self.loaded.get()?.as_ref().err()
     }
 
+    /// Whether its names were needed, and it had no full table of symbols.
+    pub fn proved_stripped(&self) -> bool {
+        let loaded = self.loaded.get().and_then(|loaded| loaded.as_ref().ok());
+        loaded.is_some_and(|(binary, _)| binary.proved_stripped())
+    }
+
     pub(crate) fn is_loaded(&self) -> bool {
         self.loaded.get().is_some_and(Result::is_ok)
     }

@@ -22,6 +22,9 @@ const UNMAPPED: u32 = u32::MAX - 1;
 /// The word is a site's index, since what generated code is can depend on the time.
 const NUMBERED: u32 = u32::MAX - 2;
 
+/// About how many samples become [`crate::Tally::probes`]. A share of them is good to 1%.
+const PROBES: u64 = 4096;
+
 pub(super) struct Own {
     /// The last sample that was counted, and the last whose frame was asked for.
     counted: Moment,
@@ -29,6 +32,9 @@ pub(super) struct Own {
     frame: Option<Frame>,
     /// By binary.
     samples: Vec<u64>,
+    probes: Vec<(BinaryId, Position)>,
+    /// A sample is a probe if the hash of its place in the file is at most this.
+    probe_limit: u64,
     is_generated: Vec<bool>,
     in_generated: HashMap<SiteId, u64>,
     /// The coming samples whose sites are known, in their order, and how many have come.
@@ -45,7 +51,11 @@ impl Own {
         let (samples, in_generated) = (vec![0; is_generated.len()], HashMap::default());
         let (counted, framed, (ahead, ahead_ids, passed)) =
             (Moment::END, Moment::END, Default::default());
+        let all = profile.inputs.iter().flat_map(|input| &input.health.events);
+        let all: u64 = all.map(|event| event.samples).sum();
         Self {
+            probes: Vec::new(),
+            probe_limit: u64::MAX / all.div_ceil(PROBES).max(1),
             counted,
             framed,
             frame: None,
@@ -60,9 +70,14 @@ impl Own {
 
     /// `false` if this sample has been counted before.
     #[inline]
-    fn count(&mut self, binary: BinaryId, at: Moment) -> bool {
+    fn count(&mut self, Site { binary, position, .. }: Site, at: Moment) -> bool {
         let is_first = std::mem::replace(&mut self.counted, at) != at;
         self.samples[binary.0 as usize] += u64::from(is_first);
+        // Twice, since one product of evenly spaced places could keep step with a loop.
+        let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        if mix(mix(at.order)) <= self.probe_limit && is_first {
+            self.probes.push((binary, position));
+        }
         is_first
     }
 }
@@ -78,7 +93,7 @@ impl Resolver<'_> {
         else {
             return Spot { within: UNMAPPED, word: address };
         };
-        let is_first = self.own.count(site.binary, sample.at);
+        let is_first = self.own.count(site, sample.at);
         if self.own.is_generated[site.binary.0 as usize] {
             return self.generated_spot(sample, site, is_first);
         }
@@ -112,7 +127,7 @@ impl Resolver<'_> {
             Some(&(at, site)) if at == sample.at => {
                 own.frame = Some(Frame { address, site: Some(own.ahead_ids[own.passed]) });
                 own.passed += 1;
-                own.count(site.binary, at);
+                own.count(site, at);
             }
             _ => self.own.frame = self.spot(sample).frame(address, |site| self.sites.number(site)),
         }
@@ -148,6 +163,7 @@ impl Resolver<'_> {
         self.sites.binaries().for_each(|binary| was_met[binary.0 as usize] = true);
         let counts = (0..).map(BinaryId).zip(self.own.samples.iter().copied());
         self.tally.binaries.extend(counts.filter(|(binary, _)| was_met[binary.0 as usize]));
+        self.tally.probes = std::mem::take(&mut self.own.probes);
         for (&id, &samples) in &self.own.in_generated {
             if matches!(self.sites.origin(id), Origin::Mapped) && self.is_reused(self.site(id)) {
                 self.tally.ambiguous_generated += samples;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use skidless_binary::Position;
+
 use crate::{BinaryId, Sample, StackTally};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +58,9 @@ pub struct Tally {
     pub(super) unidentified: u64,
     /// Each binary that some address led to, with the samples that were taken in it.
     pub binaries: BTreeMap<BinaryId, u64>,
+    /// Where those samples were taken: all of a small recording's, and a few thousand of a large
+    /// one's, so that asking about each costs little. In no order.
+    pub probes: Vec<(BinaryId, Position)>,
     /// Stacks whose user part was promised for later and never came.
     pub missing_deferred_chains: u64,
     pub stacks: StackTally,
@@ -78,6 +83,7 @@ impl Tally {
         for (binary, samples) in other.binaries {
             *self.binaries.entry(binary).or_default() += samples;
         }
+        self.probes.extend(other.probes);
         self.missing_deferred_chains += other.missing_deferred_chains;
         self.stacks.merge(other.stacks);
         self.ambiguous_generated += other.ambiguous_generated;
