@@ -230,6 +230,31 @@ fn a_rebuilt_and_renamed_program_is_matched() {
 }
 
 #[test]
+fn a_binary_with_symbols_on_one_side_is_compared_whole() {
+    need!(perf_events());
+    let (scratch, source) = (Scratch::default(), include_str!("programs/faults.c"));
+    for (name, flags) in [("old", "-s -DCOPY"), ("new", "")] {
+        let flags = format!("-O0 -fno-omit-frame-pointer {flags}");
+        need!(scratch.build("gcc", &format!("{name}.c"), source, &flags));
+        let record = format!("record -e page-faults:u -c 1 -g -o {name}.data -- ./{name} 500 500");
+        skidless(&scratch, &record).ok();
+    }
+    for (files, later) in [("old.data new.data", "new"), ("new.data old.data --children", "old")] {
+        let finished = skidless(&scratch, &format!("diff {files} --fail-above 20 --format json"));
+        let all = rows(&finished.says(0, &["old is stripped only in old.data"]));
+        let row = members(&all, ("dso", later), "sym before_period after_period");
+        assert_eq!(row[0], format!("[all of {later}]"));
+        assert!([1, 2].iter().all(|&at| row[at].as_u64().unwrap().abs_diff(1000) < 100), "{row}");
+    }
+}
+
+#[test]
+fn of_equal_changes_the_larger_row_comes_first() {
+    let all = rows(&diff(&known_change(), "perf.data.old perf.data.old --format json").ok());
+    assert_eq!(Vec::from_iter(all[1..].iter().map(|row| &row["sym"])), ["b", "a", "leaf"]);
+}
+
+#[test]
 fn the_flame_graph_has_the_figures_of_both() {
     let scratch = known_change();
     diff(&scratch, "--flamegraph change.svg").ok();

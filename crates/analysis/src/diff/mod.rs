@@ -5,6 +5,7 @@ mod events;
 mod names;
 mod noise;
 mod scan;
+mod symbols;
 
 pub use noise::{Change, Verdict};
 
@@ -19,6 +20,7 @@ use crate::table::{Order, Section};
 use binaries::Renames;
 use noise::{Amount, Yardstick};
 use scan::Counts;
+use symbols::Wholes;
 
 /// One of the two recordings. Pairs of things have the earlier first.
 #[derive(Clone, Copy)]
@@ -54,7 +56,7 @@ pub struct Table<'p> {
     pub is_time: bool,
     /// Of all selected samples.
     pub total: Change,
-    /// The largest change first, and those within the noise last.
+    /// The largest change first, then the largest row; those within the noise last.
     pub rows: Vec<Row<'p>>,
 }
 
@@ -94,7 +96,10 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
         return Err(Error::NoSamples(empty.name()));
     }
     let (pairs, mut findings) = events::pair(sides)?;
-    let counts = [scan::scan(sides[0], query)?, scan::scan(sides[1], query)?];
+    let scan = |wholes: &[Wholes; 2]| -> Result<_, Error> {
+        Ok([scan::scan(sides[0], query, &wholes[0])?, scan::scan(sides[1], query, &wholes[1])?])
+    };
+    let mut counts = scan(&Default::default())?;
     let has_samples =
         |side: usize| pairs.iter().any(|it| counts[side].total(&it[side]).weight.samples > 0);
     match [0, 1].map(has_samples) {
@@ -104,6 +109,12 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     }
     let renames = Renames::between(sides, &counts);
     findings.extend(renames.findings().filter(|_| query.keys.iter().any(Renames::applies_to)));
+    let (wholes, uneven) = symbols::uneven(sides, &counts, &renames);
+    if !uneven.is_empty() && query.keys.iter().any(scan::needs_symbols) {
+        // Adding up rows would count a stack once for each of its frames in the binary.
+        counts = scan(&wholes)?;
+        findings.extend(uneven);
+    }
     for (side, counts) in sides.iter().zip(&counts) {
         let own = findings::of(side.profile, &counts.tally);
         let all = own.into_iter().chain(findings::of_fields(side.profile, &query.keys));
@@ -155,7 +166,8 @@ fn ranked(amounts: Amounts<'_>, yardstick: Yardstick) -> Vec<Row<'_>> {
     let row = |(values, amounts)| Row { values, change: yardstick.measure(amounts) };
     let mut rows = Vec::from_iter(amounts.into_iter().map(row));
     rows.sort_by_key(|Row { change, .. }| {
-        (change.verdict() == Verdict::Noise, Reverse(change.difference().abs()))
+        let size = change.before.max(change.after);
+        (change.verdict() == Verdict::Noise, Reverse((change.difference().abs(), size)))
     });
     rows
 }

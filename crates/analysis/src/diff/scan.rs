@@ -11,6 +11,7 @@ use skidless_engine::{
 };
 
 use super::noise::Amount;
+use super::symbols::Wholes;
 use super::{Query, Side, names};
 use crate::groups::Groups;
 use crate::table::contexts::Contexts;
@@ -28,6 +29,8 @@ pub(super) struct Counts {
     totals: BTreeMap<EventId, Amount>,
     /// By the name of each binary that was seen: the functions that were seen in it.
     pub functions: BTreeMap<String, BTreeSet<String>>,
+    /// The binaries in which some code that was seen has no symbol.
+    pub with_unnamed: BTreeSet<String>,
     pub tally: Tally,
 }
 
@@ -52,6 +55,7 @@ struct Sum {
 
 struct Counter<'q> {
     query: &'q Query,
+    wholes: &'q Wholes,
     /// The query's keys, and then the binary.
     fields: &'q [Field],
     has_addresses: bool,
@@ -68,6 +72,11 @@ struct Counter<'q> {
     /// By event.
     totals: Vec<Amount>,
     samples: u64,
+}
+
+/// Whether a frame's value depends on its binary having symbols.
+pub(super) fn needs_symbols(field: &Field) -> bool {
+    field.is_function() || matches!(&*field.name, "symoff" | "srcline" | "srcfile")
 }
 
 fn lasting_name(field: &Field, key: Key, profile: &Profile) -> Key {
@@ -99,7 +108,12 @@ impl Counter<'_> {
         *self.row_of.entry((context, frame)).or_insert_with(|| {
             let ((event, of_sample), of_frame) =
                 (self.contexts.get(context), self.walker.frames.keys(frame));
+            let binary = || profile.show(of_frame[self.query.keys.len()]).to_string();
+            let whole = (!self.wholes.is_empty()).then(|| self.wholes.get(&binary())).flatten();
             let keys = self.query.keys.iter().enumerate().map(|(index, field)| {
+                if let Some(whole) = whole.filter(|_| needs_symbols(field)) {
+                    return Key::Text(profile.texts.intern(whole));
+                }
                 let keys = if field.scope() == Scope::Frame { of_frame } else { of_sample };
                 lasting_name(field, self.names.of(keys[index]), profile)
             });
@@ -159,7 +173,11 @@ impl Counts {
         }
         for (keys, ()) in part.frames.iter() {
             let &[.., binary, function, CALLED] = keys else { continue };
-            let seen = self.functions.entry(profile.show(binary).to_string()).or_default();
+            let binary = profile.show(binary).to_string();
+            if matches!(function, Key::Unmapped(_)) {
+                self.with_unnamed.insert(binary.clone());
+            }
+            let seen = self.functions.entry(binary).or_default();
             if let (Key::Text(_), Value::Text(name)) = (function, profile.show(function)) {
                 let is_telling = !IN_ANY_PROGRAM.contains(&&*name) && !name.ends_with("@plt");
                 seen.extend(is_telling.then(|| names::of_function(&name).into_owned()));
@@ -168,10 +186,15 @@ impl Counts {
     }
 }
 
-pub(super) fn scan(Side { profile, selection }: Side<'_>, query: &Query) -> Result<Counts, Error> {
+pub(super) fn scan(
+    Side { profile, selection }: Side<'_>,
+    query: &Query,
+    wholes: &Wholes,
+) -> Result<Counts, Error> {
     let fields = Vec::from_iter(query.keys.iter().cloned().chain(Field::named("dso")));
     let (parts, tally) = profile.scan(selection, || Counter {
         query,
+        wholes,
         fields: &fields,
         has_addresses: fields
             .iter()
