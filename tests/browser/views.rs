@@ -11,7 +11,7 @@ fn agrees(terminal: &Terminal, key: &str, command: &str) {
     skidless.args(command.split(' ')).envs((command != "ibs").then_some(("COLUMNS", "110")));
     let printed = run(&mut skidless).ok().stdout;
     let lines = printed.lines().take(20).map(|line| line.trim_start_matches("# "));
-    let lines = Vec::from_iter(lines.map(|line| plain(&String::from_iter(line.chars().take(110)))));
+    let lines = Vec::from_iter(lines.map(|line| plain(&String::from_iter(line.chars().take(109)))));
     assert!(lines.len() > 4, "{printed}");
     terminal.press(key).shows(&Vec::from_iter(lines.iter().map(String::as_str)));
 }
@@ -40,6 +40,10 @@ fn memory_and_cache_lines() {
 fn ibs() {
     let terminal = need!(browser("made/ibs-two-phases.data", "2 Memory 3 Cache lines 4 IBS"));
     agrees(&terminal, "4", "ibs");
+    terminal.shows(&["Share Samples dso sym L1 miss", "›", "!Tag to retire"]);
+    terminal.press(&["Right"; 20].join(" ")).shows(&["Tag to retire", "!›", "!Share"]);
+    // Presses beyond the widest line are not remembered.
+    terminal.press("Left Left Left").shows(&["Share Samples dso sym"]);
 }
 
 #[test]

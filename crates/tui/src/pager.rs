@@ -8,6 +8,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
 use skidless_analysis::findings::Finding;
+use skidless_output::escape;
 
 use crate::console::{Console, Flow};
 use crate::screen::{self, Hint, Screen, Surround};
@@ -15,6 +16,7 @@ use crate::scroll::{self, Scroll};
 use crate::{prompt, theme};
 
 const SIDEWAYS_STEP: u16 = 16;
+const WIDEST: usize = 4096;
 
 #[derive(Default)]
 pub struct Pager {
@@ -26,6 +28,7 @@ pub struct Pager {
     lines: Vec<Range<usize>>,
     pub scroll: Scroll,
     left: u16,
+    widest: u16,
     search: String,
 }
 
@@ -37,7 +40,8 @@ impl Pager {
             start - line.len() - 1..start - 1
         };
         let lines = text.trim_end().split('\n').map(span).collect();
-        Self { title: title.into(), lines, text, ..Self::default() }
+        let widest = text.lines().map(escape::width).max().unwrap_or(0).min(WIDEST) as u16;
+        Self { title: title.into(), lines, widest, text, ..Self::default() }
     }
 
     fn line(&self, index: usize) -> &str {
@@ -78,7 +82,7 @@ impl Pager {
             KeyCode::Char('n') => self.find(console),
             KeyCode::Left | KeyCode::Right => {
                 let left = [self.left.saturating_sub(SIDEWAYS_STEP), self.left + SIDEWAYS_STEP];
-                self.left = left[usize::from(key == KeyCode::Right)].min(4096);
+                self.left = left[usize::from(key == KeyCode::Right)].min(self.widest);
                 None
             }
             _ => return Ok(self.scroll.follow(key, length)),
@@ -125,9 +129,14 @@ impl Screen for Pager {
     }
 
     fn draw(&mut self, mut area: Rect, buffer: &mut Buffer) {
+        self.left = self.left.min(self.widest.saturating_sub(area.width));
         for index in self.scroll.window(self.lines.len(), area.height) {
-            let row = screen::take_top(&mut area);
-            Paragraph::new(self.styled(index)).scroll((0, self.left)).render(row, buffer);
+            let (row, line) = (screen::take_top(&mut area), self.styled(index));
+            let is_cut = line.width() > usize::from(self.left) + usize::from(row.width);
+            Paragraph::new(line).scroll((0, self.left)).render(row, buffer);
+            if is_cut {
+                Line::from(Span::styled("›", theme::KEY)).right_aligned().render(row, buffer);
+            }
             screen::draw_line(Line::default(), index == self.scroll.cursor, row, buffer);
         }
     }

@@ -1,6 +1,7 @@
 //! The tables of `ibs`.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use skidless_analysis::findings::counted;
 use skidless_analysis::ibs::{Estimate, Metric, Overview, Row};
@@ -8,6 +9,8 @@ use skidless_engine::{Field, Profile, Value};
 
 use crate::escape;
 use crate::grid::{Cell, Format, Grid, TextLayout};
+
+const BEFORE_NAMES: [&str; 2] = ["Share", "Samples"];
 
 pub struct Tables<'a> {
     pub profile: &'a Profile,
@@ -90,32 +93,36 @@ impl Tables<'_> {
         grid
     }
 
-    /// A column without any value takes no room.
+    /// A column without any value takes no room. Names come before the estimates, which are wider
+    /// than many terminals.
     fn text_grid<'o>(&self, overview: &'o Overview<'o>) -> Grid<'o> {
         let metrics = Metric::of(overview.basis.unit()).iter().enumerate();
         let shown = Vec::from_iter(metrics.filter(|&(it, _)| overview.all.estimates[it].is_some()));
-        let titles = ["Share", "Samples"].into_iter().chain(shown.iter().map(|(_, it)| it.title));
-        let mut grid = Grid::new(titles.chain(self.keys.iter().map(|key| &*key.name)));
+        let titles = BEFORE_NAMES.into_iter().chain(self.keys.iter().map(|key| &*key.name));
+        let mut grid = Grid::new(titles.chain(shown.iter().map(|(_, it)| it.title)));
         for row in [&overview.all].into_iter().chain(self.rows(overview)) {
             let share = row.weight.percent_of(overview.all.weight);
             let mut cells = vec![Cell::Percent(share), Cell::count(row.weight.samples)];
-            cells.extend(shown.iter().map(|&(place, _)| Cell::text(words(row.estimates[place]))));
             cells.extend(row.values.iter().map(Cell::of));
-            cells.resize(grid.columns.len(), Cell::text("(all)"));
+            cells.resize(BEFORE_NAMES.len() + self.keys.len(), Cell::text("(all)"));
+            cells.extend(shown.iter().map(|&(place, _)| Cell::text(words(row.estimates[place]))));
             grid.rows.push(cells);
         }
         grid
     }
 }
 
-/// The estimates are text too, and must stay whole. The last `names` columns get what they leave.
+/// The estimates are text too, and must stay whole. The `names` columns get what they leave.
 fn shorten_names(grid: &mut Grid<'_>, names: usize, width: usize) {
     const NARROWEST: usize = 20;
-    let figures = grid.columns.len() - names;
-    let rows = grid.rows.iter().map(|row| &row[..figures]);
-    let taken = TextLayout::of_rows(&grid.columns[..figures], rows, None).width();
+    let places = BEFORE_NAMES.len()..BEFORE_NAMES.len() + names;
+    let width_of = |part: Range<usize>| {
+        let rows = grid.rows.iter().map(|row| &row[part.clone()]);
+        TextLayout::of_rows(&grid.columns[part.clone()], rows, None).width()
+    };
+    let taken = width_of(0..places.start) + 2 + width_of(places.end..grid.columns.len());
     let room = (width.saturating_sub(taken) / names.max(1)).saturating_sub(2).max(NARROWEST);
-    for cell in grid.rows.iter_mut().flat_map(|row| &mut row[figures..]) {
+    for cell in grid.rows.iter_mut().flat_map(|row| &mut row[places.clone()]) {
         if let Cell::Value(Value::Text(name)) = cell {
             *name = escape::shorten(&escape::for_terminal(name), room).into_owned().into();
         }
