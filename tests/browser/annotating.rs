@@ -32,3 +32,22 @@ fn enter_leads_to_the_hot_line() {
     terminal.press("q Down a").shows(&["second in faults: 30"]);
     terminal.press("q q").ends_with(0);
 }
+
+#[test]
+fn a_row_of_a_source_line_opens_at_that_line() {
+    need!(perf_events());
+    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("only x86 is disassembled")));
+    let terminal = need!(Terminal::new(Scratch::default()));
+    // Without line tables, a row is a place in the code.
+    for flags in ["-O0 -g", "-O0"] {
+        let source = include_str!("../programs/two_lines.c");
+        need!(terminal.scratch.build("gcc", "lines.c", source, flags));
+        skidless(&terminal.scratch, &["record", "-e", "page-faults:u", "-c", "1", "./lines"]);
+        for keys in ["srcline", "sym,srcline"] {
+            terminal.start(&format!("skidless report --sort {keys}")).shows(&["row 1/"]);
+            terminal.press("Enter").shows(&["main in lines", "hot line 1/"]);
+            terminal.press("q Down Enter").shows(&["main in lines", "hot line 2/"]);
+            terminal.press("q q").ends_with(0);
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use skidless_binary::SymbolIndex;
+use skidless_binary::{Position, SymbolIndex};
 use skidless_engine::{
     BinaryId, Error, EventId, Fold, Profile, Resolver, Sample, Selection, SiteId, Tally, Weight,
 };
@@ -28,6 +28,16 @@ pub struct Function {
     pub total: Hits,
     /// By position.
     pub(super) hits: BTreeMap<u64, Hits>,
+}
+
+impl Function {
+    /// The [`super::Line::address`] that has the greatest share of any event.
+    pub fn hottest_address(&self, profile: &Profile) -> Option<u64> {
+        let share = |hits: &Hits| greatest_percent(hits, &self.total);
+        let (&at, _) = self.hits.iter().max_by(|a, b| share(a.1).total_cmp(&share(b.1)))?;
+        let linked = profile.binaries.load(self.binary).and_then(|it| it.address_of(Position(at)));
+        Some(linked.map_or(at, |address| address.0))
+    }
 }
 
 /// Every function that has samples.

@@ -155,6 +155,19 @@ impl<'a> Listing<'a> {
         self.scroll.jump(self.hot.get(rank % self.hot.len().max(1)).copied().unwrap_or(0));
     }
 
+    /// To the hottest row of a `srcline`. That is a file and line, or else it stands for `address`.
+    pub fn go_to_line(&mut self, srcline: &str, address: Option<u64>) {
+        let line_of = |row: &usize| &self.lines()[self.rows[*row].line];
+        let is_it =
+            |row: &usize| line_of(row).source.as_ref().is_some_and(|it| spell(it) == srcline);
+        let is_at = |row: &usize| address.is_some() && line_of(row).address == address;
+        let hot = || self.hot.iter().copied();
+        let row = hot().find(is_it).or_else(|| hot().find(is_at));
+        if let Some(row) = row.or_else(|| (0..self.rows.len()).find(is_it)) {
+            self.scroll.jump(row);
+        }
+    }
+
     fn toggle_source(&mut self) {
         let line = self.rows.get(self.scroll.cursor).map_or(0, |row| row.line);
         self.shows_source ^= true;

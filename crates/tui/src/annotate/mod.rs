@@ -2,6 +2,7 @@
 
 mod draw;
 mod listing;
+mod wanted;
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
@@ -16,6 +17,8 @@ use crate::screen::{Hint, Screen};
 use crate::{Error, pages, prompt};
 use listing::Listing;
 
+pub use wanted::{SampledLine, Wanted};
+
 const KEYS: &[Hint] = &[
     ("H", "Go to the hottest line"),
     ("Tab", "Go to the next hottest line; with Shift, to the one before"),
@@ -27,12 +30,6 @@ const KEYS: &[Hint] = &[
     ("/ n", "Search, and find the next"),
     ("Esc ←", "Go back"),
 ];
-
-/// A function, as a row names it.
-pub struct Wanted {
-    pub name: String,
-    pub binary: Option<String>,
-}
 
 /// What one scan gives for all functions.
 pub struct Annotatable {
@@ -55,20 +52,6 @@ impl Annotatable {
         Ok(Self { sampled, layout, findings })
     }
 
-    /// Overloads and copies in several binaries share a name. An address stands for all the code of
-    /// its binary that has none.
-    fn functions(&self, wanted: &Wanted, profile: &Profile) -> Vec<&Function> {
-        let binaries = &profile.binaries;
-        let is_it = |function: &&Function| {
-            wanted.binary.as_ref().is_none_or(|name| *name == binaries.info(function.binary).name)
-                && match function.symbol {
-                    Some(symbol) => binaries.symbol_name(function.binary, symbol) == wanted.name,
-                    None => wanted.name.starts_with("0x"),
-                }
-        };
-        self.sampled.functions.iter().filter(is_it).collect()
-    }
-
     /// `false` if the function has no samples. `events` decide which lines are hot.
     pub fn show(
         &self,
@@ -78,24 +61,40 @@ impl Annotatable {
         console: &mut Console,
         behind: &mut dyn Screen,
     ) -> Flow<bool> {
-        let functions = self.functions(wanted, profile);
+        // With children, a row can be a call that has no samples of its own.
+        let of_line = wanted.line.as_ref().map(|line| &line.sampled);
+        let of_line =
+            of_line.filter(|it| wanted.name.is_none() || !wanted.functions(it, profile).is_empty());
+        let sampled = of_line.unwrap_or(&self.sampled);
+        let functions = wanted.functions(sampled, profile);
         let item = |function: &&Function| {
-            let share = greatest_percent(&function.total, &self.sampled.whole);
-            let binary = &profile.binaries.info(function.binary).name;
-            Item { key: None, label: format!("{share:6.2}%  in {binary}") }
+            let (share, id) = (greatest_percent(&function.total, &sampled.whole), function.binary);
+            let name = function.symbol.map(|it| profile.binaries.symbol_name(id, it));
+            let name =
+                name.filter(|_| wanted.name.is_none()).map_or(String::new(), |it| format!("{it} "));
+            Item {
+                key: None,
+                label: format!("{share:6.2}%  {name}in {}", profile.binaries.info(id).name),
+            }
         };
         let items = Vec::from_iter(functions.iter().map(item));
         let chosen = match functions.len() {
             0 => {
-                console.say(format!("no sample was taken in the code of {} itself", wanted.name));
+                console
+                    .say(format!("no sample was taken in the code of {} itself", wanted.label()));
                 return Ok(false);
             }
             1 => Some(0),
-            _ => menu::choose(console, behind, &format!("Which {}?", wanted.name), &items)?,
+            _ => menu::choose(console, behind, &format!("Which {}?", wanted.label()), &items)?,
         };
-        let Some(function) = chosen.map(|index| functions[index]) else { return Ok(true) };
+        let Some(part) = chosen.map(|index| functions[index]) else { return Ok(true) };
+        let is_same = |it: &&Function| (it.binary, it.symbol) == (part.binary, part.symbol);
+        let Some(function) = self.sampled.functions.iter().find(is_same) else { return Ok(false) };
         let listing = console.work("Annotating", || Ok(self.listing(function, events, profile)))?;
-        if let Some(listing) = console.or_say(listing) {
+        if let Some(mut listing) = console.or_say(listing) {
+            if let Some(line) = &wanted.line {
+                listing.go_to_line(&line.name, of_line.and_then(|_| part.hottest_address(profile)));
+            }
             self.browse(listing, events, profile, console)?;
         }
         Ok(true)
@@ -129,7 +128,7 @@ impl Annotatable {
                 KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left => return Ok(()),
                 KeyCode::Enter | KeyCode::Right => match listing.callee() {
                     Some(name) => {
-                        let wanted = Wanted { name, binary: None };
+                        let wanted = Wanted::named(name);
                         self.show(&wanted, events, profile, console, &mut listing)?;
                     }
                     None => console.say("only a direct jump or call can be followed"),

@@ -5,7 +5,7 @@ use skidless_analysis::table::{Order, TreeQuery};
 use skidless_engine::{Field, Value};
 
 use super::Browser;
-use crate::annotate::{Annotatable, Wanted};
+use crate::annotate::{Annotatable, SampledLine, Wanted};
 use crate::choice::Zoom;
 use crate::console::Flow;
 use crate::menu::{self, Item};
@@ -28,11 +28,23 @@ impl Browser<'_> {
         Some((&self.choice.question.query.keys[column], value.to_string()))
     }
 
+    /// A node of a tree is a function, whatever line its row has.
+    fn line(&self) -> Option<String> {
+        self.value(&["srcline"]).filter(|_| self.table.node_name().is_none()).map(|(_, line)| line)
+    }
+
+    /// Without its line, which takes a scan.
     fn function(&self) -> Option<Wanted> {
         if let Some(name) = self.table.node_name() {
-            return Some(Wanted { name, binary: None });
+            return Some(Wanted::named(name));
         }
-        let (field, mut name) = self.value(FUNCTION)?;
+        let binary_in = |key| self.value(&[key]).map(|(_, binary)| binary);
+        // The line is the sampled function's, and not its caller's.
+        let named =
+            self.value(FUNCTION).filter(|it| it.0.name != "caller" || self.line().is_none());
+        let Some((field, mut name)) = named else {
+            return self.line().map(|_| Wanted { binary: binary_in("dso"), ..Wanted::default() });
+        };
         let binary = match &*field.name {
             "symbol_from" => "dso_from",
             "symbol_to" => "dso_to",
@@ -40,12 +52,12 @@ impl Browser<'_> {
             _ => "dso",
         };
         name.truncate(name.rfind("+0x").filter(|_| field.name == "symoff").unwrap_or(name.len()));
-        Some(Wanted { name, binary: self.value(&[binary]).map(|(_, binary)| binary) })
+        Some(Wanted { binary: binary_in(binary), ..Wanted::named(name) })
     }
 
     /// With `or_expand`, a function that only calls others opens its tree instead.
     pub(super) fn annotate(&mut self, or_expand: bool) -> Flow {
-        let Some(wanted) = self.function() else {
+        let Some(mut wanted) = self.function() else {
             return self
                 .refuse("there is no function here to annotate; s can add `sym` to the keys");
         };
@@ -54,6 +66,13 @@ impl Browser<'_> {
             let scanned =
                 self.console.work("Reading", || Annotatable::scan(profile, &selection))?;
             self.annotatable = self.console.or_say(scanned);
+        }
+        if let Some(line) = self.line().filter(|_| self.annotatable.is_some()) {
+            let (profile, selection) = (self.profile, self.choice.selection());
+            let scanned =
+                self.console.work("Reading", || SampledLine::scan(line, profile, selection))?;
+            let Some(line) = self.console.or_say(scanned) else { return Ok(()) };
+            wanted.line = Some(line);
         }
         let Some((annotatable, table)) = self.annotatable.as_ref().zip(self.table.table()) else {
             return Ok(());
