@@ -3,7 +3,7 @@
 use serde_json::Value;
 use skidless_testkit::{Scratch, need, perf_events, skip};
 
-use crate::rig::{Terminal, skidless};
+use crate::rig::{REPORT, Terminal, made_recording, skidless};
 
 #[test]
 fn enter_leads_to_the_hot_line() {
@@ -50,4 +50,16 @@ fn a_row_of_a_source_line_opens_at_that_line() {
             terminal.press("q q").ends_with(0);
         }
     }
+}
+
+#[test]
+fn a_narrow_title_shortens_only_the_name() {
+    let scratch = made_recording();
+    let symbols = std::fs::read_to_string(scratch.path("kallsyms")).unwrap();
+    scratch.write("kallsyms", symbols.replace("leaf", &"leaf".repeat(20)));
+    let terminal = need!(Terminal::new(scratch));
+    terminal.tmux(&["resize-window", "-x", "90"]);
+    terminal.start(&format!("{REPORT} --no-children")).shows(&["row 1/"]);
+    let title = "leaf in [kernel.kallsyms]: 60 samples, 60.00% of all hot line 1/1\n";
+    terminal.press("Enter").shows(&["…", title]);
 }

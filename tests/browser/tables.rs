@@ -107,3 +107,10 @@ fn names_stay_text_and_findings_can_be_read() {
     terminal.press("q ?").shows(&["Zoom into the row's binary"]);
     terminal.press("q q").ends_with(0);
 }
+
+#[test]
+fn an_empty_column_takes_no_room() {
+    let terminal = need!(browser("--sort comm,cgroup,sym"));
+    terminal.shows(&["Command Symbol", "one leaf"]);
+    terminal.press("s C-u").enter("cgroup").shows(&["Self cgroup"]);
+}

@@ -13,7 +13,11 @@ fn agrees(terminal: &Terminal, key: &str, command: &str) {
     let lines = printed.lines().take(20).map(|line| line.trim_start_matches("# "));
     let lines = Vec::from_iter(lines.map(|line| plain(&String::from_iter(line.chars().take(109)))));
     assert!(lines.len() > 4, "{printed}");
-    terminal.press(key).shows(&Vec::from_iter(lines.iter().map(String::as_str)));
+    // Prose is wrapped.
+    terminal.press(key).until(&format!("{lines:#?}"), |screen| {
+        let screen = plain(screen).replace('\n', " ");
+        lines.iter().all(|line| screen.contains(line))
+    });
 }
 
 fn browser(file: &str, tabs: &str) -> Option<Terminal> {
@@ -44,6 +48,14 @@ fn ibs() {
     terminal.press(&["Right"; 20].join(" ")).shows(&["Tag to retire", "!›", "!Share"]);
     // Presses beyond the widest line are not remembered.
     terminal.press("Left Left Left").shows(&["Share Samples dso sym"]);
+}
+
+#[test]
+fn prose_is_wrapped_on_a_narrow_terminal() {
+    let terminal = need!(browser("made/ibs-two-phases.data", "2 Memory 3 Cache lines 4 IBS"));
+    terminal.press("4").shows(&["ops; rates are weighted by ops"]);
+    terminal.tmux(&["resize-window", "-x", "60"]);
+    terminal.shows(&["ops; rates\nare weighted by ops\n"]);
 }
 
 #[test]

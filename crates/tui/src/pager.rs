@@ -17,6 +17,7 @@ use crate::{prompt, theme};
 
 const SIDEWAYS_STEP: u16 = 16;
 const WIDEST: usize = 4096;
+const NARROWEST_PROSE: usize = 20;
 
 #[derive(Default)]
 pub struct Pager {
@@ -32,15 +33,40 @@ pub struct Pager {
     search: String,
 }
 
+/// A table's rows have two spaces between their columns, and must be scrolled instead.
+fn with_prose_wrapped(text: &str, width: usize) -> String {
+    let mut all = String::with_capacity(text.len());
+    for line in text.lines() {
+        let words = line.strip_prefix("# ").unwrap_or(line.trim_start());
+        if line.len() <= width || words.contains("  ") {
+            all.extend([line, "\n"]);
+            continue;
+        }
+        // A title's mark is not drawn.
+        let margin = &line[..line.len() - words.len()];
+        let room = width.saturating_sub(if margin == "# " { 0 } else { margin.len() });
+        for part in screen::wrapped(words, room.max(NARROWEST_PROSE)) {
+            all.extend([margin, part.trim_end(), "\n"]);
+        }
+    }
+    all
+}
+
 impl Pager {
-    pub fn new(title: &str, text: String) -> Self {
+    pub fn new(title: &str, text: &str, width: usize) -> Self {
+        let text = with_prose_wrapped(text, width);
         let mut start = 0;
         let span = |line: &str| {
             start += line.len() + 1;
             start - line.len() - 1..start - 1
         };
         let lines = text.trim_end().split('\n').map(span).collect();
-        let widest = text.lines().map(escape::width).max().unwrap_or(0).min(WIDEST) as u16;
+        let widest = text
+            .lines()
+            .map(|it| escape::width(it.trim_start_matches("# ")))
+            .max()
+            .unwrap_or(0)
+            .min(WIDEST) as u16;
         Self { title: title.into(), lines, widest, text, ..Self::default() }
     }
 
@@ -122,7 +148,8 @@ impl Screen for Pager {
     fn surround(&self) -> Surround<'_> {
         Surround {
             title: self.title.clone(),
-            note: format!("line {}/{}", self.scroll.cursor + 1, self.lines.len()),
+            figures: String::new(),
+            notes: vec![format!("line {}/{}", self.scroll.cursor + 1, self.lines.len())],
             findings: &self.findings,
             hints: self.hints.clone(),
         }

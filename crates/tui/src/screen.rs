@@ -15,15 +15,20 @@ use crate::theme;
 
 /// A lower terminal has room only for the screen itself and the last line.
 const FULL_HEIGHT: u16 = 9;
+/// A title is not made shorter than this for the sake of a note.
+const NARROWEST_TITLE: usize = 24;
 
 /// A key and what it does.
 pub type Hint = (&'static str, &'static str);
 
 #[derive(Default)]
 pub struct Surround<'a> {
+    /// It is shortened to fit.
     pub title: String,
-    /// At the title's right.
-    pub note: String,
+    /// They follow the title, and stay whole.
+    pub figures: String,
+    /// At the right, the most useful last. Each is shown whole or not at all.
+    pub notes: Vec<String>,
     pub findings: &'a [Finding],
     /// The most useful first.
     pub hints: Vec<Hint>,
@@ -138,9 +143,7 @@ pub fn draw(screen: &mut dyn Screen, bar: &Bar, buffer: &mut Buffer) {
     }
     if is_full {
         draw_ends(bar.tabs(), &bar.files, theme::FAINT, take_top(&mut area), buffer);
-        let room = width.saturating_sub(escape::width(&surround.note) + 2).max(width * 2 / 3);
-        let title = fitted(&surround.title, room, theme::STRONG);
-        draw_ends(title.into(), &surround.note, theme::ACCENT, take_top(&mut area), buffer);
+        title_line(&surround, width).render(take_top(&mut area), buffer);
         if !bar.limits.is_empty() {
             let limits = format!("Only {}", bar.limits.join(" · "));
             fitted(&limits, width, theme::ACCENT).render(take_top(&mut area), buffer);
@@ -155,6 +158,22 @@ pub fn draw(screen: &mut dyn Screen, bar: &Bar, buffer: &mut Buffer) {
         message.map(|it| Line::styled(it, theme::WARNING.reversed())).collect(),
         buffer,
     );
+}
+
+fn title_line(surround: &Surround<'_>, width: usize) -> Line<'static> {
+    let (figures, notes) = (text(&surround.figures, theme::STRONG), &surround.notes);
+    let room = width.saturating_sub(figures.width());
+    let whole = text(&surround.title, theme::STRONG).width();
+    let fitting = (0..notes.len()).find_map(|first| {
+        let shown = text(&format!("  {}", notes[first..].join(" · ")), theme::ACCENT);
+        let title = if first + 1 < notes.len() { whole } else { whole.min(NARROWEST_TITLE) };
+        (title + shown.width() <= room).then_some(shown)
+    });
+    let notes = fitting.unwrap_or_default();
+    let room = room - notes.width();
+    let title = fitted(&surround.title, room.max(NARROWEST_TITLE / 2), theme::STRONG);
+    let gap = " ".repeat(room.saturating_sub(title.width()));
+    Line::from(vec![title, figures, gap.into(), notes])
 }
 
 fn first_finding(findings: &[Finding], width: usize) -> Option<Line<'static>> {

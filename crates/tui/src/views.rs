@@ -36,7 +36,7 @@ pub struct Request<'a> {
     pub profile: &'a Profile,
     pub selection: Selection,
     pub least_percent: f64,
-    pub width: usize,
+    pub screen_width: usize,
 }
 
 /// Its tab, its title, and the sort keys that it starts with.
@@ -76,7 +76,8 @@ impl View {
         if text.is_empty() {
             text.extend(b"No selected sample has anything for this view.");
         }
-        let mut pager = Pager::new(about(self.kind).1, String::from_utf8(text)?);
+        let mut pager =
+            Pager::new(about(self.kind).1, str::from_utf8(&text)?, request.screen_width);
         pager.findings = [findings, findings::of_fields(request.profile, &self.keys)].concat();
         pager.hints = vec![("?", "keys"), ("q", "back"), ("Tab", "next table"), ("/", "search")];
         pager.hints.extend([("←→", "scroll"), ("w", "where")]);
@@ -88,6 +89,11 @@ impl View {
 type Findings = Result<Vec<Finding>, Error>;
 
 impl Request<'_> {
+    /// On a narrow terminal it is better to scroll than to lose most of each name.
+    fn width(&self) -> usize {
+        self.screen_width.max(100)
+    }
+
     fn findings(&self, own: impl IntoIterator<Item = Finding>, tally: &Tally) -> Findings {
         Ok(own.into_iter().chain(findings::of(self.profile, tally)).collect())
     }
@@ -96,7 +102,7 @@ impl Request<'_> {
         let Self { profile, least_percent, .. } = *self;
         let query = memory::table::Query { keys: keys.to_vec(), ..Default::default() };
         let (table, tally) = memory::table::table(profile, &self.selection, &query)?;
-        let (format, width) = (Format::Text, Some(self.width));
+        let (format, width) = (Format::Text, Some(self.width()));
         output::memory::table::Report { profile, keys, format, least_percent, quiet: false, width }
             .write(table, out)?;
         self.findings([], &tally)
@@ -105,14 +111,14 @@ impl Request<'_> {
     fn cache_lines(&self, out: &mut Vec<u8>) -> Findings {
         let query = lines::Query::usual(self.profile);
         let (lines, tally) = lines::lines(self.profile, &self.selection, &query)?;
-        let (format, width) = (Format::Text, Some(self.width));
+        let (format, width) = (Format::Text, Some(self.width()));
         output::memory::lines::Report { lines: &lines, format, width }.write(out)?;
         self.findings([], &tally)
     }
 
     fn values(&self, out: &mut Vec<u8>) -> Findings {
         let (functions, findings) = precise::values(self.profile, &self.selection)?;
-        let (most_callers, width) = (values::USUAL_TOP.get(), Some(self.width));
+        let (most_callers, width) = (values::USUAL_TOP.get(), Some(self.width()));
         let style = output::values::TextStyle { most_callers, width };
         output::values::write(&functions, Format::Text, style, out)?;
         Ok(findings)
@@ -124,7 +130,7 @@ impl Request<'_> {
         Tables::new(&history, BRANCH_ROWS).write(
             &View::ALL,
             Format::Text,
-            Some(self.width),
+            Some(self.width()),
             out,
         )?;
         self.findings(history.findings(self.profile), &history.tally)
@@ -134,7 +140,7 @@ impl Request<'_> {
         let Self { profile, least_percent, .. } = *self;
         let (overviews, tally) = precise::ibs(profile, &self.selection, keys)?;
         let tables = output::ibs::Tables { profile, keys, overviews: &overviews, least_percent };
-        tables.write(Format::Text, Some(self.width), out)?;
+        tables.write(Format::Text, Some(self.width()), out)?;
         self.findings(overviews.iter().flat_map(|it| it.findings(profile)), &tally)
     }
 }

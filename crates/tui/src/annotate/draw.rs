@@ -13,6 +13,7 @@ use crate::screen::{self, Screen, Surround};
 use crate::theme;
 
 const WIDEST_TITLE: usize = 16;
+const WIDEST_BINARY: usize = 24;
 
 type Count = fn(&Line) -> Option<String>;
 
@@ -152,23 +153,25 @@ impl<'a> Painter<'a> {
 impl Screen for Listing<'_> {
     fn surround(&self) -> Surround<'_> {
         let (function, event) = (self.annotation.function, self.events[0]);
-        let title = format!(
-            "{} in {}: {}, {:.2}% of all",
-            self.annotation.name.as_deref().unwrap_or("Code without a symbol"),
-            self.profile.binaries.info(function.binary).name,
+        let title = self.annotation.name.as_deref().unwrap_or("Code without a symbol").into();
+        let binary = &self.profile.binaries.info(function.binary).name;
+        let figures = format!(
+            " in {}: {}, {:.2}% of all",
+            screen::fitted(binary, WIDEST_BINARY, theme::PLAIN),
             counted(function.total[event].samples, "sample"),
             function.total[event].percent_of(self.sampled.whole[event]),
         );
-        let mut note = String::from(match (self.figure, self.is_global) {
+        let unit = String::from(match (self.figure, self.is_global) {
             (Figure::Percent, false) => "% of the function",
             (Figure::Percent, true) => "% of all",
             (Figure::Samples, _) => "samples",
             (Figure::Period, _) => "periods",
         });
-        note.extend(self.rank().map(|rank| format!(" · hot line {}/{}", rank + 1, self.hot.len())));
+        let rank = self.rank().map(|rank| format!("hot line {}/{}", rank + 1, self.hot.len()));
+        let notes = [unit].into_iter().chain(rank).collect();
         let mut hints = vec![("?", "keys"), ("q", "back"), ("Tab", "next hot"), ("H", "hottest")];
         hints.extend([("l", "lines"), ("s", "source"), ("/", "search"), ("Enter", "follow")]);
-        Surround { title, note, findings: &self.findings, hints }
+        Surround { title, figures, notes, findings: &self.findings, hints }
     }
 
     fn draw(&mut self, mut area: Rect, buffer: &mut Buffer) {

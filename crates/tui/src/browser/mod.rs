@@ -164,17 +164,12 @@ impl<'p> Browser<'p> {
         number.checked_sub(2).filter(|&view| view < self.views.len())
     }
 
-    /// On a narrow terminal it is better to scroll than to lose most of each name.
-    fn view_width(&self) -> usize {
-        self.console.width().max(100)
-    }
-
     fn load_view(&mut self, view: usize) -> Flow<Option<Pager>> {
         let request = Request {
             profile: self.profile,
             selection: self.choice.selection(),
             least_percent: self.choice.question.query.least_percent,
-            width: self.view_width(),
+            screen_width: self.console.width(),
         };
         let view = &self.views[view];
         let loaded = self.console.work("Reading", || view.load(&request))?;
@@ -182,7 +177,7 @@ impl<'p> Browser<'p> {
     }
 
     fn show_view(&mut self, view: usize) -> Flow {
-        let mut width = self.view_width();
+        let mut width = self.console.width();
         let Some(mut pager) = self.load_view(view)? else { return Ok(()) };
         self.console.bar.current_view = view + 1;
         loop {
@@ -195,7 +190,7 @@ impl<'p> Browser<'p> {
                 KeyCode::Char('s') if !self.views[view].keys.is_empty() => {
                     self.ask_view_keys(view, &mut pager)?;
                 }
-                RESIZED if width != self.view_width() => {}
+                RESIZED if width != self.console.width() => {}
                 _ => {
                     pages::offer(
                         key,
@@ -207,7 +202,7 @@ impl<'p> Browser<'p> {
                     continue;
                 }
             }
-            width = self.view_width();
+            width = self.console.width();
             let (scroll, loaded) = (pager.scroll, self.load_view(view)?);
             match loaded {
                 Some(loaded) => pager = loaded,

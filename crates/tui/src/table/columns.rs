@@ -11,6 +11,8 @@ const NARROWEST: usize = 6;
 const FUNCTION_SHARE: usize = 3;
 
 pub struct Column {
+    /// Its place among a row's values.
+    pub key: usize,
     pub title: String,
     pub is_text: bool,
     pub is_function: bool,
@@ -18,8 +20,10 @@ pub struct Column {
 }
 
 pub struct Columns {
-    /// The event and its totals.
-    pub title: String,
+    pub event: String,
+    /// What follows the event in the title.
+    pub totals: String,
+    /// Those that are empty in every row take no room, unless all are.
     pub keys: Vec<Column>,
 }
 
@@ -37,13 +41,22 @@ impl Columns {
             let title = title_of(&field.name);
             let widths = table.rows.iter().map(|row| width_of(&row.values[index]));
             Column {
+                key: index,
                 title: title.into(),
                 is_text: field.kind == Kind::Text,
                 is_function: field.name.starts_with("sym") || field.name == "caller",
                 widest: widths.fold(escape::width(title), usize::max),
             }
         });
-        Self { title: title.trim_start_matches("# ").into(), keys: keys.collect() }
+        let mut keys = Vec::from_iter(keys);
+        let has_value =
+            |it: &Column| table.rows.iter().any(|row| row.values[it.key] != Value::Absent);
+        if keys.iter().any(has_value) {
+            keys.retain(has_value);
+        }
+        let title = title.trim_start_matches("# ");
+        let (event, totals) = title.split_at(title.rfind(": ").unwrap_or(title.len()));
+        Self { event: event.into(), totals: totals.into(), keys }
     }
 
     /// Only names are ever shortened.

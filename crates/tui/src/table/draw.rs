@@ -108,8 +108,8 @@ impl<'a, 'p> Painter<'a, 'p> {
             |it: &Value| matches!(it, Value::Text(name) if self.screen.kernel.contains(&**name));
         let in_kernel = row.values.iter().any(is_kernel);
         let has_function = self.columns.keys.iter().any(|column| column.is_function);
-        for ((value, column), &width) in row.values.iter().zip(&self.columns.keys).zip(&self.widths)
-        {
+        for (column, &width) in self.columns.keys.iter().zip(&self.widths) {
+            let value = &row.values[column.key];
             let text = if *value == Value::Absent { "-".into() } else { value.to_string() };
             let is_minor = has_function && column.is_text && !column.is_function;
             let style = if is_minor { theme::FAINT } else { theme::PLAIN };
@@ -178,8 +178,15 @@ impl Screen for TableScreen<'_> {
         hints.extend(self.query.tree.iter().flat_map(|_| [("+", "expand"), ("<", "callers")]));
         hints.extend([("/", "search"), ("w", "where"), ("s", "sort"), ("m", "menu")]);
         hints.extend(self.query.tree.iter().flat_map(|_| [(">", "callees"), ("x", "children")]));
-        let title = self.columns.get(self.event).map_or("No samples", |columns| &columns.title);
-        Surround { title: title.into(), note: notes.join(" · "), findings: &self.findings, hints }
+        let columns = self.columns.get(self.event);
+        let (title, figures) = columns.map_or(("No samples", ""), |it| (&it.event, &it.totals));
+        Surround {
+            title: title.into(),
+            figures: figures.into(),
+            notes,
+            findings: &self.findings,
+            hints,
+        }
     }
 
     fn draw(&mut self, mut area: Rect, buffer: &mut Buffer) {
