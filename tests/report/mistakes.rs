@@ -30,6 +30,18 @@ fn wrong_usage_is_named() {
 }
 
 #[test]
+fn a_time_without_samples_gets_the_recordings_span() {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&["clock"]));
+    made.add(0, 3, in_kernel("a"));
+    made.write(&scratch);
+    for flags in ["0.1,0.2", "0.1,0.2 --pid 1", "1.0001,1.0002"] {
+        skidless(&scratch, &format!("report --time {flags}"))
+            .says(0, &["from 1.000000000 to 1.002000000 seconds"]);
+    }
+    skidless(&scratch, "report --time 1,2 --comms nobody").says(0, &["no sample matches"]);
+}
+
+#[test]
 fn a_closed_pipe_ends_the_report_quietly() {
     let (scratch, mut made) = (Scratch::default(), Made::new(&["clock"]));
     (0..5000).for_each(|ip| made.add(0, 1, in_process(1, ip)));

@@ -182,18 +182,32 @@ impl Args {
         findings.extend(selection.accumulate.then(|| Finding::new(kind, message)));
         findings.extend(origin_findings(profile, &query.keys));
         if tally.kept == 0 {
-            let message = match profile.events().iter().all(|event| event.samples == 0) {
-                true => "the recording has no samples; record for longer, or with a higher -F",
-                false => {
-                    "no sample matches the selection, which looks at where samples were taken and not at their callers; `report --no-children --sort FIELD` shows the values"
-                }
-            };
-            findings.push(Finding::new("no-samples", message));
+            findings.push(Finding::new("no-samples", why_no_samples(profile, selection)));
         } else if (self.children || self.asks_for_trees()) && !profile.has_stacks() {
             findings.push(Finding::new("no-stacks", "the recording has no stacks; record with -g"));
         }
         findings
     }
+}
+
+fn why_no_samples(profile: &Profile, selection: &Selection) -> String {
+    if profile.events().iter().all(|event| event.samples == 0) {
+        return "the recording has no samples; record for longer, or with a higher -F".into();
+    }
+    if let Some((first, last)) = profile.time_span().filter(|_| !selection.times.is_empty()) {
+        let is_outside = selection.times.iter().all(|it| *it.end() < first || last < *it.start());
+        if is_outside || (Selection { times: Vec::new(), ..selection.clone() }).is_everything() {
+            let [first, last] =
+                [first, last].map(|it| format!("{}.{:09}", it / 1_000_000_000, it % 1_000_000_000));
+            return format!(
+                "no sample lies within --time; the recording runs from {first} to {last} seconds, \
+                 so give times between those, or shares such as 10%-20%"
+            );
+        }
+    }
+    "no sample matches the selection, which looks at where samples were taken and not at their \
+     callers; `report --no-children --sort FIELD` shows the values"
+        .into()
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
