@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use skidless_perfdata::{Misc, SampleFields};
+use skidless_pmu::software::FIGURE_NOTE;
 use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Finished, Scratch, corpus, need, perf_events, run, skip, tool};
 
@@ -36,6 +37,7 @@ fn known_counts() -> Scratch {
     made.add(0, 80, in_kernel("root;a;leaf"));
     made.add(0, 40, SampleFields { pid: 2, period: 6, ..in_kernel("root;b;leaf") });
     made.add(0, 40, SampleFields { pid: 2, period: 2, ..in_kernel("root;a") });
+    made.note(FIGURE_NOTE, "software-bursts 17 bursts");
     made.write(&scratch);
     scratch
 }
@@ -57,6 +59,8 @@ fn the_page_and_the_flame_graph_answer_the_mouse_and_the_keyboard() {
     skidless(&scratch, "report --kallsyms kallsyms --html page.html").ok();
     skidless(&scratch, "report --where period>9 --html empty.html").ok();
     skidless(&scratch, "export --kallsyms kallsyms --to flamegraph -o graph.svg").ok();
+    // The page must leave it out.
+    assert!(skidless(&scratch, "check").ok().stdout.contains("17 bursts"));
     scratch.write("hostile.html", hostile_page());
     run(need!(browser(&scratch, "interaction.js")).env("HOSTILE", HOSTILE)).ok();
 }

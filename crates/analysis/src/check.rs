@@ -38,6 +38,7 @@ pub fn check(profile: &Profile, selection: &Selection) -> Result<Verdict, Error>
     let mut findings = findings::of(profile, &tally);
     findings.extend(tables.iter().filter_map(|table| findings::interrupts_off(table, profile)));
     findings.extend(crate::branches::noise(profile, selection)?);
+    findings.extend(findings::figures(profile));
     let losses: Vec<Losses> = profile.inputs.iter().map(Losses::of).collect();
     let sum = |count: fn(&Losses) -> u64| losses.iter().map(count).fold(0, u64::saturating_add);
     Ok(Verdict {

@@ -55,6 +55,10 @@ impl Made {
         self.side_band(0, misc, SideBand::Comm { pid, tid: pid, name: name.as_bytes() });
     }
 
+    pub fn note(&mut self, key: &str, value: &str) {
+        encode_note(&Note { event_id: 1, key: key.into(), value: value.into() }, &mut self.records);
+    }
+
     /// Each sample comes a millisecond after the one before.
     pub fn add(&mut self, event: usize, count: usize, sample: SampleFields) {
         for _ in 0..count {

@@ -151,6 +151,7 @@ await visit("hostile.html", async (page) => {
 });
 await visit("empty.html", async (page) => {
   assert.match(`${await page.getByLabel("Findings").textContent()}`, /no sample matches/);
+  assert.doesNotMatch(`${await page.getByLabel("Findings").textContent()}`, /17 bursts/);
   assert.match(`${await page.locator("header").textContent()}`, /selected by report --where period>9/);
 });
 await finish();

@@ -14,6 +14,13 @@ await visit("source.html", async (page) => {
   const samples = rowsOf("report -i source.data --sort sym").find((row) => row.sym === "seventy")?.samples;
   assert.match(`${await page.locator(".hottest").textContent()}`, /^100\.00%9.*void seventy\(long unit\)/);
   assert.match(`${await page.locator(".hottest").getAttribute("title")}`, new RegExp(`^${grouped(samples)} sample`));
+  const offset = await page.getByRole("region", { name: "Listing" }).evaluate((scroller) => {
+    scroller.style.maxHeight = "40px";
+    scroller.scrollTop = scroller.scrollHeight;
+    const top = scroller.querySelector(".file")?.getBoundingClientRect().top ?? Number.NaN;
+    return scroller.scrollTop > 0 ? top - scroller.getBoundingClientRect().top : Number.NaN;
+  });
+  assert.ok(Math.abs(offset) < 2, `the file's name is ${offset} pixels from the top`);
 });
 
 await visit("memory.html", async (page) => {

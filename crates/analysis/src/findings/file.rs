@@ -16,7 +16,6 @@ pub(super) fn of(input: &Input) -> Vec<Finding> {
     for (kind, message) in metadata.notes.iter().filter_map(|note| note.as_finding()) {
         findings.push(Finding::new(kind, message));
     }
-    findings.extend(metadata.notes.iter().filter_map(figure));
     let is_noted = findings.iter().any(|finding| finding.kind == "substituted-event");
     findings.extend(substitution(input).filter(|_| !is_noted));
     findings.extend(skipped(input));
@@ -25,7 +24,7 @@ pub(super) fn of(input: &Input) -> Vec<Finding> {
 }
 
 /// A count of the recorder's, which only `check` shows.
-fn figure(note: &Note) -> Option<Finding> {
+pub(super) fn figure(note: &Note) -> Option<Finding> {
     let (kind, message) = note.value.split_once(' ').filter(|_| note.key == FIGURE_NOTE)?;
     let count = message.split_once(' ')?.0.parse().ok()?;
     Some(Finding::new(kind, message).counting(count).matters_if(false))

@@ -42,18 +42,32 @@ impl Finding {
 
 /// All that the index and a scan have shown. Binaries appear only if the scan needed them.
 pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
+    let mut findings = of_each_input(profile, |input| of_input(input, profile));
+    findings.extend(file::of_scan(tally));
+    findings.extend(binaries::of(profile, tally));
+    findings.extend(of_stacks(profile, &tally.stacks));
+    findings
+}
+
+/// The recorder's plain counts. They limit nothing, so only `check` has them.
+pub(crate) fn figures(profile: &Profile) -> Vec<Finding> {
+    of_each_input(profile, |input| input.metadata.notes.iter().filter_map(file::figure))
+}
+
+/// Where there are several inputs, each finding names its own.
+fn of_each_input<'p, I: Iterator<Item = Finding>>(
+    profile: &'p Profile,
+    of: impl Fn(&'p Input) -> I,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
     for input in &profile.inputs {
-        findings.extend(of_input(input, profile).map(|mut finding| {
+        findings.extend(of(input).map(|mut finding| {
             if profile.inputs.len() > 1 {
                 finding.message = format!("{}: {}", input.path.display(), finding.message);
             }
             finding
         }));
     }
-    findings.extend(file::of_scan(tally));
-    findings.extend(binaries::of(profile, tally));
-    findings.extend(of_stacks(profile, &tally.stacks));
     findings
 }
 

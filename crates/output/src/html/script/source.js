@@ -26,7 +26,9 @@ function listingTable(passages) {
   const scroller = make("div", { className: "scroller", tabIndex: 0, role: "region", ariaLabel: "Listing" });
   const bodies = passages.map(({ title, rows }, index) => {
     const label = title && title !== passages[index - 1]?.title ? title : index > 0 && "⋯";
-    const head = label && make("tr", {}, make("th", { colSpan: 4, scope: "rowgroup" }, label));
+    // A file's name stays in sight, and a gap's mark must not cover it.
+    const className = label === title ? "file" : "";
+    const head = label && make("tr", {}, make("th", { className, colSpan: 4, scope: "rowgroup" }, label));
     const lines = rows.map((line) => listingRow(line, hottest));
     lines[rows.findIndex((line) => line.percent === hottest)]?.classList.add("hottest");
     return make("tbody", {}, head, ...lines);
