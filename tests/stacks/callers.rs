@@ -5,6 +5,7 @@ use skidless_perfdata::{
     SampleFields, SampleType, SideBand, Trailer, Writer,
 };
 use skidless_pmu::sample::Arch;
+use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Scratch, need, run, skip};
 
 use crate::rig::*;
@@ -102,9 +103,19 @@ fn without_one_a_finding_doubts_the_caller() {
     program.write(SampleType::CALLCHAIN, |_| {});
     for flags in ["", "--format csv"] {
         skidless(&program.scratch, &format!("report --sort caller {flags}"))
-            .says(0, &["1 of 1 stack (100.0%) may give `caller`"]);
+            .says(0, &["1 of 1 stack (100.0%) may give `caller`", "had no frame pointer; record"]);
     }
     assert_eq!(skidless(&program.scratch, "report --sort sym").ok().stderr, "");
+}
+
+#[test]
+fn a_precise_sample_whose_function_had_returned_has_its_own_doubt() {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&["cycles"]));
+    (made.events[0].attr.kind, made.events[0].attr.precise_ip) = (EventType::HARDWARE, 2);
+    made.add(0, 1, SampleFields { ip: in_kernel("leaf").ip, ..in_kernel("root;a") });
+    made.write(&scratch);
+    let report = skidless(&scratch, "report --kallsyms kallsyms --sort caller");
+    assert!(!report.says(0, &["had returned", "not precise"]).stderr.contains("frame pointer"));
 }
 
 #[test]

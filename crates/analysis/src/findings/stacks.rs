@@ -36,8 +36,15 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
             "doubtful-callers",
             tally.doubtful_callers,
             "may give `caller` or `userline` from too far up: a function in them had no frame \
-             pointer, or had returned before its precise sample was taken",
+             pointer",
             FRAME_POINTERS,
+        ),
+        (
+            "doubtful-callers",
+            tally.late_callers,
+            "may give `caller` or `userline` from too far up: the function had returned by the time \
+             that its precise sample's stack was taken",
+            "for callers, record an event that is not precise, such as -e cycles",
         ),
         (
             "shortened-stacks",

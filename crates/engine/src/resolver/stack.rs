@@ -217,7 +217,8 @@ impl Resolver<'_> {
         let has_skidded = place == 0 && sample.attr().is_precise();
         let is_doubtful = has_skidded || self.stack.verdict.first_gap.is_some_and(|it| it <= place);
         if is_doubtful && !std::mem::replace(&mut self.stack.is_doubted, true) {
-            self.tally.stacks.doubtful_callers += 1;
+            self.tally.stacks.late_callers += u64::from(has_skidded);
+            self.tally.stacks.doubtful_callers += u64::from(!has_skidded);
         }
         Some(answer)
     }

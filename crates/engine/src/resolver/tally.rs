@@ -18,6 +18,8 @@ pub struct StackTally {
     pub guessed: u64,
     /// A field took its value from beyond a gap.
     pub doubtful_callers: u64,
+    /// A field took its value from a precise sample's stack, which began after the function returned.
+    pub late_callers: u64,
 }
 
 impl StackTally {
@@ -30,5 +32,6 @@ impl StackTally {
         self.with_gaps += other.with_gaps;
         self.guessed += other.guessed;
         self.doubtful_callers += other.doubtful_callers;
+        self.late_callers += other.late_callers;
     }
 }
