@@ -46,6 +46,14 @@ const STACKS: [(usize, &str, u64); 3] =
     [(0, "root;b;leaf", 5), (0, "root;a;leaf", 3), (0, "root", 2)];
 
 #[test]
+fn selection_has_the_short_flags_of_report() {
+    let scratch = made(&["cycles"], &STACKS);
+    let folded =
+        export(&scratch, "folded -S root -d [kernel.kallsyms] -C 0 --by-samples").ok().stdout;
+    assert_eq!(folded, "root 2\n");
+}
+
+#[test]
 fn folded_stacks_have_their_periods_or_their_samples() {
     let scratch = made(&["cycles"], &STACKS);
     assert_eq!(export(&scratch, "folded").ok().stdout, "root 4\nroot;a;leaf 6\nroot;b;leaf 10\n");

@@ -38,6 +38,7 @@ enum Target {
 }
 
 #[derive(clap::Args)]
+#[command(mut_args(SelectionArgs::as_in_report))]
 pub struct Args {
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
