@@ -32,6 +32,8 @@ fn browser(file: &str, tabs: &str) -> Option<Terminal> {
 fn memory_and_cache_lines() {
     let terminal = need!(browser("made/pebs-contended.data", "2 Memory 3 Cache lines"));
     agrees(&terminal, "2", "mem report --sort mem,sym,dso,symbol_daddr,snoop,tlb");
+    terminal.press("3").shows(&["which found their line modified by another core"]);
+    terminal.press("2").shows(&["Accesses by level"]);
     terminal.press("s C-u m e m");
     agrees(&terminal, "Enter", "mem report --sort mem");
     terminal.press("w w e i g h t > 9 9");

@@ -144,13 +144,13 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn write_comment(&self, text: &str, out: &mut dyn Write) -> io::Result<()> {
-        let line = format!("# {}", escape::for_terminal(text));
-        writeln!(out, "{}", escape::shorten(&line, self.width.unwrap_or(usize::MAX)))
+    /// Prose is never shortened, since a terminal and the browser wrap it.
+    fn write_comment(text: &str, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "# {}", escape::for_terminal(text))
     }
 
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.summary().iter().try_for_each(|text| self.write_comment(text, out))?;
+        self.summary().iter().try_for_each(|text| Self::write_comment(text, out))?;
         if self.lines.shown.is_empty() {
             return Ok(());
         }
@@ -159,7 +159,7 @@ impl<'a> Report<'a> {
         for (rank, line) in self.lines.shown.iter().enumerate() {
             writeln!(out)?;
             let title = format!("Line {rank} at {:#x}: {}", line.address, meaning(line.sharing));
-            self.write_comment(&title, out)?;
+            Self::write_comment(&title, out)?;
             writeln!(out)?;
             self.uses(line).write(Format::Text, self.width, out)?;
         }

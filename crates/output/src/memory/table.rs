@@ -137,14 +137,7 @@ impl<'a> Report<'a> {
         let latency = whole.latencies.mean().map_or(format!("No latencies, so overhead is by {basis}"), |mean| {
             format!("Cycles: mean {mean:.1}, p50 {p50}, p90 {p90}, p99 {p99}, max {most}; overhead is by cycles")
         });
-        let lines = [
-            format!("# {name}: {}", super::accesses(whole.weight.samples)),
-            format!("# {latency}"),
-        ];
-        let fit = |line: &String| {
-            format!("{}\n", escape::shorten(line, self.width.unwrap_or(usize::MAX)))
-        };
-        lines.iter().map(fit).collect()
+        format!("# {name}: {}\n# {latency}\n", super::accesses(whole.weight.samples))
     }
 
     /// Leaves out the columns that the event has nothing for.
