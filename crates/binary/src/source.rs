@@ -100,7 +100,7 @@ impl Binary {
     /// The parameters of the function whose first instruction is at `entry`, in their order.
     /// `None` without debug information, and anywhere but at an entry.
     pub fn parameters_at(&self, entry: Position) -> Option<Vec<Parameter>> {
-        let (debug_info, address) = self.locate(entry, Purpose::Variables)?;
+        let (debug_info, address) = self.locate(entry, Purpose::Parameters)?;
         // A copy such as `work.isra.0` or `work.constprop.0` has its parameters rearranged.
         let is_clone = self.symbol_at(entry).is_some_and(|index| {
             let raw_name = String::from_utf8_lossy(self.symbol(index).raw_name);
@@ -115,8 +115,7 @@ impl Binary {
     /// Without debug information it is the data symbol.
     pub fn variable_at(&self, address: ElfAddress) -> Option<Variable> {
         let at = self.position_of(address)?;
-        let described =
-            self.locate(at, Purpose::Variables).and_then(|(it, _)| it.variable_at(address));
+        let described = self.locate(at, Purpose::Lines).and_then(|(it, _)| it.variable_at(address));
         described.or_else(|| self.data_symbol_at(at))
     }
 

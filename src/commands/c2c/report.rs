@@ -130,5 +130,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let width = (!args.full_symbols).then(|| stdout::width().unwrap_or(USUAL_WIDTH));
     let report = Report { lines: &lines, format: args.view.format(), width };
     stdout::print(|out| if args.stats { report.write_totals(out) } else { report.write(out) })?;
+    profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

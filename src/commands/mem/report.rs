@@ -117,5 +117,6 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
         width: stdout::width(),
     };
     stdout::print(|out| report.write(table, out))?;
+    profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

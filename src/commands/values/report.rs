@@ -37,5 +37,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     stdout::print(|out| {
         skidless_output::values::write(&functions, args.view.format(), style, out)
     })?;
+    profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

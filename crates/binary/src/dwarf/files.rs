@@ -23,7 +23,7 @@ const FOR_LINES: [&str; 10] = [
     ".debug_str",
     ".debug_str_offsets",
 ];
-const FOR_VARIABLES: [&str; 2] = [".debug_loc", ".debug_loclists"];
+const FOR_PARAMETERS: [&str; 2] = [".debug_loc", ".debug_loclists"];
 
 type SplitFile = OnceLock<Option<(DwoId, Box<ElfFile>)>>;
 
@@ -43,7 +43,7 @@ impl DwarfFiles {
     }
 
     pub(super) fn dwarf(&self, purpose: Purpose) -> Dwarf<Reader<'_>> {
-        let extra = if purpose == Purpose::Variables { &FOR_VARIABLES[..] } else { &[] };
+        let extra = if purpose == Purpose::Parameters { &FOR_PARAMETERS[..] } else { &[] };
         let names = [&FOR_LINES[..], extra].concat();
         let load = |file| {
             ElfFile::unpack(file, &names);

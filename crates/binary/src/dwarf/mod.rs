@@ -26,9 +26,9 @@ const DEEPEST: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// Spares decompressing the location lists, which are large.
+    /// Also static data. Spares decompressing the location lists, which are large.
     Lines,
-    Variables,
+    Parameters,
 }
 
 self_cell::self_cell! {

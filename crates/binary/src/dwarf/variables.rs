@@ -1,6 +1,8 @@
 //! From the address of static data to `variable.member[index]`.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
 
@@ -50,29 +52,46 @@ pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
     Some(variable)
 }
 
-/// DWARF has no index of data by address, so every unit is read.
+/// DWARF has no index of data by address, so every unit is read, by several threads if there are many.
 fn globals(units: &Units<'_>) -> Globals {
-    let mut globals = Vec::new();
-    for number in 0..units.len() {
-        let Some(unit) = units.get(Home::Main, number).map(|unit| units.full(unit)) else {
-            continue;
-        };
-        let _ = walk(
-            unit.raw(),
-            None,
-            |tag| tag == gimli::DW_TAG_variable,
-            |raw| {
-                let offset = raw.offset();
-                let size = || Entry::at(units, unit, offset)?.bare_type()?.size();
-                if let Some(start) = static_address(unit.raw(), raw)
-                    && let Some(end) = size().and_then(|size| start.checked_add(size))
-                {
-                    globals.push((start..end, Global { unit: number, offset, start }));
-                }
-            },
-        );
-    }
+    const WORTH_A_THREAD: usize = 64;
+    let next = AtomicUsize::new(0);
+    let read = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let numbers = numbers.take_while(|&number| number < units.len());
+        Vec::from_iter(numbers.flat_map(|number| globals_of(units, number)))
+    };
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut globals = std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, read).ok();
+        let helpers = Vec::from_iter((1..cpus.min(units.len() / WORTH_A_THREAD)).filter_map(spawn));
+        let mut globals = read();
+        for helper in helpers {
+            globals.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        globals
+    });
+    // Where several claim an address, the same one must win in every run.
+    globals.sort_by_key(|(_, global)| global.unit);
     globals.into_iter().collect()
+}
+
+fn globals_of(units: &Units<'_>, number: usize) -> Vec<(Range<u64>, Global)> {
+    let mut globals = Vec::new();
+    let Some(unit) = units.get(Home::Main, number).map(|unit| units.full(unit)) else {
+        return globals;
+    };
+    let is_variable = |tag| tag == gimli::DW_TAG_variable;
+    let _ = walk(unit.raw(), None, is_variable, |raw| {
+        let offset = raw.offset();
+        let size = || Entry::at(units, unit, offset)?.bare_type()?.size();
+        if let Some(start) = static_address(unit.raw(), raw)
+            && let Some(end) = size().and_then(|size| start.checked_add(size))
+        {
+            globals.push((start..end, Global { unit: number, offset, start }));
+        }
+    });
+    globals
 }
 
 fn static_address<'a>(unit: UnitRef<'_, Reader<'a>>, variable: &RawEntry<'a>) -> Option<u64> {
