@@ -3,15 +3,18 @@
 //! Much of a stop goes to its fixed steps and to cold caches, so a burst of twice the length costs
 //! far less than two. Where stops are dear, each burst therefore stands for several ticks, and is that
 //! many times as long. The branches for each CPU second stay the same, so shares stay right.
+//! They are less sure, though, so bursts become short again when stops become cheap.
 
 use foldhash::HashMap;
 use skidless_pmu::software::LONGEST_STRETCH;
 
 /// Of the threads' time. The aim is 3%, with the first, cold bursts and the caches that a stop spoils.
 const MOST_PER_MILLE: u64 = 24;
+/// Below this, bursts of half the length would stay under that limit.
+const LEAST_PER_MILLE: u64 = 15;
 /// The first stops decode the hot code, and say nothing of the later ones.
 const COLD_STOPS: u64 = 16;
-const FEWEST_STOPS: u64 = 24;
+const STOPS_JUDGED: u64 = 32;
 const MOST_THREADS: usize = 4096;
 
 pub(super) struct Pace {
@@ -19,7 +22,7 @@ pub(super) struct Pace {
     period: Option<u64>,
     stretch: u32,
     cold_stops: u64,
-    /// Since the stretch last changed.
+    /// Since the last judgement.
     stops: u64,
     stopped_time: u64,
     /// By thread, or two that tick in turns could leave every burst to one.
@@ -61,16 +64,22 @@ impl Pace {
     }
 
     pub fn count_stop(&mut self, time: u64) {
-        let Some(period) = self.period.filter(|_| self.stretch < LONGEST_STRETCH) else { return };
+        let Some(period) = self.period else { return };
         if self.cold_stops > 0 {
             self.cold_stops -= 1;
             return;
         }
+        let thousandth = (u64::from(self.stretch) * period / 1000).max(1);
         self.stops += 1;
-        self.stopped_time += time;
-        let running = self.stops * u64::from(self.stretch) * period;
-        if self.stops >= FEWEST_STOPS && self.stopped_time > running / 1000 * MOST_PER_MILLE {
-            (self.stretch, self.stops, self.stopped_time) = (2 * self.stretch, 0, 0);
+        // A stop during which the host took the CPU away says nothing of the next.
+        self.stopped_time += time.min(2 * MOST_PER_MILLE * thousandth);
+        if self.stops == STOPS_JUDGED {
+            self.stretch = match self.stopped_time / (self.stops * thousandth) {
+                MOST_PER_MILLE.. => (2 * self.stretch).min(LONGEST_STRETCH),
+                ..LEAST_PER_MILLE => (self.stretch / 2).max(1),
+                _ => self.stretch,
+            };
+            (self.stops, self.stopped_time) = (0, 0);
         }
     }
 }
@@ -95,6 +104,18 @@ mod tests {
     fn cheap_stops_and_a_chosen_rate_keep_every_tick() {
         assert_eq!(run(Some(100_000), |_| 2_000), ([1000, 1000], 1));
         assert_eq!(run(None, |_| 50_000), ([1000, 1000], 1));
+    }
+
+    #[test]
+    fn neither_one_slow_stop_nor_a_dear_phase_lengthens_bursts_for_good() {
+        let mut pace = Pace::new(Some(100_000));
+        let mut stretch_after = |times: &[u64]| {
+            times.iter().for_each(|&time| pace.count_stop(time));
+            pace.stretch
+        };
+        assert_eq!(stretch_after(&[&[1_800; 30][..], &[1_000_000], &[1_800; 30]].concat()), 1);
+        assert_eq!(stretch_after(&[20_000; 100]), LONGEST_STRETCH);
+        assert_eq!(stretch_after(&[1_800; 100]), 1);
     }
 
     #[test]
