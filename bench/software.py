@@ -81,17 +81,23 @@ def overlap(ours: Counter[int], exact: Counter[int]) -> float:
     return sum(min(ours[address] / our_total, count / exact_total) for address, count in exact.items())
 
 
-def cost_and_accuracy(bench: Bench, recording: Recording) -> None:
-    figures = recording.figures
-    running = figures["cpu-ns"] / 1e9
+def cost_and_accuracy(bench: Bench, subject: Subject) -> Recording:
+    """A few hundred bursts are a small sample, so there is a recording for each round. Gives the last."""
+    sums: Counter[str] = Counter()
+    overlaps = []
+    for _ in range(bench.rounds):
+        recording = record(bench, subject)
+        sums.update({name: count for name, count in recording.figures.items() if count})
+        overlaps.append(overlap(sampled_counts(bench, recording), exact_counts(bench, subject)))
     row(
-        recording.subject.name,
-        f"{figures['stopped-ns'] / figures['cpu-ns']:.2%}",
+        subject.name,
+        f"{sums['stopped-ns'] / sums['cpu-ns']:.1%}",
         paired_slowdown(bench, recording),
-        f"{figures['branch-entries'] / running:,.0f}",
-        f"{overlap(sampled_counts(bench, recording), exact_counts(bench, recording.subject)):.3f} from {running:.1f} s",
-        f"{figures['full-bursts'] / figures['bursts']:.1%} of {figures['bursts']}",
+        f"{sums['branch-entries'] / sums['cpu-ns'] * 1e9:,.0f}",
+        f"{statistics.median(overlaps):.3f} ({min(overlaps):.3f} to {max(overlaps):.3f})",
+        f"{sums['full-bursts'] / sums['bursts']:.1%}",
     )
+    return recording
 
 
 def with_perf(bench: Bench, command: Command) -> str:
@@ -163,9 +169,8 @@ def run(bench: Bench) -> None:
     if platform.machine() != "x86_64":
         print("\nThe software PMU needs x86-64.")
         return
-    recordings = [record(bench, subject) for subject in subjects(bench)]
+    programs = subjects(bench)
     heading("Program", "Stopped", "Slowdown, paired", "Entries per CPU second", "Overlap", "Full-length bursts")
-    for recording in recordings:
-        cost_and_accuracy(bench, recording)
+    recordings = [cost_and_accuracy(bench, subject) for subject in programs]
     optimisers(bench, recordings[0])
     false_sharing(bench)
