@@ -31,15 +31,17 @@ def cpu_at(bench: Bench, hertz: int, tool: Path) -> tuple[float]:
     return (record_busy(bench, tool, "-F", str(hertz)),)
 
 
-def samples_and_loss(bench: Bench, tool: Path) -> tuple[float, float]:
-    """The samples kept, and the percentage lost. perf reads both tools' files."""
+def samples_and_loss(bench: Bench, tool: Path) -> tuple[float, float, float]:
+    """The samples kept, the percentage lost, and the percentage that found the ring full. perf reads both tools' files."""
     record_busy(bench, tool, "--call-graph", "dwarf", "-F", "50000")
     stats = bench.run([bench.perf, "report", "--stats", "-i", OUTPUT], capture=True).stdout
+    script = bench.run([bench.perf, "script", "--show-lost-events", "-F", "tid", "-i", OUTPUT], capture=True).stdout
+    overflowed = sum(map(int, re.findall(r"PERF_RECORD_LOST lost (\d+)", script)))
     (bench.folder / OUTPUT).unlink()
     of_event = stats.split("cpu-clock", 1)[1].split("dummy")[0]
     counts = {name: int(count) for name, count in re.findall(r"(\w+) events: +(\d+)", of_event)}
     kept, lost = counts["SAMPLE"], counts.get("LOST_SAMPLES", 0)
-    return kept, 100 * lost / (kept + lost)
+    return kept, 100 * lost / (kept + lost), 100 * overflowed / (kept + lost)
 
 
 def in_turns(bench: Bench, measure: Callable[[Path], tuple[float, ...]]) -> list[list[float]]:
@@ -63,4 +65,6 @@ def run(bench: Bench) -> None:
         row(label, f"{1000 * perf_cpu:.0f} ms", f"**{our_cpu / perf_cpu:.0%}** of perf's ({1000 * our_cpu:.0f} ms)")
 
     losses = in_turns(bench, lambda tool: samples_and_loss(bench, tool))
-    row("Samples lost, `--call-graph dwarf` at 50 kHz", *(f"{loss:.1f}% ({kept:,.0f} kept)" for kept, loss in losses))
+    cells = (f"{loss:.1f}% ({kept:,.0f} kept)" for kept, loss, _ in losses)
+    row("Samples lost, `--call-graph dwarf` at 50 kHz", *cells)
+    row("Samples that found the ring full, in those runs", *(f"{overflowed:.1f}%" for *_, overflowed in losses))
