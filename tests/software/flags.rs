@@ -24,7 +24,8 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
 #[test]
 fn a_short_run_says_how_to_get_more() {
     let rig = need!(Rig::known(""));
-    rig.skidless("record --pmu software -N ./known rounds 1").says(0, &["only", "-F 997"]);
+    rig.skidless("record --pmu software -N ./known rounds 1")
+        .says(0, &["too few bursts", "-F 997"]);
     rig.skidless("report").says(0, &["software PMU", "-F 997"]);
 }
 
