@@ -12,6 +12,7 @@ use super::cases::{Case, DATA, MAPPING};
 use super::lockstep::{Claims, Difference, run_whole};
 use super::tracee::Tracee;
 use super::values::Random;
+use crate::extension::Saved;
 use crate::ops::Avx512;
 use crate::parts::Flow;
 use crate::{Emulator, End, State, ops};
@@ -31,10 +32,13 @@ pub fn is_computed(instruction: &Instruction, after: &State) -> bool {
         && !after.extension.culprits.contains(&instruction.mnemonic())
 }
 
+fn is_avx512(code: Code) -> bool {
+    code.encoding() == EncodingKind::EVEX || format!("{code:?}").starts_with("VEX_K")
+}
+
 /// Whether there is a handler, whatever the operands.
 fn has_handler(code: Code) -> bool {
-    let name = format!("{code:?}");
-    if name.starts_with("EVEX") || name.starts_with("VEX_K") || name.contains("gather") {
+    if is_avx512(code) || format!("{code:?}").contains("gather") {
         let mut random = Random(0);
         return (0..8).any(|_| {
             Case::new(code, false, &mut random).is_some_and(|case| is_known(&case.instruction))
@@ -208,7 +212,9 @@ fn case_count(code: Code) -> u32 {
 fn try_known_forms(with_memory: bool) {
     let mut rig = need!(Rig::new());
     let (mut failures, mut checked, mut cases) = (Vec::new(), 0, 0);
-    for (code, _) in forms().filter(|&(code, memory)| memory == with_memory && has_handler(code)) {
+    // Without its registers, a scatter ends the burst before the processor can refuse it.
+    let can_run = forms().filter(|&(code, _)| !is_avx512(code) || Saved::of(0).is_some());
+    for (code, _) in can_run.filter(|&(code, memory)| memory == with_memory && has_handler(code)) {
         let mut tally = rig.try_form(code, with_memory, case_count(code));
         if tally.as_ref().is_ok_and(|tally| tally.computed < 4 && !tally.lacking) {
             tally = rig.try_form(code, with_memory, 100);
