@@ -183,8 +183,9 @@ impl Code {
     fn append(&mut self, block: &mut Block, instruction: Instruction) -> bool {
         let info = self.factory.info(&instruction);
         let mut flow = Flow::of(&instruction, info);
-        self.ops.push(ops::translate(&instruction, &mut flow).unwrap_or(Op::OPAQUE));
-        let avx512 = Avx512::translate(&instruction, info, &mut flow);
+        let op = ops::translate(&instruction, &mut flow);
+        let avx512 = op.map_or_else(|| Avx512::translate(&instruction, info, &mut flow), |_| None);
+        self.ops.push(op.unwrap_or(Op::OPAQUE));
         self.details.push(Details { instruction, flow, avx512 });
         block.flow = block.flow.then(flow);
         block.last_offset = block.length;
