@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use skidless_analysis::findings::counted;
 use skidless_engine::Profile;
+use skidless_findings::counted;
 use skidless_output::escape;
 use skidless_rewrite::{OutputFile, Written};
 

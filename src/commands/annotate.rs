@@ -7,6 +7,7 @@ use skidless_analysis::branches::History;
 use skidless_analysis::findings;
 use skidless_binary::disassembly::Syntax;
 use skidless_engine::Profile;
+use skidless_findings::Kind;
 use skidless_output::annotate::{Listing, TextStyle};
 
 use crate::reading::{self, ViewArgs, percentage};
@@ -128,7 +129,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings: Vec<_> = sampled.skid_findings(&profile).collect();
     findings.extend(annotator.findings);
     // The annotator has its own words for a stripped binary.
-    findings.extend(general.into_iter().filter(|it| it.kind != "stripped-binary"));
+    findings.extend(general.into_iter().filter(|it| it.kind != Kind::StrippedBinary));
     findings.extend(history.iter().flat_map(|it| it.trace.findings(&profile)));
     reading::warn(&findings);
 

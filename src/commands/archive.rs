@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use skidless_analysis::findings::counted;
+use skidless_findings::counted;
 use skidless_output::escape;
 use skidless_rewrite::OutputFile;
 use skidless_rewrite::archive::{Bundled, archive};

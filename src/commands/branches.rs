@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use skidless_analysis::branches::{self, History};
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
+use skidless_findings::{Finding, Kind};
 use skidless_output::branches::{Tables, View};
 use skidless_output::grid::Format;
 
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         [history.findings(&profile), findings::of(&profile, &history.tally)].concat();
     if history.trace.samples.is_empty() {
         let message = "no selected sample has any branches; `skidless report -b` shows which have";
-        findings.push(Finding::new("no-samples", message));
+        findings.push(Finding::new(Kind::NoSamples, message));
     }
     reading::warn(&findings);
     let tables = Tables::new(&history, limit);

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
-use skidless_analysis::findings::Finding;
 use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
+use skidless_findings::{Finding, Kind};
 use skidless_output::diff::{Report, regression};
 use skidless_output::flame::{Measure, svg};
 
@@ -153,12 +153,12 @@ impl Args {
         let wants_stacks = self.children || self.flamegraph.is_some();
         for side in comparison.sides.iter().filter(|it| wants_stacks && !it.profile.has_stacks()) {
             let message = format!("{} has no stacks; record with -g", side.name());
-            findings.push(Finding::new("no-stacks", message));
+            findings.push(Finding::new(Kind::NoStacks, message));
         }
         if let ([first, _, ..], Some(_)) = (&tables[..], &self.flamegraph) {
             let name = &first.sections[1].name;
             let message = format!("the flame graph shows only {name:?}; --event chooses another");
-            findings.push(Finding::new("several-events", message));
+            findings.push(Finding::new(Kind::SeveralEvents, message));
         }
         findings
     }

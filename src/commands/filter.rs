@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use skidless_analysis::findings::counted;
+use skidless_findings::counted;
 use skidless_output::escape;
 use skidless_rewrite::filter::{Outcome, filter};
 

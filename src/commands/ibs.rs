@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_analysis::ibs::{USUAL_KEYS, overviews};
 use skidless_engine::Field;
+use skidless_findings::{Finding, Kind};
 use skidless_hardware::ibs::Unit;
 use skidless_output::ibs::Tables;
 
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .extend([findings::of(&profile, &tally), findings::of_fields(&profile, &keys)].concat());
     if overviews.is_empty() {
         let message = "no valid IBS sample is selected; select more, or record for longer";
-        findings.push(Finding::new("no-samples", message));
+        findings.push(Finding::new(Kind::NoSamples, message));
     }
     reading::warn(&findings);
     let least_percent = args.percent_limit;

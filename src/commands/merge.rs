@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use skidless_analysis::findings::Finding;
 use skidless_engine::{Options, Profile};
+use skidless_findings::{Finding, Kind};
 use skidless_rewrite::{KeepAll, OutputFile, Rewriter};
 
 use crate::reading;
@@ -37,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         |path: &&PathBuf| path.metadata().is_ok_and(|it| !seen.insert((it.dev(), it.ino())));
     if let Some(path) = paths.iter().find(is_repeat) {
         let message = format!("{path:?} is given more than once, and its samples count each time");
-        reading::warn(&[Finding::new("repeated-input", message)]);
+        reading::warn(&[Finding::new(Kind::RepeatedInput, message)]);
     }
     let mut options = Options::default();
     options.jobs = args.jobs.unwrap_or(options.jobs);

@@ -106,7 +106,7 @@ impl Samples<'_> {
         let mut all = findings::of(profile, &scanned.map_err(unreadable)?);
         all.extend(filters.iter().flat_map(|filter| ibs::findings::of_filter(profile, filter)));
         all.extend(findings::of_fields(profile, &visitor.missed));
-        Ok(all.into_iter().filter(|finding| finding.matters).map(Finding::of).collect())
+        Ok(all.into_iter().filter(|finding| finding.is_warning()).map(Finding::of).collect())
     }
 }
 
@@ -141,8 +141,8 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn of(finding: findings::Finding) -> Self {
-        Self { kind: finding.kind, message: finding.message }
+    fn of(finding: skidless_findings::Finding) -> Self {
+        Self { kind: finding.kind.to_string(), message: finding.to_string() }
     }
 
     /// A stable name for programs, such as `cut-stacks`, as in `skidless check --format json`.

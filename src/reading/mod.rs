@@ -16,8 +16,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use skidless_analysis::findings::Finding;
 use skidless_engine::{Options, Profile, STANDARD_INPUT};
+use skidless_findings::Finding;
 use skidless_output::escape;
 
 use crate::failure::usage;
@@ -144,10 +144,10 @@ const MOST_WARNINGS: usize = 6;
 /// Prints the findings that matter, in a few lines.
 pub fn warn(findings: &[Finding]) {
     clear_progress();
-    let notable: Vec<&Finding> = findings.iter().filter(|finding| finding.matters).collect();
+    let notable: Vec<&Finding> = findings.iter().filter(|finding| finding.is_warning()).collect();
     let mut stderr = std::io::stderr().lock();
     for finding in notable.iter().take(MOST_WARNINGS) {
-        let _ = writeln!(stderr, "warning: {}", escape::for_terminal(&finding.message));
+        let _ = writeln!(stderr, "warning: {}", escape::for_terminal(&finding.to_string()));
     }
     if let Some(more @ 1..) = notable.len().checked_sub(MOST_WARNINGS) {
         let _ = writeln!(stderr, "warning: and {more} more; `skidless check` shows them all");

@@ -1,8 +1,8 @@
 //! When the browser opens, and what it leaves behind.
 
-use skidless_analysis::findings::Finding;
 use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Field, Options, Profile, Selection, Stage};
+use skidless_findings::Finding;
 use skidless_testkit::{need, run};
 use skidless_tui::{Error, Question, Reporter};
 

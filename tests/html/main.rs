@@ -4,7 +4,6 @@ use std::path::Path;
 use std::process::Command;
 
 use skidless_perfdata::{Misc, SampleFields};
-use skidless_pmu::software::FIGURE_NOTE;
 use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Finished, Scratch, corpus, need, perf_events, run, skip, tool};
 
@@ -37,7 +36,7 @@ fn known_counts() -> Scratch {
     made.add(0, 80, in_kernel("root;a;leaf"));
     made.add(0, 40, SampleFields { pid: 2, period: 6, ..in_kernel("root;b;leaf") });
     made.add(0, 40, SampleFields { pid: 2, period: 2, ..in_kernel("root;a") });
-    made.note(FIGURE_NOTE, "software-bursts 17 bursts");
+    made.note("figure", "software-bursts 17 bursts");
     made.write(&scratch);
     scratch
 }

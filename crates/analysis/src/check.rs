@@ -1,8 +1,9 @@
 //! How far a recording can be trusted.
 
 use skidless_engine::{Error, Field, Profile, Selection};
+use skidless_findings::Finding;
 
-use crate::findings::{self, Finding, Losses};
+use crate::findings::{self, Losses};
 use crate::table::{Query, tables};
 
 #[derive(Clone, Debug, Default)]

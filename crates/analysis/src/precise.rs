@@ -3,10 +3,10 @@
 
 use skidless_engine::registers::Trigger;
 use skidless_engine::{Error, Field, Profile, Selection, Tally};
+use skidless_findings::Finding;
 use skidless_hardware::ibs::Unit;
 use skidless_perfdata::{Attr, EventType, SampleType};
 
-use crate::findings::Finding;
 use crate::ibs::{self, Overview};
 use crate::values::{self, FunctionValues, Shares};
 

@@ -61,7 +61,11 @@ fn findings(verdict: &Verdict) -> Grid<'_> {
     let mut grid = Grid::new(["kind", "count", "message"]);
     for finding in &verdict.findings {
         let count = finding.count.map_or(Cell::ABSENT, Cell::count);
-        grid.rows.push(vec![Cell::text(&finding.kind), count, Cell::text(&finding.message)]);
+        grid.rows.push(vec![
+            Cell::text(finding.kind.to_string()),
+            count,
+            Cell::text(finding.to_string()),
+        ]);
     }
     grid
 }
@@ -79,8 +83,8 @@ fn write_text(verdict: &Verdict, width: Option<usize>, out: &mut dyn Write) -> i
         writeln!(
             out,
             "{}: {}",
-            escape::for_terminal(&finding.kind),
-            escape::for_terminal(&finding.message)
+            escape::for_terminal(&finding.kind.to_string()),
+            escape::for_terminal(&finding.to_string())
         )
     })
 }

@@ -20,5 +20,5 @@ pub use plan::{
     CallSource, Concessions, Emulation, LargePebs, Plan, PlannedEvent, PmuChoice, Request, Scope,
     Symbolic, plan_counting, plan_sampling,
 };
-pub use refusal::{Finding, Refusal};
+pub use refusal::Refusal;
 pub use syntax::{EventGroup, EventSpec, parse_events};

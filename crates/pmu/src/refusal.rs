@@ -1,4 +1,6 @@
-//! What planning tells the user: why something cannot be done, or how a result is limited.
+//! Why something cannot be recorded.
+
+use skidless_findings::{Finding, Kind};
 
 /// Why a request cannot be met, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,22 +27,7 @@ impl Refusal {
     }
 
     /// For a request that goes ahead in a lesser form.
-    pub(crate) fn into_finding(self, kind: &'static str) -> Finding {
-        Finding::new(kind, self.cause, self.remedy)
-    }
-}
-
-/// Something that limits how far a recording can be trusted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// Stable, for scripts.
-    pub kind: &'static str,
-    pub message: String,
-    pub remedy: String,
-}
-
-impl Finding {
-    pub fn new(kind: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), remedy: remedy.into() }
+    pub(crate) fn into_finding(self, kind: Kind) -> Finding {
+        Finding::new(kind, self.cause).remedy(self.remedy)
     }
 }

@@ -18,9 +18,6 @@ pub const LONGEST_STRETCH: u32 = 4;
 pub const MOST_ACCESSES: usize = 128;
 pub const MOST_CALLS: usize = 48;
 
-/// The key of a note whose value is a kind, a count and a message, with a space between each.
-pub const FIGURE_NOTE: &str = "figure";
-
 /// What the software PMU makes of a burst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::thread::{MembarrierCommand, membarrier};
+use skidless_findings::Finding;
 use skidless_perfdata::Note;
-use skidless_pmu::Finding;
 
 use crate::Error;
 use crate::error::Doing;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skidless_binary::BuildIdCache;
-use skidless_pmu::{Finding, Plan, Request};
+use skidless_findings::Finding;
+use skidless_pmu::{Plan, Request};
 
 use crate::{Choice, Control, Figures, Target};
 

@@ -1,5 +1,6 @@
 //! What this machine can sample. Each answer comes from planning a request and opening its events.
 
+use skidless_findings::Kind;
 use skidless_perfdata::{BranchFilter, SampleType};
 use skidless_pmu::{
     CallGraph, Catalogue, Machine, NamedEvent, Plan, PlannedEvent, PmuChoice, Refusal, Request,
@@ -130,8 +131,8 @@ impl<'a> Survey<'a> {
 
     fn exact_loss(&self) -> Result<String, Refusal> {
         let plan = self.open("cpu-clock", Request::default())?;
-        match plan.findings.into_iter().find(|finding| finding.kind == "inexact-loss") {
-            Some(finding) => Err(Refusal::new(finding.message, finding.remedy)),
+        match plan.findings.into_iter().find(|finding| finding.kind == Kind::InexactLoss) {
+            Some(finding) => Err(Refusal::new(finding.message, finding.remedy.unwrap_or_default())),
             None => Ok("also at the end of a run".to_owned()),
         }
     }

@@ -1,9 +1,10 @@
 //! Stack dumps rewritten as call chains.
 
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_engine::{
     Cut, Fold, Profile, Resolver, Sample, Selection, compact_attr, needs_unwinding,
 };
+use skidless_findings::{Finding, Kind};
 
 use crate::{Change, Editor, Error, OutputFile, Rewriter, Samples, Written};
 
@@ -54,7 +55,7 @@ fn cuts(profile: &Profile) -> Result<Vec<Finding>, Error> {
     let mut all = findings::of_stacks(profile, &stacks);
     if stacks.cut.keys().any(|&(cut, _)| cut == Cut::MissingBinary) {
         let message = "keep the original: only it can give the frames beyond a missing binary";
-        all.insert(0, Finding::new("missing-binary", message));
+        all.insert(0, Finding::new(Kind::MissingBinary, message));
     }
     Ok(all)
 }

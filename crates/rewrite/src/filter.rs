@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use skidless_engine::filter::{ACCUMULATED_WARNING, Accumulator};
+use skidless_engine::filter::{Accumulator, accumulated_warning};
 use skidless_engine::{EventId, Fold, Profile, Resolver, Sample, Selection, Selector, Weight};
 use skidless_perfdata::{Note, SampleType};
 
@@ -38,10 +38,13 @@ pub fn filter(
         Plan { rewriter, selection, census, places: HashMap::default(), outcomes: Vec::new() };
     sources.iter().for_each(|(&place, source)| plan.divide(place, source));
     let Plan { mut rewriter, places, outcomes, .. } = plan;
-    let (kind, message) = ACCUMULATED_WARNING;
-    let has_warning = rewriter.notes.iter().any(|it| it.as_finding() == Some((kind, message)));
+    let has_warning = rewriter
+        .notes
+        .iter()
+        .filter_map(Note::as_finding)
+        .any(|it| it.kind == accumulated_warning().kind);
     if selection.accumulate && !has_warning {
-        rewriter.notes.push(Note::finding(rewriter.events[0].ids[0], kind, message));
+        rewriter.notes.push(Note::finding(rewriter.events[0].ids[0], &accumulated_warning()));
     }
     let new_editor = || Picker { selector: Selector::new(&accumulator), places: &places };
     Ok((rewriter.write(output, new_editor)?, outcomes))

@@ -1,7 +1,7 @@
 //! The plan for an output, which a caller may amend before it is written.
 
-use skidless_analysis::findings::Finding;
 use skidless_engine::{EventId, Profile};
+use skidless_findings::Finding;
 use skidless_perfdata::{Event, Features, Note};
 
 use crate::plan::{self, Translation};

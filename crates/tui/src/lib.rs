@@ -18,9 +18,9 @@ mod terminal;
 mod theme;
 mod views;
 
-use skidless_analysis::findings::Finding;
 use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Field, Profile, Selection};
+use skidless_findings::Finding;
 use skidless_output::report::TextStyle;
 
 use console::{Console, Stop};

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
-use skidless_analysis::findings::Finding;
+use skidless_findings::Finding;
 use skidless_output::escape;
 
 use crate::console::{Console, Flow};

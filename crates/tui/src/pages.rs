@@ -5,8 +5,8 @@ use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use skidless_analysis::findings::Finding;
 use skidless_engine::Profile;
+use skidless_findings::Finding;
 use skidless_output::{escape, header};
 
 use crate::console::{Console, Flow, RESIZED};
@@ -75,8 +75,8 @@ fn keys(own: &[Hint]) -> Vec<(String, String)> {
 
 /// Those that matter first.
 fn described(findings: &[Finding]) -> Vec<(String, String)> {
-    let (notable, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.matters);
-    let paragraphs = |it: &Finding| [(it.kind.clone(), it.message.clone()), Default::default()];
+    let (notable, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.is_warning());
+    let paragraphs = |it: &Finding| [(it.kind.to_string(), it.to_string()), Default::default()];
     notable.into_iter().chain(others).flat_map(paragraphs).collect()
 }
 

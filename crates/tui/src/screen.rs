@@ -7,8 +7,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
-use skidless_analysis::findings::{Finding, counted};
 use skidless_engine::Profile;
+use skidless_findings::{Finding, counted};
 use skidless_output::escape;
 
 use crate::theme;
@@ -177,10 +177,10 @@ fn title_line(surround: &Surround<'_>, width: usize) -> Line<'static> {
 }
 
 fn first_finding(findings: &[Finding], width: usize) -> Option<Line<'static>> {
-    let mut notable = findings.iter().filter(|finding| finding.matters);
+    let mut notable = findings.iter().filter(|finding| finding.is_warning());
     let first = notable.next()?;
     let label = format!(" f {} ", counted(1 + notable.count() as u64, "finding"));
-    let lines = wrapped(&first.message, width.saturating_sub(label.len() + 3));
+    let lines = wrapped(&first.to_string(), width.saturating_sub(label.len() + 3));
     let start = format!(" {}{}", lines[0], if lines.len() > 1 { "…" } else { "" });
     let label = Span::styled(label, theme::WARNING.reversed());
     Some(Line::from(vec![label, Span::styled(start, theme::WARNING)]))

@@ -1,11 +1,12 @@
 //! The views of precise data, as their own commands print them.
 
 use skidless_analysis::branches::History;
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_analysis::memory::{self, lines};
 use skidless_analysis::precise::{self, View as Kind};
 use skidless_analysis::{ibs, values};
 use skidless_engine::{Field, Profile, Selection, Tally};
+use skidless_findings::Finding;
 use skidless_output as output;
 use skidless_output::grid::Format;
 

@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_analysis::memory::lines::{self, Contention, Counter, Grouping, Query};
 use skidless_engine::Profile;
 use skidless_engine::memory::CACHE_LINE;
+use skidless_findings::{Finding, Kind};
 use skidless_output::memory::lines::Report;
 
 use crate::failure::refuse_perf_flags;
@@ -124,7 +125,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings = findings::of(&profile, &tally);
     if tally.kept == 0 {
         let message = "there are no accesses to show; record for longer, or select more samples";
-        findings.push(Finding::new("no-samples", message));
+        findings.push(Finding::new(Kind::NoSamples, message));
     }
     reading::warn(&findings);
     let width = (!args.full_symbols).then(|| stdout::width().unwrap_or(USUAL_WIDTH));

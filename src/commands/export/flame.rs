@@ -1,10 +1,11 @@
 //! `export --to folded` and `--to flamegraph`.
 
 use anyhow::{Context, ensure};
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_analysis::flame::{self, Graph, Stacks};
 use skidless_analysis::table::Order;
 use skidless_engine::{Field, Scope};
+use skidless_findings::{Finding, Kind};
 use skidless_output::flame::{Measure, folded, svg};
 
 use super::Args;
@@ -80,5 +81,5 @@ fn first_event(mut all: Vec<Stacks>) -> Option<(Stacks, Option<Finding>)> {
         chosen.section.name,
         others.join(", ")
     );
-    Some((chosen, (!others.is_empty()).then(|| Finding::new("several-events", message))))
+    Some((chosen, (!others.is_empty()).then(|| Finding::new(Kind::SeveralEvents, message))))
 }

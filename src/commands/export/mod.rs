@@ -9,9 +9,9 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use skidless_analysis::branches::BinaryProfile;
-use skidless_analysis::findings::Finding;
 use skidless_binary::{Binary, Finder, SearchPaths, Unavailable};
 use skidless_engine::Error;
+use skidless_findings::Finding;
 use skidless_output::export::{Request, bolt, firefox, llvm, parquet, pprof};
 use skidless_rewrite::OutputFile;
 

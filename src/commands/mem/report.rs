@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings::{self, Finding, counted};
+use skidless_analysis::findings;
 use skidless_analysis::memory::table::{self, Query, Table};
 use skidless_engine::{Field, Tally};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_output::memory::table::Report;
 
 use super::Common;
@@ -77,10 +78,10 @@ fn left_out(table: &Table, tally: &Tally) -> anyhow::Result<Option<Finding>> {
     Ok(if table.sections.is_empty() {
         let message = "there are no accesses to show; record for longer, or select more samples \
                        (page faults are neither loads nor stores)";
-        Some(Finding::new("no-samples", message))
+        Some(Finding::new(Kind::NoSamples, message))
     } else {
         let message = format!("left out: {} without a memory access", counted(others, "sample"));
-        (others > 0).then(|| Finding::new("not-accesses", message).counting(others))
+        (others > 0).then(|| Finding::new(Kind::NotAccesses, message).counting(others))
     })
 }
 

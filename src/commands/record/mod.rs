@@ -14,7 +14,8 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use skidless_pmu::{Finding, Machine, Refusal, Request, plan_sampling};
+use skidless_findings::{Finding, Kind};
+use skidless_pmu::{Machine, Refusal, Request, plan_sampling};
 use skidless_record::{Error, Notice, Summary, SystemCatalogue};
 
 use flags::Flags;
@@ -94,7 +95,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
         summary.figures.iter().for_each(|figures| say(format_args!("Software PMU: {figures}")));
         conclude(&summary);
     }
-    let is_missing = |finding: &&Finding| finding.kind == "symbol-not-found";
+    let is_missing = |finding: &&Finding| finding.kind == Kind::SymbolNotFound;
     let missing = summary.findings.iter().filter(is_missing).count();
     if missing == summary.events.len() && summary.status == 0 {
         let cause = "nothing was recorded, because no symbol was found";
@@ -119,7 +120,7 @@ fn say(line: std::fmt::Arguments<'_>) {
 }
 
 pub(super) fn warn(finding: &Finding) {
-    say(format_args!("warning: {}; {}", finding.message, finding.remedy));
+    say(format_args!("warning: {finding}"));
 }
 
 fn announce(notice: Notice<'_>, verbose: bool) {

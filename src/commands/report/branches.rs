@@ -1,10 +1,10 @@
 //! Whether a report counts samples or the entries of their branch stacks.
 
 use skidless_analysis::branches::{self, NoBranches};
-use skidless_analysis::findings::Finding;
 use skidless_analysis::table::Table;
 use skidless_engine::branches::Cleaning;
 use skidless_engine::{Profile, Tally};
+use skidless_findings::{Finding, Kind};
 
 use crate::failure::usage;
 
@@ -51,7 +51,7 @@ pub fn findings(
             "no selected sample of {} has a branch that counts; --no-branch-stack shows the samples",
             section.name
         );
-        Finding::new("no-branches", message)
+        Finding::new(Kind::NoBranches, message)
     });
     bare.chain(branches::dropped_entries(cleaning)).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings::Finding;
 use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Field, Profile, Selection};
+use skidless_findings::Finding;
 use skidless_tui::{Error, Question, Reporter};
 
 use super::{Args, usual_keys};

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::ArgPredicate;
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_analysis::table::{self, Order, Query, Table, TreeQuery};
 use skidless_analysis::values::origin_findings;
-use skidless_engine::filter::ACCUMULATED_WARNING;
+use skidless_engine::filter::accumulated_warning;
 use skidless_engine::{Field, Profile, Selection, Tally};
+use skidless_findings::{Finding, Kind};
 use skidless_output::grid::Format;
 use skidless_output::header;
 use skidless_output::report::{Report, TextStyle};
@@ -178,13 +179,15 @@ impl Args {
             all => all,
         };
         findings.extend(findings::of_columns(profile, asked, tables));
-        let (kind, message) = ACCUMULATED_WARNING;
-        findings.extend(selection.accumulate.then(|| Finding::new(kind, message)));
+        findings.extend(selection.accumulate.then(accumulated_warning));
         findings.extend(origin_findings(profile, &query.keys));
         if tally.kept == 0 {
-            findings.push(Finding::new("no-samples", why_no_samples(profile, selection)));
+            findings.push(Finding::new(Kind::NoSamples, why_no_samples(profile, selection)));
         } else if (self.children || self.asks_for_trees()) && !profile.has_stacks() {
-            findings.push(Finding::new("no-stacks", "the recording has no stacks; record with -g"));
+            findings.push(
+                Finding::new(Kind::NoStacks, "the recording has no stacks")
+                    .remedy("record with -g"),
+            );
         }
         findings
     }

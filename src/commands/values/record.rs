@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use skidless_analysis::values::CALLS_OF;
+use skidless_findings::{Finding, Kind};
 use skidless_pmu::software::Product;
-use skidless_pmu::{CallSource, Emulation, Finding, Machine, PmuChoice, Rate, Refusal, Request};
+use skidless_pmu::{CallSource, Emulation, Machine, PmuChoice, Rate, Refusal, Request};
 
 use crate::commands::record::{self, Preset};
 
@@ -80,7 +81,7 @@ impl Preset for Calls {
         let message = format!(
             "one call in {period} can keep missing values that repeat every {factor} calls"
         );
-        Some(Finding::new("aliasing", message, "give -c a prime"))
+        Some(Finding::new(Kind::Aliasing, message).remedy("give -c a prime"))
     }
 }
 

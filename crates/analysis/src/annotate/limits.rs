@@ -2,10 +2,10 @@
 
 use skidless_binary::Binary;
 use skidless_engine::{EventInfo, Profile};
+use skidless_findings::{Finding, Kind};
 use skidless_pmu::software::Product;
 
 use super::{Annotation, Sampled};
-use crate::findings::Finding;
 
 pub(super) fn of(
     annotation: &Annotation<'_>,
@@ -24,7 +24,7 @@ pub(super) fn of(
             }
         };
         return Some(Finding::new(
-            "no-code",
+            Kind::NoCode,
             format!("only addresses are shown for {name}: {why}"),
         ));
     }
@@ -33,12 +33,12 @@ pub(super) fn of(
             "{name} is stripped, so where its functions begin is unknown and only the sampled \
              places are shown; install its debug file, or set DEBUGINFOD_URLS"
         );
-        return Some(Finding::new("stripped-binary", message));
+        return Some(Finding::new(Kind::StrippedBinary, message));
     }
     let message =
         format!("no source lines for {name}; build it with -g, or install its debug file");
     let has_lines = annotation.lines.iter().any(|line| line.source.is_some());
-    (wants_source && !has_lines).then(|| Finding::new("no-line-table", message))
+    (wants_source && !has_lines).then(|| Finding::new(Kind::NoLineTable, message))
 }
 
 impl Sampled {
@@ -59,7 +59,7 @@ impl Sampled {
                     )
                 })?
             };
-            Some(Finding::new("skid", message))
+            Some(Finding::new(Kind::Skid, message))
         })
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use skidless_binary::disassembly::{Flow, Instruction, Instructions, Printer, Syntax};
 use skidless_binary::{Binary, ElfAddress, Position, SourceLine};
 use skidless_engine::{Profile, Weight};
+use skidless_findings::Finding;
 
 use super::{Function, Hits, Sampled, Sources, limits, skid};
 use crate::branches::{Code, Condition, Layout, Place};
-use crate::findings::Finding;
 
 /// Source lines shown on each side of a sampled one, where there are no instructions.
 const CONTEXT: u32 = 2;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skidless_binary::{Binary, Finder, SourceLine, Unavailable};
-
-use crate::findings::Finding;
+use skidless_findings::{Finding, Kind};
 
 /// A file that could not be read has no lines.
 #[derive(Default)]
@@ -36,7 +35,7 @@ impl Sources {
                     "the source file {path} is newer than the binary, so its lines may not be \
                      those that were compiled; rebuild and record again, or restore the file"
                 );
-                Finding::new("source-newer", message)
+                Finding::new(Kind::SourceNewer, message)
             }),
             Err(why) => {
                 let message = match why {
@@ -46,7 +45,7 @@ impl Sources {
                     ),
                     _ => format!("no source text: {why}"),
                 };
-                Some(Finding::new("missing-source", message).matters_if(is_own))
+                Some(Finding::new(Kind::MissingSource, message).warn_if(is_own))
             }
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use skidless_engine::branches::{Cleaning, Coverage};
 use skidless_engine::{Error, Profile, Selection};
+use skidless_findings::{Finding, Kind, share};
 
 use super::{Code, Layout, Trace, Transfer};
-use crate::findings::{Finding, share};
 
 /// Some ranges always cross a system call or an interrupt.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -30,7 +30,7 @@ pub fn require_history(profile: &Profile) -> Result<(), NoBranches> {
     }
 }
 
-fn dropped(kind: &str, count: u64, of: (u64, &str), why: &str) -> Option<Finding> {
+fn dropped(kind: Kind, count: u64, of: (u64, &str), why: &str) -> Option<Finding> {
     let (all, things) = of;
     let message = format!("dropped {count} of {all} {things} ({}): {why}", share(count, all));
     (count > 0).then(|| Finding::new(kind, message).counting(count))
@@ -38,9 +38,9 @@ fn dropped(kind: &str, count: u64, of: (u64, &str), why: &str) -> Option<Finding
 
 pub fn dropped_entries(cleaning: &Cleaning) -> Vec<Finding> {
     let causes = [
-        ("branch-zeroed", cleaning.zeroed, "they are all zero, as a stack's unused slots are"),
-        ("branch-duplicated", cleaning.duplicated, "the CPU recorded a duplicate of the newest"),
-        ("branch-wrong-path", cleaning.wrong_path, "they are on a wrong path, and never retired"),
+        (Kind::BranchZeroed, cleaning.zeroed, "they are all zero, as a stack's unused slots are"),
+        (Kind::BranchDuplicated, cleaning.duplicated, "the CPU recorded a duplicate of the newest"),
+        (Kind::BranchWrongPath, cleaning.wrong_path, "they are on a wrong path, and never retired"),
     ];
     let of = (cleaning.recorded, "branch entries");
     causes.into_iter().filter_map(|(kind, count, why)| dropped(kind, count, of, why)).collect()
@@ -58,24 +58,25 @@ impl Trace {
     fn dropped(&self) -> Vec<Finding> {
         let runs = self.dropped_runs;
         let causes = [
-            ("branch-range-backward", runs.backward, "they run backward, so an entry is missing"),
+            (Kind::BranchRangeBackward, runs.backward, "they run backward, so an entry is missing"),
             (
-                "branch-range-unmapped",
+                Kind::BranchRangeUnmapped,
                 runs.astray,
                 "they leave their mapping, as at a system call or an interrupt",
             ),
             (
-                "branch-range-impossible",
+                Kind::BranchRangeImpossible,
                 runs.impossible,
                 "the instructions there cannot run straight through, so an entry is missing or \
                  the binary is another build",
             ),
         ];
         let ranges = causes.into_iter().filter_map(|(kind, count, why)| {
-            let finding = dropped(kind, count, (runs.recorded, "ranges between branches"), why)?;
-            let is_usual = kind == "branch-range-unmapped"
+            let finding =
+                dropped(kind.clone(), count, (runs.recorded, "ranges between branches"), why)?;
+            let is_usual = kind == Kind::BranchRangeUnmapped
                 && (count as f64) < NOTABLE_SHARE * runs.recorded as f64;
-            Some(finding.matters_if(!is_usual))
+            Some(finding.warn_if(!is_usual))
         });
         dropped_entries(&self.cleaning).into_iter().chain(ranges).collect()
     }
@@ -84,7 +85,7 @@ impl Trace {
         let mut findings = self.dropped();
         if profile.branch_coverage().any(|coverage| coverage == Coverage::Filtered) {
             findings.push(Finding::new(
-                "branch-filter",
+                Kind::BranchFilter,
                 "only some kinds of branch were recorded, which says nothing of the code between \
                  them; for blocks, paths, taken rates and loops, record with -j any",
             ));
@@ -96,7 +97,7 @@ impl Trace {
                 "the branch stacks of {} are added up; choose one with --where 'event == \"NAME\"'",
                 names.join(" and ")
             );
-            findings.push(Finding::new("branch-events-mixed", message));
+            findings.push(Finding::new(Kind::BranchEventsMixed, message));
         }
         findings
     }
@@ -117,6 +118,6 @@ impl Trace {
             share(count, self.cleaning.kept()),
         );
         let matters = count as f64 >= NOTABLE_SHARE * self.cleaning.kept() as f64;
-        Some(Finding::new("branch-code-unknown", message).counting(count).matters_if(matters))
+        Some(Finding::new(Kind::BranchCodeUnknown, message).counting(count).warn_if(matters))
     }
 }

@@ -1,9 +1,9 @@
 //! A scan of branch stacks, with the blocks that follow from it.
 
 use skidless_engine::{Error, Profile, Selection, Tally};
+use skidless_findings::Finding;
 
 use super::{Code, Layout, Trace};
-use crate::findings::Finding;
 
 pub struct History<'p> {
     pub code: Code<'p>,

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use skidless_binary::Binary;
 use skidless_engine::{BinaryId, BinaryInfo, Profile, Selection};
+use skidless_findings::{Finding, Kind};
 
 use super::{Code, NoBranches, Taken, Trace, require_history};
-use crate::findings::{self, Finding};
+use crate::findings;
 
 /// Straight-line code, from its first instruction to its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +83,7 @@ impl BinaryProfile {
         own.findings.extend(findings::of(profile, &tally));
         if ids.iter().any(|&id| profile.binaries.info(id).build_id().is_none()) {
             own.findings.push(Finding::new(
-                "unverified-binary",
+                Kind::UnverifiedBinary,
                 "the recording has no build id for the binary, so it was matched by name alone; \
                  a profile of another build misleads an optimiser",
             ));

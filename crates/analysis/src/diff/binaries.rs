@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skidless_engine::{BinaryInfo, BinaryKind, Field, Value};
+use skidless_findings::{Finding, Kind};
 
 use super::Side;
 use super::names::stem_of_binary;
 use super::scan::Counts;
-use crate::findings::Finding;
 
 /// The kernel cuts a thread's name at this many bytes.
 const LONGEST_COMM: usize = 15;
@@ -103,7 +103,7 @@ impl Renames {
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         self.0.iter().map(|(earlier, (later, reason))| {
             let message = format!("{earlier} is compared with {later}, since {reason}");
-            Finding::new("renamed-binary", message)
+            Finding::new(Kind::RenamedBinary, message)
         })
     }
 }

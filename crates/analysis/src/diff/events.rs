@@ -1,10 +1,10 @@
 //! Which event of one recording is which of the other.
 
 use skidless_engine::{EventId, Tally, Weight};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags};
 
 use super::{Error, Side};
-use crate::findings::Finding;
 use crate::table::{Section, sections};
 
 const MODIFIERS: &str = "ukhHGIpPSDWeb";
@@ -67,7 +67,7 @@ pub(super) fn pair(sides: [Side<'_>; 2]) -> Result<(Vec<[Section; 2]>, Vec<Findi
     for (side, alone) in sides.iter().zip([before, after]).filter(|(_, alone)| !alone.is_empty()) {
         let message =
             format!("only {} has {}, so that is not compared", side.name(), listed(&alone));
-        findings.push(Finding::new("unmatched-events", message));
+        findings.push(Finding::new(Kind::UnmatchedEvents, message));
     }
     Ok((pairs, findings))
 }
@@ -83,5 +83,5 @@ fn different_levels(sides: [Side<'_>; 2], pair: &[Section; 2]) -> Option<Finding
          both alike",
         pair[0].name, pair[1].name
     );
-    (before != after).then(|| Finding::new("different-levels", message))
+    (before != after).then(|| Finding::new(Kind::DifferentLevels, message))
 }

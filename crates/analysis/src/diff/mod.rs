@@ -13,8 +13,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use skidless_engine::{Field, Profile, Selection, Value};
+use skidless_findings::{Finding, Kind};
 
-use crate::findings::{self, Finding};
+use crate::findings;
 use crate::flame::{self, Frame, FrameKind, Graph};
 use crate::table::{Order, Section};
 use binaries::Renames;
@@ -118,9 +119,7 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     for (side, counts) in sides.iter().zip(&counts) {
         let own = findings::of(side.profile, &counts.tally);
         let all = own.into_iter().chain(findings::of_fields(side.profile, &query.keys));
-        let prefixed =
-            |it: Finding| Finding { message: format!("{}: {}", side.name(), it.message), ..it };
-        findings.extend(all.map(prefixed));
+        findings.extend(all.map(|it| it.about(format!("{}:", side.name()))));
     }
     let joined = Vec::from_iter(pairs.iter().map(|it| join(it, sides, &counts, query, &renames)));
     let comparisons = joined.iter().map(BTreeMap::len).sum();
@@ -192,7 +191,7 @@ impl<'p> Table<'p> {
             self.sections[1].name
         );
         (percent > 0.0 && least > percent && least.is_finite())
-            .then(|| Finding::new("too-few-samples", message))
+            .then(|| Finding::new(Kind::TooFewSamples, message))
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use skidless_findings::{Finding, Kind};
+
 use super::Side;
 use super::binaries::Renames;
 use super::scan::Counts;
-use crate::findings::Finding;
 
 /// How many of a binary's functions have names.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +62,7 @@ pub(super) fn uneven(
             names[poorer],
             sides[poorer].name()
         );
-        findings.push(Finding::new("uneven-symbols", message));
+        findings.push(Finding::new(Kind::UnevenSymbols, message));
     }
     (wholes, findings)
 }

@@ -2,8 +2,7 @@
 
 use skidless_binary::Unavailable;
 use skidless_engine::{BinaryId, BinaryInfo, Profile, Tally, Unusable};
-
-use super::{Finding, counted, share};
+use skidless_findings::{Finding, Kind, counted, share};
 
 /// A missing binary with a smaller share of the samples is left to `check`.
 const NOTABLE_SHARE: f64 = 0.005;
@@ -21,16 +20,16 @@ pub(super) fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
             0 => String::new(),
             _ => format!(" ({}, {})", counted(samples, "sample"), share(samples, all)),
         };
-        let matters = kind == "stale-binary" || samples as f64 >= NOTABLE_SHARE * all as f64;
+        let matters = kind == Kind::StaleBinary || samples as f64 >= NOTABLE_SHARE * all as f64;
         let finding = Finding::new(kind, format!("{problem} {path}{weight}: {why}"));
-        findings.push(finding.counting(samples).matters_if(matters));
+        findings.push(finding.counting(samples).warn_if(matters));
     }
     findings.extend(tally.binaries.keys().filter_map(|&id| stripped(id, profile, tally)));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
     findings.extend(ambiguous_generated(tally));
     findings.extend(profile.binaries.finder().server_failures().into_iter().map(|failure| {
         let remedy = "names and lines may be missing; check DEBUGINFOD_URLS, or unset it";
-        Finding::new("debuginfod-failed", format!("{failure}; {remedy}"))
+        Finding::new(Kind::DebuginfodFailed, format!("{failure}; {remedy}"))
     }));
     findings
 }
@@ -54,7 +53,7 @@ fn stripped(id: BinaryId, profile: &Profile, tally: &Tally) -> Option<Finding> {
         share(unnamed, all),
     );
     let matters = unnamed as f64 >= NOTABLE_STRIPPED_SHARE * all as f64;
-    Some(Finding::new("stripped-binary", message).counting(unnamed).matters_if(matters))
+    Some(Finding::new(Kind::StrippedBinary, message).counting(unnamed).warn_if(matters))
 }
 
 fn ambiguous_generated(tally: &Tally) -> Option<Finding> {
@@ -65,22 +64,22 @@ fn ambiguous_generated(tally: &Tally) -> Option<Finding> {
         counted(samples, "sample"),
         share(samples, all),
     );
-    let finding = Finding::new("reused-jit-addresses", message).counting(samples);
-    (samples > 0).then(|| finding.matters_if(samples as f64 >= NOTABLE_SHARE * all as f64))
+    let finding = Finding::new(Kind::ReusedJitAddresses, message).counting(samples);
+    (samples > 0).then(|| finding.warn_if(samples as f64 >= NOTABLE_SHARE * all as f64))
 }
 
 /// The finding's kind, the problem and its cause.
-fn problem(info: &BinaryInfo) -> Option<(&'static str, &'static str, String)> {
+fn problem(info: &BinaryInfo) -> Option<(Kind, &'static str, String)> {
     let kind = match info.failure() {
         Some(Unusable::Replaced | Unusable::Unavailable(Unavailable::Stale { .. })) => {
-            "stale-binary"
+            Kind::StaleBinary
         }
-        Some(_) => "missing-binary",
+        Some(_) => Kind::MissingBinary,
         None => {
             let why = "it was recorded on another host without a build id; give --symfs that host's files";
             return info
                 .is_unverified()
-                .then(|| ("unverified-binary", "names may be wrong for", why.into()));
+                .then(|| (Kind::UnverifiedBinary, "names may be wrong for", why.into()));
         }
     };
     Some((kind, "no names for", info.failure()?.to_string()))

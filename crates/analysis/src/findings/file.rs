@@ -1,62 +1,57 @@
 //! Findings about the file itself: damage, what was skipped, and what the recorder noted.
 
 use skidless_engine::{Input, Tally};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{Damage, Note, RecordType};
-use skidless_pmu::software::{FIGURE_NOTE, Product};
-
-use super::{Finding, counted};
+use skidless_pmu::software::Product;
 
 pub(super) fn of(input: &Input) -> Vec<Finding> {
     let metadata = &input.metadata;
     let mut findings: Vec<Finding> = metadata.damage.iter().map(|&it| damage(it)).collect();
     if input.wrapper_damaged {
         let message = "the file's compression is cut or corrupt; all that comes before is read";
-        findings.push(Finding::new("truncated", message));
+        findings.push(Finding::new(Kind::Truncated, message));
     }
-    for (kind, message) in metadata.notes.iter().filter_map(|note| note.as_finding()) {
-        findings.push(Finding::new(kind, message));
-    }
-    let is_noted = findings.iter().any(|finding| finding.kind == "substituted-event");
+    findings.extend(noted(input).filter(Finding::is_warning));
+    let is_noted = findings.iter().any(|finding| finding.kind == Kind::SubstitutedEvent);
     findings.extend(substitution(input).filter(|_| !is_noted));
     findings.extend(skipped(input));
     findings.dedup();
     findings
 }
 
-/// A count of the recorder's, which only `check` shows.
-pub(super) fn figure(note: &Note) -> Option<Finding> {
-    let (kind, message) = note.value.split_once(' ').filter(|_| note.key == FIGURE_NOTE)?;
-    let count = message.split_once(' ')?.0.parse().ok()?;
-    Some(Finding::new(kind, message).counting(count).matters_if(false))
+/// The warnings and figures that were stored in the file when it was written.
+pub(super) fn noted(input: &Input) -> impl Iterator<Item = Finding> {
+    input.metadata.notes.iter().filter_map(Note::as_finding)
 }
 
 fn damage(damage: Damage) -> Finding {
     const REPAIR: &str = "`skidless repair` makes a file that perf reads";
     match damage {
-        Damage::HeaderCut => Finding::new(
-            "truncated",
-            "the file ends within its header and has no samples; record again",
-        ),
+        Damage::HeaderCut => {
+            Finding::new(Kind::Truncated, "the file ends within its header and has no samples")
+                .remedy("record again")
+        }
         Damage::Unfinished => Finding::new(
-            "unfinished",
+            Kind::Unfinished,
             format!(
                 "the recorder was stopped or is still running; every whole sample is read, and {REPAIR}"
             ),
         ),
         Damage::Cut { offset } => Finding::new(
-            "truncated",
+            Kind::Truncated,
             format!(
                 "the data is cut short at byte {offset}; every whole sample before is read, and {REPAIR}"
             ),
         ),
         Damage::Corrupt { offset } => Finding::new(
-            "corrupt",
+            Kind::Corrupt,
             format!(
                 "the data is corrupt at byte {offset}; only the samples before are read, and {REPAIR}"
             ),
         ),
         Damage::FeaturesCut => Finding::new(
-            "truncated",
+            Kind::Truncated,
             format!(
                 "the samples are whole, but event names or build ids after them are cut off; {REPAIR}"
             ),
@@ -77,7 +72,7 @@ fn substitution(input: &Input) -> Option<Finding> {
     let message = "perf sampled a software clock because it could not count cycles: addresses are \
                    not precise, and code that runs with interrupts off is not seen";
     ((asked_for_cycles || by_default) && !mentions("-clock"))
-        .then(|| Finding::new("substituted-event", message).matters_if(asked_for_cycles))
+        .then(|| Finding::new(Kind::SubstitutedEvent, message).warn_if(asked_for_cycles))
 }
 
 fn skipped(input: &Input) -> impl Iterator<Item = Finding> {
@@ -90,30 +85,30 @@ fn skipped(input: &Input) -> impl Iterator<Item = Finding> {
     let features = listed(skipped.features.iter().copied().collect());
     let has_aux = health.records.contains_key(&RecordType::AUXTRACE);
     [
-        tally("unknown-records", unknown().map(|(_, count)| count).sum(), |count| {
+        Finding::if_any(Kind::UnknownRecords, unknown().map(|(_, count)| count).sum(), |count| {
             format!("skipped {} of unknown type ({types}); a newer skidless may read them", counted(count, "record"))
         }),
-        tally("unknown-features", skipped.features.len() as u64, |count| {
+        Finding::if_any(Kind::UnknownFeatures, skipped.features.len() as u64, |count| {
             format!("skipped {} ({features}), which no result depends on", counted(count, "header feature"))
         })
-        .map(|finding| finding.matters_if(false)),
-        tally("larger-attr", skipped.larger_attrs, |count| {
+        .map(|finding| finding.warn_if(false)),
+        Finding::if_any(Kind::LargerAttr, skipped.larger_attrs, |count| {
             format!("skipped the newest options of {}, from a later kernel", counted(count, "event"))
         })
-        .map(|finding| finding.matters_if(false)),
-        tally("malformed-records", health.malformed_records + skipped.malformed, |count| {
+        .map(|finding| finding.warn_if(false)),
+        Finding::if_any(Kind::MalformedRecords, health.malformed_records + skipped.malformed, |count| {
             format!("skipped {} too short for their fields; names may be missing", counted(count, "record"))
         }),
-        tally("unidentified-samples", health.unidentified_samples, |count| {
+        Finding::if_any(Kind::UnidentifiedSamples, health.unidentified_samples, |count| {
             format!("skipped {} of no event that the file describes", counted(count, "sample"))
         }),
-        tally("aux-not-decoded", skipped.aux_bytes.max(has_aux.into()), |bytes| {
+        Finding::if_any(Kind::AuxNotDecoded, skipped.aux_bytes.max(has_aux.into()), |bytes| {
             format!("{bytes} bytes of AUX trace are not decoded; `perf inject --itrace` turns them into samples")
         }),
-        tally("out-of-order", health.late_samples, |count| {
+        Finding::if_any(Kind::OutOfOrder, health.late_samples, |count| {
             format!("{} came later than the recorder promised; all are sorted into place", counted(count, "sample"))
         })
-        .map(|finding| finding.matters_if(false)),
+        .map(|finding| finding.warn_if(false)),
     ]
     .into_iter()
     .flatten()
@@ -121,23 +116,14 @@ fn skipped(input: &Input) -> impl Iterator<Item = Finding> {
 
 pub(super) fn of_scan(scanned: &Tally) -> impl Iterator<Item = Finding> {
     [
-        tally("malformed-samples", scanned.malformed, |count| {
+        Finding::if_any(Kind::MalformedSamples, scanned.malformed, |count| {
             let samples = counted(count, "sample");
             format!("skipped {samples} that do not fit their event's layout; the file is corrupt, or from a newer kernel")
         }),
-        tally("missing-callchains", scanned.missing_deferred_chains, |count| {
+        Finding::if_any(Kind::MissingCallchains, scanned.missing_deferred_chains, |count| {
             format!("the deferred user part of {} never came", counted(count, "stack"))
         }),
     ]
     .into_iter()
     .flatten()
-}
-
-/// A finding, unless there is nothing to count.
-pub(super) fn tally(
-    kind: &str,
-    count: u64,
-    message: impl FnOnce(u64) -> String,
-) -> Option<Finding> {
-    (count > 0).then(|| Finding::new(kind, message(count)).counting(count))
 }

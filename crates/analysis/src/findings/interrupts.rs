@@ -1,8 +1,8 @@
 //! Timer samples that belong to code which the timer could not interrupt.
 
 use skidless_engine::{Profile, Value};
+use skidless_findings::{Finding, Kind, counted, share};
 
-use super::{Finding, counted, share};
 use crate::table::Table;
 
 /// Kernel functions that turn interrupts back on, and do little else.
@@ -42,5 +42,5 @@ pub fn interrupts_off(table: &Table<'_>, profile: &Profile) -> Option<Finding> {
         share(samples, all),
     );
     (samples >= FEWEST_SAMPLES && samples as f64 >= NOTABLE_SHARE * all as f64)
-        .then(|| Finding::new("interrupts-off", message).counting(samples))
+        .then(|| Finding::new(Kind::InterruptsOff, message).counting(samples))
 }

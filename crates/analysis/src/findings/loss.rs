@@ -1,10 +1,8 @@
 //! Samples that were never recorded.
 
 use skidless_engine::{EventCounts, Input, Profile};
+use skidless_findings::{Finding, Kind, counted, share};
 use skidless_perfdata::{Attr, AttrFlags};
-
-use super::file::tally;
-use super::{Finding, counted, share};
 
 /// A recording states a loss in up to three ways, and two of them overlap. Here each counts once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,9 +56,9 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
         has(|attr| attr.flags.contains(AttrFlags::WRITE_BACKWARD)).then(|| {
             let message =
                 "the recording holds only the newest samples, since it was made with --overwrite";
-            Finding::new("overwritten", message)
+            Finding::new(Kind::Overwritten, message)
         }),
-        tally("lost-samples", losses.in_ring, |count| {
+        Finding::if_any(Kind::LostSamples, losses.in_ring, |count| {
             let about = if losses.includes_side_band { "about " } else { "" };
             // Recent kernels also count the periods that a timer missed.
             let cause = match has(|attr| attr.is_timer()) {
@@ -69,22 +67,22 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
             };
             format!("lost {about}{} to {cause}", lost(count))
         }),
-        tally("lost-records", losses.side_band, |count| {
+        Finding::if_any(Kind::LostRecords, losses.side_band, |count| {
             let records = counted(count, "record");
             format!(
                 "lost {records} of threads and mappings, so names may be missing; record with a larger -m"
             )
         }),
-        tally("lost-in-hardware", losses.in_hardware, |count| {
+        Finding::if_any(Kind::LostInHardware, losses.in_hardware, |count| {
             format!("the hardware dropped {}; record fewer precise events at once", lost(count))
         }),
-        tally("dropped-samples", losses.filtered, |count| {
+        Finding::if_any(Kind::DroppedSamples, losses.filtered, |count| {
             format!("a filter dropped {} on purpose", counted(count, "sample"))
         })
-        .map(|finding| finding.matters_if(false)),
+        .map(|finding| finding.warn_if(false)),
     ];
     for (&event, counts) in input.event_ids.iter().zip(&input.health.events) {
-        let throttled = tally("throttled", counts.throttles, |count| {
+        let throttled = Finding::if_any(Kind::Throttled, counts.throttles, |count| {
             format!(
                 "the kernel paused {} {}, for {:.1} ms in all, and that time is in no sample; \
                  record with a lower -F, or raise kernel.perf_event_max_sample_rate",
@@ -94,8 +92,7 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
             )
         });
         let span = input.health.time_span.map_or(0, |(first, last)| last - first);
-        findings
-            .push(throttled.map(|it| it.matters_if(counts.throttled_nanoseconds >= span / 200)));
+        findings.push(throttled.map(|it| it.warn_if(counts.throttled_nanoseconds >= span / 200)));
     }
     findings.into_iter().flatten().collect()
 }

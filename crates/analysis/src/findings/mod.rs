@@ -11,34 +11,9 @@ pub(crate) use loss::Losses;
 pub use stacks::of_stacks;
 
 use skidless_engine::{Field, Input, Profile, Tally, Value};
+use skidless_findings::{Finding, Kind, Severity};
 
 use crate::table::Table;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// Stable, for programs.
-    pub kind: String,
-    /// What happened and what to do about it. May hold names from the recording, unescaped.
-    pub message: String,
-    /// Of whatever the message counts.
-    pub count: Option<u64>,
-    /// Whether every command shows it, and not only `check`.
-    pub matters: bool,
-}
-
-impl Finding {
-    pub fn new(kind: &str, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into(), count: None, matters: true }
-    }
-
-    pub fn counting(self, count: u64) -> Self {
-        Self { count: Some(count), ..self }
-    }
-
-    pub(crate) fn matters_if(self, matters: bool) -> Self {
-        Self { matters, ..self }
-    }
-}
 
 /// All that the index and a scan have shown. Binaries appear only if the scan needed them.
 pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
@@ -51,7 +26,7 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
 
 /// The recorder's plain counts. They limit nothing, so only `check` has them.
 pub(crate) fn figures(profile: &Profile) -> Vec<Finding> {
-    of_each_input(profile, |input| input.metadata.notes.iter().filter_map(file::figure))
+    of_each_input(profile, |input| file::noted(input).filter(|it| it.severity == Severity::Figure))
 }
 
 /// Where there are several inputs, each finding names its own.
@@ -61,11 +36,9 @@ fn of_each_input<'p, I: Iterator<Item = Finding>>(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for input in &profile.inputs {
-        findings.extend(of(input).map(|mut finding| {
-            if profile.inputs.len() > 1 {
-                finding.message = format!("{}: {}", input.path.display(), finding.message);
-            }
-            finding
+        findings.extend(of(input).map(|finding| match profile.inputs.len() {
+            1 => finding,
+            _ => finding.about(format!("{}:", input.path.display())),
         }));
     }
     findings
@@ -79,7 +52,7 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
     };
     let finding = |field: &Field| {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);
-        Finding::new("field-not-recorded", message)
+        Finding::new(Kind::FieldNotRecorded, message)
     };
     let of_ibs = |field| crate::ibs::findings::of_field(profile, field);
     fields.iter().filter_map(|it| of_ibs(it).or(is_missing(&it).then(|| finding(it)))).collect()
@@ -93,7 +66,7 @@ pub fn of_columns(profile: &Profile, keys: &[Field], tables: &[Table<'_>]) -> Ve
             rows().next().is_some() && rows().all(|row| row.values[column] == Value::Absent);
         let message = format!("`{}` is empty in every row; it is {}", field.name, field.about);
         let not_recorded = of_fields(profile, std::slice::from_ref(field)).pop();
-        not_recorded.or(is_empty.then(|| Finding::new("field-not-recorded", message)))
+        not_recorded.or(is_empty.then(|| Finding::new(Kind::FieldNotRecorded, message)))
     };
     keys.iter().enumerate().filter_map(finding).collect()
 }
@@ -103,17 +76,4 @@ fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
         .into_iter()
         .chain(loss::of(input, profile))
         .chain(crate::ibs::findings::of_input(input, profile))
-}
-
-/// As in "1 sample" and "2 samples".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// As in "12.5%".
-pub fn share(part: u64, whole: u64) -> String {
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        percent if percent > 0.0 && percent < 0.1 => "under 0.1%".into(),
-        percent => format!("{percent:.1}%"),
-    }
 }

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use skidless_engine::{BinaryId, Cut, Profile, StackTally};
-
-use super::{Finding, counted, share};
+use skidless_findings::{Finding, Kind, counted, share};
 
 /// A smaller share of the stacks is left to `check`.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -26,49 +25,49 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
     for (cut, binaries) in by_reason {
         let count = binaries.iter().map(|it| it.0).sum();
         let why = explain(cut, &commonest(&binaries, profile), profile);
-        let finding = Finding::new("cut-stacks", format!("{} are cut: {why}", some(count)));
+        let finding = Finding::new(Kind::CutStacks, format!("{} are cut: {why}", some(count)));
         let is_notable = count as f64 >= NOTABLE_SHARE * tally.judged as f64;
-        findings.push(finding.counting(count).matters_if(is_notable));
+        findings.push(finding.counting(count).warn_if(is_notable));
     }
     findings.sort_by_key(|finding| Reverse(finding.count));
     let doubts = [
         (
-            "doubtful-callers",
+            Kind::DoubtfulCallers,
             tally.doubtful_callers,
             "may give `caller` or `userline` from too far up: a function in them had no frame \
              pointer",
             FRAME_POINTERS,
         ),
         (
-            "doubtful-callers",
+            Kind::DoubtfulCallers,
             tally.late_callers,
             "may give `caller` or `userline` from too far up: the function had returned by the time \
              that its precise sample's stack was taken",
             "for callers, record an event that is not precise, such as -e cycles",
         ),
         (
-            "shortened-stacks",
+            Kind::ShortenedStacks,
             tally.shortened,
             "are shown without their outer frames",
             "raise --max-stack",
         ),
         (
-            "skipped-callers",
+            Kind::SkippedCallers,
             tally.with_gaps,
             "lack the caller of a function that had no frame pointer",
             FRAME_POINTERS,
         ),
         (
-            "guessed-frames",
+            Kind::GuessedFrames,
             tally.guessed,
             "pass code without unwind tables, and lack callers if it has no frame pointers either",
             "build it with -fasynchronous-unwind-tables",
         ),
     ];
     for (kind, count, what, remedy) in doubts.into_iter().filter(|it| it.1 > 0) {
-        let matters = matches!(kind, "doubtful-callers" | "shortened-stacks");
-        let finding = Finding::new(kind, format!("{} {what}; {remedy}", some(count)));
-        findings.push(finding.counting(count).matters_if(matters));
+        let matters = matches!(kind, Kind::DoubtfulCallers | Kind::ShortenedStacks);
+        let finding = Finding::new(kind, format!("{} {what}", some(count))).remedy(remedy);
+        findings.push(finding.counting(count).warn_if(matters));
     }
     findings
 }

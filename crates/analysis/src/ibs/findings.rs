@@ -2,9 +2,10 @@
 
 use skidless_engine::filter::Filter;
 use skidless_engine::{Field, Input, Profile};
+use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::{Caps, Cpu, Unit};
 
-use crate::findings::{Finding, counted, of_fields, share};
+use crate::findings::of_fields;
 
 /// Samples whose registers say nothing.
 pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
@@ -17,7 +18,7 @@ pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Findin
             profile.event(event).name,
             share(counts.invalid_ibs, counts.samples),
         );
-        Finding::new("invalid-ibs-samples", message).counting(counts.invalid_ibs)
+        Finding::new(Kind::InvalidIbsSamples, message).counting(counts.invalid_ibs)
     })
 }
 
@@ -25,7 +26,7 @@ pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Findin
 pub fn unavailable(names: &[String]) -> Option<Finding> {
     let message =
         format!("unavailable on the recorded CPU, which is not zero: {}", names.join(", "));
-    let finding = Finding::new("unavailable-events", message).counting(names.len() as u64);
+    let finding = Finding::new(Kind::UnavailableEvents, message).counting(names.len() as u64);
     (!names.is_empty()).then_some(finding)
 }
 
@@ -42,7 +43,7 @@ fn unanswerable(
         Ok(_) => "the recorded CPU cannot report it".into(),
         Err(why) => why,
     };
-    Some(Finding::new("field-not-recorded", format!("`{name}` is unavailable: {why}")))
+    Some(Finding::new(Kind::FieldNotRecorded, format!("`{name}` is unavailable: {why}")))
 }
 
 /// Says so if this is a field of IBS that the recording cannot have.
@@ -61,7 +62,7 @@ pub fn of_filter(profile: &Profile, filter: &Filter) -> Vec<Finding> {
     let has_registers = profile.inputs.iter().any(|input| input.ibs.iter().any(Option::is_some));
     if filter.reads_ibs() && !has_registers && findings.is_empty() {
         let message = "`match` and `any_set` read IBS registers, which the recording does not have";
-        findings.push(Finding::new("field-not-recorded", message));
+        findings.push(Finding::new(Kind::FieldNotRecorded, message));
     }
     findings
 }

@@ -14,9 +14,9 @@ use std::ops::AddAssign;
 use skidless_engine::{
     Error, EventId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Tally, Value, Weight,
 };
+use skidless_findings::{Finding, Kind};
 use skidless_hardware::ibs::{self, Unit};
 
-use crate::findings::Finding;
 use crate::groups::Groups;
 use crate::table::Names;
 use estimate::Moments;
@@ -174,15 +174,15 @@ impl Overview<'_> {
         [
             (
                 self.basis == Basis::Cycles,
-                "weighted-by-cycles",
+                Kind::WeightedByCycles,
                 "are weighted by cycles instead of ops, so slow ops count for more; record -e ibs_op/cnt_ctl=1/ -R",
             ),
             (
                 self.only_slow,
-                "hardware-filter",
+                Kind::HardwareFilter,
                 "are of the slow samples that the hardware kept; record without l3missonly and ldlat",
             ),
-            (was_filtered, "filtered-rates", "are of the samples that a filter kept; use the unfiltered recording"),
+            (was_filtered, Kind::FilteredRates, "are of the samples that a filter kept; use the unfiltered recording"),
         ]
         .into_iter()
         .filter(|(applies, ..)| *applies)

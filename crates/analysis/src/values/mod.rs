@@ -16,9 +16,10 @@ use std::num::NonZeroUsize;
 
 use skidless_engine::registers::{Origin, Trigger};
 use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, EventType};
 
-use crate::findings::{self, Finding};
+use crate::findings;
 use distribution::Recount;
 use summary::Summary;
 
@@ -139,11 +140,11 @@ pub fn findings(
              record --source breakpoint`",
             wanted.join(", ")
         );
-        all.push(Finding::new("no-values", message));
+        all.push(Finding::new(Kind::NoValues, message));
     } else if functions.is_empty() {
         let message = "no selected sample has values; arguments need the registers at a \
                        function's entry, which `values record --at FUNCTION` records";
-        all.push(Finding::new("no-values", message));
+        all.push(Finding::new(Kind::NoValues, message));
     }
     let has_pebs = functions.iter().any(|it| it.subject.origin == Some(Origin::Pebs));
     all.extend(Some(origins::late_callers()).filter(|it| has_pebs && !all.contains(it)));

@@ -2,9 +2,8 @@
 
 use skidless_engine::registers::{Origin, Trigger};
 use skidless_engine::{Field, Input, Profile, Scope};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags, SampleType};
-
-use crate::findings::Finding;
 
 /// A finding for each event whose values of `fields` were not captured with the sampled
 /// instruction, or were captured after it.
@@ -42,12 +41,10 @@ fn has_late_callers(profile: &Profile) -> bool {
 pub(super) fn late_callers() -> Finding {
     let message = "PEBS captures no stack, so callers are read at the later interrupt and may be \
                    wrong for short functions; `values record --source breakpoint` is exact";
-    Finding::new("interrupt-callers", message)
+    Finding::new(Kind::InterruptCallers, message)
 }
 
-const LATE: &str = "interrupt-registers";
-
-fn problems(input: &Input, attr: &Attr, fields: &[&str]) -> Vec<(&'static str, &'static str)> {
+fn problems(input: &Input, attr: &Attr, fields: &[&str]) -> Vec<(Kind, &'static str)> {
     let has = |set| attr.sample_type.contains(set);
     if !has(SampleType::REGS_INTR) && !has(SampleType::REGS_USER) {
         return Vec::new();
@@ -65,38 +62,38 @@ fn problems(input: &Input, attr: &Attr, fields: &[&str]) -> Vec<(&'static str, &
     let all = [
         (
             trigger == Trigger::Interrupt,
-            LATE,
+            Kind::InterruptRegisters,
             "registers were taken at the interrupt, not with the instruction that caused the \
              event; PEBS and `values record --at FUNCTION` capture them precisely",
         ),
         (
             trigger == Trigger::Ibs,
-            LATE,
+            Kind::InterruptRegisters,
             "IBS gives an exact address, but registers were taken at the later interrupt, so they \
              are not that instruction's and give no arguments; `values record --at FUNCTION` \
              captures them precisely",
         ),
         (
             is_pebs && (!has(SampleType::REGS_INTR) || registers().any(is_only_in_user_set)),
-            LATE,
+            Kind::InterruptRegisters,
             "user registers may be those of the later interrupt; record with -I to get the ones \
              that PEBS captured",
         ),
         (
             is_pebs && registers().any(|name| is_segment(&name)),
-            LATE,
+            Kind::InterruptRegisters,
             "PEBS does not capture segment registers, so they are not the sampled instruction's",
         ),
         (
             is_pebs && has(SampleType::REGS_INTR) && attr.precise_ip > 1 && registers().count() > 0,
-            "registers-after-instruction",
+            Kind::RegistersAfterInstruction,
             "PEBS captured the registers after the sampled instruction ran, so they hold its \
              results, and a load may have overwritten its own address",
         ),
         (
             trigger == Trigger::Hook
                 || (!has(SampleType::REGS_INTR) && sees_kernel && !stays_in_user_code),
-            "kernel-entry-registers",
+            Kind::KernelEntryRegisters,
             "a sample in the kernel has only the user registers, from when its thread entered \
              the kernel; sort by reg.origin to tell such samples apart",
         ),

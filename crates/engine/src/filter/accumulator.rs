@@ -6,16 +6,18 @@
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags, Part, SampleType};
 
 use crate::{EventId, Item, Profile, Resolver, Sample, Selection, Selector, Sequence};
 
-/// The kind and message of the finding that a file with accumulated periods carries.
-pub const ACCUMULATED_WARNING: (&str, &str) = (
-    "accumulated-periods",
-    "periods include those of dropped samples, so shares say where the counter ran and not where \
-     the matches are; leave out --accumulate-period for a profile",
-);
+/// The warning that goes with accumulated periods, in a report or in a file.
+pub fn accumulated_warning() -> Finding {
+    let message = "periods include those of dropped samples, so shares say where the counter ran \
+                   and not where the matches are";
+    Finding::new(Kind::AccumulatedPeriods, message)
+        .remedy("leave out --accumulate-period for a profile")
+}
 
 /// A sample's place among all records, and the event that it is kept for.
 type Kept = (u64, EventId);

@@ -7,7 +7,7 @@ use skidless_perfdata::{
 };
 
 use super::accumulator::Counter;
-use super::{ACCUMULATED_WARNING, Evaluator, Filter};
+use super::{Evaluator, Filter, accumulated_warning};
 use crate::ibs::Decoder;
 use crate::index::{EventCounts, Index};
 use crate::{FIELDS, Field, Input, Moment, Options, Profile, Resolver, Sample, Weight};
@@ -65,8 +65,9 @@ impl LiveRequest {
             } else {
                 // Asked of the kernel, it would make a software event sample every occurrence.
                 attr.sample_type |= SampleType::PERIOD;
-                let (kind, message) = ACCUMULATED_WARNING;
-                notes.extend(notes.is_empty().then(|| Note::finding(event_id, kind, message)));
+                notes.extend(
+                    notes.is_empty().then(|| Note::finding(event_id, &accumulated_warning())),
+                );
             }
         }
         Ok(notes)

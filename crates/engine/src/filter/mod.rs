@@ -9,7 +9,7 @@ mod parser;
 mod tree;
 mod typing;
 
-pub use accumulator::{ACCUMULATED_WARNING, Accumulator};
+pub use accumulator::{Accumulator, accumulated_warning};
 pub use error::Mistake;
 pub use evaluate::Evaluator;
 pub use live::{Live, LiveRequest};

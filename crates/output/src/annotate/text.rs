@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use skidless_analysis::annotate::{Annotation, Detail, Line, greatest_percent};
-use skidless_analysis::findings::counted;
 use skidless_binary::SourceLine;
+use skidless_findings::counted;
 
 use super::{Listing, arrows};
 use crate::branches::source_line;

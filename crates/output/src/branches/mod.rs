@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use skidless_analysis::branches::{self, Code, History, Layout, Place, Run, Trace, Transfer};
-use skidless_analysis::findings::counted;
 use skidless_binary::SourceLine;
 use skidless_engine::Value;
+use skidless_findings::counted;
 
 use crate::grid::{Cell, Format, Grid};
 

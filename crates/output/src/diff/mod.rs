@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use skidless_analysis::diff::{Change, Comparison, Row, Table, Verdict};
-use skidless_analysis::findings::counted;
 use skidless_engine::{Field, Value};
+use skidless_findings::counted;
 
 use crate::escape;
 use crate::grid::{Cell, Format, Grid, TextLayout};

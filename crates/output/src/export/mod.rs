@@ -7,8 +7,9 @@ mod numbering;
 pub mod parquet;
 pub mod pprof;
 
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_engine::{BinaryId, EventId, Profile, Selection, Tally};
+use skidless_findings::{Finding, Kind};
 
 /// What an export of samples is to hold.
 #[derive(Clone, Copy)]
@@ -22,13 +23,13 @@ pub struct Request<'a> {
 /// What the reader of an export of samples must know.
 fn findings_of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     let mut findings = findings::of(profile, tally);
-    findings.retain(|finding| finding.matters);
+    findings.retain(|finding| finding.is_warning());
     if tally.kept == 0 {
         let message = match profile.events().iter().all(|event| event.samples == 0) {
             true => "the recording has no samples, so the export is empty; record for longer",
             false => "no sample matches the selection, so the export is empty",
         };
-        findings.push(Finding::new("no-samples", message));
+        findings.push(Finding::new(Kind::NoSamples, message));
     }
     findings
 }

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use skidless_analysis::findings::counted;
 use skidless_analysis::flame::{Frame, FrameKind, Graph, Node};
 use skidless_analysis::table::Order;
 use skidless_engine::Weight;
+use skidless_findings::counted;
 
 use super::{Measure, colours};
 use crate::escape;

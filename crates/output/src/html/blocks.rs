@@ -1,9 +1,9 @@
 //! What views are made of: headings, tables and bar charts.
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::findings::counted;
 use skidless_analysis::values::Span;
 use skidless_engine::{Value, Weight};
+use skidless_findings::counted;
 
 use crate::grid::{Cell, Grid};
 

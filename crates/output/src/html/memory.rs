@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::findings::counted;
 use skidless_analysis::memory::lines::{Counter, Evidence, Line, Lines, Sharing, Use};
 use skidless_analysis::memory::table::{Row, Section};
 use skidless_analysis::values::{FunctionValues, Span};
 use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{Field, Profile, Value, Weight};
+use skidless_findings::counted;
 
 use super::blocks::{self, Column};
 

@@ -16,12 +16,12 @@ pub use memory::{Accesses, Breakdown};
 use std::io::{self, Write};
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::findings::Finding;
 use skidless_analysis::flame::{Level, Timeline};
 use skidless_analysis::memory::lines::Lines;
 use skidless_analysis::table::{Query, Table};
 use skidless_analysis::values::FunctionValues;
 use skidless_engine::Profile;
+use skidless_findings::Finding;
 
 use crate::annotate::Listing;
 use crate::{branches, ibs};
@@ -96,5 +96,8 @@ impl Page<'_> {
 }
 
 fn findings(findings: &[Finding]) -> Json {
-    findings.iter().map(|it| json!({ "message": it.message, "matters": it.matters })).collect()
+    findings
+        .iter()
+        .map(|it| json!({ "message": it.to_string(), "matters": it.is_warning() }))
+        .collect()
 }

@@ -1,11 +1,11 @@
 //! The table of functions, and the views of values, branches and IBS.
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::findings::counted;
 use skidless_analysis::ibs::{Estimate, Metric, Overview};
 use skidless_analysis::table::{Query, Table};
 use skidless_analysis::values::{ArgumentValues, CAPACITY, FunctionValues};
 use skidless_engine::{Value, Weight};
+use skidless_findings::counted;
 
 use super::blocks::{self, Column};
 use crate::branches::{self, View};

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use skidless_analysis::findings::counted;
 use skidless_analysis::ibs::{Estimate, Metric, Overview, Row};
 use skidless_engine::{Field, Profile, Value};
+use skidless_findings::counted;
 
 use crate::escape;
 use crate::grid::{Cell, Format, Grid, TextLayout};

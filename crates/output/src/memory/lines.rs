@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use skidless_analysis::findings::counted;
 use skidless_analysis::memory::lines::{Counter, Counts, Evidence, Line, Lines, Sharing, Use};
 use skidless_engine::Value;
+use skidless_findings::counted;
 
 use super::accesses;
 use crate::escape;

@@ -6,9 +6,9 @@ pub use tree::{TreeShape, TreeStyle, TreeValue};
 
 use std::io::{self, Write};
 
-use skidless_analysis::findings::counted;
 use skidless_analysis::table::{Query, Row, Table};
 use skidless_engine::{Profile, Weight};
+use skidless_findings::counted;
 
 use crate::escape;
 use crate::grid::{Cell, Format, Grid, TextLayout};

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use skidless_analysis::findings::counted;
 use skidless_analysis::values::{
     ArgumentValues, CAPACITY, Distribution, FunctionValues, LEAST_PERCENT, Shares, Span,
 };
 use skidless_engine::registers::Origin;
 use skidless_engine::{Value, Weight};
+use skidless_findings::counted;
 
 use crate::escape;
 

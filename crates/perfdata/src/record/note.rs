@@ -1,5 +1,7 @@
 //! What skidless stores in a recording beyond perf's own format.
 
+use skidless_findings::{Finding, Severity};
+
 /// A key and a text, stored as an EVENT_UPDATE record of a kind that other readers step over.
 /// Being a record, it survives in pipes and in files that were never finished.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ impl Note {
 
     /// The value is a finding's kind, a space, and its message.
     pub const FINDING: &str = "finding";
+    /// The value is a figure's kind, its count and its words, with a space between each.
+    const FIGURE: &str = "figure";
     /// The value names the recording that this file's processes belong to.
     pub const ORIGIN: &str = "origin";
     /// The value is the period that a filter took out of the event. Several of these add up.
@@ -26,13 +30,21 @@ impl Note {
     /// The value lists, with commas, the pseudo events that the event was recorded for.
     pub const PSEUDO_EVENTS: &str = "pseudo-events";
 
-    /// A limit on how far the recording can be trusted, for readers to repeat.
-    pub fn finding(event_id: u64, kind: &str, message: &str) -> Self {
-        Self { event_id, key: Self::FINDING.into(), value: format!("{kind} {message}") }
+    /// Stores a finding, for readers to repeat.
+    pub fn finding(event_id: u64, finding: &Finding) -> Self {
+        let key = if finding.severity == Severity::Figure { Self::FIGURE } else { Self::FINDING };
+        Self { event_id, key: key.into(), value: format!("{} {finding}", finding.kind) }
     }
 
-    /// The kind and message, if this note is a finding.
-    pub fn as_finding(&self) -> Option<(&str, &str)> {
-        self.value.split_once(' ').filter(|_| self.key == Self::FINDING)
+    pub fn as_finding(&self) -> Option<Finding> {
+        let (kind, text) = self.value.split_once(' ')?;
+        match &*self.key {
+            Self::FINDING => Some(Finding::new(kind.parse().ok()?, text)),
+            Self::FIGURE => {
+                let (count, words) = text.split_once(' ')?;
+                Some(Finding::figure(kind.parse().ok()?, count.parse().ok()?, words))
+            }
+            _ => None,
+        }
     }
 }

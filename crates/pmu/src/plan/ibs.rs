@@ -1,11 +1,12 @@
 //! The rules of AMD's instruction-based sampling.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags as F, EventType, SampleType};
 
 use super::levels::LEVELS;
 use super::terms::{get_field, set_field};
 use super::{Draft, Planner, Scope};
-use crate::{Finding, Pmu, Refusal};
+use crate::{Pmu, Refusal};
 
 const CYCLES: u64 = 0x76;
 const RETIRED_OPS: u64 = 0xc1;
@@ -101,11 +102,16 @@ impl<'a> Planner<'a> {
             return Err(Refusal::new(cause, "give an ldlat from 128 to 2048"));
         }
         if latency != 0 || get_field(*attr, ibs, "l3missonly") != 0 {
-            self.note(Finding::new(
-                "hardware-filter",
-                format!("the periods of {} do not add up to all cycles or ops", draft.event.name),
-                "record without l3missonly and ldlat to get rates",
-            ));
+            self.note(
+                Finding::new(
+                    Kind::HardwareFilter,
+                    format!(
+                        "the periods of {} do not add up to all cycles or ops",
+                        draft.event.name
+                    ),
+                )
+                .remedy("record without l3missonly and ldlat to get rates"),
+            );
         }
         if draft.event.attr.flags.contains(F::FREQ) { Ok(()) } else { self.fit_period(draft, ibs) }
     }
@@ -122,7 +128,7 @@ impl<'a> Planner<'a> {
         if period != asked {
             let message =
                 format!("the period of {} is {period} instead of {asked}", draft.event.name);
-            self.note(Finding::new("changed-rate", message, "IBS takes multiples of 16"));
+            self.note(Finding::new(Kind::ChangedRate, message).remedy("IBS takes multiples of 16"));
         }
         draft.event.attr.sample_period = period;
         Ok(())

@@ -1,9 +1,10 @@
 //! Which privilege levels an event sees.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags as F, SampleType};
 
 use super::{Draft, Planner, Scope};
-use crate::{Finding, Refusal};
+use crate::Refusal;
 
 pub(super) const LEVELS: F = F::EXCLUDE_USER.union(F::EXCLUDE_KERNEL).union(F::EXCLUDE_HV);
 
@@ -25,7 +26,7 @@ impl Planner<'_> {
             excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
             draft.append_modifier('u');
             let Refusal { cause, remedy, .. } = why.of("the kernel's share is left out");
-            self.note(Finding::new("user-only", cause, remedy));
+            self.note(Finding::new(Kind::UserOnly, cause).remedy(remedy));
         }
         let has_stacks = draft.event.attr.sample_type.contains(SampleType::CALLCHAIN);
         // Newer kernels treat their frames as privileged even in a sample of user mode.

@@ -12,6 +12,7 @@ mod sampling;
 mod software;
 mod terms;
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, BranchFilter, SampleType};
 
 pub use calls::{CallSource, Symbolic};
@@ -20,7 +21,7 @@ pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
 pub use software::{Emulation, PmuChoice};
 
-use crate::{CallGraph, EventGroup, Finding, Machine, Pmu, Rate, Refusal};
+use crate::{CallGraph, EventGroup, Machine, Pmu, Rate, Refusal};
 
 /// What events are attached to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -206,11 +207,13 @@ impl<'a> Planner<'a> {
         let is_weak = group.len() > 1 && group.iter().any(|draft| draft.has('W'));
         let split = is_weak && request.concessions.split_weak_groups;
         if split {
-            self.note(Finding::new(
-                "split-group",
-                format!("the group of {} did not fit, and was split", group[0].event.name),
-                "use fewer events to have them measured over the same time",
-            ));
+            self.note(
+                Finding::new(
+                    Kind::SplitGroup,
+                    format!("the group of {} did not fit, and was split", group[0].event.name),
+                )
+                .remedy("use fewer events to have them measured over the same time"),
+            );
         }
         let inherit = group[0].own.inherit.unwrap_or(!request.no_inherit);
         let on_exec = request.scope == Scope::Command && !request.start_disabled;

@@ -1,12 +1,13 @@
 //! Plans for recording.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType as S};
 
 use super::pseudo::Folded;
 use super::resolve::resolve;
 use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs};
 use crate::options::XMM_REGISTERS;
-use crate::{CallGraph, Catalogue, Finding, Machine, Rate, Refusal, Vendor};
+use crate::{CallGraph, Catalogue, Machine, Rate, Refusal, Vendor};
 use crate::{parse_events, parse_registers};
 
 /// Near perf's 4,000, but prime, so that sampling does not fall into step with a program's timers.
@@ -114,7 +115,7 @@ impl<'a> Planner<'a> {
             return Err(why);
         }
         let consequence = format!("cpu-clock, a timer, stands in for {}", draft.spec.text);
-        self.note(why.of(consequence).into_finding("substituted-event"));
+        self.note(why.of(consequence).into_finding(Kind::SubstitutedEvent));
         draft.event.attr.kind = EventType::SOFTWARE;
         let levels = String::from_iter("ukh".chars().filter(|&level| draft.has(level)));
         draft.event.name = format!("cpu-clock:{levels}").trim_end_matches(':').to_owned();
@@ -220,7 +221,7 @@ impl<'a> Planner<'a> {
             (_, Ok(highest)) if draft.has('P') => highest.min(ceiling),
             (_, Err(why)) if draft.has('P') => {
                 let consequence = format!("{} has skid", draft.event.name);
-                self.note(why.of(consequence).into_finding("imprecise-event"));
+                self.note(why.of(consequence).into_finding(Kind::ImpreciseEvent));
                 return Ok(());
             }
             (0, _) => 0,
@@ -236,11 +237,10 @@ impl<'a> Planner<'a> {
         if draft.has('P') && precision == 0 {
             let message =
                 format!("{} has skid: the kernel refused its precise forms", draft.event.name);
-            self.note(Finding::new(
-                "imprecise-event",
-                message,
-                "choose an event that can be precise",
-            ));
+            self.note(
+                Finding::new(Kind::ImpreciseEvent, message)
+                    .remedy("choose an event that can be precise"),
+            );
         } else if draft.has('P') {
             draft.event.fallback = Some(Fallback::LessPrecise(key));
         }
@@ -267,14 +267,16 @@ impl<'a> Planner<'a> {
                     return Err(why);
                 }
                 let consequence = format!("the frequency is {limit} Hz instead of {frequency}");
-                self.note(why.of(consequence).into_finding("changed-rate"));
+                self.note(why.of(consequence).into_finding(Kind::ChangedRate));
                 Rate::Frequency(limit)
             }
             Some(Rate::Period(period)) if attr.is_timer() && period < SHORTEST_TIMER_PERIOD => {
                 let message = format!(
                     "the timer's period is {SHORTEST_TIMER_PERIOD} ns, its shortest, instead of {period}"
                 );
-                self.note(Finding::new("changed-rate", message, "ask for a longer period"));
+                self.note(
+                    Finding::new(Kind::ChangedRate, message).remedy("ask for a longer period"),
+                );
                 Rate::Period(SHORTEST_TIMER_PERIOD)
             }
             Some(Rate::Period(period)) if period > i64::MAX as u64 => {
@@ -326,11 +328,7 @@ impl<'a> Planner<'a> {
         let sampler = group.iter().position(|draft| draft.event.attr.sample_period != 0);
         let layout = group[sampler.unwrap_or(0)].event.attr;
         if layout.flags.contains(F::INHERIT) && self.request.scope != Scope::Cpus {
-            self.note(Finding::new(
-                "children-not-followed",
-                "with :S, threads and processes that start during the recording are not sampled",
-                "record with -a, or attach with -p once they have started",
-            ));
+            self.note(Finding::new(Kind::ChildrenNotFollowed, "with :S, threads and processes that start during the recording are not sampled").remedy("record with -a, or attach with -p once they have started"));
         }
         for (index, draft) in group.iter_mut().enumerate() {
             let attr = &mut draft.event.attr;
@@ -368,15 +366,17 @@ impl<'a> Planner<'a> {
             attr.flags.set(flag, wanted);
         }
         if !attr.read_format.contains(ReadFormat::LOST) {
-            self.note(Finding::new(
-                "inexact-loss",
-                format!(
-                    "the number of lost samples may be too low: {} does not report those that \
+            self.note(
+                Finding::new(
+                    Kind::InexactLoss,
+                    format!(
+                        "the number of lost samples may be too low: {} does not report those that \
                      are dropped at the very end",
-                    machine.kernel
-                ),
-                "use Linux 6.0 or later for an exact figure",
-            ));
+                        machine.kernel
+                    ),
+                )
+                .remedy("use Linux 6.0 or later for an exact figure"),
+            );
         }
         PlannedEvent {
             name: "dummy:u".to_owned(),

@@ -1,12 +1,13 @@
 //! Plans for the software PMU, which stops a thread on a timer and runs ahead of it in an emulator.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags as F, BranchFilter as B, SampleType as S};
 
 use super::{Plan, PlannedEvent, Planner, Request, Scope};
 use crate::options::branch_filter_name;
 use crate::software::{Product, USUAL_PERIOD};
 use crate::syntax::Selector;
-use crate::{CallGraph, Finding, Machine, Rate, Refusal, Vendor, parse_registers};
+use crate::{CallGraph, Machine, Rate, Refusal, Vendor, parse_registers};
 
 /// Bursts in a second of a thread's CPU time. It is prime.
 const HIGHEST_FREQUENCY: u64 = 4001;
@@ -173,7 +174,7 @@ impl Emulation {
         );
         let source =
             if self.product == Product::Calls { "PEBS or breakpoints" } else { "hardware" };
-        Finding::new("software-pmu", message, format!("{missing} need {source}"))
+        Finding::new(Kind::SoftwarePmu, message).remedy(format!("{missing} need {source}"))
     }
 }
 
@@ -248,7 +249,7 @@ impl Planner<'_> {
         if self.request.strict_frequency {
             return Err(why);
         }
-        self.note(why.of("the rate is lowered").into_finding("changed-rate"));
+        self.note(why.of("the rate is lowered").into_finding(Kind::ChangedRate));
         Ok(SECOND / highest)
     }
 }

@@ -176,5 +176,5 @@ pub fn assert_refused(machine: &Machine, request: Request, phrase: &str) {
 }
 
 pub fn has_finding(plan: &Plan, kind: &str) -> bool {
-    plan.findings.iter().any(|finding| finding.kind == kind)
+    plan.findings.iter().any(|finding| finding.kind.to_string() == kind)
 }

@@ -3,8 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::{HashMap, HashSet};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{ReadFormat, Record, RecordType};
-use skidless_pmu::{Finding, Plan};
+use skidless_pmu::Plan;
 
 use crate::system::event::EventFd;
 
@@ -138,7 +139,7 @@ impl Deputies {
         let missing = missing.filter_map(|(_, event)| {
             let (name, symbol) = (&event.name, &event.symbol.as_ref()?.name);
             let message = format!("{name} never fired: no program or library had `{symbol}`");
-            Some(Finding::new("symbol-not-found", message, NOT_FOUND_REMEDY))
+            Some(Finding::new(Kind::SymbolNotFound, message).remedy(NOT_FOUND_REMEDY))
         });
         let mut findings = Vec::from_iter(missing);
         findings.extend_from_slice(&self.state().findings);

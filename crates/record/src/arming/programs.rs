@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skidless_binary::SymbolKind;
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, EventType};
-use skidless_pmu::{Finding, Machine, Refusal};
+use skidless_pmu::{Machine, Refusal};
 
 use super::deputies::{Deputies, Deputy, Point};
 use super::images::{Definition, Image, Images, LoaderHook, MAIN};
@@ -199,7 +200,7 @@ impl Programs {
         opened.unwrap_or_else(|error| {
             let Refusal { cause, remedy, .. } = self.explain(&attr, &error);
             let message = format!("a program's libraries could not be waited for: {cause}");
-            self.deputies.note(Finding::new("not-armed", message, remedy));
+            self.deputies.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
             Vec::new()
         })
     }
@@ -258,7 +259,7 @@ impl Programs {
 
     fn note_failure(&self, wanted: &Wanted, Refusal { cause, remedy, .. }: Refusal) {
         let message = format!("{} could not be set, so samples are missing: {cause}", wanted.name);
-        self.deputies.note(Finding::new("not-armed", message, remedy));
+        self.deputies.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
     }
 }
 

@@ -5,8 +5,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags, IdIndexEntry};
-use skidless_pmu::{Finding, Machine, Plan, PlannedEvent, Refusal};
+use skidless_pmu::{Machine, Plan, PlannedEvent, Refusal};
 
 use super::deputies::NOT_FOUND_REMEDY;
 use super::programs::{Programs, TRAP_DATA, is_traced};
@@ -152,13 +153,9 @@ impl Follower {
                 thread::sleep(Duration::from_millis(1));
             }
         } else {
-            self.programs.deputies.note(Finding::new(
-                "programs-not-followed",
-                format!(
+            self.programs.deputies.note(Finding::new(Kind::ProgramsNotFollowed, format!(
                     "process {pid} cannot be traced, so symbols are not found again after an exec"
-                ),
-                "detach any debugger and allow ptrace, or let skidless start the command",
-            ));
+                )).remedy("detach any debugger and allow ptrace, or let skidless start the command"));
         }
         if !self.programs.knows(pid) {
             self.programs.arm(pid, None);

@@ -1,8 +1,9 @@
 //! An event on a symbol, and which definitions it is about.
 
 use skidless_binary::SymbolKind;
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, EventType};
-use skidless_pmu::{Finding, Symbolic};
+use skidless_pmu::Symbolic;
 
 use super::images::{Definition, Image};
 use crate::system::event::EventFd;
@@ -53,7 +54,7 @@ impl Wanted {
         if definitions.len() > 1 {
             let message = format!("{name} covers all {} symbols of that name", definitions.len());
             let remedy = "give a mangled name for one overload, or sort by dso";
-            findings.push(Finding::new("ambiguous-symbol", message, remedy));
+            findings.push(Finding::new(Kind::AmbiguousSymbol, message).remedy(remedy));
         }
         let means_all = !self.is_on_code() && symbol.length.is_none() && symbol.offset == 0;
         if let Some(&first) =
@@ -62,7 +63,7 @@ impl Wanted {
             let (length, size) = (self.length_at(first), first.size);
             let message = format!("{name} watches only the first {length} of {size} bytes");
             let remedy = format!("choose a part, as in mem:{}+OFFSET/8", symbol.name);
-            findings.push(Finding::new("partly-watched", message, remedy));
+            findings.push(Finding::new(Kind::PartlyWatched, message).remedy(remedy));
         }
         findings
     }

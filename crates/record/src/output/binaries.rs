@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use foldhash::{HashMap, HashSet};
 use skidless_binary::{BuildIdCache, build_id_of, running};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{BuildId, Mmap};
-use skidless_pmu::Finding;
 
 /// A binary to copy, and the places where it may be.
 struct Errand {
@@ -99,15 +99,11 @@ impl Binaries {
 
     pub fn doubt(&self) -> Option<Finding> {
         let first = self.unverified.first()?;
-        Some(Finding::new(
-            "unverified-binary",
-            format!(
+        Some(Finding::new(Kind::UnverifiedBinary, format!(
                 "{} mapped files, such as {first:?}, changed before their build ids could be read, \
                  so their names may be wrong",
                 self.unverified.len()
-            ),
-            "record again without rebuilding meanwhile",
-        ))
+            )).remedy("record again without rebuilding meanwhile"))
     }
 
     /// Waits for the copies.
@@ -115,11 +111,15 @@ impl Binaries {
         let (errands, archivist) = self.archivist.take()?;
         drop(errands);
         let failure = archivist.join().ok()??;
-        Some(Finding::new(
-            "not-cached",
-            format!("the build-id cache is incomplete, so a rebuild would cost names: {failure}"),
-            "set PERF_BUILDID_DIR to a writable folder, or pass -N",
-        ))
+        Some(
+            Finding::new(
+                Kind::NotCached,
+                format!(
+                    "the build-id cache is incomplete, so a rebuild would cost names: {failure}"
+                ),
+            )
+            .remedy("set PERF_BUILDID_DIR to a writable folder, or pass -N"),
+        )
     }
 }
 

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io;
 use std::time::SystemTime;
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{
     AttrFlags, BranchFilter, Event, Features, FileIdentity, IdIndexEntry, Misc, Mmap, Note,
     RecordType, Records, SideBand, Trailer, Writer, encode_build_id, encode_id_index, encode_note,
     encode_record,
 };
-use skidless_pmu::Finding;
 
 use super::binaries::Binaries;
 use super::destination::write_failure;
@@ -121,10 +121,10 @@ impl<'a> Scribe<'a> {
             Some(ids) => drop(self.binaries.ids.splice(..0, ids)),
             None => {
                 let finding = Finding::new(
-                    "kernel-hidden",
+                    Kind::KernelHidden,
                     "the kernel hides its addresses, so its functions will have no names",
-                    "run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`",
-                );
+                )
+                .remedy("run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`");
                 self.header.findings.push(finding.clone());
                 self.account.findings.push(finding);
             }
@@ -154,8 +154,7 @@ impl<'a> Scribe<'a> {
     }
 
     fn encode_finding(&self, finding: &Finding, out: &mut Vec<u8>) {
-        let message = format!("{}; {}", finding.message, finding.remedy);
-        encode_note(&Note::finding(self.side_band_event().ids[0], finding.kind, &message), out);
+        encode_note(&Note::finding(self.side_band_event().ids[0], finding), out);
     }
 
     fn write_batch(&mut self, writer: &mut Writer, batch: Batch, inbox: &Inbox) -> io::Result<()> {

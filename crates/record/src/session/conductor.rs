@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use skidless_pmu::Finding;
+use skidless_findings::{Finding, Kind};
 
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
@@ -177,7 +177,7 @@ impl<'a> Conductor<'a> {
         let bytes = self.session.progress.bytes.load(Relaxed);
         if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
             let message = "the recording stopped at its size limit";
-            findings.push(Finding::new("size-limit", message, "raise --max-size"));
+            findings.push(Finding::new(Kind::SizeLimit, message).remedy("raise --max-size"));
         }
         let Session { software, attached, .. } = self.session;
         let figures = software.as_ref().map(|software| software.figures(attached));

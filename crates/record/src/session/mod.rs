@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::SystemTime;
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
-use skidless_pmu::{Finding, Machine, Plan, Refusal, plan_sampling};
+use skidless_pmu::{Machine, Plan, Refusal, plan_sampling};
 
 use crate::arming::Tracer;
 use crate::attach::{Attached, Site};
@@ -104,7 +105,8 @@ fn open_events(
             "{} of the user's threads may not be watched, and are left out",
             attached.forbidden
         );
-        plan.findings.push(Finding::new("threads-left-out", message, "record with CAP_PERFMON"));
+        plan.findings
+            .push(Finding::new(Kind::ThreadsLeftOut, message).remedy("record with CAP_PERFMON"));
     }
     Ok((plan, attached))
 }
@@ -255,11 +257,11 @@ impl Session<'_> {
         let Account { path, tally, lost_side_band, mut findings } = account;
         let lost_side_band = lost_side_band.max(ending.dropped_side_band);
         let mut note = |applies: bool, kind, message: String, remedy| {
-            findings.extend(applies.then(|| Finding::new(kind, message, remedy)));
+            findings.extend(applies.then(|| Finding::new(kind, message).remedy(remedy)));
         };
         note(
             lost_side_band > 0,
-            "lost-side-band",
+            Kind::LostSideBand,
             format!(
                 "{lost_side_band} records of mappings and threads were lost, so names may be missing or wrong"
             ),
@@ -267,7 +269,7 @@ impl Session<'_> {
         );
         note(
             tally.throttles > 0,
-            "throttled",
+            Kind::Throttled,
             format!("the kernel paused sampling {} times, for going too fast", tally.throttles),
             "sample less often, or raise kernel.perf_event_max_sample_rate",
         );

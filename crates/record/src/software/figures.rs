@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::Note;
-use skidless_pmu::Finding;
-use skidless_pmu::software::{FIGURE_NOTE, Product};
+use skidless_pmu::software::Product;
 use skidless_runahead::End;
 
 /// With fewer, a function that takes a tenth of the time has an error of a third.
@@ -106,31 +106,41 @@ impl Figures {
         let of_bursts = |count| format!("{:.1}% of the bursts", percent(count, bursts));
         let stopped = percent(self.stopped_time, self.cpu_time);
         let mut figures = vec![
-            ("bursts", bursts, "bursts".to_owned()),
-            ("full-bursts", full, format!("bursts reached their full length, {}", of_bursts(full))),
+            (Kind::SoftwareBursts, bursts, "bursts".to_owned()),
             (
-                "system-call-stops",
+                Kind::SoftwareFullBursts,
+                full,
+                format!("bursts reached their full length, {}", of_bursts(full)),
+            ),
+            (
+                Kind::SoftwareSystemCallStops,
                 self.stops_in_system_calls,
                 "stops landed in a system call".into(),
             ),
-            ("skipped-ticks", self.misses.iter().sum(), "ticks of the timer led to no stop".into()),
-            ("cpu-ns", self.cpu_time, "ns of CPU time were watched".into()),
             (
-                "stopped-ns",
+                Kind::SoftwareSkippedTicks,
+                self.misses.iter().sum(),
+                "ticks of the timer led to no stop".into(),
+            ),
+            (Kind::SoftwareCpuNs, self.cpu_time, "ns of CPU time were watched".into()),
+            (
+                Kind::SoftwareStoppedNs,
                 self.stopped_time,
                 format!("ns were spent stopped, {stopped:.2}% of that"),
             ),
         ];
         if self.product == Product::Branches {
-            figures.push(("branch-entries", self.branch_entries, "branch entries".into()));
+            figures.push((
+                Kind::SoftwareBranchEntries,
+                self.branch_entries,
+                "branch entries".into(),
+            ));
         }
         figures.extend(self.early_ends().into_iter().map(|(end, count)| {
-            ("early-end", count, format!("ended early, {}: {end}", of_bursts(count)))
+            (Kind::SoftwareEarlyEnd, count, format!("ended early, {}: {end}", of_bursts(count)))
         }));
-        let note = |(kind, count, words)| {
-            let value = format!("software-{kind} {count} {words}");
-            Note { event_id, key: FIGURE_NOTE.into(), value }
-        };
+        let note =
+            |(kind, count, words)| Note::finding(event_id, &Finding::figure(kind, count, words));
         figures.into_iter().map(note).collect()
     }
 
@@ -141,7 +151,7 @@ impl Figures {
         let all = [
             (
                 bursts < FEWEST_BURSTS,
-                "few-bursts",
+                Kind::FewBursts,
                 format!("the software PMU ran too few bursts to give good shares: {bursts}"),
                 if self.period > 1_100_000 {
                     "run for longer, or raise the rate with -F 997"
@@ -151,7 +161,7 @@ impl Figures {
             ),
             (
                 due >= FEWEST_BURSTS / 4 && 2 * self.ticks < due,
-                "unsampled-time",
+                Kind::UnsampledTime,
                 format!(
                     "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \
                      end within {:.1} ms, and ticks that the recorder reached too late",
@@ -162,7 +172,7 @@ impl Figures {
             ),
             (
                 bursts >= FEWEST_BURSTS / 4 && 4 * early > bursts,
-                "short-bursts",
+                Kind::ShortBursts,
                 format!(
                     "{:.0}% of the bursts ended early ({}), so the code after those places is seen \
                      too seldom",
@@ -173,19 +183,19 @@ impl Figures {
             ),
             (
                 forbidden > 0,
-                "threads-not-stopped",
+                Kind::ThreadsNotStopped,
                 format!("{forbidden} bursts are missing, of threads that could not be traced"),
                 "detach any debugger, and record as root",
             ),
             (
                 narrow > 0,
-                "32-bit-threads",
+                Kind::NarrowThreads,
                 format!("{narrow} bursts are missing, of 32-bit programs"),
                 "build them for 64 bits",
             ),
             (
                 !self.cut_short.is_empty(),
-                "short-transfer",
+                Kind::ShortTransfer,
                 format!(
                     "a stop may have cut a write or the like short in the processes {:?}, which \
                      were then left alone wherever that could happen again",
@@ -195,13 +205,13 @@ impl Figures {
             ),
             (
                 self.unprivileged_programs > 0,
-                "privileges-withheld",
+                Kind::PrivilegesWithheld,
                 "a set-uid program started during a stop, and ran without its privileges".into(),
                 "run it again",
             ),
         ];
         let found = all.into_iter().filter(|(applies, ..)| *applies);
-        found.map(|(_, kind, message, remedy)| Finding::new(kind, message, remedy)).collect()
+        found.map(|(_, kind, message, remedy)| Finding::new(kind, message).remedy(remedy)).collect()
     }
 }
 

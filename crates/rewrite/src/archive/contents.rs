@@ -7,10 +7,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use skidless_analysis::findings::Finding;
 use skidless_binary::{Binary, BuildIdCache};
 use skidless_engine::archive::{LISTS, Manifest, ROOT, Stored, TemporaryFolder};
 use skidless_engine::{BinaryId, BinaryInfo, BinaryKind, Profile};
+use skidless_findings::{Finding, Kind};
 
 use super::Error;
 
@@ -74,7 +74,7 @@ impl Contents {
                      record again with build ids",
                     path.display()
                 );
-                contents.findings.push(Finding::new("not-archived", message));
+                contents.findings.push(Finding::new(Kind::NotArchived, message));
             }
         }
         contents.add_cache().map_err(skidless_engine::Error::Spool)?;

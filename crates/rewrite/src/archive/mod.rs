@@ -8,9 +8,10 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_engine::archive::{MANIFEST, RECORDING};
 use skidless_engine::{Options, Profile, STANDARD_INPUT, Source};
+use skidless_findings::{Finding, Kind, Severity};
 
 use crate::OutputFile;
 use contents::Contents;
@@ -57,7 +58,9 @@ pub fn archive(input: &Path, options: Options, output: OutputFile) -> Result<Bun
     let contents = Contents::gather(&profile, &needed)?;
     let mut findings = findings::of(&profile, &tally);
     // What the archive lacks cannot be found on the other machine, however few its samples.
-    findings.iter_mut().for_each(|it| it.matters |= it.kind == "missing-binary");
+    for finding in findings.iter_mut().filter(|it| it.kind == Kind::MissingBinary) {
+        finding.severity = Severity::Warning;
+    }
     findings.extend(contents.findings.iter().cloned());
     write(&source, &contents, &output)?;
     let bytes = output.file().metadata().ok().filter(|_| !output.is_stream()).map(|it| it.len());

@@ -11,8 +11,8 @@ use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use skidless_analysis::findings::Finding;
 use skidless_engine::STANDARD_INPUT;
+use skidless_findings::{Finding, Kind};
 use skidless_hardware::pebs::{Drain, Owner, Report};
 use skidless_perfdata::{
     Attr, BuildId, Event, Features, FileIdentity, Misc, Mmap, Note, SampleType, SideBand, Trailer,
@@ -154,8 +154,8 @@ impl Import<'_> {
 
     fn side_band(&self, event: &Event, findings: &[Finding]) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for Finding { kind, message, .. } in findings {
-            encode_note(&Note::finding(event.ids[0], kind, message), &mut bytes);
+        for finding in findings {
+            encode_note(&Note::finding(event.ids[0], finding), &mut bytes);
         }
         let trailer = Trailer { id: Some(event.ids[0]), task: Some((PID, PID)), ..<_>::default() };
         let mut add =
@@ -195,9 +195,9 @@ impl Import<'_> {
                           Sandy Bridge to Golden Cove; import with --accesses to say what they are";
         let ticks = "times are TSC ticks, shown as if they were nanoseconds; import with --tsc-khz";
         let findings = [
-            (!report.is_clean(), "pebs-buffer", &*damage),
-            (accesses.is_none() && has(SampleType::DATA_SRC), "assumed-loads", assumption),
-            (tsc_khz.is_none() && has(SampleType::TIME), "tsc-time", ticks),
+            (!report.is_clean(), Kind::PebsBuffer, &*damage),
+            (accesses.is_none() && has(SampleType::DATA_SRC), Kind::AssumedLoads, assumption),
+            (tsc_khz.is_none() && has(SampleType::TIME), Kind::TscTime, ticks),
         ];
         let applying = findings.into_iter().filter(|(applies, ..)| *applies);
         applying.map(|(_, kind, message)| Finding::new(kind, message)).collect()

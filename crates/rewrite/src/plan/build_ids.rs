@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use skidless_analysis::findings::{Finding, counted};
 use skidless_engine::Profile;
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::BuildId;
 
 use super::census::Census;
@@ -68,6 +68,8 @@ pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
             counted(claims.len() as u64, "file"),
             String::from_utf8_lossy(example),
         );
-        rewriter.findings.push(Finding::new("mixed-builds", message).counting(claims.len() as u64));
+        rewriter
+            .findings
+            .push(Finding::new(Kind::MixedBuilds, message).counting(claims.len() as u64));
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
-use skidless_analysis::findings::Finding;
 use skidless_engine::Profile;
+use skidless_findings::{Finding, Kind};
 
 use super::build_ids::{self, is_kernel_image};
 use super::census::{Census, KernelCode, addresses};
@@ -112,5 +112,5 @@ fn finding(loses_names: bool, has_several_images: bool) -> Option<Finding> {
         "the inputs come from different kernels or boots; {consequence}; to keep everything, read \
          the inputs together with several -i"
     );
-    Some(Finding::new("mixed-kernels", message))
+    Some(Finding::new(Kind::MixedKernels, message))
 }

@@ -1,7 +1,7 @@
 //! What the inputs hold, or have lost, that an output cannot show by itself.
 
-use skidless_analysis::findings::{Finding, counted};
 use skidless_engine::{Input, Profile};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{Damage, RecordType, SampleType};
 
 use super::label;
@@ -11,14 +11,7 @@ pub(super) fn of(profile: &Profile) -> Vec<Finding> {
     for input in &profile.inputs {
         let subject = if profile.inputs.len() > 1 { label(input) } else { "the original".into() };
         let found = [damage(input), aux(input), records(input), samples(input)];
-        for Finding { kind, message, count, matters } in found.into_iter().flatten() {
-            findings.push(Finding {
-                kind,
-                message: format!("{subject} {message}"),
-                count,
-                matters,
-            });
-        }
+        findings.extend(found.into_iter().flatten().map(|finding| finding.about(&subject)));
     }
     findings
 }
@@ -31,7 +24,7 @@ fn damage(input: &Input) -> Option<Finding> {
         [Damage::Corrupt { .. }, ..] => "was corrupt, so the samples after that point are missing",
         _ => "was cut short, so its last samples are missing",
     };
-    Some(Finding::new("repaired", message))
+    Some(Finding::new(Kind::Repaired, message))
 }
 
 fn aux(input: &Input) -> Option<Finding> {
@@ -40,7 +33,7 @@ fn aux(input: &Input) -> Option<Finding> {
     let message = "has an AUX trace, which is left out; to keep it as samples, run \
                    `perf inject --itrace` on it first";
     (in_samples || input.health.records.contains_key(&RecordType::AUXTRACE))
-        .then(|| Finding::new("aux-left-out", message))
+        .then(|| Finding::new(Kind::AuxLeftOut, message))
 }
 
 /// Whether a record of this type is neither copied nor restated by the header.
@@ -65,11 +58,11 @@ fn records(input: &Input) -> Option<Finding> {
         counted(count, "record"),
         types.join(", "),
     );
-    (count > 0).then(|| Finding::new("records-left-out", message).counting(count))
+    (count > 0).then(|| Finding::new(Kind::RecordsLeftOut, message).counting(count))
 }
 
 fn samples(input: &Input) -> Option<Finding> {
     let count = input.health.unidentified_samples + input.health.malformed_records;
     let message = format!("has {} too damaged to be copied", counted(count, "record"));
-    (count > 0).then(|| Finding::new("records-left-out", message).counting(count))
+    (count > 0).then(|| Finding::new(Kind::RecordsLeftOut, message).counting(count))
 }

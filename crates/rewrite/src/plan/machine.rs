@@ -1,8 +1,8 @@
 //! A header describes one machine, and the inputs may come from several.
 
 use foldhash::HashSet;
-use skidless_analysis::findings::Finding;
 use skidless_engine::{Input, Profile};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Features, SampleType};
 use skidless_pmu::sample::Arch;
 
@@ -91,5 +91,5 @@ fn difference(input: &Input, chief: &Input) -> Option<Finding> {
         label(chief),
         label(input),
     );
-    Some(Finding::new("mixed-machines", message))
+    Some(Finding::new(Kind::MixedMachines, message))
 }

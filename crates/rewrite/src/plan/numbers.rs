@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use skidless_analysis::findings::{Finding, counted};
+
+use skidless_findings::{Finding, Kind, counted};
 
 use super::census::{Census, Usage};
 use super::label;
@@ -73,7 +74,8 @@ pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
                 counted(changes.len() as u64, "process and thread id"),
                 label(input),
             );
-            let finding = Finding::new("renumbered-pids", message).counting(changes.len() as u64);
+            let finding =
+                Finding::new(Kind::RenumberedPids, message).counting(changes.len() as u64);
             rewriter.findings.push(finding);
         }
     }

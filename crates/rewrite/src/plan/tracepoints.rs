@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use skidless_analysis::findings::{Finding, counted};
 use skidless_engine::{Input, Profile};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::tracing::TracingData;
 use skidless_perfdata::{Attr, EventType};
 
@@ -111,7 +111,7 @@ impl<'p> Formats<'p> {
                 "the format of {} is missing, so their fields are kept but cannot be shown",
                 counted(self.unknown, "tracepoint")
             );
-            findings.push(Finding::new("missing-formats", message).counting(self.unknown));
+            findings.push(Finding::new(Kind::MissingFormats, message).counting(self.unknown));
         }
         if self.sections.len() == 1 && self.unknown == 0 && !self.has_changed {
             return self.sections.into_iter().next().map(<[u8]>::to_vec);

@@ -9,8 +9,8 @@ mod sink;
 
 pub use samples::{Change, Editor, KeepAll, Samples};
 
-use skidless_analysis::findings::{Finding, counted};
 use skidless_engine::{Item, Resolver, Selection, Sequence, Tally};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{Attr, AttrFlags, Record, SampleType};
 
 use crate::{Error, OutputFile, Rewriter, Written};
@@ -114,9 +114,9 @@ fn hand_over(samples: &mut Samples<'_>, copier: &mut Copier<'_>, sinks: &mut [Si
 fn late_findings(tally: &Tally, too_large: u64) -> Vec<Finding> {
     let missing = tally.missing_deferred_chains;
     let all = [
-        ("records-left-out", tally.malformed, "sample", "did not fit their event's layout"),
-        ("records-left-out", too_large, "record", "would exceed 64 KiB and are left out"),
-        ("missing-callchains", missing, "stack", "lack a deferred user part that never came"),
+        (Kind::RecordsLeftOut, tally.malformed, "sample", "did not fit their event's layout"),
+        (Kind::RecordsLeftOut, too_large, "record", "would exceed 64 KiB and are left out"),
+        (Kind::MissingCallchains, missing, "stack", "lack a deferred user part that never came"),
     ];
     let finding = |(kind, count, noun, what)| {
         Finding::new(kind, format!("{} of the original {what}", counted(count, noun)))

@@ -1,7 +1,7 @@
 //! One output file while it is being written.
 
 use foldhash::HashSet;
-use skidless_analysis::findings::{Finding, counted};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{
     Event, EventType, Features, Group, Misc, Note, RecordType, SideBand, Trailer, Writer,
     encode_note, encode_record,
@@ -100,7 +100,7 @@ impl Sink {
     ) -> Result<(OutputFile, Written), Error> {
         let findings = [&rewriter.findings, late].concat();
         for finding in findings.iter().chain(&self.lost_side_band(rewriter)) {
-            let note = Note::finding(self.first.id, &finding.kind, &finding.message);
+            let note = Note::finding(self.first.id, finding);
             encode_note(&note, &mut self.buffer);
         }
         self.end_round()?;
@@ -122,7 +122,7 @@ impl Sink {
             counted(count, "record")
         );
         (count > 0 && !self.events.iter().any(|event| event.attr.is_dummy()))
-            .then(|| Finding::new("lost-records", message))
+            .then(|| Finding::new(Kind::LostRecords, message))
     }
 }
 

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line as Text, Span};
 use ratatui::widgets::Widget;
 use skidless_analysis::annotate::Line;
-use skidless_analysis::findings::counted;
+use skidless_findings::counted;
 
 use super::listing::{Figure, Listing, Part};
 use crate::screen::{self, Screen, Surround};

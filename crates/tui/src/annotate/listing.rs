@@ -2,9 +2,9 @@
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotation, Detail, Line, Sampled, Sources};
-use skidless_analysis::findings::Finding;
 use skidless_binary::SourceLine;
 use skidless_engine::{EventId, Profile};
+use skidless_findings::Finding;
 
 use crate::scroll::{self, Scroll};
 

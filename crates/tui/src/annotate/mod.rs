@@ -7,9 +7,10 @@ mod wanted;
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
 use skidless_analysis::branches::{History, Layout};
-use skidless_analysis::findings::{self, Finding};
+use skidless_analysis::findings;
 use skidless_binary::disassembly::Syntax;
 use skidless_engine::{EventId, Profile, Selection};
+use skidless_findings::Finding;
 
 use crate::console::{Console, Flow};
 use crate::menu::{self, Item};

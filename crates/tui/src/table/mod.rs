@@ -7,9 +7,9 @@ mod outline;
 use std::collections::BTreeSet;
 
 use ratatui::crossterm::event::KeyCode;
-use skidless_analysis::findings::Finding;
 use skidless_analysis::table::{Query, Row, Table};
 use skidless_engine::{Profile, Value};
+use skidless_findings::Finding;
 use skidless_output::report::TextStyle;
 
 use crate::choice::Choice;

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use skidless_analysis::findings::Finding;
 use skidless_analysis::samples::{Detail, Point, Series, distinct_event_names, series};
 use skidless_engine::{BinaryId, Error, EventId, Key, Profile};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::EventType;
 
 use super::numbering::Numbering;
@@ -59,7 +59,7 @@ pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<F
     let mut findings = findings_of(profile, &series.tally);
     if untimed > 0 {
         let message = "samples have no time, so they are drawn a millisecond apart; record with -T";
-        findings.push(Finding::new("field-not-recorded", message).counting(untimed));
+        findings.push(Finding::new(Kind::FieldNotRecorded, message).counting(untimed));
     }
     let event_names = distinct_event_names(profile);
     let activity = activity_event(profile, threads.keys().map(|id| id.event));
@@ -118,8 +118,7 @@ impl Document<'_> {
         let features = self.profile.inputs.first().map(|input| &input.metadata.features);
         let category =
             |(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]});
-        let entry =
-            |it: &Finding| json!({"label": it.kind, "format": "string", "value": it.message});
+        let entry = |it: &Finding| json!({"label": it.kind.to_string(), "format": "string", "value": it.to_string()});
         let entries = Vec::from_iter(findings.iter().map(entry));
         let extra = (!entries.is_empty()).then(|| json!({"label": "Findings", "entries": entries}));
         let in_time = self.activity.is_none_or(|event| counts_nanoseconds(self.profile, event));

@@ -17,8 +17,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 use serde_json::{Value, json};
-use skidless_analysis::findings::Finding;
 use skidless_engine::{Error, Profile};
+use skidless_findings::Finding;
 
 use super::{Request, findings_of};
 use cells::Cells;
@@ -102,8 +102,7 @@ impl<W: Write + Send> File<'_, W> {
         if self.cells > 0 {
             self.flush()?;
         }
-        let finding =
-            |it: &Finding| json!({"kind": it.kind, "count": it.count, "message": it.message});
+        let finding = |it: &Finding| json!({"kind": it.kind.to_string(), "count": it.count, "message": it.to_string()});
         for (key, value) in [
             ("skidless.schema", SCHEMA_VERSION.into()),
             ("skidless.version", env!("CARGO_PKG_VERSION").into()),

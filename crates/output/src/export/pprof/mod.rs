@@ -9,10 +9,10 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use skidless_analysis::findings::Finding;
 use skidless_analysis::groups::Groups;
 use skidless_analysis::samples::{Call, Detail, Location, Track, distinct_event_names, series};
 use skidless_engine::{BinaryId, BinaryKind, Error, EventId, Profile, Tally, Weight};
+use skidless_findings::Finding;
 
 use super::numbering::Numbering;
 use super::{Request, build_id, counts_nanoseconds, findings_of, start_date};
@@ -179,8 +179,7 @@ impl<'p> Builder<'p> {
 
     fn finish(mut self, findings: &[Finding]) -> messages::Profile {
         let sample_types = self.sample_types();
-        let comments =
-            findings.iter().map(|it| self.text(&format!("warning: {}", it.message))).collect();
+        let comments = findings.iter().map(|it| self.text(&format!("warning: {it}"))).collect();
         let function = |(id, &(name, file)): (u64, &(u64, u64))| Function { id, name, file };
         // The clocks of several recordings need not be the same one.
         let span = self.profile.time_span().filter(|_| self.profile.inputs.len() == 1);
