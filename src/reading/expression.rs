@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use clap::builder::{StringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, Command, Error};
+use skidless_engine::Definition;
 use skidless_engine::filter::Filter;
-use skidless_engine::ibs::Definition;
 
 /// clap's own wording would repeat the value, which a mistake already shows.
 fn invalid(message: String) -> Error {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use anyhow::Context;
 use skidless_analysis::ibs::findings;
 use skidless_engine::filter::Filter;
-use skidless_engine::ibs::{CannotChoose, Definition};
+use skidless_engine::{CannotChoose, Definition};
 use skidless_engine::{EventId, Field, Profile, Selection, TimeSpan};
 use skidless_perfdata::SampleType;
 

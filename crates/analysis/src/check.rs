@@ -34,7 +34,7 @@ pub struct Verdict {
 
 /// Resolves every frame of the selected samples, to learn which binaries are missing.
 pub fn check(profile: &Profile, selection: &Selection) -> Result<Verdict, Error> {
-    let query = Query { keys: vec![Field::function()], children: true, ..Query::default() };
+    let query = Query { keys: vec![Field::known("sym")], children: true, ..Query::default() };
     let (tables, tally) = tables(profile, selection, &query)?;
     let mut findings = findings::of(profile, &tally);
     findings.extend(tables.iter().filter_map(|table| findings::interrupts_off(table, profile)));

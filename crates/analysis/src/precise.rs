@@ -1,11 +1,9 @@
 //! The views of precise data that the browser and the HTML report offer unasked: which of them a
 //! recording has, and what each shows without flags.
 
-use skidless_engine::registers::Trigger;
 use skidless_engine::{Error, Field, Profile, Selection, Tally};
 use skidless_findings::Finding;
 use skidless_hardware::ibs::Unit;
-use skidless_perfdata::{Attr, EventType, SampleType};
 
 use crate::ibs::{self, Overview};
 use crate::values::{self, FunctionValues, Shares};
@@ -28,42 +26,15 @@ impl View {
         let has_ibs = |unit| profile.ibs_events(unit).is_ok();
         match self {
             Self::Memory | Self::CacheLines => {
-                sampled(profile).any(has_accesses) || has_ibs(Unit::Op)
+                profile.capabilities().any(|it| it.has_accesses) || has_ibs(Unit::Op)
             }
-            Self::Values => sampled(profile).any(has_own_registers) || has_entry_registers(profile),
+            Self::Values => {
+                profile.capabilities().any(|it| it.has_registers || it.has_entry_registers)
+            }
             Self::Branches => profile.has_branch_history(),
             Self::Ibs => has_ibs(Unit::Op) || has_ibs(Unit::Fetch),
         }
     }
-}
-
-fn sampled(profile: &Profile) -> impl Iterator<Item = &Attr> {
-    profile.events().iter().filter(|event| event.samples > 0).map(|event| &event.attr)
-}
-
-/// `record -d` gives timers and tracepoints the fields, but no access.
-fn has_accesses(attr: &Attr) -> bool {
-    use SampleType as S;
-    attr.known_fields().intersects(S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT)
-        && !attr.is_timer()
-        && attr.kind != EventType::TRACEPOINT
-}
-
-/// With a stack dump, the user's registers are there only to unwind it.
-fn has_own_registers(Attr { sample_type: fields, .. }: &Attr) -> bool {
-    fields.contains(SampleType::REGS_INTR)
-        || (fields.contains(SampleType::REGS_USER) && !fields.contains(SampleType::STACK_USER))
-}
-
-/// At a breakpoint or a probe, even those hold the arguments.
-fn has_entry_registers(profile: &Profile) -> bool {
-    profile.inputs.iter().any(|input| {
-        profile.events_of(input).any(|(event, attr)| {
-            profile.event(event).samples > 0
-                && attr.sample_type.contains(SampleType::REGS_USER)
-                && matches!(Trigger::of(input, attr), Trigger::ExecuteBreakpoint | Trigger::Probe)
-        })
-    })
 }
 
 /// With all findings. Registers that came only for a stack dump hold arguments only by chance,
@@ -74,7 +45,7 @@ pub fn values<'p>(
 ) -> Result<(Vec<FunctionValues<'p>>, Vec<Finding>), Error> {
     let query = values::Query { top: values::USUAL_TOP.get(), ..Default::default() };
     let (mut functions, tally) = values::profile(profile, selection, &query)?;
-    if !sampled(profile).any(has_own_registers) {
+    if !profile.capabilities().any(|it| it.has_registers) {
         functions.retain(|it| it.subject.shares == Shares::Calls);
     }
     let findings = values::findings(profile, &query, &functions, &tally);

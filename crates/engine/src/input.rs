@@ -15,7 +15,7 @@ use crate::binaries::Registrar;
 use crate::ibs::Decoder;
 use crate::index::{Block, DeferredChain, Index};
 use crate::timeline::Timeline;
-use crate::{Error, EventId, Health, Profile, Source, events};
+use crate::{Capabilities, Error, EventId, Health, Profile, Source, events};
 
 pub struct Input {
     pub path: PathBuf,
@@ -29,6 +29,8 @@ pub struct Input {
     pub arch: Arch,
     /// The id of each event in `metadata`.
     pub event_ids: Vec<EventId>,
+    /// What each event in `metadata` can say.
+    pub capabilities: Vec<Capabilities>,
     /// For each event in `metadata`, how to read its IBS registers if it has them.
     pub ibs: Vec<Option<Decoder>>,
     /// For each event in `metadata`, whether its samples hold their accumulated periods.
@@ -71,15 +73,17 @@ impl Input {
             Timeline::replay(&mut index.changes, &metadata, registrar, &profile.texts, first_view);
         let tracepoints = events::tracepoints(&metadata);
         let names = events::names(&metadata, &tracepoints);
+        let arch =
+            Arch::from_name(metadata.features.arch.as_deref().unwrap_or(std::env::consts::ARCH));
+        let capabilities = events::capabilities(&metadata, &names, arch, &tracepoints);
         Self {
             path: PathBuf::new(),
             number,
             process_space,
             wrapper_damaged: false,
-            arch: Arch::from_name(
-                metadata.features.arch.as_deref().unwrap_or(std::env::consts::ARCH),
-            ),
-            event_ids: profile.events.add(&metadata, &names, &index.health),
+            arch,
+            event_ids: profile.events.add(&metadata, &names, &capabilities, &index.health),
+            capabilities,
             ibs: Decoder::of_each(&metadata),
             stores_accumulated: (0..names.len())
                 .map(|event| {

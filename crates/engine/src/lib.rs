@@ -28,7 +28,10 @@ mod timeline;
 
 pub use binaries::{Binaries, BinaryId, BinaryInfo, BinaryKind, Unusable};
 pub use error::Error;
-pub use events::{EventId, EventInfo};
+pub use events::{
+    CannotChoose, Capabilities, Chosen, Definition, EventId, EventInfo, Precision, Rule, Shares,
+    Trigger,
+};
 pub use fields::*;
 pub use index::{EventCounts, Health, Moment};
 pub use input::Input;

@@ -5,9 +5,8 @@ use std::sync::OnceLock;
 
 use skidless_perfdata::Attr;
 
-use crate::events::EventList;
-use crate::ibs::Derived;
-use crate::{Binaries, Error, EventId, EventInfo, Input, Options, Source, Texts};
+use crate::events::{Derived, EventList};
+use crate::{Binaries, Capabilities, Error, EventId, EventInfo, Input, Options, Source, Texts};
 
 /// Immutable once it is open, apart from what is loaded on first use.
 pub struct Profile {
@@ -51,6 +50,12 @@ impl Profile {
     /// Of every event of every input, since events that count as one may differ in their fields.
     pub fn attrs(&self) -> impl Iterator<Item = &Attr> {
         self.inputs.iter().flat_map(|input| input.metadata.events.list()).map(|event| &event.attr)
+    }
+
+    /// Those of every recorded event that has samples, in every input.
+    pub fn capabilities(&self) -> impl Iterator<Item = &Capabilities> {
+        let all = self.inputs.iter().flat_map(|it| it.capabilities.iter().zip(&it.health.events));
+        all.filter(|(_, counts)| counts.samples > 0).map(|(capabilities, _)| capabilities)
     }
 
     /// For a process that is about to end, where freeing every name and table would only take time.

@@ -1,7 +1,7 @@
 //! A sample, with what only the whole recording can say about it.
 
 use crate::filter::Accumulator;
-use crate::{EventId, Input, Moment};
+use crate::{Capabilities, EventId, Input, Moment};
 
 /// Dereferences to the record's own fields. A record that reads a group of counters gives one of
 /// these for each member.
@@ -18,6 +18,14 @@ pub struct Sample<'a> {
     pub at: Moment,
     /// `None` if the scan drops nothing.
     pub(crate) accumulator: Option<&'a Accumulator<'a>>,
+}
+
+impl Sample<'_> {
+    /// Those of the event that made the record.
+    #[inline]
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.input.capabilities[self.owner as usize]
+    }
 }
 
 impl<'a> std::ops::Deref for Sample<'a> {

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 
+use crate::Rule;
 use crate::filter::{Accumulator, Evaluator, Filter};
-use crate::ibs::{Bundle, BundleWeight, Bundler, Rule};
+use crate::ibs::{Bundle, BundleWeight, Bundler};
 use crate::index::Block;
 use crate::{EventId, Field, Key, Profile, Resolver, Sample, Value, Weight};
 

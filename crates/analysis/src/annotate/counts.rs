@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use skidless_binary::{Position, SymbolIndex};
 use skidless_engine::{
-    BinaryId, Error, EventId, Fold, Profile, Resolver, Sample, Selection, SiteId, Tally, Weight,
+    BinaryId, Error, EventId, Fold, Precision, Profile, Resolver, Sample, Selection, SiteId, Tally,
+    Weight,
 };
 use skidless_perfdata::Misc;
-
-use super::skid;
 
 /// A weight for each of [`Sampled::events`].
 pub type Hits = Vec<Weight>;
@@ -104,7 +103,7 @@ impl Sampled {
         }
         let events: Vec<EventId> = exactness.keys().copied().collect();
         let skids = exactness.iter().map(|(&event, &(exact, all))| {
-            exact * 2 <= all && skid::is_possible(&profile.event(event).attr, profile)
+            exact * 2 <= all && profile.event(event).capabilities.precision == Precision::Skids
         });
         let whole: Hits = events.iter().map(|event| tally.events[event.0 as usize]).collect();
         let mut functions = by_function(counts, &events);

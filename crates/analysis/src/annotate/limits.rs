@@ -3,7 +3,6 @@
 use skidless_binary::Binary;
 use skidless_engine::{EventInfo, Profile};
 use skidless_findings::{Finding, Kind};
-use skidless_pmu::software::Product;
 
 use super::{Annotation, Sampled};
 
@@ -45,8 +44,8 @@ impl Sampled {
     /// Says which events' samples are not at the instruction that cost the time.
     pub fn skid_findings(&self, profile: &Profile) -> impl Iterator<Item = Finding> {
         self.events.iter().zip(&self.skids).filter_map(|(&event, &skids)| {
-            let EventInfo { name, attr, .. } = profile.event(event);
-            let message = if Product::of(attr) == Some(Product::Branches) {
+            let EventInfo { name, capabilities, .. } = profile.event(event);
+            let message = if capabilities.precision == skidless_engine::Precision::BranchTarget {
                 format!(
                     "samples of {name} lie at branch targets, so their shares do not single out an \
                      instruction; read the executions beside it, or record without -b"

@@ -1,13 +1,10 @@
 //! Events whose samples land late, and the instructions that probably caused them.
 
 use skidless_binary::disassembly::Flow;
-use skidless_engine::{Profile, Weight};
-use skidless_perfdata::{Attr, EventType};
-use skidless_pmu::software::Product;
+use skidless_engine::Weight;
 
 use super::Line;
 
-const INSTRUCTION_BREAKPOINT: u32 = 4;
 /// Instructions that retire with a slow one are passed over too.
 const FARTHEST: usize = 3;
 /// A smaller share of a function's samples is not worth a mark.
@@ -19,21 +16,6 @@ const SLOW: [&str; 19] = [
     "div", "idiv", "vdiv", "fdiv", "sqrt", "vsqrt", "fsqrt", "lock", "pause", "mfence", "lfence",
     "sfence", "cpuid", "rdtsc", "rdrand", "syscall", "vgather", "vpgather", "clflush",
 ];
-
-/// Whether a sample that is not marked as exact comes from an interrupt or a trap.
-pub(super) fn is_possible(attr: &Attr, profile: &Profile) -> bool {
-    match attr.kind {
-        // The two clocks. Faults and switches are reported where they happen.
-        EventType::SOFTWARE => attr.is_timer() && Product::of(attr).is_none(),
-        EventType::TRACEPOINT => false,
-        EventType::BREAKPOINT => attr.bp_type != INSTRUCTION_BREAKPOINT,
-        EventType(number) => {
-            let mut pmus = profile.inputs.iter().flat_map(|it| &it.metadata.features.pmu_types);
-            let is_exact = |name: &str| name.ends_with("probe") || name.starts_with("ibs_");
-            !pmus.any(|(kind, name)| *kind == number && is_exact(name))
-        }
-    }
-}
 
 fn starts_with(line: &Line, words: &[&str]) -> bool {
     line.instruction.as_ref().is_some_and(|text| words.iter().any(|it| text.starts_with(it)))

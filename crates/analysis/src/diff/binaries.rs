@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skidless_engine::{BinaryInfo, BinaryKind, Field, Value};
+use skidless_engine::{BinaryInfo, BinaryKind, Field, Role, Value};
 use skidless_findings::{Finding, Kind};
 
 use super::Side;
@@ -88,12 +88,12 @@ impl Renames {
 
     /// A program's threads are named after it.
     pub fn applies_to(field: &Field) -> bool {
-        field.name == "comm" || field.name.starts_with("dso")
+        matches!(field.role, Role::ThreadName | Role::Binary)
     }
 
     pub fn apply<'p>(&self, field: &Field, earlier: Value<'p>) -> Value<'p> {
         let Value::Text(text) = &earlier else { return earlier };
-        let longest = if field.name == "comm" { LONGEST_COMM } else { usize::MAX };
+        let longest = if field.role == Role::ThreadName { LONGEST_COMM } else { usize::MAX };
         let cut = |name: &str| name[..name.floor_char_boundary(longest)].to_owned();
         let mut pairs = self.0.iter().filter(|_| Self::applies_to(field));
         let later = pairs.find(|(name, _)| cut(name) == *text).map(|(_, (later, _))| cut(later));

@@ -128,7 +128,7 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     }
     let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
         let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
-        let is_time = sides[1].profile.event(sections[1].events[0]).attr.is_timer();
+        let is_time = sides[1].profile.event(sections[1].events[0]).capabilities.counts_nanoseconds;
         let total = Yardstick::new(totals, pairs.len()).measure(totals);
         Table {
             sections,

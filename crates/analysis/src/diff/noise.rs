@@ -1,7 +1,6 @@
 //! How far two sampled amounts can differ when the work behind them is the same.
 
 use skidless_engine::{Sample, Weight};
-use skidless_pmu::software::Product;
 
 /// How often noise alone may pass for a change, once for all rows together and once for the totals.
 const FALSE_ALARMS: f64 = 0.005;
@@ -20,7 +19,7 @@ impl Amount {
         let attr = sample.attr();
         let variance = |period: u64| {
             // The software PMU draws whole bursts, whose samples are much alike.
-            let drawn = Product::of(attr).map_or(period, |it| it.period_of_burst(attr, period));
+            let drawn = sample.capabilities().period_drawn(attr, period);
             u128::from(period) * u128::from(drawn.saturating_sub(1))
         };
         Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) }

@@ -96,7 +96,7 @@ impl Counter<'_> {
         let site = frame.and_then(|frame| frame.site);
         let address = frame.filter(|_| self.has_addresses || site.is_none()).map(|it| it.address);
         *self.own_frames.entry((site, address.unwrap_or(0))).or_insert_with(|| {
-            let function = Field::function();
+            let function = Field::known("sym");
             let keys = self.fields.iter().chain([&function]).map(|field| {
                 self.names.of(frame.map_or(Key::Absent, |it| field.read_frame(it, resolver)))
             });

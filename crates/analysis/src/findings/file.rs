@@ -3,7 +3,6 @@
 use skidless_engine::{Input, Tally};
 use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{Damage, Note, RecordType};
-use skidless_pmu::software::Product;
 
 pub(super) fn of(input: &Input) -> Vec<Finding> {
     let metadata = &input.metadata;
@@ -62,8 +61,8 @@ fn damage(damage: Damage) -> Finding {
 /// Where there is no PMU, perf records a clock in the place of cycles without a word. It leaves two
 /// traces: a precision that no clock has, and a command line that asks for no clock.
 fn substitution(input: &Input) -> Option<Finding> {
-    let mut events = input.metadata.events.list().iter();
-    let clock = events.find(|it| it.attr.is_timer() && Product::of(&it.attr).is_none())?;
+    let mut events = input.metadata.events.list().iter().zip(&input.capabilities);
+    let (clock, _) = events.find(|(_, it)| it.counts_nanoseconds && !it.comes_in_bursts())?;
     let words = &input.metadata.features.command_line;
     let mentions =
         |text| words.iter().take_while(|word| *word != "--").any(|word| word.contains(text));

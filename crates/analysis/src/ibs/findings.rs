@@ -1,7 +1,7 @@
 //! What a recording cannot answer about IBS.
 
 use skidless_engine::filter::Filter;
-use skidless_engine::{Field, Input, Profile};
+use skidless_engine::{Field, Input, Profile, Role};
 use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::{Caps, Cpu, Unit};
 
@@ -48,7 +48,7 @@ fn unanswerable(
 
 /// Says so if this is a field of IBS that the recording cannot have.
 pub fn of_field(profile: &Profile, field: &Field) -> Option<Finding> {
-    let decoded = field.ibs()?;
+    let Role::Ibs(decoded) = field.role else { return None };
     unanswerable(profile, &field.name, decoded.unit(), |cpu, caps| decoded.is_available(cpu, caps))
 }
 

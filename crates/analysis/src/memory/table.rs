@@ -9,7 +9,6 @@ use skidless_engine::{
     EventId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Tally, Weight,
 };
 use skidless_pmu::sample::Operation;
-use skidless_pmu::software::Product;
 
 use super::repeats::Repeats;
 use super::shapes::{Packer, Shape, Shapes, join};
@@ -66,7 +65,7 @@ impl Measures {
 
 /// The software PMU keeps as many accesses of a sparse burst as of a dense one.
 pub fn is_by_period(profile: &Profile, event: EventId) -> bool {
-    Product::of(&profile.event(event).attr).is_some()
+    profile.event(event).capabilities.comes_in_bursts()
 }
 
 /// An event that has accesses.

@@ -91,7 +91,7 @@ impl Locator {
             locations: [walker::UNKNOWN, walker::CUT].map(|it| Location::mark(it, profile)).into(),
             steps: Vec::new(),
             detail,
-            function: Field::function(),
+            function: Field::known("sym"),
             by_site: Vec::new(),
             unmapped: HashMap::default(),
             frames: Vec::new(),

@@ -45,7 +45,7 @@ impl<'q> Walker<'q> {
         Self {
             frames: Groups::default(),
             fields,
-            function: Field::function(),
+            function: Field::known("sym"),
             names: Names::new(profile),
             shows_inlines: profile.shows_inlines(),
             by_site: (!by_address).then(Vec::new),

@@ -8,16 +8,16 @@ mod summary;
 pub use distribution::{ArgumentValues, Distribution};
 pub use origins::origin_findings;
 pub use scan::Subject;
+pub use skidless_engine::Shares;
 pub use summary::{CAPACITY, LEAST_PERCENT, Span};
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use skidless_engine::registers::{Origin, Trigger};
+use skidless_engine::registers::Origin;
 use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Attr, EventType};
 
 use crate::findings;
 use distribution::Recount;
@@ -37,41 +37,6 @@ pub struct Query {
     pub fields: Vec<Field>,
     /// How many values to list.
     pub top: usize,
-}
-
-/// What a share of an event's samples is a share of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shares {
-    Calls,
-    Time,
-    Events,
-}
-
-impl Shares {
-    fn of(trigger: Trigger, attr: &Attr, name: &str) -> Self {
-        const COUNTS_OPS: u64 = 1 << 19;
-        match (trigger, attr.kind, attr.config) {
-            (Trigger::ExecuteBreakpoint | Trigger::Probe, ..) => Self::Calls,
-            (Trigger::PebsCalls | Trigger::EmulatedCalls, ..) => Self::Calls,
-            (_, EventType::SOFTWARE, 0 | 1) => Self::Time,
-            (_, EventType::HARDWARE, config) if matches!(config as u32, 0 | 6 | 9) => Self::Time,
-            (Trigger::Ibs, EventType::RAW, 0x76) => Self::Time,
-            (Trigger::Ibs, EventType(6..), config)
-                if config & COUNTS_OPS == 0 && !name.contains("ibs_fetch") =>
-            {
-                Self::Time
-            }
-            _ => Self::Events,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Calls => "calls",
-            Self::Time => "time",
-            Self::Events => "events",
-        }
-    }
 }
 
 #[derive(Clone, Debug)]

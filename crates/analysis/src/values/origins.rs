@@ -1,22 +1,25 @@
 //! What a view of registers or arguments must say about when they were taken.
 
-use skidless_engine::registers::{Origin, Trigger};
-use skidless_engine::{Field, Input, Profile, Scope};
+use skidless_engine::registers::{Origin, Register};
+use skidless_engine::{Field, Input, Profile, Role, Scope, Trigger};
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Attr, AttrFlags, SampleType};
+use skidless_perfdata::{AttrFlags, Event, SampleType};
 
 /// A finding for each event whose values of `fields` were not captured with the sampled
 /// instruction, or were captured after it.
 pub fn origin_findings(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
-    let of_state = fields.iter().filter(|field| field.is_machine_state());
-    let names = Vec::from_iter(of_state.map(|field| field.name.as_str()));
+    let asks_for_state = fields.iter().any(Field::is_machine_state);
+    let registers = Vec::from_iter(fields.iter().filter_map(|field| match field.role {
+        Role::Register(register) => Some(register),
+        _ => None,
+    }));
     let asks_for_callers = fields.iter().any(|field| field.scope() == Scope::Caller);
     let mut findings =
         Vec::from_iter((asks_for_callers && has_late_callers(profile)).then(late_callers));
-    for input in profile.inputs.iter().filter(|_| !names.is_empty()) {
-        for (event, &id) in input.metadata.events.list().iter().zip(&input.event_ids) {
+    for input in profile.inputs.iter().filter(|_| asks_for_state) {
+        for (index, &id) in input.event_ids.iter().enumerate() {
             let info = profile.event(id);
-            for (kind, problem) in problems(input, &event.attr, &names) {
+            for (kind, problem) in problems(input, index, &registers) {
                 let finding = Finding::new(kind, format!("{}: {problem}", info.name));
                 if info.samples > 0 && !findings.contains(&finding) {
                     findings.push(finding);
@@ -30,11 +33,13 @@ pub fn origin_findings(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
 /// Whether the field `caller` comes from the dump that goes with a PEBS sample.
 fn has_late_callers(profile: &Profile) -> bool {
     profile.inputs.iter().any(|input| {
-        profile.events_of(input).any(|(_, attr)| {
-            Trigger::of(input, attr).origin() == Origin::Pebs
-                && attr.sample_type.contains(SampleType::REGS_INTR | SampleType::STACK_USER)
-                && !attr.sample_type.contains(SampleType::CALLCHAIN)
-        })
+        input.metadata.events.list().iter().zip(&input.capabilities).any(
+            |(Event { attr, .. }, it)| {
+                it.trigger.origin() == Origin::Pebs
+                    && attr.sample_type.contains(SampleType::REGS_INTR | SampleType::STACK_USER)
+                    && !attr.sample_type.contains(SampleType::CALLCHAIN)
+            },
+        )
     })
 }
 
@@ -44,24 +49,21 @@ pub(super) fn late_callers() -> Finding {
     Finding::new(Kind::InterruptCallers, message)
 }
 
-fn problems(input: &Input, attr: &Attr, fields: &[&str]) -> Vec<(Kind, &'static str)> {
+fn problems(input: &Input, event: usize, registers: &[Register]) -> Vec<(Kind, &'static str)> {
+    let attr = &input.metadata.events.list()[event].attr;
     let has = |set| attr.sample_type.contains(set);
     if !has(SampleType::REGS_INTR) && !has(SampleType::REGS_USER) {
         return Vec::new();
     }
-    let trigger = Trigger::of(input, attr);
+    let trigger = input.capabilities[event].trigger;
     let is_pebs = trigger.origin() == Origin::Pebs;
-    let is_segment = |name: &&str| ["cs", "ss", "ds", "es", "fs", "gs"].contains(&&name[4..]);
-    let registers = || fields.iter().copied().filter(|name| name.starts_with("reg."));
-    let is_only_in_user_set = |name: &str| {
-        let only = attr.sample_regs_user & !attr.sample_regs_intr;
-        input.arch.register_bit(&name[4..]).is_some_and(|bit| only >> bit & 1 != 0)
-    };
+    let only_in_user_set = attr.sample_regs_user & !attr.sample_regs_intr;
+    let is_only_in_user_set = |register: &Register| register.is_in(only_in_user_set, input.arch);
     let sees_kernel = !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
     let stays_in_user_code = matches!(trigger, Trigger::ExecuteBreakpoint | Trigger::Probe);
     let all = [
         (
-            trigger == Trigger::Interrupt,
+            matches!(trigger, Trigger::Interrupt | Trigger::Emulated),
             Kind::InterruptRegisters,
             "registers were taken at the interrupt, not with the instruction that caused the \
              event; PEBS and `values record --at FUNCTION` capture them precisely",
@@ -74,18 +76,18 @@ fn problems(input: &Input, attr: &Attr, fields: &[&str]) -> Vec<(Kind, &'static 
              captures them precisely",
         ),
         (
-            is_pebs && (!has(SampleType::REGS_INTR) || registers().any(is_only_in_user_set)),
+            is_pebs && (!has(SampleType::REGS_INTR) || registers.iter().any(is_only_in_user_set)),
             Kind::InterruptRegisters,
             "user registers may be those of the later interrupt; record with -I to get the ones \
              that PEBS captured",
         ),
         (
-            is_pebs && registers().any(|name| is_segment(&name)),
+            is_pebs && registers.iter().any(|it| it.is_segment()),
             Kind::InterruptRegisters,
             "PEBS does not capture segment registers, so they are not the sampled instruction's",
         ),
         (
-            is_pebs && has(SampleType::REGS_INTR) && attr.precise_ip > 1 && registers().count() > 0,
+            is_pebs && has(SampleType::REGS_INTR) && attr.precise_ip > 1 && !registers.is_empty(),
             Kind::RegistersAfterInstruction,
             "PEBS captured the registers after the sampled instruction ran, so they hold its \
              results, and a load may have overwritten its own address",

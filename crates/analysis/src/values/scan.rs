@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skidless_binary::ValueType;
-use skidless_engine::registers::{Argument, Entry, Origin, State, Trigger, function_named_by};
+use skidless_engine::registers::{Argument, Entry, Origin, State, function_named_by};
 use skidless_engine::{
     Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId, Tally,
     Weight,
@@ -78,7 +78,7 @@ pub(super) fn scan<C: Collector>(
 ) -> Result<(Collection<C>, Tally), Error> {
     let reads_registers = query.fields.iter().any(Field::is_machine_state);
     let sorter = || {
-        let (function, groups) = (Field::function(), HashMap::default());
+        let (function, groups) = (Field::known("sym"), HashMap::default());
         Sorter { query, new, function, reads_registers, groups }
     };
     let (parts, tally) = profile.scan(selection, sorter)?;
@@ -107,7 +107,7 @@ impl<C: Collector> Fold for Sorter<'_, C> {
             Some(it) => (Some(it.function), it.caller(sample, resolver), Some(it.state.origin)),
             None if fields.is_empty() => return,
             None => {
-                let state = State::of(sample, resolver).filter(|_| self.reads_registers);
+                let state = State::of(sample).filter(|_| self.reads_registers);
                 (resolver.frame(sample), resolver.caller(sample), state.map(|it| it.origin))
             }
         };
@@ -153,7 +153,7 @@ fn subject(
         (None, Key::Absent) => "[unknown]".to_owned(),
         (None, key) => profile.show(key).to_string(),
     };
-    let shares = match Shares::of(Trigger::of(sample.input, sample.attr()), sample.attr(), &event) {
+    let shares = match sample.capabilities().shares {
         // A breakpoint in the middle of a function.
         Shares::Calls if key.entry.is_none() => Shares::Events,
         shares => shares,

@@ -5,7 +5,6 @@ use std::ops::AddAssign;
 
 use skidless_hardware::ibs::Unit;
 use skidless_perfdata::{Attr, Branch, BranchFilter, BranchFlags, SampleType};
-use skidless_pmu::software::Product;
 
 use crate::{Frame, Profile, Resolver, Sample};
 
@@ -185,7 +184,7 @@ impl Resolver<'_> {
 /// The sample's cleaned branches as they were recorded, each with [`Hop::adjoins_newer`].
 #[inline]
 pub fn each_kept(sample: &Sample<'_>, cleaning: &mut Cleaning, keep: impl FnMut(Branch, bool)) {
-    let by_hardware = Product::of(sample.attr()).is_none();
+    let by_hardware = !sample.capabilities().comes_in_bursts();
     match sample.branches().zip(Coverage::of(sample.attr())) {
         Some((stack, coverage)) => clean(stack.iter(), (coverage, by_hardware), cleaning, keep),
         None => {

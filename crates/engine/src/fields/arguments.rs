@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::registers::{RECORDED, origin_of_one};
-use super::{Field, Key, Kind, SampleReader};
+use super::{Field, Key, Kind, Role, SampleReader};
 use crate::registers::{Argument, Entry};
 use crate::{Resolver, Sample};
 
@@ -17,7 +17,9 @@ pub(super) fn fields() -> Vec<Field> {
             argument.read(&Entry::of(sample, resolver)?, sample, resolver)
         })
     };
-    Argument::by_position().map(|argument| field(argument).needing(RECORDED)).collect()
+    Argument::by_position()
+        .map(|argument| field(argument).needing(RECORDED).role(Role::Argument))
+        .collect()
 }
 
 /// The texts of pointers, so that a worker spells each once.
@@ -38,7 +40,10 @@ pub(super) fn named(name: &str) -> Option<Field> {
     let number_reader: SampleReader = Arc::new(move |sample, resolver| {
         read(&compared, false, sample, resolver).unwrap_or(Key::Absent)
     });
-    Some(Field { number_reader: Some(number_reader), ..field.needing(RECORDED) })
+    Some(Field {
+        number_reader: Some(number_reader),
+        ..field.needing(RECORDED).role(Role::NamedArgument)
+    })
 }
 
 fn read(
@@ -61,11 +66,4 @@ fn read(
         Key::Unnamed(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
         _ => spell(),
     })
-}
-
-impl Field {
-    /// What is read from a sample's registers.
-    pub fn is_machine_state(&self) -> bool {
-        self.needs == RECORDED && self.kind != Kind::Text
-    }
 }

@@ -6,9 +6,9 @@ use skidless_perfdata::{BranchFlags, SampleType};
 use skidless_pmu::sample::branch_type_name;
 
 use super::Kind::{Text, Unsigned};
-use super::{Field, Key, Kind, Reader, code, source};
+use super::{End, Field, Key, Kind, Reader, Role, code, source};
+use crate::Resolver;
 use crate::branches::Hop;
-use crate::{Frame, Resolver};
 
 /// IBS keeps its branch in the raw data.
 const NEEDS: SampleType = SampleType::BRANCH_STACK.union(SampleType::RAW);
@@ -33,13 +33,21 @@ fn of_branch(
 }
 
 fn at_ends(field: &Field, stem: &str, [from, to]: [&'static str; 2]) -> [Field; 2] {
-    let at = |suffix: &str, about, end: fn(Hop) -> Frame| {
-        let (kind, field) = (field.kind, field.clone());
-        of_branch(format!("{stem}_{suffix}"), about, kind, move |hop, resolver| {
-            field.read_frame(end(hop), resolver)
-        })
-    };
-    [at("from", from, |hop| hop.from), at("to", to, |hop| hop.to)]
+    [(End::From, "from", from), (End::To, "to", to)].map(|(end, suffix, about)| {
+        let title = match (field.role, end) {
+            (Role::Function, End::From) => Some("Source Symbol"),
+            (Role::Function, End::To) => Some("Target Symbol"),
+            (Role::Binary, End::From) => Some("Source Shared Object"),
+            (Role::Binary, End::To) => Some("Target Shared Object"),
+            _ => None,
+        };
+        let of_frame = field.clone();
+        let read = move |hop: Hop, resolver: &mut Resolver<'_>| {
+            of_frame.read_frame(if end == End::From { hop.from } else { hop.to }, resolver)
+        };
+        let at_end = of_branch(format!("{stem}_{suffix}"), about, field.kind, read);
+        Field { role: field.role, end: Some(end), title, ..at_end }
+    })
 }
 
 fn of_flags(
@@ -65,7 +73,8 @@ pub(super) fn fields() -> Vec<Field> {
         }),
         of_branch("cycles", "cycles since the branch before (record -b)", Unsigned, |hop, _| {
             hop.flags.cycles().map_or(Key::Absent, |cycles| Key::Unsigned(cycles.into()))
-        }),
+        })
+        .titled("Basic Block Cycles"),
         of_flags("branch_type", "COND, CALL, RET and so on (record -j any,save_type)", |flags| {
             branch_type_name(flags.kind(), flags.new_kind())
         }),

@@ -3,33 +3,40 @@
 use skidless_perfdata::SampleType;
 
 use super::Kind::{Address, Text};
-use super::{Field, FrameReader, Key, Kind, Reader};
+use super::{Field, FrameReader, Key, Kind, Reader, Role};
 use crate::{Frame, Resolver};
 
 pub(super) fn of_frame(name: &str, about: &'static str, kind: Kind, read: FrameReader) -> Field {
     Field::new(name, about, kind, Reader::Frame(read)).needing(SampleType::IP)
 }
 
-pub(super) fn function_field() -> Field {
-    of_frame("sym", "the function, or else the offset in its binary", Text, function)
-        .also_named(&["symbol"])
-}
-
 pub(super) fn fields() -> Vec<Field> {
     vec![
         of_frame("ip", "the instruction's address", Address, |frame, _| {
             Key::Address(frame.address)
-        }),
-        of_frame("dso", "the program, library or kernel module", Text, binary),
-        function_field(),
-        of_frame("symoff", "the function and the instruction's offset in it", Text, instruction),
+        })
+        .live()
+        .basic(),
+        of_frame("dso", "the program, library or kernel module", Text, binary)
+            .role(Role::Binary)
+            .titled("Shared Object")
+            .basic(),
+        of_frame("sym", "the function, or else the offset in its binary", Text, function)
+            .also_named(&["symbol"])
+            .role(Role::Function)
+            .titled("Symbol")
+            .basic(),
+        of_frame("symoff", "the function and the instruction's offset in it", Text, instruction)
+            .role(Role::Instruction),
         Field::new(
             "caller",
             "the function that called `sym` (record -g)",
             Text,
             Reader::Caller(function),
         )
-        .needing(SampleType::CALLCHAIN | SampleType::STACK_USER),
+        .needing(SampleType::CALLCHAIN | SampleType::STACK_USER)
+        .role(Role::Function)
+        .titled("Caller"),
     ]
 }
 

@@ -3,9 +3,7 @@
 use skidless_hardware::ibs;
 use skidless_perfdata::SampleType;
 
-use super::{Field, Key, Kind};
-
-const PREFIX: &str = "ibs.";
+use super::{Field, Key, Kind, Role};
 
 pub(super) fn fields() -> Vec<Field> {
     ibs::Field::all().map(field).collect()
@@ -16,16 +14,11 @@ fn field(decoded: &'static ibs::Field) -> Field {
         ibs::Kind::Address | ibs::Kind::Register => (Kind::Address, Key::Address),
         _ => (Kind::Unsigned, Key::Unsigned),
     };
-    let (name, about) = (format!("{PREFIX}{}", decoded.name()), decoded.description());
+    let (name, about) = (format!("ibs.{}", decoded.name()), decoded.description());
     Field::of_sample(name, about.trim_end_matches('.'), kind, move |sample, _| {
         decoded.read(&sample.ibs()?).map(key)
     })
     .needing(SampleType::RAW)
-}
-
-impl Field {
-    /// The decoder's own entry, for a field of the IBS registers.
-    pub fn ibs(&self) -> Option<&'static ibs::Field> {
-        ibs::Field::find(self.name.strip_prefix(PREFIX)?)
-    }
+    .role(Role::Ibs(decoded))
+    .live()
 }

@@ -4,7 +4,7 @@ use skidless_perfdata::SampleType;
 use skidless_pmu::sample::{DataSource, Operation};
 
 use super::Kind::{Address, Text, Unsigned};
-use super::{Field, Key};
+use super::{Field, Key, Role};
 use crate::memory::{Access, CACHE_LINE};
 
 const SMALLEST_PAGE: u64 = 4096;
@@ -25,6 +25,7 @@ fn of_access(
         read(resolver.access(sample)).map(key)
     })
     .needing(or_raw(needs))
+    .live()
 }
 
 /// `spell` is given only sources of which `is_known` holds.
@@ -39,6 +40,7 @@ fn of_source(
         Some(resolver.text((name, source.0), || spell(source)))
     })
     .needing(or_raw(SampleType::DATA_SRC))
+    .live()
 }
 
 pub(super) fn fields() -> Vec<Field> {
@@ -57,6 +59,7 @@ fn places() -> Vec<Field> {
                 resolver.access(sample).address.map(|it| resolver.variable(sample, it))
             },
         )
+        .titled("Data Symbol")
         .needing(or_raw(SampleType::ADDR)),
         Field::of_sample(
             "dso_daddr",
@@ -66,6 +69,8 @@ fn places() -> Vec<Field> {
                 resolver.access(sample).address.map(|it| Key::Binary(resolver.holder(sample, it)))
             },
         )
+        .titled("Data Object")
+        .role(Role::Binary)
         .needing(or_raw(SampleType::ADDR)),
         of_access("dcacheline", "the address of the data's cache line", address, |access| {
             Some(access.address? / CACHE_LINE * CACHE_LINE)
@@ -101,37 +106,44 @@ fn sources() -> Vec<Field> {
                 Operation::Execute => "EXEC",
             }))
         })
-        .needing(or_raw(SampleType::DATA_SRC | SampleType::ADDR)),
+        .needing(or_raw(SampleType::DATA_SRC | SampleType::ADDR))
+        .live(),
         of_source(
             "mem",
             "the level of the memory hierarchy, as in `L3 hit`",
             |source| source.level().is_some(),
             |source| source.mem_text().to_string().trim_end().into(),
-        ),
+        )
+        .titled("Memory"),
         of_source(
             "snoop",
             "what other caches answered; HitM means that one had modified the line",
             |source| source.snoop().is_some(),
             |source| source.snoop_text().to_string(),
-        ),
+        )
+        .titled("Snoop"),
         of_source(
             "tlb",
             "how the address was translated, as in `L2 miss`",
             |source| source.tlb().is_some(),
             |source| source.tlb_text().to_string(),
-        ),
+        )
+        .titled("TLB"),
         of_source(
             "locked",
             "whether the access was atomic: Yes or No",
             |source| source.locked().is_some(),
             |source| source.locked_text().into(),
-        ),
+        )
+        .titled("Locked"),
         of_source(
             "blocked",
             "what the load waited for from an earlier store: Data or Addr",
             |source| source.blocked().is_some(),
             |source| source.blocked_text().into(),
-        ),
+        )
+        .titled("Blocked")
+        .titled("Locked"),
     ]
 }
 
@@ -143,7 +155,8 @@ fn measures() -> Vec<Field> {
             Unsigned,
             |sample, _| sample.code_page_size().map(Key::Unsigned),
         )
-        .needing(SampleType::CODE_PAGE_SIZE),
+        .needing(SampleType::CODE_PAGE_SIZE)
+        .live(),
         of_access(
             "weight",
             "the access's latency in cycles (record -W)",
@@ -158,7 +171,8 @@ fn measures() -> Vec<Field> {
             |sample, _| sample.instruction_latency().map(Key::Unsigned),
         )
         .needing(SampleType::WEIGHT_STRUCT)
-        .also_named(&["local_ins_lat", "weight2"]),
+        .also_named(&["local_ins_lat", "weight2"])
+        .live(),
         Field::of_sample(
             "retire_lat",
             "cycles since the previous instruction retired",
@@ -166,6 +180,7 @@ fn measures() -> Vec<Field> {
             |sample, _| sample.retire_latency().map(Key::Unsigned),
         )
         .needing(SampleType::WEIGHT_STRUCT)
-        .also_named(&["local_retire_lat", "p_stage_cyc", "local_p_stage_cyc", "weight3"]),
+        .also_named(&["local_retire_lat", "p_stage_cyc", "local_p_stage_cyc", "weight3"])
+        .live(),
     ]
 }

@@ -12,11 +12,13 @@ mod value;
 
 pub use value::{Key, Value};
 
+use std::mem::discriminant;
 use std::sync::{Arc, LazyLock};
 
 use skidless_perfdata::SampleType;
 
 use crate::branches::Hop;
+use crate::registers::Register;
 use crate::{Frame, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
@@ -56,6 +58,48 @@ pub enum Scope {
     Caller,
 }
 
+/// What a field's value is, for the code that treats some fields specially.
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Other,
+    Event,
+    Period,
+    /// The period since the last sample that a filter kept.
+    Accumulated,
+    Process,
+    Thread,
+    ThreadName,
+    Binary,
+    Function,
+    /// A function and an offset in it.
+    Instruction,
+    SourceLine,
+    SourceFile,
+    Register(Register),
+    Argument,
+    /// An argument whose type only the program's debug information knows.
+    NamedArgument,
+    /// A field of the IBS registers, with the decoder's entry for it.
+    Ibs(&'static skidless_hardware::ibs::Field),
+}
+
+impl PartialEq for Role {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Register(own), Self::Register(other)) => own == other,
+            (Self::Ibs(own), Self::Ibs(other)) => std::ptr::eq(*own, *other),
+            _ => discriminant(self) == discriminant(other),
+        }
+    }
+}
+
+/// One end of a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    From,
+    To,
+}
+
 type SampleReader = Arc<dyn Fn(&Sample<'_>, &mut Resolver<'_>) -> Key + Send + Sync>;
 type BranchReader = Arc<dyn Fn(Hop, &mut Resolver<'_>) -> Key + Send + Sync>;
 type FrameReader = fn(Frame, &mut Resolver<'_>) -> Key;
@@ -78,8 +122,17 @@ pub struct Field {
     pub kind: Kind,
     /// A sample must hold one of these to have the field. Empty if every sample has it.
     pub needs: SampleType,
+    pub role: Role,
+    /// For a field about one end of a branch.
+    pub end: Option<End>,
+    /// True if the value depends only on the data address and on what served the access.
+    pub is_of_data: bool,
+    /// True if the sample alone gives the value, without threads' names, mappings or symbols.
+    pub is_live: bool,
+    /// True for the fields that every export of samples has, whether they were recorded or not.
+    pub is_basic: bool,
+    title: Option<&'static str>,
     reader: Reader,
-    is_of_data: bool,
     /// For a field that shows some numbers as names.
     number_reader: Option<SampleReader>,
 }
@@ -105,7 +158,12 @@ impl Field {
             kind,
             needs,
             reader,
+            role: Role::Other,
+            end: None,
             is_of_data: false,
+            is_live: false,
+            is_basic: false,
+            title: None,
             number_reader: None,
         }
     }
@@ -125,6 +183,22 @@ impl Field {
         Self { needs, ..self }
     }
 
+    fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    fn titled(self, title: &'static str) -> Self {
+        Self { title: Some(title), ..self }
+    }
+
+    fn live(self) -> Self {
+        Self { is_live: true, ..self }
+    }
+
+    fn basic(self) -> Self {
+        Self { is_basic: true, ..self }
+    }
+
     fn of_data(self) -> Self {
         Self { is_of_data: true, ..self }
     }
@@ -142,20 +216,44 @@ impl Field {
         }
     }
 
-    /// `sym`.
-    pub fn function() -> Self {
-        code::function_field()
+    /// For a name that is written in the source.
+    ///
+    /// # Panics
+    /// If there is no such field.
+    pub fn known(name: &'static str) -> Self {
+        Self::named(name).expect("the name is in the table of fields")
     }
 
+    /// The heading of its column: perf's where perf has one, and else its name.
+    pub fn title(&self) -> &str {
+        self.title.unwrap_or(&self.name)
+    }
+
+    /// Whether it is `sym`: the function of a frame, and not of its caller or of a branch.
     pub fn is_function(&self) -> bool {
-        self.name == "sym" || self.name == "symbol"
+        self.role == Role::Function && self.scope() == Scope::Frame
+    }
+
+    /// Whether reading it takes debug information.
+    pub fn is_about_source(&self) -> bool {
+        matches!(self.role, Role::SourceLine | Role::SourceFile)
+    }
+
+    /// Whether its value comes from a sample's registers.
+    pub fn is_machine_state(&self) -> bool {
+        matches!(self.role, Role::Register(_) | Role::Argument | Role::NamedArgument)
+    }
+
+    /// Whether one sample has a value for each event that it is delivered as.
+    pub fn differs_by_event(&self) -> bool {
+        matches!(self.role, Role::Event | Role::Period | Role::Accumulated)
     }
 
     pub fn is_of_branch(&self) -> bool {
         matches!(self.reader, Reader::Branch(_))
     }
 
-    /// Whether the instruction, the address space and the access, without its latency, decide it.
+    /// True if the value can be cached by the code address and the data address.
     pub fn is_of_place(&self) -> bool {
         self.is_of_data || self.scope() == Scope::Frame
     }

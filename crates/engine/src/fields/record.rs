@@ -3,16 +3,7 @@
 use skidless_perfdata::{Misc, SampleType};
 
 use super::Kind::{Signed, Text, Unsigned};
-use super::{Field, Key};
-
-impl Field {
-    pub(crate) const ACCUMULATED: &str = "accumulated";
-
-    /// Whether one sample has a value for each event that it is delivered as.
-    pub fn differs_by_event(&self) -> bool {
-        ["event", "period", Self::ACCUMULATED].contains(&&*self.name)
-    }
-}
+use super::{Field, Key, Role};
 
 pub(super) fn fields() -> Vec<Field> {
     vec![
@@ -20,46 +11,67 @@ pub(super) fn fields() -> Vec<Field> {
             let (_, tid) = sample.task()?;
             Some(resolver.thread(sample).comm.map_or(Key::UnnamedThread(tid), Key::Text))
         })
-        .needing(SampleType::TID),
+        .needing(SampleType::TID)
+        .role(Role::ThreadName)
+        .titled("Command")
+        .basic(),
         Field::of_sample("pid", "the process id", Signed, |sample, _| {
             Some(Key::Task(sample.input.process_space, sample.task()?.0))
         })
         .needing(SampleType::TID)
-        .also_named(&["tgid"]),
+        .also_named(&["tgid"])
+        .role(Role::Process)
+        .live()
+        .basic(),
         Field::of_sample("tid", "the thread id", Signed, |sample, _| {
             Some(Key::Task(sample.input.process_space, sample.task()?.1))
         })
-        .needing(SampleType::TID),
+        .needing(SampleType::TID)
+        .role(Role::Thread)
+        .live()
+        .basic(),
         Field::of_sample("cpu", "the CPU's number (record --sample-cpu)", Unsigned, |sample, _| {
             Some(Key::Unsigned(sample.cpu()?.into()))
         })
-        .needing(SampleType::CPU),
+        .needing(SampleType::CPU)
+        .live()
+        .basic(),
         Field::of_sample("time", "nanoseconds on the recording's clock", Unsigned, |sample, _| {
             sample.time().map(Key::Unsigned)
         })
-        .needing(SampleType::TIME),
+        .needing(SampleType::TIME)
+        .live()
+        .basic(),
         Field::of_sample("event", "the event's name", Text, |sample, resolver| {
             let name = &resolver.profile.event(sample.event).name;
             Some(resolver.text(("event", sample.event.0.into()), || name))
-        }),
+        })
+        .role(Role::Event)
+        .live()
+        .basic(),
         Field::of_sample(
             "period",
             "how many events the sample stands for",
             Unsigned,
             |sample, _| sample.period.map(Key::Unsigned),
-        ),
+        )
+        .role(Role::Period)
+        .live()
+        .basic(),
         Field::of_sample(
-            Field::ACCUMULATED,
+            "accumulated",
             "the count since the previous kept sample of the same counter",
             Unsigned,
             |sample, _| sample.accumulated().map(Key::Unsigned),
-        ),
+        )
+        .role(Role::Accumulated),
         Field::of_sample(
             "exact",
             "1 if `ip` is the instruction that caused the event",
             Unsigned,
             |sample, _| Some(Key::Unsigned(sample.misc().has(Misc::EXACT_IP).into())),
-        ),
+        )
+        .live(),
         Field::of_sample("cgroup", "the path of the thread's cgroup", Text, |sample, resolver| {
             resolver.cgroup(sample).map(Key::Text)
         })
@@ -67,6 +79,8 @@ pub(super) fn fields() -> Vec<Field> {
         Field::of_sample("host", "the name of the recorded machine", Text, |sample, resolver| {
             let name = sample.input.metadata.features.hostname.as_ref()?;
             Some(resolver.text(("host", sample.input.number as u64), || name))
-        }),
+        })
+        .live()
+        .basic(),
     ]
 }

@@ -4,20 +4,22 @@ use skidless_perfdata::SampleType;
 
 use super::Kind::Text;
 use super::code::of_frame;
-use super::{Field, Key};
+use super::{Field, Key, Role};
 use crate::{Frame, Resolver, SiteId, base_name};
 
 pub(super) fn fields() -> Vec<Field> {
     vec![
-        of_frame("srcline", "the source file and line, or else the place in the code", Text, line),
-        of_frame("srcfile", "the source file (compile with -g)", Text, file),
+        of_frame("srcline", "the source file and line, or else the place in the code", Text, line)
+            .role(Role::SourceLine),
+        of_frame("srcfile", "the source file (compile with -g)", Text, file).role(Role::SourceFile),
         Field::of_sample(
             "userline",
             "the innermost line outside the standard library and dependencies",
             Text,
             |sample, resolver| resolver.user_line(sample),
         )
-        .needing(SampleType::IP),
+        .needing(SampleType::IP)
+        .role(Role::SourceLine),
     ]
 }
 

@@ -10,19 +10,7 @@ use super::accumulator::Counter;
 use super::{Evaluator, Filter, accumulated_warning};
 use crate::ibs::Decoder;
 use crate::index::{EventCounts, Index};
-use crate::{FIELDS, Field, Input, Moment, Options, Profile, Resolver, Sample, Weight};
-
-/// The fields that need nothing but the sample, beside the registers of the CPU and of IBS.
-const OWN_FIELDS: &str = "pid tid cpu time event period exact host ip addr dcacheline page phys_daddr \
-    data_page_size code_page_size op mem snoop tlb locked blocked weight ins_lat retire_lat";
-
-fn is_in_sample(Field { name, .. }: &Field) -> bool {
-    let listed = FIELDS.iter().find(|field| field.aliases.contains(&&**name));
-    let name = listed.map_or(name, |field| &field.name);
-    name.starts_with("reg.")
-        || name.starts_with("ibs.")
-        || OWN_FIELDS.split(' ').any(|it| it == name)
-}
+use crate::{Field, Input, Moment, Options, Profile, Resolver, Sample, Weight};
 
 /// What `record --where` was asked for.
 #[derive(Clone, Debug)]
@@ -36,7 +24,7 @@ pub struct LiveRequest {
 impl LiveRequest {
     /// A field that takes threads' names, mappings or symbols.
     pub fn field_out_of_reach(&self) -> Option<&Field> {
-        self.filter.fields().iter().find(|field| !is_in_sample(field))
+        self.filter.fields().iter().find(|field| !field.is_live)
     }
 
     /// Turns the kernel's events into the file's, and gives the notes that the file begins with.

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use skidless_hardware::ibs::{self, Unit};
 
-use crate::Field;
+use crate::{Field, Role};
 use tree::Test;
 
 /// A compiled expression. Cloning it is cheap.
@@ -77,7 +77,13 @@ impl Filter {
 
     /// The units whose fields and pseudo events it names.
     pub(crate) fn ibs_units(&self) -> impl Iterator<Item = Unit> {
-        let fields = self.fields().iter().filter_map(Field::ibs).map(ibs::Field::unit);
+        let fields = self
+            .fields()
+            .iter()
+            .filter_map(
+                |field| if let Role::Ibs(decoded) = field.role { Some(decoded) } else { None },
+            )
+            .map(ibs::Field::unit);
         fields.chain(self.pseudo_events().iter().map(|event| event.unit()))
     }
 

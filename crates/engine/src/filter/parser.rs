@@ -9,7 +9,7 @@ use super::error::{Parsed, Span, fault};
 use super::lexer::{Token, tokens};
 use super::tree::{Comparison, Number, OPERATORS, Operator, Pattern, Scalar, Test};
 use super::typing::{Form, Node};
-use crate::Field;
+use crate::{Field, Role};
 
 /// Bounds the stack, here and in evaluating.
 const MOST_NESTING: usize = 32;
@@ -231,11 +231,11 @@ impl<'t> Parser<'t> {
         let follows_equals =
             self.next >= 2 && matches!(self.tokens[self.next - 2].0, Token::Symbol("==" | "!="));
         let field = match Field::named(name) {
-            Ok(field) if field.name == Field::ACCUMULATED => {
+            Ok(field) if field.role == Role::Accumulated => {
                 return fault(span, "`accumulated` follows from what a filter keeps; use `period`");
             }
             Ok(field) => field,
-            Err(_) if name.contains(':') => return fault(span, crate::ibs::no_such_event(name)),
+            Err(_) if name.contains(':') => return fault(span, crate::events::no_such_event(name)),
             Err(unknown) if follows_equals => {
                 return fault(span, format!("{unknown}; if it is text, put it in quotes"));
             }

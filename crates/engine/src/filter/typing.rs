@@ -3,7 +3,7 @@
 use super::Mentions;
 use super::error::{Parsed, Span, fault};
 use super::tree::{Comparison, Number, Pattern, Scalar, Test};
-use crate::{Field, Kind};
+use crate::{Field, Kind, Role};
 
 /// A part of an expression, before its use is known.
 pub(super) struct Node {
@@ -20,7 +20,7 @@ pub(super) enum Form {
 
 /// An argument's type is known only from the program, so it may be compared with either.
 fn may_be_text(field: &Field) -> bool {
-    field.kind == Kind::Text || field.name.starts_with("arg.")
+    field.kind == Kind::Text || field.role == Role::NamedArgument
 }
 
 fn text_remedy(field: &Field) -> String {

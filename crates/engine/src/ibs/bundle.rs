@@ -5,8 +5,7 @@ use std::ops::AddAssign;
 
 use skidless_hardware::ibs::{self, EventSet, Measure, Unit};
 
-use super::Rule;
-use crate::{EventId, Profile, Weight};
+use crate::{EventId, Profile, Rule, Weight};
 
 /// How many events of one unit sum a latency, at most.
 const MOST_SUMS: usize = 5;

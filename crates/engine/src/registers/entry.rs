@@ -5,8 +5,8 @@ use std::sync::Arc;
 use skidless_binary::SymbolKind;
 use skidless_perfdata::Misc;
 
-use super::{Argument, Origin, State, Trigger};
-use crate::{Binaries, Frame, Resolver, Sample, Site, SiteId};
+use super::{Argument, Origin, State};
+use crate::{Binaries, Frame, Resolver, Sample, Site, SiteId, Trigger};
 
 const DIRECT_CALL: u8 = 0xe8;
 const DIRECT_CALL_LENGTH: u64 = 5;
@@ -55,7 +55,7 @@ fn slot<T>(slots: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
 impl<'a> Entry<'a> {
     #[inline]
     pub fn of(sample: &Sample<'a>, resolver: &mut Resolver<'_>) -> Option<Self> {
-        let (own, state) = (resolver.frame(sample)?, State::of(sample, resolver)?);
+        let (own, state) = (resolver.frame(sample)?, State::of(sample)?);
         let is_exact = sample.misc().has(Misc::EXACT_IP);
         let (function, call) = match (state.origin, state.trigger) {
             // These registers are not from the moment of the sample's address.

@@ -3,9 +3,11 @@
 mod arguments;
 mod entry;
 mod origin;
+mod register;
 mod state;
 
 pub use arguments::Argument;
 pub use entry::{Entry, function_named_by};
-pub use origin::{Origin, Trigger};
+pub use origin::Origin;
+pub use register::Register;
 pub use state::State;

@@ -4,8 +4,8 @@ use skidless_perfdata::{CpuMode, RegisterAbi, Registers};
 use skidless_pmu::sample::Arch;
 use skidless_pmu::software::UNKNOWN_REGISTER;
 
-use super::{Origin, Trigger};
-use crate::{Resolver, Sample};
+use super::Origin;
+use crate::{Sample, Trigger};
 
 const X86_FLAGS: u8 = 9;
 /// Always zero in the CPU. The kernel notes "exact" and "VM86" in them.
@@ -32,8 +32,8 @@ pub struct State<'a> {
 
 impl<'a> State<'a> {
     #[inline]
-    pub fn of(sample: &Sample<'a>, resolver: &mut Resolver<'_>) -> Option<Self> {
-        let trigger = Trigger::of_sample(sample, resolver);
+    pub fn of(sample: &Sample<'a>) -> Option<Self> {
+        let trigger = sample.capabilities().trigger;
         let in_user = matches!(sample.misc().cpu_mode(), CpuMode::User | CpuMode::GuestUser);
         let (user, origin) = (sample.user_registers(), trigger.origin());
         let (main, more, origin) = match sample.interrupt_registers() {

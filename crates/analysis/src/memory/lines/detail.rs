@@ -126,7 +126,7 @@ pub(super) fn describe<'p>(
     ranking: &Ranking,
 ) -> Result<(Vec<Line<'p>>, Tally), Error> {
     let ranks = &ranking.chosen.iter().map(|(_, line)| *line).zip(0..).collect();
-    let comm = &Field::named("comm").expect("it is in the table of fields");
+    let comm = &Field::known("comm");
     let new = || Collector { query, ranks, comm, uses: HashMap::default() };
     let (parts, tally) = profile.scan(selection, new)?;
     let mut by_line = vec![Vec::new(); ranks.len()];

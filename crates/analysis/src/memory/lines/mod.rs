@@ -14,7 +14,6 @@ pub use verdict::Sharing;
 use skidless_engine::memory::Access;
 use skidless_engine::{Profile, Resolver, Sample, Selection, Tally};
 use skidless_pmu::sample::Arch;
-use skidless_pmu::software::Product;
 
 use super::Error;
 
@@ -114,7 +113,7 @@ pub fn lines<'p>(
 #[inline]
 fn access_of(sample: &Sample<'_>) -> Access {
     let access = sample.memory();
-    Access { source: access.source.filter(|_| Product::of(sample.attr()).is_none()), ..access }
+    Access { source: access.source.filter(|_| !sample.capabilities().comes_in_bursts()), ..access }
 }
 
 /// One line of real memory: whose it is, and where it lies there.

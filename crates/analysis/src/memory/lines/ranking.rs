@@ -5,7 +5,6 @@ use std::io;
 
 use skidless_engine::{Fold, Profile, Resolver, Sample, Selection, Tally, Weight};
 use skidless_pmu::sample::Operation;
-use skidless_pmu::software::Product;
 
 use super::counts::each_counter;
 use super::{Counter, Counts, LineId, Query, access_of, line_of};
@@ -88,7 +87,7 @@ pub(super) fn rank(
         runs.extend(part.map_err(Error::Spill)?);
     }
     let evidence = match totals[Counter::WithSource] {
-        0 if profile.attrs().any(|attr| Product::of(attr).is_some()) => Evidence::PossibleTransfers,
+        0 if profile.capabilities().any(|it| it.comes_in_bursts()) => Evidence::PossibleTransfers,
         0 => Evidence::SharedAccesses,
         _ => Evidence::Snoops,
     };

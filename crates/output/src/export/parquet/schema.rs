@@ -4,7 +4,7 @@
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
-use skidless_engine::{FIELDS, Field, Input, Kind, Profile};
+use skidless_engine::{FIELDS, Field, Input, Kind, Profile, Role};
 use skidless_perfdata::{Attr, Note, SampleType};
 
 /// Any `i64` or `u64` has at most 20 digits, which take 9 bytes.
@@ -44,13 +44,13 @@ pub fn parts(profile: &Profile, lines: bool) -> Vec<Part> {
         })
     };
     let any_has = |wanted| events().any(|event| event.attr.sample_type.intersects(wanted));
-    let fields = FIELDS.iter().filter(|field| lines || !is_about_source(field));
+    let fields = FIELDS.iter().filter(|field| lines || !field.is_about_source());
     let (of_branch, of_sample): (Vec<_>, Vec<_>) = fields.cloned().partition(Field::is_of_branch);
     let recorded = of_sample
         .into_iter()
-        .filter(|field| is_in_every_file(field) || events().any(|event| event.can_have(field)));
-    let mut parts = Vec::from_iter(recorded.map(|field| match &*field.name {
-        "event" => Part::Event,
+        .filter(|field| field.is_basic || events().any(|event| event.can_have(field)));
+    let mut parts = Vec::from_iter(recorded.map(|field| match field.role {
+        Role::Event => Part::Event,
         _ => Part::Field(field),
     }));
     parts.push(Part::BuildId);
@@ -58,16 +58,6 @@ pub fn parts(profile: &Profile, lines: bool) -> Vec<Part> {
     parts.extend(profile.has_branches().then_some(Part::Branches(of_branch)));
     parts.extend(any_has(REGISTERS).then_some(Part::Arguments));
     parts
-}
-
-fn is_about_source(field: &Field) -> bool {
-    field.name.starts_with("src") || field.name == "userline"
-}
-
-/// So that the commonest queries need no merging of schemas.
-fn is_in_every_file(field: &Field) -> bool {
-    ["host", "event", "period", "time", "cpu", "comm", "pid", "tid", "ip", "dso", "sym"]
-        .contains(&&*field.name)
 }
 
 struct Recorded<'p> {
@@ -79,23 +69,19 @@ struct Recorded<'p> {
 impl Recorded<'_> {
     fn can_have(&self, field: &Field) -> bool {
         let unit = self.input.ibs[self.index].map(|decoder| decoder.unit);
-        if let Some(decoded) = field.ibs() {
-            return unit == Some(decoded.unit());
-        }
-        // Elsewhere it is the period, or would take memory for each sample.
-        if field.name == "accumulated" {
-            return self.input.notes_on(self.index, Note::ACCUMULATED_IN_STREAM_ID).count() > 0;
-        }
         let mut recorded = self.attr.known_fields();
         recorded.set(SampleType::RAW, unit.is_some());
-        let register = field.name.strip_prefix("reg.").filter(|&name| name != "origin");
-        (field.needs.is_empty() || recorded.intersects(field.needs))
-            && register.is_none_or(|name| self.has_register(name.trim_end_matches(".high")))
-    }
-
-    fn has_register(&self, name: &str) -> bool {
-        let mask = self.attr.sample_regs_user | self.attr.sample_regs_intr;
-        self.input.arch.register_bit(name).is_some_and(|bit| mask >> bit & 1 != 0)
+        let is_recorded = field.needs.is_empty() || recorded.intersects(field.needs);
+        let registers = self.attr.sample_regs_user | self.attr.sample_regs_intr;
+        match field.role {
+            Role::Ibs(decoded) => unit == Some(decoded.unit()),
+            // Without the note it is the period, or would take memory for each sample.
+            Role::Accumulated => {
+                self.input.notes_on(self.index, Note::ACCUMULATED_IN_STREAM_ID).count() > 0
+            }
+            Role::Register(register) => is_recorded && register.is_in(registers, self.input.arch),
+            _ => is_recorded,
+        }
     }
 }
 

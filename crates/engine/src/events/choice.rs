@@ -4,8 +4,9 @@ use skidless_hardware::ibs::{self, Caps, Cpu, Unit};
 use skidless_perfdata::Note;
 use skidless_pmu::matches_glob;
 
-use super::{Decoder, Derived, Rule};
+use super::{Derived, Rule};
 use crate::filter::Filter;
+use crate::ibs::Decoder;
 use crate::{Error, EventId, EventInfo, Fold, Input, Profile, Resolver, Sample, Selection};
 
 /// An event of the user's own.

@@ -1,10 +1,23 @@
 //! The events of all inputs. Those of one name in different inputs are one event.
 
+mod capabilities;
+mod choice;
+mod derived;
+
+pub use capabilities::{Capabilities, Precision, Shares, Trigger};
+pub use choice::{CannotChoose, Chosen, Definition};
+pub use derived::Rule;
+
+pub(crate) use choice::no_such_event;
+pub(crate) use derived::Derived;
+
 use foldhash::HashMap;
 use skidless_perfdata::tracing::{Tracepoint, TracingData};
 use skidless_perfdata::{Attr, Event, EventType, Metadata};
+use skidless_pmu::sample::Arch;
 
 use crate::Health;
+use capabilities::Description;
 
 const HIPERF_FEATURES: std::ops::Range<u64> = 192..256;
 
@@ -15,8 +28,9 @@ pub struct EventId(pub u32);
 #[derive(Clone, Debug)]
 pub struct EventInfo {
     pub name: String,
-    /// As in the first input that has the event. A sample knows its own.
+    /// This and the capabilities are those of the first input that has the event.
     pub attr: Attr,
+    pub capabilities: Capabilities,
     pub samples: u64,
 }
 
@@ -29,14 +43,26 @@ pub(crate) struct EventList {
 
 impl EventList {
     /// Gives the id of each of the file's events.
-    pub fn add(&mut self, metadata: &Metadata, names: &[String], health: &Health) -> Vec<EventId> {
+    pub fn add(
+        &mut self,
+        metadata: &Metadata,
+        names: &[String],
+        capabilities: &[Capabilities],
+        health: &Health,
+    ) -> Vec<EventId> {
         let mut seen = HashMap::<&str, usize>::default();
         let events = metadata.events.list().iter().zip(names).zip(&health.events);
         events
-            .map(|((event, name), counts)| {
+            .zip(capabilities)
+            .map(|(((event, name), counts), &capabilities)| {
                 let occurrence = *seen.entry(name).and_modify(|count| *count += 1).or_default();
                 let id = *self.ids.entry((name.clone(), occurrence)).or_insert_with(|| {
-                    self.list.push(EventInfo { name: name.clone(), attr: event.attr, samples: 0 });
+                    self.list.push(EventInfo {
+                        name: name.clone(),
+                        attr: event.attr,
+                        capabilities,
+                        samples: 0,
+                    });
                     EventId(self.list.len() as u32 - 1)
                 });
                 self.list[id.0 as usize].samples += counts.samples;
@@ -64,4 +90,18 @@ pub(crate) fn names(metadata: &Metadata, tracepoints: &HashMap<u64, Tracepoint>)
         recorded.cloned().unwrap_or_else(|| skidless_pmu::name_of(attr))
     };
     metadata.events.list().iter().map(name).collect()
+}
+
+/// What each event of a file can say.
+pub(crate) fn capabilities(
+    metadata: &Metadata,
+    names: &[String],
+    arch: Arch,
+    tracepoints: &HashMap<u64, Tracepoint>,
+) -> Vec<Capabilities> {
+    let of_event = |(Event { attr, .. }, name): (&Event, &String)| {
+        let tracepoint = tracepoints.get(&attr.config);
+        Description { attr, name, features: &metadata.features, arch, tracepoint }.capabilities()
+    };
+    metadata.events.list().iter().zip(names).map(of_event).collect()
 }
