@@ -1,13 +1,15 @@
 //! Code with names: an ELF file, the kernel's list of symbols, or what a JIT compiler wrote down.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::bytes::{Bytes, slice};
+use crate::elf::unwind_tables::Function;
 use crate::image::Image;
 use crate::jit::{self, JitCode};
 use crate::symbols::SymbolTable;
-use crate::{ElfAddress, Machine, Position, Section, Symbol, SymbolIndex, kallsyms};
+use crate::{ElfAddress, Machine, Position, Section, Symbol, SymbolIndex, demangle, kallsyms};
 
 pub struct Binary {
     path: Option<PathBuf>,
@@ -130,6 +132,36 @@ impl Binary {
     /// The demangled name: C++ without parameters, Rust without its hash.
     pub fn name(&self, index: SymbolIndex) -> &str {
         self.symbols().name(index)
+    }
+
+    /// A C++ name with its parameters, which tell overloads apart, or a Rust name with its hash.
+    /// Clones such as `.cold` have that of their function.
+    pub fn name_with_parameters(&self, index: SymbolIndex) -> String {
+        demangle::with_parameters(self.symbol(index).raw_name).into_owned()
+    }
+
+    /// The source file of a static function or variable, as the symbol table gives it. That is
+    /// usually without its folder.
+    pub fn symbol_file(&self, index: SymbolIndex) -> Option<&str> {
+        self.symbols().file(index)
+    }
+
+    /// The symbols at other positions that are shown with the same [`Self::name`]. Generated code
+    /// has none, because a name that comes again there is the same function compiled again.
+    pub fn namesakes(&self, index: SymbolIndex) -> Vec<SymbolIndex> {
+        if self.jit_code().is_some() { Vec::new() } else { self.symbols().namesakes(index) }
+    }
+
+    /// The function around `at` according to the unwind tables, which stripped binaries keep.
+    pub fn function_bounds(&self, at: Position) -> Option<Range<Position>> {
+        let address = self.address_of(at)?;
+        let addresses = self.unwind_entry(address)?.addresses();
+        let start = at.0.checked_sub(address.0 - addresses.start)?;
+        Some(Position(start)..Position(at.0.checked_add(addresses.end.checked_sub(address.0)?)?))
+    }
+
+    pub(crate) fn unwind_entry(&self, address: ElfAddress) -> Option<Function<'_>> {
+        self.image()?.unwind_entry(address)
     }
 
     /// The alias by which LLVM's symbolizer knows a function.

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::bytes::slice;
 use crate::dwarf::{DebugInfo, DwarfFiles, Purpose};
+use crate::elf::unwind_tables::{Function, UnwindTables};
 use crate::elf::{self, ElfFile, Placement, Section};
 use crate::finder::Origin;
 use crate::symbols::SymbolTable;
@@ -16,6 +17,7 @@ pub(crate) struct Image {
     local_debug_file: OnceLock<Option<Arc<ElfFile>>>,
     downloaded_debug_file: OnceLock<Option<Arc<ElfFile>>>,
     symbols: OnceLock<SymbolTable>,
+    unwind_tables: UnwindTables,
     dwarf_files: OnceLock<Option<Arc<DwarfFiles>>>,
     /// One for each [`Purpose`].
     debug_info: [OnceLock<DebugInfo>; 2],
@@ -30,6 +32,7 @@ impl Image {
             local_debug_file: OnceLock::new(),
             downloaded_debug_file: OnceLock::new(),
             symbols: OnceLock::new(),
+            unwind_tables: UnwindTables::default(),
             dwarf_files: OnceLock::new(),
             debug_info: Default::default(),
         }
@@ -55,6 +58,10 @@ impl Image {
             true => self.holder_of(".debug_info").or(self.local_debug_file())?.section(name),
             false => self.local_debug_file()?.section(name),
         })
+    }
+
+    pub fn unwind_entry(&self, address: ElfAddress) -> Option<Function<'_>> {
+        self.unwind_tables.function_at(&self.file, || self.section(".debug_frame"), address)
     }
 
     fn dwarf_files(&self) -> Option<&Arc<DwarfFiles>> {

@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use foldhash::HashMap;
+
 use crate::Position;
 use crate::bytes::{Bytes, until_nul};
-use crate::demangle::demangle;
+use crate::demangle::{belongs_to_its_file, demangle, prefix_hash};
 
 const NONE: u32 = u32::MAX;
 /// Entries that are searched together, so that their cache misses overlap.
@@ -68,6 +70,8 @@ struct Entry {
     start: u64,
     size: u64,
     name: u32,
+    /// The offset of the name of its source file, or 0.
+    file: u32,
     /// The nearest earlier entry that reaches past this one's start.
     enclosing: u32,
     /// Which of the aliases at `start` names it; worked out on first use, as it may need demangling.
@@ -96,14 +100,15 @@ impl Batch {
         Self { entries: Vec::with_capacity(symbols), own_strings: Vec::new() }
     }
 
-    /// Adds a symbol whose name is at offset `name` of the strings given to [`SymbolTable::add`].
-    pub fn refer(&mut self, definition: Definition, name: u32) {
+    /// Adds a symbol whose `name` and `file` are offsets into the strings for [`SymbolTable::add`].
+    pub fn refer(&mut self, definition: Definition, name: u32, file: u32) {
         let Definition { start, size, sized, kind, binding } = definition;
         let (enclosing, chosen, strings) = (NONE, AtomicU32::new(NONE), 0);
         self.entries.push(Entry {
             start,
             size,
             name,
+            file,
             enclosing,
             chosen,
             strings,
@@ -115,7 +120,7 @@ impl Batch {
 
     pub fn push(&mut self, definition: Definition, name: &[u8]) {
         let Ok(offset) = u32::try_from(self.own_strings.len()) else { return };
-        self.refer(definition, offset);
+        self.refer(definition, offset, 0);
         self.own_strings.extend_from_slice(name);
         self.own_strings.push(0);
     }
@@ -128,6 +133,8 @@ pub(crate) struct SymbolTable {
     run_starts: Vec<u64>,
     strings: Vec<Bytes>,
     demangled: OnceLock<Box<[OnceLock<Box<str>>]>>,
+    /// For each entry, the next with the same [`prefix_hash`]. The last leads back to the first.
+    similar: OnceLock<Vec<u32>>,
 }
 
 impl SymbolTable {
@@ -253,9 +260,58 @@ impl SymbolTable {
 
     pub fn symbol(&self, index: SymbolIndex) -> Symbol<'_> {
         let entry = &self.entries[index.0 as usize];
-        let strings = &self.strings[usize::from(entry.strings)];
-        let raw_name = until_nul(strings.get(entry.name as usize..).unwrap_or_default());
+        let raw_name = self.string(entry, entry.name);
         Symbol { start: Position(entry.start), size: entry.size, kind: entry.kind, raw_name }
+    }
+
+    fn string(&self, entry: &Entry, offset: u32) -> &[u8] {
+        until_nul(
+            self.strings[usize::from(entry.strings)].get(offset as usize..).unwrap_or_default(),
+        )
+    }
+
+    pub fn file(&self, index: SymbolIndex) -> Option<&str> {
+        let entry = &self.entries[index.0 as usize];
+        let text = |offset| str::from_utf8(self.string(entry, offset)).ok();
+        let is_known = entry.file != 0 && belongs_to_its_file(text(entry.name)?);
+        text(entry.file).filter(|file| is_known && !file.is_empty())
+    }
+
+    /// Demangles only the few symbols whose mangled names begin alike.
+    pub fn namesakes(&self, index: SymbolIndex) -> Vec<SymbolIndex> {
+        let similar = self.similar.get_or_init(|| self.link_similar());
+        let next = |other: &SymbolIndex| {
+            Some(SymbolIndex(similar[other.0 as usize])).filter(|it| *it != index)
+        };
+        let (own, name) = (self.symbol(index), self.name(index));
+        // Members of a template all begin alike, so look for the last identifier too.
+        let last = name.rsplit("::").next().unwrap_or(name);
+        let last = last.split(|it: char| !it.is_alphanumeric() && it != '_').next().unwrap_or(last);
+        let has = |symbol: Symbol<'_>, word: &str| {
+            memchr::memmem::find(symbol.raw_name, word.as_bytes()).is_some()
+        };
+        let is_kept = has(own, &format!("{}{last}", last.len()));
+        let is_namesake = |&other: &SymbolIndex| {
+            let symbol = self.symbol(other);
+            symbol.start != own.start
+                && (!is_kept || has(symbol, last))
+                && self.name(other) == name
+                && self.at(symbol.start.0) == Some(other)
+        };
+        let mut found: Vec<_> =
+            std::iter::successors(next(&index), next).filter(is_namesake).collect();
+        found.sort_unstable();
+        found
+    }
+
+    fn link_similar(&self) -> Vec<u32> {
+        let mut firsts = HashMap::with_capacity_and_hasher(self.len(), Default::default());
+        let mut similar: Vec<u32> = (0..self.len() as u32).collect();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let hash = prefix_hash(self.string(entry, entry.name)) as u32;
+            similar.swap(index, *firsts.entry(hash).or_insert(index as u32) as usize);
+        }
+        similar
     }
 
     pub fn name(&self, index: SymbolIndex) -> &str {

@@ -3,6 +3,7 @@
 mod compression;
 mod plt;
 mod symbols;
+pub(crate) mod unwind_tables;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;

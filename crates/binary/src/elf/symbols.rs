@@ -53,6 +53,9 @@ pub(super) struct RawSymbol {
     /// `None` for what names neither code nor data.
     kind: Option<SymbolKind>,
     binding: Binding,
+    /// It names the source file of the local symbols that follow it.
+    is_file: bool,
+    is_hidden: bool,
 }
 
 impl RawSymbol {
@@ -75,6 +78,8 @@ impl RawSymbol {
                 elf::STB_WEAK => Binding::Weak,
                 _ => Binding::Local,
             },
+            is_file: symbol.st_type() == elf::STT_FILE,
+            is_hidden,
         }
     }
 }
@@ -165,10 +170,14 @@ pub(crate) fn add_symbols(
 ) {
     let Some(raw) = source.entry(name).and_then(|it| RawTable::new(source, it)) else { return };
     let mut batch = Batch::with_capacity(raw.entries.len() / raw.entry_size());
+    let mut file = 0;
     for symbol in raw.iter() {
         let name = symbol.name;
+        file = if symbol.is_file { name } else { file };
+        // A hidden symbol was global until the linker made it local.
+        let is_static = symbol.binding == Binding::Local && !symbol.is_hidden;
         if let Some(definition) = raw.define(symbol, loaded, placement) {
-            batch.refer(definition, name);
+            batch.refer(definition, name, if is_static { file } else { 0 });
         }
     }
     table.add(batch, Some(raw.strings));

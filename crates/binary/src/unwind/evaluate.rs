@@ -8,7 +8,7 @@ use gimli::{
 use super::Cut;
 use super::abi::tracked;
 use super::state::State;
-use super::tables::{Reader, Row};
+use crate::elf::unwind_tables::{Reader, Row};
 
 /// An expression can loop.
 const MOST_OPERATIONS: u32 = 1000;

@@ -9,10 +9,8 @@ mod evaluate;
 mod known_code;
 mod rule;
 mod state;
-mod tables;
 mod unwinder;
 
-pub use self::tables::UnwindTables;
 pub use self::unwinder::Unwinder;
 use crate::{Binary, Position};
 
@@ -22,7 +20,6 @@ pub struct Code<'a> {
     /// Any number that, for one [`Unwinder`], always means this binary.
     pub id: u32,
     pub binary: &'a Binary,
-    pub tables: &'a UnwindTables,
     pub position: Position,
 }
 

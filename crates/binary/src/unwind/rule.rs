@@ -6,7 +6,7 @@ use gimli::{CfaRule, RegisterRule};
 
 use super::Cut;
 use super::abi::{Abi, MOST_PRESERVED, Register, tracked};
-use super::tables::Row;
+use crate::elf::unwind_tables::Row;
 
 /// How to get from a frame at one instruction to its caller.
 #[derive(Clone, Copy, Debug)]

@@ -7,8 +7,8 @@ use super::evaluate::leave_by_row;
 use super::known_code::Spot;
 use super::rule::{Offsets, Rule};
 use super::state::State;
-use super::tables::Context;
 use super::{Code, Cut, Frame, FrameKind, Outcome, Place, ReturnAddress};
+use crate::elf::unwind_tables::Context;
 use crate::{Machine, Position};
 
 /// More than the largest dump can hold, at 8 bytes a frame.
@@ -92,8 +92,8 @@ impl Unwinder {
             Rule::Evaluate { .. } => {
                 let Place::Code(code) = place else { return Err(Cut::BadRule) };
                 let address = code.binary.address_of(code.position).ok_or(Cut::BadRule)?;
-                let row = code.tables.row(code.binary, address, &mut self.context);
-                leave_by_row(state, &row.ok_or(Cut::BadRule)??, is_exact)?
+                let function = code.binary.unwind_entry(address).ok_or(Cut::BadRule)?;
+                leave_by_row(state, &function.row(address, &mut self.context)?, is_exact)?
             }
             Rule::SignalTrampoline => state.leave_signal_trampoline()?,
             Rule::AfterClone if state.get(RAX)? == 0 => return Ok(None),
@@ -131,15 +131,15 @@ impl Unwinder {
 
     #[cold]
     fn work_out(&mut self, abi: &'static Abi, code: Code<'_>, is_return: bool) -> Option<Rule> {
-        let Code { binary, tables, position, .. } = code;
+        let Code { binary, position, .. } = code;
         let spot = Spot { abi, binary, position, address: binary.address_of(position)?, is_return };
         if let Some(rule) = spot.overriding_rule() {
             return Some(rule);
         }
-        match tables.row(binary, spot.address, &mut self.context) {
+        match binary.unwind_entry(spot.address).map(|it| it.row(spot.address, &mut self.context)) {
             Some(Ok(row)) => Some(Rule::of(abi, &row)),
             Some(Err(error)) => Some(Rule::Cut(error.into())),
-            None => spot.fallback_rule(|at| tables.row(binary, at, &mut self.context).is_some()),
+            None => spot.fallback_rule(|at| binary.unwind_entry(at).is_some()),
         }
     }
 

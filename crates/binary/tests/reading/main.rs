@@ -3,6 +3,7 @@
 mod debuginfod;
 mod disassembly;
 mod finding;
+mod identity;
 mod jit;
 mod names;
 mod rig;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use skidless_binary::unwind::{Code, Frame, Outcome, Place, UnwindTables, Unwinder};
+use skidless_binary::unwind::{Code, Frame, Outcome, Place, Unwinder};
 use skidless_binary::{Binary, Finder, Machine, Position, SearchPaths};
 
 pub const HOST: Machine =
@@ -13,7 +13,6 @@ struct Mapping {
     offset: u64,
     is_anonymous: bool,
     binary: Option<Binary>,
-    tables: UnwindTables,
 }
 
 #[derive(Default)]
@@ -49,18 +48,18 @@ impl Stack {
 impl Process {
     pub fn map(&mut self, addresses: Range<u64>, offset: u64, path: &[u8]) {
         let binary = Finder::new(SearchPaths::default()).user(path, None, None).ok();
-        let (is_anonymous, tables) = (matches!(path, b"" | b"//anon"), UnwindTables::default());
-        self.mappings.push(Mapping { addresses, offset, is_anonymous, binary, tables });
+        let is_anonymous = matches!(path, b"" | b"//anon");
+        self.mappings.push(Mapping { addresses, offset, is_anonymous, binary });
     }
 
     pub fn locate(&self, address: u64) -> Place<'_> {
         let Some(id) = self.mappings.iter().rposition(|it| it.addresses.contains(&address)) else {
             return Place::NotMapped;
         };
-        let Mapping { addresses, offset, is_anonymous, binary, tables } = &self.mappings[id];
+        let Mapping { addresses, offset, is_anonymous, binary } = &self.mappings[id];
         let position = Position(address - addresses.start + offset);
         match binary {
-            Some(binary) => Place::Code(Code { id: id as u32, binary, tables, position }),
+            Some(binary) => Place::Code(Code { id: id as u32, binary, position }),
             None if *is_anonymous => Place::Generated,
             None => Place::MissingBinary,
         }

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use skidless_binary::unwind::{Code, Place, UnwindTables};
+use skidless_binary::unwind::{Code, Place};
 use skidless_binary::{Binary, ElfAddress, Finder, Position, SymbolIndex, Unavailable, Variable};
 
 use crate::Options;
@@ -71,7 +71,7 @@ pub struct BinaryInfo {
     pub name: String,
     /// A process that mapped it, whose mount namespace may hold it.
     pid: Option<u32>,
-    loaded: OnceLock<Result<(Binary, UnwindTables), Unusable>>,
+    loaded: OnceLock<Result<Binary, Unusable>>,
 }
 
 impl BinaryInfo {
@@ -105,7 +105,7 @@ impl BinaryInfo {
     /// Whether its names were needed, and it had no full table of symbols.
     pub fn proved_stripped(&self) -> bool {
         let loaded = self.loaded.get().and_then(|loaded| loaded.as_ref().ok());
-        loaded.is_some_and(|(binary, _)| binary.proved_stripped())
+        loaded.is_some_and(Binary::proved_stripped)
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -166,23 +166,19 @@ impl Binaries {
 
     /// Loads the binary on first use. `None` if it has no file, or [`BinaryInfo::failure`].
     pub fn load(&self, id: BinaryId) -> Option<&Binary> {
-        Some(&self.load_with_tables(id)?.0)
-    }
-
-    fn load_with_tables(&self, id: BinaryId) -> Option<&(Binary, UnwindTables)> {
         let info = self.info(id);
         if matches!(info.kind(), BinaryKind::KernelSymbol | BinaryKind::Anonymous) {
             return None;
         }
-        info.loaded.get_or_init(|| Ok((self.find(info)?, UnwindTables::default()))).as_ref().ok()
+        info.loaded.get_or_init(|| self.find(info)).as_ref().ok()
     }
 
     /// What an unwinder finds at a place in a process.
     #[inline]
     pub(crate) fn place(&self, id: BinaryId, position: Position) -> Place<'_> {
         match self.info(id).kind() {
-            BinaryKind::File => self.load_with_tables(id).map_or(Place::MissingBinary, |loaded| {
-                Place::Code(Code { id: id.0, binary: &loaded.0, tables: &loaded.1, position })
+            BinaryKind::File => self.load(id).map_or(Place::MissingBinary, |binary| {
+                Place::Code(Code { id: id.0, binary, position })
             }),
             BinaryKind::Generated { .. } => Place::Generated,
             _ => Place::NotMapped,

@@ -1,5 +1,6 @@
 //! Finding the row of `.eh_frame` or `.debug_frame` that covers an address.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
@@ -9,28 +10,25 @@ use gimli::{
 use object::elf::{FileHeader64, PT_GNU_EH_FRAME};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use crate::{Binary, ElfAddress, Machine, Section};
+use super::{ElfFile, Machine, Section};
+use crate::ElfAddress;
 
-pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
-pub(super) type Context = gimli::UnwindContext<usize>;
+pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub(crate) type Context = gimli::UnwindContext<usize>;
 type Entry<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 
-const ADDRESS_SIZE: u8 = 8;
-
-/// The indexes over one binary's call frame information. Keep one beside each [`Binary`]: it
-/// starts empty, is filled on demand, and can be shared between threads.
-#[derive(Debug, Default)]
-pub struct UnwindTables {
+/// The indexes over one binary's call frame information, which are built on first use.
+#[derive(Default)]
+pub(crate) struct UnwindTables {
     /// Only for a binary without the linker's own index, `.eh_frame_hdr`.
     eh_frame: OnceLock<Index>,
     debug_frame: OnceLock<Index>,
 }
 
 /// The first address and the offset of each entry, sorted.
-#[derive(Debug)]
 struct Index(Vec<(u64, usize)>);
 
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     pub rules: &'a UnwindTableRow<usize>,
     pub return_column: gimli::Register,
     pub is_signal: bool,
@@ -45,37 +43,63 @@ impl<'a> Row<'a> {
     }
 }
 
-impl UnwindTables {
-    /// `None` if no entry covers `address`.
-    pub(super) fn row<'a>(
-        &self,
-        binary: &'a Binary,
-        address: ElfAddress,
-        context: &'a mut Context,
-    ) -> Option<gimli::Result<Row<'a>>> {
-        let is_arm64 = binary.machine() == Some(Machine::Arm64);
-        let vendor = if is_arm64 { Vendor::AArch64 } else { Vendor::Default };
-        if let Some((header, frames)) = eh_frame_sections(binary) {
-            let mut table = Table::new(EhFrame::new(frames.bytes, LittleEndian), frames);
-            table.section.set_address_size(ADDRESS_SIZE);
-            table.section.set_vendor(vendor);
-            let searched = header.and_then(|header| table.search(header, address));
-            let offset = searched.or_else(|| table.look_up(&self.eh_frame, address));
-            if let Some(entry) = offset.and_then(|offset| table.entry(offset, address)) {
-                return Some(table.row(&entry, address, context));
-            }
+/// The entry for one function, with the section that holds it.
+pub(crate) struct Function<'a> {
+    entry: Entry<'a>,
+    table: AnyTable<'a>,
+}
+
+enum AnyTable<'a> {
+    Eh(Table<'a, EhFrame<Reader<'a>>>),
+    Debug(Table<'a, DebugFrame<Reader<'a>>>),
+}
+
+impl<'a> Function<'a> {
+    pub fn addresses(&self) -> Range<u64> {
+        self.entry.initial_address()..self.entry.end_address()
+    }
+
+    pub fn row(&self, address: ElfAddress, context: &'a mut Context) -> gimli::Result<Row<'a>> {
+        match &self.table {
+            AnyTable::Eh(table) => table.row(&self.entry, address, context),
+            AnyTable::Debug(table) => table.row(&self.entry, address, context),
         }
-        let frames = binary.section(".debug_frame")?;
-        let mut table = Table::new(DebugFrame::new(frames.bytes, LittleEndian), frames);
-        table.section.set_address_size(ADDRESS_SIZE);
-        table.section.set_vendor(vendor);
-        let entry = table.entry(table.look_up(&self.debug_frame, address)?, address)?;
-        Some(table.row(&entry, address, context))
     }
 }
 
-fn eh_frame_sections(binary: &Binary) -> Option<(Option<Section<'_>>, Section<'_>)> {
-    let file = &binary.image()?.file;
+impl UnwindTables {
+    /// `debug_frame` is called only if `.eh_frame` lacks the address, as it may start a download.
+    pub fn function_at<'a>(
+        &self,
+        file: &'a ElfFile,
+        debug_frame: impl FnOnce() -> Option<Section<'a>>,
+        address: ElfAddress,
+    ) -> Option<Function<'a>> {
+        let vendor = if file.machine == Machine::Arm64 { Vendor::AArch64 } else { Vendor::Default };
+        if let Some((header, frames)) = eh_frame_sections(file) {
+            let mut table = Table::new(EhFrame::new(frames.bytes, LittleEndian), frames);
+            table.section.set_address_size(address_size(file));
+            table.section.set_vendor(vendor);
+            let searched = header.and_then(|header| table.search(file, header, address));
+            let offset = searched.or_else(|| table.look_up(&self.eh_frame, address));
+            if let Some(entry) = offset.and_then(|offset| table.entry(offset, address)) {
+                return Some(Function { entry, table: AnyTable::Eh(table) });
+            }
+        }
+        let frames = debug_frame()?;
+        let mut table = Table::new(DebugFrame::new(frames.bytes, LittleEndian), frames);
+        table.section.set_address_size(address_size(file));
+        table.section.set_vendor(vendor);
+        let entry = table.entry(table.look_up(&self.debug_frame, address)?, address)?;
+        Some(Function { entry, table: AnyTable::Debug(table) })
+    }
+}
+
+fn address_size(file: &ElfFile) -> u8 {
+    if file.is_64_bit { 8 } else { 4 }
+}
+
+fn eh_frame_sections(file: &ElfFile) -> Option<(Option<Section<'_>>, Section<'_>)> {
     if let Some(frames) = file.section(".eh_frame") {
         return Some((file.section(".eh_frame_hdr"), frames));
     }
@@ -91,14 +115,18 @@ fn eh_frame_sections(binary: &Binary) -> Option<(Option<Section<'_>>, Section<'_
     let programs = elf.program_headers(file.endian, &*file.bytes).ok()?;
     let program = programs.iter().find(|it| it.p_type(file.endian) == PT_GNU_EH_FRAME)?;
     let header = from(program.p_vaddr(file.endian))?;
-    Some((Some(header), from(parse_header(header)?.0.eh_frame_ptr().direct().ok()?)?))
+    Some((Some(header), from(parse_header(file, header)?.0.eh_frame_ptr().direct().ok()?)?))
 }
 
-fn parse_header(
-    header: Section<'_>,
-) -> Option<(gimli::ParsedEhFrameHdr<Reader<'_>>, BaseAddresses)> {
+fn parse_header<'a>(
+    file: &ElfFile,
+    header: Section<'a>,
+) -> Option<(gimli::ParsedEhFrameHdr<Reader<'a>>, BaseAddresses)> {
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address.0);
-    Some((EhFrameHdr::new(header.bytes, LittleEndian).parse(&bases, ADDRESS_SIZE).ok()?, bases))
+    Some((
+        EhFrameHdr::new(header.bytes, LittleEndian).parse(&bases, address_size(file)).ok()?,
+        bases,
+    ))
 }
 
 struct Table<'a, S> {
@@ -113,8 +141,8 @@ impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
     }
 
     /// The offset of the only entry that can cover `address`, by the linker's index.
-    fn search(&self, header: Section<'_>, address: ElfAddress) -> Option<usize> {
-        let (header, bases) = parse_header(header)?;
+    fn search(&self, file: &ElfFile, header: Section<'_>, address: ElfAddress) -> Option<usize> {
+        let (header, bases) = parse_header(file, header)?;
         let entry = header.table()?.lookup(address.0, &bases).ok()?.direct().ok()?;
         entry.checked_sub(self.contents.address.0)?.try_into().ok()
     }
