@@ -17,7 +17,7 @@ pub use machine::{Cpu, KernelVersion, Machine, Pmu, Vendor, parse_cpu_list};
 pub use naming::{describe, name_of};
 pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
 pub use plan::{
-    CallSource, Concessions, Emulation, LargePebs, Plan, PlannedEvent, PmuChoice, Request, Scope,
+    CallSource, Emulation, Fallbacks, LargePebs, Plan, PlannedEvent, PmuChoice, Request, Scope,
     Symbolic, plan_counting, plan_sampling,
 };
 pub use refusal::Refusal;

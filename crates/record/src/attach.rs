@@ -7,17 +7,17 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use rustix::process::Resource;
-use skidless_pmu::{Concessions, Machine, Plan, PlannedEvent, Refusal, Request};
+use skidless_pmu::{Fallbacks, Machine, Plan, PlannedEvent, Refusal, Request};
 
-use crate::arming::{Deputies, initial_attr};
-use crate::error::{Doing, out_of_descriptors};
+use crate::error::{Context, out_of_descriptors};
+use crate::symbol_events::SymbolEvents;
 use crate::system::event::{EventFd, Subject};
 use crate::system::process::raise_limit;
 use crate::{Error, Target};
 
 /// An event on one thread or CPU, or on one pair of them.
 pub(crate) struct Instance {
-    /// Its index in the plan.
+    /// The event's index in the plan.
     pub event: usize,
     pub tid: Option<i32>,
     pub cpu: Option<u32>,
@@ -25,8 +25,8 @@ pub(crate) struct Instance {
     pub descriptor: EventFd,
 }
 
-/// Where to open events.
-pub(crate) struct Site<'a> {
+/// Opens events on a target's threads or CPUs.
+pub(crate) struct Opener<'a> {
     pub machine: &'a Machine,
     pub target: &'a Target,
     /// The process that will execute the command.
@@ -49,13 +49,13 @@ pub(crate) struct Attached {
     pub may_overlap: bool,
     /// Threads of the target's user that we may not watch.
     pub forbidden: usize,
-    /// Of the instances that hold the place of an event on a symbol.
-    pub deputies: Arc<Deputies>,
+    /// The real events behind the instances that are placeholders for an event on a symbol.
+    pub symbol_events: Arc<SymbolEvents>,
 }
 
-impl Site<'_> {
-    /// Plans and opens a recording, and plans again while the kernel refuses what can be conceded.
-    pub fn settle(
+impl Opener<'_> {
+    /// Plans and opens a recording, and plans again while the kernel refuses an event that has a fallback.
+    pub fn open_plan(
         &self,
         request: &Request,
         plan: impl Fn(&Request) -> Result<Plan, Refusal>,
@@ -66,14 +66,14 @@ impl Site<'_> {
             self.drop_events_without_cpus(&mut plan)?;
             match self.attach(&plan.events, &[]) {
                 Ok(attached) => return Ok((plan, attached.unless_empty()?)),
-                Err(rejection) => self.concede(&mut request.concessions, &plan, &rejection)?,
+                Err(rejection) => self.fall_back(&mut request.fallbacks, &plan, &rejection)?,
             }
         }
     }
 
-    pub fn concede(
+    pub fn fall_back(
         &self,
-        concessions: &mut Concessions,
+        fallbacks: &mut Fallbacks,
         plan: &Plan,
         rejection: &Rejection,
     ) -> Result<(), Refusal> {
@@ -83,7 +83,7 @@ impl Site<'_> {
         match error.raw_os_error() {
             Some(libc::EMFILE) => Err(out_of_descriptors()),
             _ if error.kind() != io::ErrorKind::PermissionDenied
-                && concessions.concede(event, &why) =>
+                && fallbacks.fall_back(event, &why) =>
             {
                 Ok(())
             }
@@ -176,7 +176,7 @@ impl Site<'_> {
                     .find(|leader| event.is_member && leader.cpu == cpu);
                 let open = || {
                     EventFd::open(
-                        &initial_attr(event),
+                        &event.initial_attr(),
                         subject,
                         cpu,
                         leader.map(|leader| &leader.descriptor),
@@ -220,7 +220,7 @@ impl Attached {
         chosen: impl Fn(&PlannedEvent) -> bool,
     ) -> Result<(), Error> {
         for (index, _) in plan.events.iter().enumerate().filter(|(_, event)| chosen(event)) {
-            self.deputies.set_enabled(index, enabled);
+            self.symbol_events.set_enabled(index, enabled);
         }
         let is_chosen = |instance: &&Instance| {
             let event = &plan.events[instance.event];
@@ -229,6 +229,6 @@ impl Attached {
         let mut instances = self.instances.iter().filter(is_chosen);
         instances
             .try_for_each(|instance| instance.descriptor.set_enabled(enabled))
-            .doing("start or stop the events")
+            .context("start or stop the events")
     }
 }

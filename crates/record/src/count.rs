@@ -8,8 +8,8 @@ use rustix::event::{PollFd, PollFlags};
 use skidless_perfdata::EventType;
 use skidless_pmu::{Machine, Plan, Request, plan_counting};
 
-use crate::attach::{Attached, Rejection, Site};
-use crate::error::Doing;
+use crate::attach::{Attached, Opener, Rejection};
+use crate::error::Context;
 use crate::system::process::times_of_children;
 use crate::system::signals::{Signal, Signals};
 use crate::system::wait;
@@ -55,7 +55,7 @@ pub struct Reading<'a> {
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub struct RunResult {
     /// The command's, if it ended by itself; otherwise 0.
     pub status: u8,
     pub was_interrupted: bool,
@@ -81,7 +81,7 @@ impl<'a> Counting<'a> {
         command: &'a [OsString],
     ) -> Result<Self, Error> {
         target.check(machine)?;
-        let signals = Signals::take_over().doing("take over signals")?;
+        let signals = Signals::take_over().context("take over signals")?;
         Ok(Self {
             machine,
             request,
@@ -97,8 +97,8 @@ impl<'a> Counting<'a> {
         &mut self,
         interval: Option<Duration>,
         report: &mut dyn FnMut(Reading<'_>),
-    ) -> Result<Usage, Error> {
-        let mut workload = Workload::fork(self.command, &self.signals, false).doing("fork")?;
+    ) -> Result<RunResult, Error> {
+        let mut workload = Workload::fork(self.command, &self.signals, false).context("fork")?;
         let mut counters = self.open(workload.as_ref().map(Workload::pid))?;
         let times_before = times_of_children();
         if *self.target != Target::Command {
@@ -106,16 +106,16 @@ impl<'a> Counting<'a> {
         }
         let began = Instant::now();
         workload.as_mut().map_or(Ok(()), Workload::start)?;
-        let (mut usage, mut due) = (Usage::default(), interval.unwrap_or(Duration::MAX));
+        let (mut result, mut due) = (RunResult::default(), interval.unwrap_or(Duration::MAX));
         loop {
-            let patience =
+            let longest_sleep =
                 if *self.target == Target::Command { Duration::MAX } else { LOOK_AT_TARGET };
-            let timeout = due.saturating_sub(began.elapsed()).min(patience);
-            wait(&mut [PollFd::new(&self.signals, PollFlags::IN)], timeout).doing("wait")?;
-            usage.was_interrupted = self.signals.pending().contains(&Signal::Stop);
+            let timeout = due.saturating_sub(began.elapsed()).min(longest_sleep);
+            wait(&mut [PollFd::new(&self.signals, PollFlags::IN)], timeout).context("wait")?;
+            result.was_interrupted = self.signals.pending().contains(&Signal::Stop);
             let status = workload.as_mut().and_then(Workload::status);
-            if usage.was_interrupted || status.is_some() || self.target.has_ended() {
-                usage.status = status.filter(|_| !usage.was_interrupted).unwrap_or(0);
+            if result.was_interrupted || status.is_some() || self.target.has_ended() {
+                result.status = status.filter(|_| !result.was_interrupted).unwrap_or(0);
                 break;
             }
             if let Some(interval) = interval.filter(|_| began.elapsed() >= due) {
@@ -128,13 +128,13 @@ impl<'a> Counting<'a> {
         report(counters.read(time));
         workload.iter_mut().for_each(|workload| workload.terminate(&self.signals));
         let times = times_of_children();
-        usage.times = [0, 1].map(|kind| times[kind] - times_before[kind]);
-        Ok(usage)
+        result.times = [0, 1].map(|kind| times[kind] - times_before[kind]);
+        Ok(result)
     }
 
-    fn open(&mut self, workload: Option<i32>) -> Result<Counters, Error> {
+    fn open(&mut self, workload: Option<i32>) -> Result<OpenCounters, Error> {
         // One listing only: a thread that had its events twice would be counted twice.
-        let site = Site {
+        let opener = Opener {
             machine: self.machine,
             target: self.target,
             workload,
@@ -145,13 +145,13 @@ impl<'a> Counting<'a> {
         let (mut unsupported, mut skipped) = (Vec::new(), Vec::new());
         loop {
             let mut plan = plan_counting(&self.request, self.machine, &self.catalogue)?;
-            site.drop_events_without_cpus(&mut plan)?;
-            let rejection = match site.attach(&plan.events, &skipped) {
+            opener.drop_events_without_cpus(&mut plan)?;
+            let rejection = match opener.attach(&plan.events, &skipped) {
                 Ok(attached) => {
                     let attached =
                         if skipped.is_empty() { attached.unless_empty()? } else { attached };
                     let previous = vec![[0; 3]; attached.instances.len()];
-                    return Ok(Counters {
+                    return Ok(OpenCounters {
                         plan,
                         attached,
                         unsupported,
@@ -161,12 +161,12 @@ impl<'a> Counting<'a> {
                 }
                 Err(rejection) => rejection,
             };
-            match site.concede(&mut self.request.concessions, &plan, &rejection) {
+            match opener.fall_back(&mut self.request.fallbacks, &plan, &rejection) {
                 Err(_) if is_unsupported(&plan, &rejection) => {
                     unsupported.push(rejection.0);
                     skipped.extend(group_of(&plan, rejection.0));
                 }
-                conceded => conceded?,
+                fallen_back => fallen_back?,
             }
         }
     }
@@ -187,7 +187,7 @@ fn group_of(plan: &Plan, index: usize) -> std::ops::RangeInclusive<usize> {
     index..=index + plan.events[index + 1..].iter().take_while(follows).count()
 }
 
-struct Counters {
+struct OpenCounters {
     plan: Plan,
     attached: Attached,
     unsupported: Vec<usize>,
@@ -195,7 +195,7 @@ struct Counters {
     last_reading: Duration,
 }
 
-impl Counters {
+impl OpenCounters {
     fn read(&mut self, time: Duration) -> Reading<'_> {
         let mut counts = vec![Some(Count::default()); self.plan.events.len()];
         self.unsupported.iter().for_each(|&index| counts[index] = None);

@@ -1,9 +1,9 @@
 //! Emptying rings into a queue. Nothing here waits for the other end of the queue.
 
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags};
@@ -12,10 +12,10 @@ use skidless_findings::Finding;
 use skidless_perfdata::Note;
 
 use crate::Error;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::ring::{Ring, Rings};
-use crate::software::{Made, lock};
-use crate::system::{file_clock, wait};
+
+use crate::system::{file_clock, lock, wait};
 
 /// The longest that a record stays in a ring, and so about the most that a crash can lose.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
@@ -45,7 +45,7 @@ pub(crate) enum Message {
     /// Finish the file.
     Finish {
         drops: Vec<Drops>,
-        /// Those that arose while it was written.
+        /// The findings that arose while the file was written.
         findings: Vec<Finding>,
         notes: Vec<Note>,
         is_last: bool,
@@ -54,36 +54,36 @@ pub(crate) enum Message {
 
 pub(crate) struct Drain {
     rings: Rings,
-    /// By the software PMU.
-    pub made: Made,
-    queue: Sender<Message>,
+    /// The samples that the software PMU has made since the last pass.
+    pub software_samples: Arc<Mutex<Vec<u8>>>,
+    sender: Sender<Message>,
     spare_buffers: Receiver<Vec<u8>>,
     backlog: Arc<AtomicUsize>,
     last_pass: SystemTime,
 }
 
 /// The writer's end of the queue.
-pub(crate) struct Inbox {
+pub(crate) struct Queue {
     pub messages: Receiver<Message>,
     spare_buffers: Sender<Vec<u8>>,
     backlog: Arc<AtomicUsize>,
 }
 
 impl Drain {
-    pub fn new(rings: Rings) -> (Self, Inbox) {
-        let ((queue, messages), (recycle, spare_buffers)) = (channel(), channel());
+    pub fn new(rings: Rings) -> (Self, Queue) {
+        let ((sender, messages), (recycle, spare_buffers)) = (channel(), channel());
         let backlog = Arc::<AtomicUsize>::default();
-        let inbox = Inbox { messages, spare_buffers: recycle, backlog: backlog.clone() };
+        let queue = Queue { messages, spare_buffers: recycle, backlog: backlog.clone() };
         (
             Self {
                 rings,
-                made: Made::default(),
-                queue,
+                software_samples: Arc::default(),
+                sender,
                 spare_buffers,
                 backlog,
                 last_pass: file_clock::now(),
             },
-            inbox,
+            queue,
         )
     }
 
@@ -95,7 +95,7 @@ impl Drain {
         let owners = watched.iter().map(|ring| PollFd::new(&ring.owner, PollFlags::IN));
         let mut descriptors =
             Vec::from_iter(owners.chain(others.iter().map(|fd| PollFd::new(fd, PollFlags::IN))));
-        wait(&mut descriptors, timeout).doing("wait for samples")?;
+        wait(&mut descriptors, timeout).context("wait for samples")?;
         let mut answers = Vec::from_iter(descriptors.iter().map(PollFd::revents)).into_iter();
         for (ring, answer) in watched.into_iter().zip(&mut answers) {
             ring.has_hung_up = answer.contains(PollFlags::HUP);
@@ -113,7 +113,7 @@ impl Drain {
     pub fn flush(&mut self) -> Result<(), Error> {
         let pause = |rings: &Rings, paused| {
             let mut backward = rings.samples.iter().filter(|ring| ring.is_backward);
-            backward.try_for_each(|ring| ring.owner.set_paused(paused)).doing("pause a ring")
+            backward.try_for_each(|ring| ring.owner.set_paused(paused)).context("pause a ring")
         };
         pause(&self.rings, true)?;
         if self.rings.samples.iter().any(|ring| ring.is_backward) {
@@ -131,7 +131,7 @@ impl Drain {
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
         let mut batch = Batch { side_band: Vec::new(), samples, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
-        batch.samples.append(&mut lock(&self.made));
+        batch.samples.append(&mut lock(&self.software_samples));
         let mut rings = self.rings.samples.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(&mut batch.samples));
         let read = read.and_then(|()| {
@@ -141,16 +141,16 @@ impl Drain {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
             self.send(Message::Batch(batch));
         }
-        read.doing("read the kernel's ring")
+        read.context("read the kernel's ring")
     }
 
-    /// A writer that has gone reports why by itself.
+    /// A failure to send is ignored, because a writer that has ended returns its own error.
     pub fn send(&self, message: Message) {
-        let _ = self.queue.send(message);
+        let _ = self.sender.send(message);
     }
 }
 
-impl Inbox {
+impl Queue {
     pub fn is_behind(&self) -> bool {
         self.backlog.load(Relaxed) > TOLERABLE_BACKLOG
     }

@@ -12,13 +12,13 @@ pub enum Error {
     System { action: &'static str, source: io::Error },
 }
 
-pub(crate) trait Doing<T> {
+pub(crate) trait Context<T> {
     /// Names the action that failed, for a failure that has no remedy.
-    fn doing(self, action: &'static str) -> Result<T, Error>;
+    fn context(self, action: &'static str) -> Result<T, Error>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, action: &'static str) -> Result<T, Error> {
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: &'static str) -> Result<T, Error> {
         self.map_err(|error| match error.into() {
             source if source.raw_os_error() == Some(libc::EMFILE) => out_of_descriptors().into(),
             source => Error::System { action, source },

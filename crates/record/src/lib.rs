@@ -1,13 +1,13 @@
 //! The system calls behind recording and counting (internal to skidless).
 //!
 //! ```text
-//! kernel rings -> drain (copies, never waits) -> queue -> scribe (sifts, compresses, writes)
-//!                                                            `-> archivist (build-id cache)
+//! kernel rings -> event loop (drains, never waits) -> queue -> writer (filters, compresses, writes)
+//!                                                                `-> build-id cache thread
 //! ```
 
 mod arming;
 mod attach;
-mod choice;
+
 mod control;
 mod count;
 mod drain;
@@ -15,20 +15,23 @@ mod error;
 mod options;
 mod output;
 mod ring;
+mod selection;
 mod session;
 mod software;
 mod survey;
+mod symbol_events;
 mod synthesize;
 mod system;
 mod target;
 
 pub use arming::check_uprobes;
-pub use choice::{Choice, Chooser};
+
 pub use control::Control;
-pub use count::{Count, Counting, Reading, Usage};
+pub use count::{Count, Counting, Reading, RunResult};
 pub use error::Error;
-pub use options::{Notice, Options, Summary, Switching};
-pub use session::record;
+pub use options::{Notice, Options, Switching};
+pub use selection::{Selection, Selector};
+pub use session::{Summary, record};
 pub use software::Figures;
 pub use survey::{Ability, Survey};
 pub use system::catalogue::SystemCatalogue;

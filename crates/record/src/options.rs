@@ -1,4 +1,4 @@
-//! What a recording is asked to do, and what it reports back.
+//! What a recording is asked to do, and what it reports while it runs.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use skidless_binary::BuildIdCache;
 use skidless_findings::Finding;
 use skidless_pmu::{Plan, Request};
 
-use crate::{Choice, Control, Figures, Target};
+use crate::{Control, Selection, Target};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -19,7 +19,7 @@ pub struct Options {
     pub cgroups: Vec<String>,
     /// `None` is standard output.
     pub output: Option<PathBuf>,
-    /// Of each ring for samples, in bytes: a power of two.
+    /// The size of each ring for samples, in bytes. It is a power of two.
     pub ring_size: Option<usize>,
     /// Rings for threads instead of CPUs.
     pub per_thread: bool,
@@ -30,14 +30,14 @@ pub struct Options {
     /// A zstd level.
     pub compression: Option<i32>,
     /// Write a directory, with at most this many threads that drain the rings into a file each.
-    pub lanes: Option<usize>,
+    pub threads: Option<usize>,
     pub max_size: Option<u64>,
     pub switching: Switching,
     /// When, from the start, to enable (true) or disable the events. Sorted by time.
     pub schedule: Vec<(Duration, bool)>,
     pub control: Option<Control>,
-    pub choice: Option<Box<dyn Choice>>,
-    /// The caller's, to be stored in the file.
+    pub selection: Option<Box<dyn Selection>>,
+    /// Findings that the caller has made, to be stored in the file.
     pub findings: Vec<Finding>,
     pub cache: Option<BuildIdCache>,
 }
@@ -68,25 +68,4 @@ pub enum Notice<'a> {
     Enabled(bool),
     Dumped(&'a Path),
     UnknownCommand(&'a str),
-}
-
-#[derive(Debug, Default)]
-pub struct Summary {
-    /// Of the last file. `None` is standard output.
-    pub path: Option<PathBuf>,
-    /// The sampled events.
-    pub events: Vec<String>,
-    pub samples: u64,
-    pub lost: u64,
-    /// By [`Options::choice`].
-    pub dropped: u64,
-    /// Without this, more may have been lost.
-    pub loss_is_exact: bool,
-    pub bytes: u64,
-    /// Those that arose after planning.
-    pub findings: Vec<Finding>,
-    /// Of the software PMU, if it made the samples.
-    pub figures: Option<Figures>,
-    /// The command's, if it ended by itself; otherwise 0.
-    pub status: u8,
 }

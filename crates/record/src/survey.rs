@@ -8,7 +8,7 @@ use skidless_pmu::{
 };
 use skidless_pmu::{named_events, parse_events, plan_counting, plan_sampling};
 
-use crate::attach::Site;
+use crate::attach::Opener;
 use crate::{SystemCatalogue, Target};
 
 pub struct Ability {
@@ -31,8 +31,8 @@ impl<'a> Survey<'a> {
     }
 
     /// Events are opened on our own thread and never started.
-    fn site(&self) -> Site<'a> {
-        Site {
+    fn opener(&self) -> Opener<'a> {
+        Opener {
             machine: self.machine,
             target: &Target::Command,
             workload: Some(0),
@@ -45,7 +45,7 @@ impl<'a> Survey<'a> {
     fn open(&self, events: &str, request: Request) -> Result<Plan, Refusal> {
         let events = if events.is_empty() { Vec::new() } else { parse_events(events)? };
         let plan = |request: &Request| plan_sampling(request, self.machine, &self.catalogue);
-        self.site().settle(&Request { events, ..request }, plan).map(|(plan, _)| plan)
+        self.opener().open_plan(&Request { events, ..request }, plan).map(|(plan, _)| plan)
     }
 
     /// Tries `events`, and answers with the flags that would record them.
@@ -172,7 +172,7 @@ impl<'a> Survey<'a> {
         let plan = parse_events(name)
             .and_then(|events| plan_counting(&request(events), self.machine, &self.catalogue));
         let opens =
-            |event: &PlannedEvent| self.site().attach(std::slice::from_ref(event), &[]).is_ok();
+            |event: &PlannedEvent| self.opener().attach(std::slice::from_ref(event), &[]).is_ok();
         plan.is_ok_and(|plan| plan.events.iter().any(opens))
     }
 }

@@ -8,9 +8,9 @@ use skidless_pmu::{Machine, Refusal};
 use skidless_record::{Options, Target};
 
 use super::Preset;
-use super::choice::ChoiceFlags;
 use super::output::OutputFlags;
 use super::sampling::SamplingFlags;
+use super::selection::SelectionFlags;
 use super::target::TargetFlags;
 use super::values::{self, Delay};
 
@@ -35,7 +35,7 @@ pub struct Flags {
     #[command(flatten, next_help_heading = "Events and samples")]
     sampling: SamplingFlags,
     #[command(flatten)]
-    pub choice: ChoiceFlags,
+    pub selection: SelectionFlags,
     #[command(flatten, next_help_heading = "Target")]
     target: TargetFlags,
     /// Sample only in these cgroups: one for all events, or one for each

@@ -1,11 +1,11 @@
 //! `skidless record`.
 
-mod choice;
 mod flags;
 mod output;
 mod plan_text;
 mod refused;
 mod sampling;
+mod selection;
 pub(super) mod target;
 mod values;
 
@@ -71,7 +71,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
     let choice = preset.apply(&mut options.request, &machine)?;
-    flags.choice.apply(&mut options, &machine)?;
+    flags.selection.apply(&mut options, &machine)?;
     options.findings.extend(preset.findings(&options.request));
     if !flags.quiet {
         choice.inspect(|choice| say(format_args!("Sampling {choice}")));

@@ -35,7 +35,7 @@ pub struct OutputFlags {
     #[arg(long)]
     overwrite: bool,
     /// Write a directory, with a thread and a file for each CPU, or at most N
-    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "cpu", value_parser = values::lanes, conflicts_with_all = ["overwrite", "switch_output", "timestamp_filename", "per_thread"])]
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "cpu", value_parser = values::threads, conflicts_with_all = ["overwrite", "switch_output", "timestamp_filename", "per_thread"])]
     threads: Option<usize>,
     /// Write each sample at once
     #[arg(long)]
@@ -54,7 +54,7 @@ impl OutputFlags {
         options.compression = self.compression_level.filter(|&level| level > 0);
         options.ring_size = self.mmap_pages;
         options.max_size = self.max_size.filter(|&size| size > 0);
-        options.lanes = self.threads;
+        options.threads = self.threads;
         options.unbuffered = self.no_buffering;
         options.real_time = self.realtime.filter(|&priority| priority > 0);
         options.cache = BuildIdCache::default_folder()

@@ -50,7 +50,7 @@ pub fn ring_size(text: &str) -> Result<usize, &'static str> {
         .ok_or("give a number of pages, or a size up to 4G")
 }
 
-pub fn lanes(text: &str) -> Result<usize, &'static str> {
+pub fn threads(text: &str) -> Result<usize, &'static str> {
     match text.parse() {
         Ok(count @ 1..) => Ok(count),
         _ if text == "cpu" => Ok(usize::MAX),

@@ -64,16 +64,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Counting::new(request, &machine, &target, &args.target.command).map_err(failure)?;
     let interval = args.interval_print.map(|millis| Duration::from_millis(millis.into()));
     let mut printer = Printer::new(&args);
-    let usage = loop {
-        let usage =
+    let result = loop {
+        let result =
             counting.run(interval, &mut |reading| printer.take(&reading)).map_err(failure)?;
-        if usage.was_interrupted || interval.is_some() || printer.readings == args.repeat {
-            break usage;
+        if result.was_interrupted || interval.is_some() || printer.readings == args.repeat {
+            break result;
         }
     };
-    printer.runs.times = Some(usage.times).filter(|_| target == Target::Command);
+    printer.runs.times = Some(result.times).filter(|_| target == Target::Command);
     printer.finish(&args.subject(&target))?;
-    Ok(ExitCode::from(usage.status))
+    Ok(ExitCode::from(result.status))
 }
 
 /// Prints intervals as they come, and everything else at the end.

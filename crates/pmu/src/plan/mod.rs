@@ -13,7 +13,7 @@ mod software;
 mod terms;
 
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Attr, BranchFilter, SampleType};
+use skidless_perfdata::{Attr, BranchFilter, EventType, SampleType};
 
 pub use calls::{CallSource, Symbolic};
 pub use counting::plan_counting;
@@ -21,6 +21,7 @@ pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
 pub use software::{Emulation, PmuChoice};
 
+use crate::software::Product;
 use crate::{CallGraph, EventGroup, Machine, Pmu, Rate, Refusal};
 
 /// What events are attached to.
@@ -35,7 +36,7 @@ pub enum Scope {
     Cpus,
 }
 
-/// What the user asked for. Counting heeds only the fields up to `all_kernel`.
+/// What the user asked for. Counting uses only the fields up to `all_kernel`.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// If empty, the planner chooses.
@@ -50,7 +51,7 @@ pub struct Request {
     pub call_graph: Option<CallGraph>,
     pub only_user_frames: bool,
     pub only_kernel_frames: bool,
-    /// Beyond those that every sample has.
+    /// The fields to sample, beyond those that every sample has.
     pub fields: SampleType,
     pub branches: BranchFilter,
     pub interrupt_registers: u64,
@@ -61,14 +62,14 @@ pub struct Request {
     pub switch_events: bool,
     pub namespaces: bool,
     pub pmu: PmuChoice,
-    /// In the place of `events`.
+    /// A task for the software PMU, which takes the place of `events`.
     pub emulation: Option<Emulation>,
-    pub concessions: Concessions,
+    pub fallbacks: Fallbacks,
 }
 
-/// What the kernel has refused although the description allowed it. Planning goes round these.
+/// What the kernel has refused although the description allowed it. The next plan avoids it.
 #[derive(Clone, Debug, Default)]
-pub struct Concessions {
+pub struct Fallbacks {
     /// The highest precision still worth trying, for an event's type and config.
     precision: Vec<((u32, u64), u8)>,
     /// Why cycles cannot be sampled.
@@ -76,9 +77,9 @@ pub struct Concessions {
     split_weak_groups: bool,
 }
 
-impl Concessions {
+impl Fallbacks {
     /// Notes that the kernel refused `event`. False if there is nothing left to try.
-    pub fn concede(&mut self, event: &PlannedEvent, why: &Refusal) -> bool {
+    pub fn fall_back(&mut self, event: &PlannedEvent, why: &Refusal) -> bool {
         match event.fallback {
             None => return false,
             Some(Fallback::LessPrecise(key)) => {
@@ -138,6 +139,21 @@ pub struct PlannedEvent {
     fallback: Option<Fallback>,
 }
 
+impl PlannedEvent {
+    /// The attr that is opened before any program runs. An event on a symbol begins as an idle
+    /// placeholder, and an event of the software PMU is driven by a timer.
+    pub fn initial_attr(&self) -> Attr {
+        let (kind, attr) = (EventType::SOFTWARE, self.attr);
+        match self.symbol {
+            None if Product::of(&attr).is_some() => software::timer_attr(&attr),
+            None => attr,
+            Some(_) => {
+                Attr { kind, config: 9, config1: 0, config2: 0, bp_type: 0, precise_ip: 0, ..attr }
+            }
+        }
+    }
+}
+
 /// An event on its way to being planned.
 #[derive(Clone)]
 struct Draft<'a> {
@@ -163,7 +179,7 @@ impl Draft<'_> {
 
     fn is_cycles(&self) -> bool {
         let attr = &self.event.attr;
-        attr.kind == skidless_perfdata::EventType::HARDWARE && attr.config as u32 == 0
+        attr.kind == EventType::HARDWARE && attr.config as u32 == 0
     }
 
     /// Adds a modifier to the event's name, so that the name says what was measured.
@@ -205,7 +221,7 @@ impl<'a> Planner<'a> {
         use skidless_perfdata::AttrFlags as F;
         let request = self.request;
         let is_weak = group.len() > 1 && group.iter().any(|draft| draft.has('W'));
-        let split = is_weak && request.concessions.split_weak_groups;
+        let split = is_weak && request.fallbacks.split_weak_groups;
         if split {
             self.note(
                 Finding::new(

@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
     /// Why cycles cannot be sampled.
     fn no_cycles(&self) -> Option<Refusal> {
         let missing = self.machine.core_pmus().is_empty().then(|| self.machine.why_no_pmu());
-        missing.or_else(|| self.request.concessions.no_cycles.clone())
+        missing.or_else(|| self.request.fallbacks.no_cycles.clone())
     }
 
     fn default_event(&self) -> &'static str {
@@ -211,7 +211,7 @@ impl<'a> Planner<'a> {
             return Ok(());
         };
         let key = (draft.event.attr.kind.0, draft.event.attr.config);
-        let refused = self.request.concessions.precision.iter().filter(|(event, _)| *event == key);
+        let refused = self.request.fallbacks.precision.iter().filter(|(event, _)| *event == key);
         let ceiling = refused.map(|(_, level)| *level).min().unwrap_or(3);
         let highest = match self.machine.cpu.vendor {
             Vendor::Amd => self.ibs_precision(draft),

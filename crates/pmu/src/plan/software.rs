@@ -1,7 +1,7 @@
 //! Plans for the software PMU, which stops a thread on a timer and runs ahead of it in an emulator.
 
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{AttrFlags as F, BranchFilter as B, SampleType as S};
+use skidless_perfdata::{Attr, AttrFlags as F, BranchFilter as B, EventType, SampleType as S};
 
 use super::{Plan, PlannedEvent, Planner, Request, Scope};
 use crate::options::branch_filter_name;
@@ -17,8 +17,8 @@ const RETURN_ADDRESS: u32 = 8;
 const CALL_REGISTERS: &str = "ax,bx,cx,dx,si,di,bp,sp,ip,r8,r9,r10,r11,r12,r13,r14,r15,\
     xmm0,xmm1,xmm2,xmm3,xmm4,xmm5,xmm6,xmm7";
 
-/// What guides to PGO sample branches with. Time stands in for each.
-const PACEMAKERS: [&str; 8] = [
+/// The events that PGO guides sample branches with. The timer stands in for each of them.
+const TIME_DRIVEN_EVENTS: [&str; 8] = [
     "cycles",
     "cpu-cycles",
     "cpu-clock",
@@ -41,6 +41,23 @@ const FILTERS: B = B::USER
     .union(B::NO_CYCLES)
     .union(B::TYPE_SAVE)
     .union(B::PRIV_SAVE);
+
+/// The timer whose ticks start the bursts of `event`. It also reports changes of mappings.
+pub(super) fn timer_attr(event: &Attr) -> Attr {
+    const INSTRUCTION_POINTER: u64 = 1 << 8;
+    Attr {
+        kind: EventType::SOFTWARE,
+        sample_period: event.sample_period,
+        // The registers' ABI shows a 32-bit thread before it is stopped.
+        sample_type: S::IDENTIFIER | S::TID | S::TIME | S::CPU | S::REGS_USER,
+        sample_regs_user: INSTRUCTION_POINTER,
+        read_format: event.read_format,
+        flags: event.flags | F::MMAP | F::MMAP2 | F::MMAP_DATA | F::COMM | F::COMM_EXEC | F::TASK,
+        wakeup_events: 1,
+        clockid: event.clockid,
+        ..Attr::default()
+    }
+}
 
 /// Who samples branches, memory accesses and calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,11 +136,11 @@ impl Emulation {
     fn foreign_event<'r>(&self, request: &'r Request) -> Option<&'r str> {
         let mut events = request.events.iter().flat_map(|group| &group.events).enumerate();
         let foreign = events.find(|(index, event)| {
-            let is_pacemaker = matches!(&event.selector, Selector::Name(name)
-                if PACEMAKERS.iter().any(|known| known.eq_ignore_ascii_case(name)));
+            let is_time_driven = matches!(&event.selector, Selector::Name(name)
+                if TIME_DRIVEN_EVENTS.iter().any(|known| known.eq_ignore_ascii_case(name)));
             let is_plain = event.terms.is_empty()
                 && event.modifiers.letters().chars().all(|letter| "upP".contains(letter));
-            !(*index == 0 && is_pacemaker && is_plain && self.product == Product::Branches)
+            !(*index == 0 && is_time_driven && is_plain && self.product == Product::Branches)
         });
         foreign.map(|(_, event)| event.text.as_str())
     }

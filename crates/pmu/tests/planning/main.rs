@@ -114,12 +114,12 @@ fn an_arm_server_has_counters_and_its_own_registers_but_no_precision() {
 }
 
 #[test]
-fn what_the_kernel_refuses_is_conceded_step_by_step() {
+fn what_the_kernel_refuses_falls_back_step_by_step() {
     let (machine, mut request, mut tried) = (machine(Skylake, NEW), events(""), Vec::new());
     let last = loop {
         let plan = plan(&machine, request.clone());
         tried.push((plan.events[0].attr.kind.0, plan.events[0].attr.precise_ip));
-        if !request.concessions.concede(&plan.events[0], &Refusal::new("it said no", "")) {
+        if !request.fallbacks.fall_back(&plan.events[0], &Refusal::new("it said no", "")) {
             break plan;
         }
     };
@@ -128,8 +128,8 @@ fn what_the_kernel_refuses_is_conceded_step_by_step() {
 
     let mut request = events("{cycles,instructions}:W,cycles:pp");
     let whole = plan(&machine, request.clone());
-    assert!(!request.concessions.concede(&whole.events[2], &Refusal::new("", "")));
-    assert!(request.concessions.concede(&whole.events[1], &Refusal::new("", "")));
+    assert!(!request.fallbacks.fall_back(&whole.events[2], &Refusal::new("", "")));
+    assert!(request.fallbacks.fall_back(&whole.events[1], &Refusal::new("", "")));
     let split = plan(&machine, request);
     assert!(
         whole.events[1].is_member

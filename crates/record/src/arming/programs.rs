@@ -9,15 +9,15 @@ use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, EventType};
 use skidless_pmu::{Machine, Refusal};
 
-use super::deputies::{Deputies, Deputy, Point};
 use super::images::{Definition, Image, Images, LoaderHook, MAIN};
-use super::on_every_thread;
+use crate::symbol_events::{EventAddress, SymbolEvent, SymbolEvents};
+
 use super::probes::Probes;
-use super::wanted::{EXECUTE, Outlet, Wanted};
+use super::request::{CpuRing, EXECUTE, SymbolRequest};
 use crate::error::out_of_descriptors;
 use crate::system::event::{EventFd, Subject};
 use crate::system::trace::Tracee;
-use crate::target::status_number;
+use crate::target::{status_number, threads_of};
 
 /// Marks the SIGTRAPs that are ours.
 pub(super) const TRAP_DATA: u64 = u64::from_le_bytes(*b"skidless");
@@ -25,14 +25,14 @@ const INSTRUCTION_LENGTH: u64 = if cfg!(target_arch = "aarch64") { 4 } else { 8 
 /// x86 has no more, and Arm seldom fewer.
 const BREAKPOINTS: usize = 4;
 
-/// An index among the wanted events, and where that one goes.
-type Place = (usize, Definition);
+/// An index into [`Programs::wanted`], and a definition of that symbol.
+type Resolved = (usize, Definition);
 
 #[derive(Default)]
 struct Process {
     /// A breakpoint that stops it for the tracer. It ends with us, and leaves the code unchanged.
     trap: Vec<EventFd>,
-    /// Set while the trap is on it.
+    /// The loader's hook, while the trap is set on it.
     hook: Option<LoaderHook>,
     /// A symbol was missing at first, so it is in a library that comes and goes.
     has_waited: bool,
@@ -41,8 +41,8 @@ struct Process {
 }
 
 pub(super) struct Programs {
-    pub wanted: Vec<Wanted>,
-    pub deputies: Arc<Deputies>,
+    pub wanted: Vec<SymbolRequest>,
+    pub symbol_events: Arc<SymbolEvents>,
     machine: Machine,
     images: Images,
     probes: Option<Probes>,
@@ -51,13 +51,13 @@ pub(super) struct Programs {
 
 impl Programs {
     pub fn new(
-        wanted: Vec<Wanted>,
-        deputies: Arc<Deputies>,
+        wanted: Vec<SymbolRequest>,
+        symbol_events: Arc<SymbolEvents>,
         machine: Machine,
     ) -> Result<Self, Refusal> {
         let images = Images::new(wanted.iter().map(|wanted| wanted.symbol.name.clone()));
-        let probes = wanted.iter().any(Wanted::is_probe).then(Probes::open).transpose()?;
-        Ok(Self { wanted, deputies, machine, images, probes, processes: HashMap::default() })
+        let probes = wanted.iter().any(SymbolRequest::is_probe).then(Probes::open).transpose()?;
+        Ok(Self { wanted, symbol_events, machine, images, probes, processes: HashMap::default() })
     }
 
     pub fn follows_descendants(&self) -> bool {
@@ -74,7 +74,7 @@ impl Programs {
 
     pub fn forget(&mut self, pid: i32) {
         if self.processes.remove(&pid).is_some() {
-            self.deputies.dismiss(pid, &[]);
+            self.symbol_events.close(pid, &[]);
         }
     }
 
@@ -125,10 +125,10 @@ impl Programs {
     pub fn arm(&mut self, pid: i32, stopped: Option<Tracee>) {
         let images = self.images.of(pid, stopped.map_or(pid, |thread| thread.0));
         let mut process = self.processes.remove(&pid).unwrap_or_default();
-        let (places, is_missing) = self.find_places(&mut process, &images, stopped);
-        let point = |(index, at): &Place| (self.wanted[*index].event, at.address);
-        let points: Vec<Point> = places.iter().map(point).collect();
-        self.deputies.dismiss(pid, &points);
+        let (places, is_missing) = self.resolve(&mut process, &images, stopped);
+        let point = |(index, at): &Resolved| (self.wanted[*index].event, at.address);
+        let points: Vec<EventAddress> = places.iter().map(point).collect();
+        self.symbol_events.close(pid, &points);
         let breakpoints = places.iter().filter(|it| !self.wanted[it.0].is_probe()).count();
         process.has_waited |= is_missing;
         let keeps_watch = is_missing || (process.has_waited && breakpoints < BREAKPOINTS);
@@ -136,22 +136,22 @@ impl Programs {
         self.watch_loader(pid, &mut process, hook.filter(|_| keeps_watch && stopped.is_some()));
         self.processes.insert(pid, process);
         for ((index, place), point) in places.into_iter().zip(points) {
-            if !self.deputies.is_armed(pid, point) {
+            if !self.symbol_events.is_armed(pid, point) {
                 match self.open(pid, index, place, &images) {
-                    Ok(deputies) => self.deputies.appoint(pid, point, deputies),
+                    Ok(symbol_events) => self.symbol_events.insert(pid, point, symbol_events),
                     Err(error) => self.note_error(&self.wanted[index], &error),
                 }
             }
         }
     }
 
-    /// With whether some symbol has no place.
-    fn find_places(
+    /// Finds the definitions of all wanted symbols. Also returns whether any symbol has none.
+    fn resolve(
         &self,
         process: &mut Process,
         images: &[Image],
         stopped: Option<Tracee>,
-    ) -> (Vec<Place>, bool) {
+    ) -> (Vec<Resolved>, bool) {
         let is_code = |address| images.iter().any(|image| image.file_offset(address).is_some());
         process.chosen.retain(|&resolver, _| is_code(resolver));
         let (mut places, mut is_missing) = (Vec::new(), false);
@@ -199,8 +199,8 @@ impl Programs {
         };
         opened.unwrap_or_else(|error| {
             let Refusal { cause, remedy, .. } = self.explain(&attr, &error);
-            let message = format!("a program's libraries could not be waited for: {cause}");
-            self.deputies.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
+            let message = format!("symbols in a program's libraries could not be looked up, so samples are missing: {cause}");
+            self.symbol_events.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
             Vec::new()
         })
     }
@@ -211,7 +211,7 @@ impl Programs {
         index: usize,
         place: Definition,
         images: &[Image],
-    ) -> io::Result<Vec<Deputy>> {
+    ) -> io::Result<Vec<SymbolEvent>> {
         let wanted = &self.wanted[index];
         let address = place.address.wrapping_add(wanted.symbol.offset);
         let mut attr = wanted.attr;
@@ -225,10 +225,10 @@ impl Programs {
         } else {
             (attr.config1, attr.config2) = (address, wanted.length_at(place));
         }
-        let on_cpu = |tid, &(cpu, placeholder, ref ring): &Outlet| {
+        let on_cpu = |tid, &(cpu, placeholder, ref ring): &CpuRing| {
             let descriptor = EventFd::open(&attr, Subject::Thread(tid), Some(cpu), None)?;
             descriptor.redirect(ring)?;
-            Ok(Deputy {
+            Ok(SymbolEvent {
                 id: descriptor.id()?,
                 descriptor,
                 placeholder,
@@ -239,11 +239,14 @@ impl Programs {
         Ok(on_every_thread::<Vec<_>>(pid, on_thread)?.into_iter().flatten().collect())
     }
 
-    fn note_definitions(&self, wanted: &Wanted, definitions: &[Definition]) {
+    fn note_definitions(&self, wanted: &SymbolRequest, definitions: &[Definition]) {
         if !definitions.is_empty() {
-            self.deputies.note_found(wanted.event);
+            self.symbol_events.note_found(wanted.event);
         }
-        wanted.findings(definitions).into_iter().for_each(|finding| self.deputies.note(finding));
+        wanted
+            .findings(definitions)
+            .into_iter()
+            .for_each(|finding| self.symbol_events.note(finding));
     }
 
     fn explain(&self, attr: &Attr, error: &io::Error) -> Refusal {
@@ -253,18 +256,18 @@ impl Programs {
         }
     }
 
-    fn note_error(&self, wanted: &Wanted, error: &io::Error) {
+    fn note_error(&self, wanted: &SymbolRequest, error: &io::Error) {
         self.note_failure(wanted, self.explain(&wanted.attr, error));
     }
 
-    fn note_failure(&self, wanted: &Wanted, Refusal { cause, remedy, .. }: Refusal) {
+    fn note_failure(&self, wanted: &SymbolRequest, Refusal { cause, remedy, .. }: Refusal) {
         let message = format!("{} could not be set, so samples are missing: {cause}", wanted.name);
-        self.deputies.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
+        self.symbol_events.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
     }
 }
 
 impl Drop for Programs {
-    /// Before the probes go.
+    /// Closes the events first, because a uprobe that is in use cannot be removed.
     fn drop(&mut self) {
         self.pids().into_iter().for_each(|pid| self.forget(pid));
     }
@@ -300,4 +303,27 @@ fn entry_point(pid: i32, word_size: usize) -> Option<u64> {
     let number = |bytes: &[u8]| bytes.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
     let mut pairs = vector.chunks_exact(2 * word_size).map(|pair| pair.split_at(word_size));
     pairs.find(|(key, _)| number(key) == libc::AT_ENTRY).map(|(_, value)| number(value))
+}
+
+/// Opens something on each thread of a process.
+///
+/// A thread that is born meanwhile may or may not inherit it, so then all is done again. That ends
+/// soon, since a traced thread that makes another waits for the tracer, which is this thread.
+fn on_every_thread<T>(pid: i32, open: impl Fn(i32) -> io::Result<T>) -> io::Result<Vec<T>> {
+    const ATTEMPTS: usize = 16;
+    let mut opened = Vec::new();
+    for _ in 0..ATTEMPTS {
+        opened.clear();
+        let threads = threads_of(pid);
+        for &tid in &threads {
+            match open(tid) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                result => opened.push(result?),
+            }
+        }
+        if threads_of(pid).iter().all(|tid| threads.contains(tid)) {
+            break;
+        }
+    }
+    Ok(opened)
 }

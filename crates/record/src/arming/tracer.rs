@@ -9,21 +9,21 @@ use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags, IdIndexEntry};
 use skidless_pmu::{Machine, Plan, PlannedEvent, Refusal};
 
-use super::deputies::NOT_FOUND_REMEDY;
 use super::programs::{Programs, TRAP_DATA, is_traced};
-use super::wanted::{Outlet, Wanted};
+use super::request::{CpuRing, SymbolRequest};
 use crate::attach::Attached;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::ring::Rings;
+use crate::symbol_events::NOT_FOUND_REMEDY;
 use crate::system::trace::{Stop, Tracee, next_stop};
 use crate::target::{status, status_number, threads_of};
 use crate::{Error, Options, Target};
 
-/// How long a stopped program waits while nobody passes SIGCHLD on.
+/// How often stops are polled for, in case the event loop does not call [`Tracer::wake`].
 const POLL: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Dropping it closes the deputies and lets the programs go.
+/// Dropping it closes the events on symbols, and detaches from the programs.
 pub(crate) struct Tracer(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Tracer {
@@ -39,9 +39,11 @@ impl Tracer {
         let wanted = plan.events.iter().enumerate().filter_map(|(event, planned)| {
             let PlannedEvent { name, attr, symbol, .. } = planned.clone();
             let symbol = symbol?;
-            attached.deputies.set_enabled(event, attr.flags.contains(AttrFlags::ENABLE_ON_EXEC));
+            attached
+                .symbol_events
+                .set_enabled(event, attr.flags.contains(AttrFlags::ENABLE_ON_EXEC));
             let rings = rings_of(event, attached, rings, index);
-            Some(rings.map(|rings| Wanted { event, name, attr, symbol, rings }))
+            Some(rings.map(|rings| SymbolRequest { event, name, attr, symbol, rings }))
         });
         let wanted = wanted.collect::<Result<Vec<_>, _>>()?;
         if wanted.is_empty() {
@@ -55,29 +57,29 @@ impl Tracer {
                 format!("{} is on a symbol, whose address differs by process", wanted[0].name);
             Err(Refusal::mistake(cause, "record a command or -p, without --per-thread"))?;
         }
-        let (deputies, machine) = (Arc::clone(&attached.deputies), machine.clone());
-        let (pids, (nudge, nudges), (ready, outcome)) =
+        let (symbol_events, machine) = (Arc::clone(&attached.symbol_events), machine.clone());
+        let (pids, (wake, wakeups), (ready, outcome)) =
             (options.target.processes(), channel(), channel());
-        let thread = thread::spawn(move || match Programs::new(wanted, deputies, machine) {
+        let thread = thread::spawn(move || match Programs::new(wanted, symbol_events, machine) {
             Ok(programs) => {
-                Follower { programs, child, is_leaving: false }.run(&pids, &ready, &nudges)
+                TracerThread { programs, child, is_leaving: false }.run(&pids, &ready, &wakeups)
             }
             Err(why) => drop(ready.send(Err(why))),
         });
-        let tracer = Self(Some((nudge, thread)));
+        let tracer = Self(Some((wake, thread)));
         Ok(outcome.recv().expect("the tracer answers").map(|()| tracer)?)
     }
 
     /// Call it after each SIGCHLD.
-    pub fn nudge(&self) {
-        self.0.iter().for_each(|(nudge, _)| _ = nudge.send(()));
+    pub fn wake(&self) {
+        self.0.iter().for_each(|(wake, _)| _ = wake.send(()));
     }
 }
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        if let Some((nudge, thread)) = self.0.take() {
-            drop(nudge);
+        if let Some((wake, thread)) = self.0.take() {
+            drop(wake);
             let _ = thread.join();
         }
     }
@@ -88,32 +90,32 @@ fn rings_of(
     attached: &Attached,
     rings: &Rings,
     index: &[IdIndexEntry],
-) -> Result<Vec<Outlet>, Error> {
+) -> Result<Vec<CpuRing>, Error> {
     let mut placeholders = Vec::from_iter(attached.instances.iter().filter(|it| it.event == event));
     placeholders.sort_by_key(|instance| instance.cpu);
     placeholders.dedup_by_key(|instance| instance.cpu);
-    let outlets = placeholders.into_iter().filter_map(|instance| {
+    let cpu_rings = placeholders.into_iter().filter_map(|instance| {
         let ring = &rings.samples[index.iter().find(|it| it.id == instance.id)?.ring as usize];
         let (cpu, owner) = (instance.cpu?, ring.owner.try_clone());
-        Some(owner.map(|owner| (cpu, instance.id, owner)).doing("share a ring"))
+        Some(owner.map(|owner| (cpu, instance.id, owner)).context("share a ring"))
     });
-    outlets.collect()
+    cpu_rings.collect()
 }
 
-struct Follower {
+struct TracerThread {
     programs: Programs,
     /// The workload, if that is the target.
     child: Option<i32>,
     is_leaving: bool,
 }
 
-impl Follower {
-    fn run(mut self, pids: &[i32], ready: &Sender<Result<(), Refusal>>, nudges: &Receiver<()>) {
+impl TracerThread {
+    fn run(mut self, pids: &[i32], ready: &Sender<Result<(), Refusal>>, wakeups: &Receiver<()>) {
         let _ = ready.send(match self.child {
             Some(pid) => self.seize_workload(pid),
             None => self.attach(pids),
         });
-        while nudges.recv_timeout(POLL) != Err(RecvTimeoutError::Disconnected) {
+        while wakeups.recv_timeout(POLL) != Err(RecvTimeoutError::Disconnected) {
             self.serve();
         }
         self.leave();
@@ -131,9 +133,9 @@ impl Follower {
 
     fn attach(&mut self, pids: &[i32]) -> Result<(), Refusal> {
         pids.iter().for_each(|&pid| self.attach_to(pid));
-        let deputies = &self.programs.deputies;
-        match self.programs.wanted.iter().find(|wanted| !deputies.was_found(wanted.event)) {
-            Some(Wanted { symbol, .. }) => {
+        let symbol_events = &self.programs.symbol_events;
+        match self.programs.wanted.iter().find(|wanted| !symbol_events.was_found(wanted.event)) {
+            Some(SymbolRequest { symbol, .. }) => {
                 let cause = format!("the process and its libraries have no `{}`", symbol.name);
                 Err(Refusal::new(cause, NOT_FOUND_REMEDY))
             }
@@ -148,12 +150,12 @@ impl Follower {
         while threads_of(pid).into_iter().filter(seize).count() > 0 {}
         let began = Instant::now();
         if threads_of(pid).into_iter().any(|tid| Tracee(tid).interrupt().is_ok()) {
-            while !self.programs.knows(pid) && began.elapsed() < PATIENCE {
+            while !self.programs.knows(pid) && began.elapsed() < TIMEOUT {
                 self.serve();
                 thread::sleep(Duration::from_millis(1));
             }
         } else {
-            self.programs.deputies.note(Finding::new(Kind::ProgramsNotFollowed, format!(
+            self.programs.symbol_events.note(Finding::new(Kind::ProgramsNotFollowed, format!(
                     "process {pid} cannot be traced, so symbols are not found again after an exec"
                 )).remedy("detach any debugger and allow ptrace, or let skidless start the command"));
         }
@@ -167,13 +169,13 @@ impl Follower {
             let is_ours =
                 stop == Stop::Signal(libc::SIGTRAP) && tracee.trap_data() == Some(TRAP_DATA);
             if !self.is_leaving {
-                self.heed(tracee, stop, is_ours);
+                self.handle_stop(tracee, stop, is_ours);
             }
             tracee.resume(if is_ours { Stop::Paused } else { stop });
         }
     }
 
-    fn heed(&mut self, tracee: Tracee, stop: Stop, is_ours: bool) {
+    fn handle_stop(&mut self, tracee: Tracee, stop: Stop, is_ours: bool) {
         let process = || status_number(tracee.0, "Tgid");
         match stop {
             Stop::Ended => self.programs.forget(tracee.0),
@@ -201,7 +203,7 @@ impl Follower {
             pending.is_some_and(|mask| mask >> (libc::SIGTRAP - 1) & 1 != 0) && is_traced(tid)
         };
         while pids.iter().flat_map(|&pid| threads_of(pid)).any(expects_trap)
-            && began.elapsed() < PATIENCE
+            && began.elapsed() < TIMEOUT
         {
             self.serve();
             thread::sleep(Duration::from_millis(1));

@@ -30,11 +30,11 @@ enum Draft {
 }
 
 impl Destination {
-    /// Also gives the file for the header, and then one for each of `lanes`.
-    pub fn create(options: &Options, lanes: usize) -> Result<(Self, Vec<File>), Refusal> {
+    /// Also gives the file for the header, and then one for each of `threads`.
+    pub fn create(options: &Options, threads: usize) -> Result<(Self, Vec<File>), Refusal> {
         let shown = options.output.as_deref().unwrap_or("standard output".as_ref()).display();
         let (destination, files) =
-            Self::open(options.output.as_deref(), lanes).map_err(|error| {
+            Self::open(options.output.as_deref(), threads).map_err(|error| {
                 Refusal::new(
                     format!("cannot write to {shown}: {error}"),
                     "choose another place with -o",
@@ -47,7 +47,7 @@ impl Destination {
             ));
         }
         if destination.is_stream
-            && (lanes > 0 || options.switching.is_on() || options.switching.stamp_last)
+            && (threads > 0 || options.switching.is_on() || options.switching.stamp_last)
         {
             let cause = format!("{shown} cannot hold several files");
             return Err(Refusal::mistake(cause, "name a file with -o"));
@@ -55,7 +55,7 @@ impl Destination {
         Ok((destination, files))
     }
 
-    fn open(path: Option<&Path>, lanes: usize) -> io::Result<(Self, Vec<File>)> {
+    fn open(path: Option<&Path>, threads: usize) -> io::Result<(Self, Vec<File>)> {
         let new = |path, draft: Option<Draft>| Self {
             path,
             is_stream: draft.is_none(),
@@ -88,7 +88,7 @@ impl Destination {
         rustix::fs::access(parent, rustix::fs::Access::WRITE_OK)?;
         let mut builder = Builder::new();
         builder.prefix(".skidless-");
-        let (draft, files) = if lanes == 0 {
+        let (draft, files) = if threads == 0 {
             let (file, name) = builder.tempfile_in(parent)?.into_parts();
             (Draft::File(name), vec![file])
         } else {
@@ -96,7 +96,7 @@ impl Destination {
                 builder.permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
             let names = ["data".to_owned()]
                 .into_iter()
-                .chain((0..lanes).map(|lane| format!("data.{lane}")));
+                .chain((0..threads).map(|stream| format!("data.{stream}")));
             let files: io::Result<_> =
                 names.map(|name| create_private(&folder.path().join(name))).collect();
             (Draft::Folder(folder), files?)

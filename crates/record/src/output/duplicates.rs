@@ -4,11 +4,13 @@
 use foldhash::HashMap;
 use skidless_perfdata::{Record, RecordType, Sample};
 
-use super::Filter;
 use crate::attach::Instance;
 
 /// An event and a CPU. A thread needs one instance for each.
 type Slot = (usize, Option<u32>);
+
+/// Samples trail a thread's end, so it is forgotten only after this many others have ended.
+const REMEMBERED_THREADS: usize = 4096;
 
 pub(crate) struct Duplicates {
     slots: HashMap<u64, Slot>,
@@ -23,13 +25,9 @@ impl Duplicates {
         let slots = instances.iter().map(|instance| (instance.id, (instance.event, instance.cpu)));
         Self { slots: slots.collect(), chosen: HashMap::default(), ended: Vec::new() }
     }
-}
 
-/// Samples trail a thread's end, so it is forgotten only after this many others have ended.
-const REMEMBERED_THREADS: usize = 4096;
-
-impl Filter for Duplicates {
-    fn observe(&mut self, record: Record<'_>) {
+    /// Call it for each side-band record, before the samples that were drained with it.
+    pub fn observe(&mut self, record: Record<'_>) {
         // Both records have the process, its parent, and then the thread.
         let tid = record.body().as_chunks().0.get(2).copied().map(i32::from_le_bytes);
         match (record.kind(), tid) {
@@ -42,7 +40,7 @@ impl Filter for Duplicates {
         }
     }
 
-    fn keeps(&mut self, sample: &Sample<'_>) -> bool {
+    pub fn keeps(&mut self, sample: &Sample<'_>) -> bool {
         let Some((id, (_, tid))) = sample.id().zip(sample.task()) else { return true };
         let Some(&slot) = self.slots.get(&id) else { return true };
         let chosen = self.chosen.entry(tid).or_default();

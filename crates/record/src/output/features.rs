@@ -36,7 +36,7 @@ pub(crate) fn describe_run(machine: &Machine, plan: &Plan, options: &Options) ->
             wall_time,
             clock_time,
         }),
-        directory_version: options.lanes.map(|_| 1),
+        directory_version: options.threads.map(|_| 1),
         cpu_pmu_caps: machine.pmu("cpu").map(caps).unwrap_or_default(),
         pmu_caps: others.map(|pmu| (pmu.name.clone(), caps(pmu))).collect(),
         hybrid_topology: hybrid_topology(machine),

@@ -13,7 +13,7 @@ use skidless_pmu::{Plan, Refusal};
 
 use super::Ring;
 use crate::attach::Instance;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::system::event::{EventFd, Subject};
 use crate::system::process::raise_limit;
 use crate::{Error, Options};
@@ -31,13 +31,13 @@ pub(crate) struct Rings {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Scope {
     Cpu(u32),
     Thread(i32),
 }
 
 /// Whether a ring is for side-band records, and where it is.
-type Key = (bool, Place);
+type Key = (bool, Scope);
 
 impl Rings {
     /// Maps rings as large as the locked-memory limit allows, and sends the events' records there.
@@ -47,8 +47,8 @@ impl Rings {
         options: &Options,
     ) -> Result<(Self, Vec<IdIndexEntry>), Error> {
         let key = |instance: &Instance| {
-            let place = instance.cpu.map_or(Place::Thread(instance.tid.unwrap_or(0)), Place::Cpu);
-            (plan.events[instance.event].is_side_band, place)
+            let scope = instance.cpu.map_or(Scope::Thread(instance.tid.unwrap_or(0)), Scope::Cpu);
+            (plan.events[instance.event].is_side_band, scope)
         };
         let keys = BTreeSet::from_iter(instances.iter().map(key));
         let rings = map_within_limit(plan, &keys, options)?;
@@ -60,7 +60,7 @@ impl Rings {
             match instance.descriptor.redirect(&ring.owner) {
                 // Its thread has ended.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                result => result.doing("connect an event to its ring")?,
+                result => result.context("connect an event to its ring")?,
             }
             let (cpu, tid) =
                 (instance.cpu.map_or(-1, i64::from), instance.tid.map_or(-1, i64::from));
@@ -104,7 +104,7 @@ fn map_within_limit(
         let rings: io::Result<BTreeMap<_, _>> = rings.collect();
         let error = match rings {
             Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => error,
-            other => return other.doing("map a ring"),
+            other => return other.context("map a ring"),
         };
         if options.ring_size.is_none() && samples > side_band {
             samples /= 2;
@@ -124,7 +124,7 @@ fn map_within_limit(
 }
 
 fn map(
-    (is_side_band, place): Key,
+    (is_side_band, scope): Key,
     size: usize,
     clock: Option<i32>,
     options: &Options,
@@ -141,9 +141,9 @@ fn map(
     };
     attr.flags.set(F::USE_CLOCKID, clock.is_some());
     attr.flags.set(F::WRITE_BACKWARD, is_backward);
-    let owner = match place {
-        Place::Cpu(cpu) => EventFd::open(&attr, Subject::Thread(0), Some(cpu), None),
-        Place::Thread(tid) => EventFd::open(&attr, Subject::Thread(tid), None, None),
+    let owner = match scope {
+        Scope::Cpu(cpu) => EventFd::open(&attr, Subject::Thread(0), Some(cpu), None),
+        Scope::Thread(tid) => EventFd::open(&attr, Subject::Thread(tid), None, None),
     };
     Ring::map(owner?, size, is_backward)
 }

@@ -1,10 +1,11 @@
 //! A recording from start to end: setting it up, its threads, and its summary.
 
-mod conductor;
+mod event_loop;
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::SystemTime;
@@ -14,26 +15,48 @@ use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
 use skidless_pmu::{Machine, Plan, Refusal, plan_sampling};
 
 use crate::arming::Tracer;
-use crate::attach::{Attached, Site};
+use crate::attach::{Attached, Opener};
 use crate::drain::Drain;
-use crate::error::Doing;
+use crate::error::Context;
 use crate::output::{
-    Account, Destination, Duplicates, Filter, Header, Progress, Scribe, Sieve, Stream, Tally,
+    Destination, Duplicates, Header, Progress, SampleCounts, SampleFilter, Stream, WriterThread,
+    Written,
 };
-use crate::output::{describe_run, run_lane};
+use crate::output::{describe_run, drain_to_file};
 use crate::ring::{Ring, Rings};
 use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
 use crate::system::file_clock;
-use crate::system::process::{hurry, run_in_real_time};
+use crate::system::process::{raise_priority, run_in_real_time};
 use crate::system::signals::Signals;
 use crate::system::workload::Workload;
 use crate::target::open_cgroup;
-use crate::{Control, Error, Notice, Options, Summary, SystemCatalogue, Target};
-use conductor::{Conductor, Ending};
+use crate::{Control, Error, Figures, Notice, Options, SystemCatalogue, Target};
+use event_loop::{Ending, EventLoop};
 
 /// Enough to catch the threads that are born while we attach to their parents.
 const LISTINGS: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// The last file that was written. `None` is standard output.
+    pub path: Option<PathBuf>,
+    /// The sampled events.
+    pub events: Vec<String>,
+    pub samples: u64,
+    pub lost: u64,
+    /// The samples that were removed by [`Options::selection`].
+    pub dropped: u64,
+    /// If false, the kernel may have dropped more than `lost`.
+    pub loss_is_exact: bool,
+    pub bytes: u64,
+    /// The findings that arose after planning.
+    pub findings: Vec<Finding>,
+    /// The software PMU's figures, if it made the samples.
+    pub figures: Option<Figures>,
+    /// The command's, if it ended by itself; otherwise 0.
+    pub status: u8,
+}
 
 /// Records until the target or the command ends, or until a signal or a limit stops it. A command
 /// that still runs then is terminated. Call it before starting any thread: it takes over signals.
@@ -45,10 +68,10 @@ pub fn record(
     let began = SystemTime::now();
     options.target.check(machine)?;
     let control = options.control.take();
-    let signals = Signals::take_over().doing("take over signals")?;
+    let signals = Signals::take_over().context("take over signals")?;
     let to_standard_output = options.output.is_none();
     let mut workload =
-        Workload::fork(&options.command, &signals, to_standard_output).doing("fork")?;
+        Workload::fork(&options.command, &signals, to_standard_output).context("fork")?;
     let catalogue = SystemCatalogue::default();
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
@@ -57,10 +80,11 @@ pub fn record(
     let software = SoftwarePmu::start(&plan, &attached, &mut rings, &options, (&signals, child))?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
-    let events =
-        Events::new(header.events.clone()).map_err(io::Error::other).doing("lay out the events")?;
-    if let Some(choice) = &options.choice {
-        header.notes.extend(choice.prepare(&mut header.events, &header.features)?);
+    let events = Events::new(header.events.clone())
+        .map_err(io::Error::other)
+        .context("lay out the events")?;
+    if let Some(selection) = &options.selection {
+        header.notes.extend(selection.prepare(&mut header.events, &header.features)?);
     }
     let progress = Progress::default();
     let session = Session {
@@ -74,7 +98,7 @@ pub fn record(
         progress,
         notify,
     };
-    // Or a program that was linked a moment ago would seem to have changed during the run.
+    // Otherwise a program that was linked a moment ago would seem to have changed during the run.
     file_clock::pass(began);
     let summary = session.run(header, rings, workload.as_mut(), control);
     drop((session.tracer, session.software));
@@ -90,7 +114,7 @@ fn open_events(
 ) -> Result<(Plan, Attached), Refusal> {
     let cgroup = |name: &String| (!name.is_empty()).then(|| open_cgroup(name)).transpose();
     let cgroups: Vec<_> = options.cgroups.iter().map(cgroup).collect::<Result<_, _>>()?;
-    let site = Site {
+    let opener = Opener {
         machine,
         target: &options.target,
         workload: workload.map(Workload::pid),
@@ -99,7 +123,7 @@ fn open_events(
         cgroups: &cgroups,
     };
     let (mut plan, attached) =
-        site.settle(&options.request, |request| plan_sampling(request, machine, catalogue))?;
+        opener.open_plan(&options.request, |request| plan_sampling(request, machine, catalogue))?;
     if attached.forbidden > 0 {
         let message = format!(
             "{} of the user's threads may not be watched, and are left out",
@@ -151,7 +175,7 @@ struct Session<'a> {
     notify: &'a (dyn Fn(Notice<'_>) + Sync),
 }
 
-type Lane<'scope> = ScopedJoinHandle<'scope, Result<Tally, Error>>;
+type DrainThread<'scope> = ScopedJoinHandle<'scope, Result<SampleCounts, Error>>;
 
 impl Session<'_> {
     fn run(
@@ -161,11 +185,12 @@ impl Session<'_> {
         mut workload: Option<&mut Workload>,
         control: Option<Control>,
     ) -> Result<Summary, Error> {
-        let shares = share_out(&mut rings.samples, self.options.lanes);
+        let shares = share_out(&mut rings.samples, self.options.threads);
         let (destination, mut files) = Destination::create(self.options, shares.len())?;
-        let (stop_signal, stop_lanes) = io::pipe().doing("make a pipe")?;
-        let (mut drain, inbox) = Drain::new(rings);
-        drain.made = self.software.as_ref().map(SoftwarePmu::made).unwrap_or_default();
+        let (stop_signal, stop_threads) = io::pipe().context("make a pipe")?;
+        let (mut drain, queue) = Drain::new(rings);
+        drain.software_samples =
+            self.software.as_ref().map(SoftwarePmu::samples).unwrap_or_default();
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
         let (file, stream) = (files.remove(0), self.stream(&header.features)?);
@@ -178,37 +203,34 @@ impl Session<'_> {
         self.start(workload.as_deref_mut())?;
         thread::scope(|scope| {
             let stop = stop_signal.as_fd();
-            let lanes =
+            let threads =
                 Vec::from_iter(shares.into_iter().zip(streams).map(|(samples, (stream, file))| {
                     scope.spawn(move || {
-                        run_lane(Rings { samples, side_band: Vec::new() }, stream, file, stop)
+                        drain_to_file(Rings { samples, side_band: Vec::new() }, stream, file, stop)
                     })
                 }));
-            let scribe = scope.spawn(move || {
-                Scribe::new(header, destination, stream, self.options, self.notify)
-                    .run(&inbox, file, existing)
+            let writer = scope.spawn(move || {
+                WriterThread::new(header, destination, stream, self.options, self.notify)
+                    .run(&queue, file, existing)
             });
-            let ending = Conductor::new(self, drain, workload, control).run();
-            let in_lanes = join_lanes(lanes, stop_lanes);
-            let mut account = scribe.join().expect("the scribe does not panic")?;
-            account.tally += in_lanes?;
-            Ok(self.summarize(account, ending?))
+            let ending = EventLoop::new(self, drain, workload, control).run();
+            let in_threads = join_threads(threads, stop_threads);
+            let mut written = writer.join().expect("the writer does not panic")?;
+            written.counts += in_threads?;
+            Ok(self.summarize(written, ending?))
         })
     }
 
     fn stream(&self, features: &Features) -> Result<Stream<'_>, Error> {
-        let mut filters = Vec::<Box<dyn Filter>>::new();
-        if self.attached.may_overlap {
-            filters.push(Box::new(Duplicates::new(&self.attached.instances)));
-        }
-        let sieve = Sieve {
+        let Attached { may_overlap, instances, .. } = &self.attached;
+        let filter = SampleFilter {
             events: &self.events,
-            deputies: &self.attached.deputies,
-            filters,
-            chooser: self.options.choice.as_ref().map(|it| it.chooser(&self.events, features)),
-            tally: Tally::default(),
+            symbol_events: &self.attached.symbol_events,
+            duplicates: may_overlap.then(|| Duplicates::new(instances)),
+            selector: self.options.selection.as_ref().map(|it| it.selector(&self.events, features)),
+            counts: SampleCounts::default(),
         };
-        Stream::new(sieve, self.options, &self.progress).doing("start zstd")
+        Stream::new(filter, self.options, &self.progress).context("start zstd")
     }
 
     /// Reads what already runs. The side-band event is started first, so that no change is missed.
@@ -235,7 +257,7 @@ impl Session<'_> {
     /// The threads that start afterwards inherit it. The workload was forked before.
     fn take_priority(&self) -> Result<(), Refusal> {
         let Some(priority) = self.options.real_time else {
-            hurry();
+            raise_priority();
             return Ok(());
         };
         run_in_real_time(priority).map_err(|error| {
@@ -253,8 +275,8 @@ impl Session<'_> {
         Ok(workload.map_or(Ok(()), Workload::start)?)
     }
 
-    fn summarize(&self, account: Account, ending: Ending) -> Summary {
-        let Account { path, tally, lost_side_band, mut findings } = account;
+    fn summarize(&self, written: Written, ending: Ending) -> Summary {
+        let Written { path, counts, lost_side_band, mut findings } = written;
         let lost_side_band = lost_side_band.max(ending.dropped_side_band);
         let mut note = |applies: bool, kind, message: String, remedy| {
             findings.extend(applies.then(|| Finding::new(kind, message).remedy(remedy)));
@@ -268,9 +290,9 @@ impl Session<'_> {
             "raise `ulimit -l`, or record fewer processes",
         );
         note(
-            tally.throttles > 0,
+            counts.throttles > 0,
             Kind::Throttled,
-            format!("the kernel paused sampling {} times, for going too fast", tally.throttles),
+            format!("the kernel paused sampling {} times, for going too fast", counts.throttles),
             "sample less often, or raise kernel.perf_event_max_sample_rate",
         );
         let bytes = self.progress.bytes.load(Relaxed);
@@ -278,9 +300,9 @@ impl Session<'_> {
         Summary {
             path,
             events: sampled.map(|event| event.name.clone()).collect(),
-            samples: tally.samples,
-            lost: tally.lost_in_rings.max(ending.dropped_samples) + tally.lost_in_hardware,
-            dropped: tally.dropped,
+            samples: counts.samples,
+            lost: counts.lost_in_rings.max(ending.dropped_samples) + counts.lost_in_hardware,
+            dropped: counts.dropped,
             loss_is_exact: ending.drops_are_exact,
             bytes,
             findings,
@@ -290,16 +312,16 @@ impl Session<'_> {
     }
 }
 
-/// Takes the rings for at most `lanes` threads, and gives neighbours to the same one.
-fn share_out(rings: &mut Vec<Ring>, lanes: Option<usize>) -> Vec<Vec<Ring>> {
-    let Some(lanes) = lanes.map(|lanes| lanes.min(rings.len())) else { return Vec::new() };
-    (1..=lanes).rev().map(|left| Vec::from_iter(rings.drain(..rings.len() / left))).collect()
+/// Divides the rings among at most `threads` threads. Neighbouring CPUs go to the same thread.
+fn share_out(rings: &mut Vec<Ring>, threads: Option<usize>) -> Vec<Vec<Ring>> {
+    let Some(threads) = threads.map(|threads| threads.min(rings.len())) else { return Vec::new() };
+    (1..=threads).rev().map(|left| Vec::from_iter(rings.drain(..rings.len() / left))).collect()
 }
 
-fn join_lanes(lanes: Vec<Lane<'_>>, stop: PipeWriter) -> Result<Tally, Error> {
+fn join_threads(threads: Vec<DrainThread<'_>>, stop: PipeWriter) -> Result<SampleCounts, Error> {
     drop(stop);
-    lanes.into_iter().try_fold(Tally::default(), |mut total, lane| {
-        total += lane.join().expect("a lane does not panic")?;
+    threads.into_iter().try_fold(SampleCounts::default(), |mut total, stream| {
+        total += stream.join().expect("a draining thread does not panic")?;
         Ok(total)
     })
 }

@@ -31,10 +31,10 @@ pub struct Figures {
     stopped_time: u64,
     stops_in_system_calls: u64,
     branch_entries: u64,
-    /// Those that the bursts stand for.
+    /// The ticks that the bursts stand for.
     ticks: u64,
     ends: BTreeMap<End, u64>,
-    /// By [`Miss`].
+    /// Indexed by [`Miss`].
     misses: [u64; 3],
     unprivileged_programs: u64,
     /// The processes in which a stop may have cut a transfer short.
@@ -100,7 +100,7 @@ impl Figures {
         Vec::from_iter(self.early_ends().into_iter().map(reason)).join(", ")
     }
 
-    /// For `check`.
+    /// The figures as notes in the file, which `check` lists.
     pub(crate) fn notes(&self, event_id: u64) -> Vec<Note> {
         let (bursts, full) = (self.bursts(), self.full_bursts());
         let of_bursts = |count| format!("{:.1}% of the bursts", percent(count, bursts));
@@ -174,8 +174,8 @@ impl Figures {
                 bursts >= FEWEST_BURSTS / 4 && 4 * early > bursts,
                 Kind::ShortBursts,
                 format!(
-                    "{:.0}% of the bursts ended early ({}), so the code after those places is seen \
-                     too seldom",
+                    "{:.0}% of the bursts ended early ({}), so the code that follows those \
+                     instructions is under-counted",
                     percent(early, bursts),
                     self.reasons()
                 ),
@@ -197,8 +197,8 @@ impl Figures {
                 !self.cut_short.is_empty(),
                 Kind::ShortTransfer,
                 format!(
-                    "a stop may have cut a write or the like short in the processes {:?}, which \
-                     were then left alone wherever that could happen again",
+                    "a stop may have caused a short read or write in the processes {:?}, so they \
+                     were stopped again only when that was safe",
                     self.cut_short
                 ),
                 "record as root or with `ulimit -r 1`, which keeps stops out of system calls",

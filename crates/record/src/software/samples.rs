@@ -2,7 +2,7 @@
 
 use skidless_perfdata::{Attr, Misc, SampleFields};
 
-use super::watch::Tick;
+use super::timer::Tick;
 
 pub(super) struct Samples<'a> {
     pub attr: &'a Attr,

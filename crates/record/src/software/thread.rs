@@ -7,11 +7,11 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use skidless_runahead::{Page, Source, XSAVE_SIZE};
 
 use super::mappings::Mappings;
-use super::watch::Tick;
+use super::timer::Tick;
 use crate::system::pause::Pause;
 
 const EXITING: u64 = 0x4;
-/// Clock ticks in the kernel that say nothing of a young thread's habits.
+/// This many clock ticks of system time are put down to a thread's start, and ignored.
 const START_UP: u64 = 2;
 
 /// What `/proc` says of a thread.
@@ -70,12 +70,12 @@ impl Status {
     }
 }
 
-/// How far a thread may have got from the place of its tick, which was in user mode.
+/// How soon after a tick the worker ran, which limits how far the thread has left user mode behind.
 #[derive(Clone, Copy)]
 pub(super) enum Arrival {
-    /// Nowhere, since a real-time worker has taken its CPU.
+    /// The thread has not run at all, since a real-time worker has taken its CPU.
     Preempting,
-    /// Most likely nowhere.
+    /// The thread has most likely not run.
     Prompt,
     Late,
 }

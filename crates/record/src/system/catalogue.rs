@@ -9,7 +9,7 @@ use skidless_pmu::{Catalogue, NamedEvent, Plan, Refusal};
 use super::libpfm::Libpfm;
 use super::tracefs::Tracefs;
 use crate::Error;
-use crate::error::Doing;
+use crate::error::Context;
 
 /// Looks at tracefs and loads libpfm4 only when a name calls for them.
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl SystemCatalogue {
         }
         let known = self.tracepoints.borrow();
         let names = known.iter().filter(|(id, _)| ids.contains(id)).map(|(_, name)| name.as_str());
-        Tracefs::find()?.describe(names).map(Some).doing("read the tracepoints' formats")
+        Tracefs::find()?.describe(names).map(Some).context("read the tracepoints' formats")
     }
 }
 

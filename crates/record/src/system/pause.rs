@@ -1,7 +1,7 @@
-//! A thread that is traced only for a moment. Before and after, nothing about it is different: it
-//! may ignore signals, execute a set-uid program, or be given to a debugger.
+//! Stopping a thread with ptrace for one burst. Before and after, the thread is not traced, so it
+//! can ignore signals, execute a set-uid program or be attached to by a debugger, as usual.
 //!
-//! A stop is looked at and never collected. Collecting it would take its signal, which would then
+//! A stop is peeked at with `WNOWAIT` and never reaped. Reaping it would take its signal, which would then
 //! be lost if we were killed.
 
 use std::io;
@@ -55,12 +55,12 @@ pub struct Pausing(());
 pub struct Pause {
     tracee: Tracee,
     stop: Stop,
-    /// Our own child, whose end another thread collects.
+    /// Our own child, whose end another thread reaps.
     child: Option<i32>,
 }
 
 /// Where a thread has stopped.
-pub struct Place {
+pub struct StopPoint {
     /// `None` unless it will go on with the instruction that they point to, in 64-bit mode.
     pub registers: Option<Registers>,
     pub is_in_system_call: bool,
@@ -111,7 +111,7 @@ impl Pause {
     }
 
     /// Also has the kernel restart a system call that our stop has made fail.
-    pub fn place(&self) -> Option<Place> {
+    pub fn point(&self) -> Option<StopPoint> {
         let mut bytes = [0; 8 * word::COUNT];
         let size = self.registers(libc::NT_PRSTATUS, &mut bytes)?;
         let get = |index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
@@ -139,7 +139,7 @@ impl Pause {
             && self
                 .bytes_asked(call, word::ARGUMENTS.map(get))
                 .is_some_and(|it| it > result as u64);
-        Some(Place { registers, is_in_system_call, is_cut_short })
+        Some(StopPoint { registers, is_in_system_call, is_cut_short })
     }
 
     /// For a system call that goes on until it has moved them all, unless a signal comes.
@@ -190,7 +190,7 @@ impl Drop for Pause {
     }
 }
 
-/// It heeds the page's protection. A single page is copied whole or not at all.
+/// It respects the page's protection. A single page is copied whole or not at all.
 #[allow(unsafe_code)]
 fn read_page(tid: i32, page: u64, into: &mut Page) -> io::Result<()> {
     let remote = std::ptr::without_provenance_mut(page as usize);

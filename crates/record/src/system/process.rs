@@ -16,7 +16,7 @@ pub fn raise_limit(resource: Resource) -> bool {
 }
 
 /// Lets the calling thread run as soon as it wakes, as far as the user's rights allow.
-pub fn hurry() {
+pub fn raise_priority() {
     const KEEP_POLICY: u64 = 0x08;
     // From Linux 6.12 on, a short slice preempts a long one, and needs no privilege.
     let sched_runtime = 100_000;

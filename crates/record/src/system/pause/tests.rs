@@ -72,7 +72,7 @@ impl Waiter {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
         let pause = Pausing(()).wait(None).unwrap();
         assert_eq!(pause.stop, Stop::Signal(signal.as_raw()));
-        assert!(pause.place().unwrap().registers.is_none());
+        assert!(pause.point().unwrap().registers.is_none());
         pause
     }
 
@@ -88,8 +88,8 @@ impl Waiter {
 fn a_wait_that_the_stop_broke_is_restarted() {
     let waiter = need!(Waiter::start());
     waiter.trace(|tid| {
-        let place = Pausing::begin(tid).unwrap().wait(None).unwrap().place().unwrap();
-        assert!(place.is_in_system_call && place.registers.is_none() && !place.is_cut_short);
+        let point = Pausing::begin(tid).unwrap().wait(None).unwrap().point().unwrap();
+        assert!(point.is_in_system_call && point.registers.is_none() && !point.is_cut_short);
     });
     assert_eq!(waiter.outcome("\n"), "1 0");
 }
@@ -127,7 +127,7 @@ fn a_write_that_the_stop_cut_short_is_noticed() {
     for form in ["plain", "vectored"] {
         let waiter = need!(Waiter::with(&[form]));
         waiter.trace(|tid| {
-            assert!(Pausing::begin(tid).unwrap().wait(None).unwrap().place().unwrap().is_cut_short);
+            assert!(Pausing::begin(tid).unwrap().wait(None).unwrap().point().unwrap().is_cut_short);
         });
         assert_eq!(waiter.outcome(""), "");
     }

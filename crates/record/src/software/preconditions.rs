@@ -1,4 +1,4 @@
-//! Targets that the software PMU cannot serve.
+//! Refuses, with the cause, the targets that the software PMU cannot sample.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -16,7 +16,7 @@ use crate::{Options, Target};
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 
 pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal> {
-    if options.per_thread || options.lanes.is_some() {
+    if options.per_thread || options.threads.is_some() {
         let cause = "the software PMU has a thread and a ring for each CPU, and writes one file";
         return Err(Refusal::new(cause, "leave --threads out, and give -i for --per-thread"));
     }
@@ -67,7 +67,7 @@ fn check_privileges(program: &Path) -> Result<(), Refusal> {
     ))
 }
 
-/// The kernel withholds them from a program that an unprivileged tracer sees starting.
+/// The kernel ignores the set-uid bit of a program that starts under an unprivileged tracer.
 pub(super) fn has_lost_privileges(pid: i32) -> bool {
     !geteuid().is_root() && changes_identity(format!("/proc/{pid}/exe").as_ref())
 }
@@ -101,8 +101,8 @@ fn check_thread(tid: i32, name: &str) -> Result<(), Refusal> {
     ))
 }
 
-/// Whether threads can be stopped here at all. Our own would always let us, so the question is put
-/// to Yama's setting.
+/// Whether threads can be stopped here at all. We may always trace our own process, so Yama's
+/// setting is checked too.
 pub(crate) fn check_system() -> Result<(), Refusal> {
     check_permission(std::process::id() as i32, "threads")?;
     match yama_scope() {

@@ -14,13 +14,13 @@ use skidless_runahead::Emulator;
 use super::mappings::Mappings;
 use crate::ring::Ring;
 
-/// Each holds megabytes of decoded code.
+/// The most address spaces that are remembered. Each holds megabytes of decoded code.
 const MOST_SPACES: usize = 128;
 
 /// The timer has expired while a thread ran in user mode.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tick {
-    /// Of the timer.
+    /// The id of the timer's event.
     pub id: u64,
     pub pid: i32,
     pub tid: i32,
@@ -35,7 +35,7 @@ pub(super) struct Tick {
 
 struct Space {
     mappings: Arc<Mappings>,
-    /// As many as have run at once.
+    /// Emulators that are not in use, with the code that they have decoded.
     idle: Vec<Emulator>,
     /// New whenever decoded code has become stale.
     version: u64,
@@ -43,25 +43,25 @@ struct Space {
 }
 
 /// What a worker needs of an address space for one burst.
-pub(super) struct Loan {
+pub(super) struct Lease {
     pub emulator: Emulator,
     pub mappings: Arc<Mappings>,
     version: u64,
 }
 
-pub(super) struct Watch {
+pub(super) struct TimerRings {
     rings: Vec<Ring>,
     layout: Layout,
-    /// Otherwise a thread that we do not hear of may change a mapping, so nothing is remembered.
+    /// If false, an unwatched thread may change a mapping, so no decoded code is remembered.
     sees_all_threads: bool,
     records: Vec<u8>,
-    /// The latest of each thread.
+    /// The latest tick of each thread.
     ticks: Vec<Tick>,
     spaces: HashMap<i32, Space>,
     last_version: u64,
 }
 
-impl Watch {
+impl TimerRings {
     pub fn new(rings: Vec<Ring>, timer: &Attr, sees_all_threads: bool) -> Self {
         let (records, ticks, spaces) = Default::default();
         let layout = Layout::new(timer);
@@ -75,8 +75,8 @@ impl Watch {
         Some(self.ticks.remove(index))
     }
 
-    /// For a thread that has stopped.
-    pub fn borrow(&mut self, tick: &Tick) -> Loan {
+    /// Call it once the thread has stopped, so that its mappings are up to date.
+    pub fn borrow(&mut self, tick: &Tick) -> Lease {
         self.read();
         let space = self.spaces.entry(tick.pid).or_insert_with(|| {
             self.last_version += 1;
@@ -85,10 +85,10 @@ impl Watch {
         });
         space.last_used = tick.time;
         let (mappings, version) = (Arc::clone(&space.mappings), space.version);
-        Loan { emulator: space.idle.pop().unwrap_or_default(), mappings, version }
+        Lease { emulator: space.idle.pop().unwrap_or_default(), mappings, version }
     }
 
-    pub fn give_back(&mut self, pid: i32, loan: Loan) {
+    pub fn give_back(&mut self, pid: i32, lease: Lease) {
         if self.spaces.len() > MOST_SPACES {
             let oldest = self.spaces.iter().min_by_key(|(_, space)| space.last_used);
             oldest.map(|(pid, _)| *pid).into_iter().for_each(|pid| self.forget(pid));
@@ -96,7 +96,7 @@ impl Watch {
         if !self.sees_all_threads {
             self.forget(pid);
         } else if let Some(space) = self.spaces.get_mut(&pid) {
-            space.idle.extend((space.version == loan.version).then_some(loan.emulator));
+            space.idle.extend((space.version == lease.version).then_some(lease.emulator));
         }
     }
 

@@ -1,4 +1,4 @@
-//! A stream of samples on its way to a file, and the threads that serve one file of a directory.
+//! A stream of samples on its way to a file, and the threads that fill one file of a directory.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use skidless_perfdata::Compressor;
 
 use super::destination::write_failure;
-use super::{Sieve, Tally};
-use crate::drain::{Drain, Inbox, Message, TICK};
+use super::filter::{SampleCounts, SampleFilter};
+use crate::drain::{Drain, Message, Queue, TICK};
 use crate::ring::Rings;
-use crate::system::process::hurry;
+use crate::system::process::raise_priority;
 use crate::{Error, Options};
 
 /// What the writers tell the thread that runs the recording.
@@ -23,7 +23,7 @@ pub(crate) struct Progress {
 }
 
 pub(crate) struct Stream<'a> {
-    pub sieve: Sieve<'a>,
+    pub filter: SampleFilter<'a>,
     pub compressor: Option<Compressor>,
     packed: Vec<u8>,
     progress: &'a Progress,
@@ -31,9 +31,13 @@ pub(crate) struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(sieve: Sieve<'a>, options: &Options, progress: &'a Progress) -> io::Result<Self> {
+    pub fn new(
+        filter: SampleFilter<'a>,
+        options: &Options,
+        progress: &'a Progress,
+    ) -> io::Result<Self> {
         let compressor = options.compression.map(Compressor::new).transpose()?;
-        Ok(Self { sieve, compressor, packed: Vec::new(), progress, max_size: options.max_size })
+        Ok(Self { filter, compressor, packed: Vec::new(), progress, max_size: options.max_size })
     }
 
     pub fn is_full(&self) -> bool {
@@ -59,34 +63,34 @@ impl<'a> Stream<'a> {
         result.inspect_err(|_| self.progress.must_stop.store(true, Relaxed))
     }
 
-    fn write_all(&mut self, inbox: &Inbox, mut file: File) -> io::Result<()> {
-        while let Ok(Message::Batch(batch)) = inbox.messages.recv() {
+    fn write_all(&mut self, queue: &Queue, mut file: File) -> io::Result<()> {
+        while let Ok(Message::Batch(batch)) = queue.messages.recv() {
             if self.is_full() {
                 break;
             }
-            inbox.consume(batch.samples, |samples| {
-                self.sieve.sift(samples);
-                file.write_all(self.pack(samples, inbox.is_behind())?)
+            queue.consume(batch.samples, |samples| {
+                self.filter.apply(samples);
+                file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }
-        file.write_all(&self.sieve.close())
+        file.write_all(&self.filter.close())
     }
 }
 
 /// Drains `rings` into `file` until `stop` is readable.
-pub(crate) fn run_lane(
+pub(crate) fn drain_to_file(
     rings: Rings,
     mut stream: Stream<'_>,
     file: File,
     stop: BorrowedFd<'_>,
-) -> Result<Tally, Error> {
-    let (mut drain, inbox) = Drain::new(rings);
+) -> Result<SampleCounts, Error> {
+    let (mut drain, queue) = Drain::new(rings);
     let progress = stream.progress;
-    hurry();
+    raise_priority();
     std::thread::scope(|scope| {
         let writer = scope.spawn(move || {
-            let written = stream.write_all(&inbox, file);
-            stream.stop_on_failure(written).map(|()| stream.sieve.tally).map_err(write_failure)
+            let written = stream.write_all(&queue, file);
+            stream.stop_on_failure(written).map(|()| stream.filter.counts).map_err(write_failure)
         });
         let mut drain_all = || {
             while !drain.sleep(&[stop], TICK)? {

@@ -1,6 +1,7 @@
-//! The events that do the work of placeholders, as the recording's threads share them.
+//! The breakpoints and uprobes that are open on symbols, in each process. The file knows each only
+//! by its placeholder, the idle event that was opened before the symbol's address was known.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use foldhash::{HashMap, HashSet};
 use skidless_findings::{Finding, Kind};
@@ -10,9 +11,9 @@ use skidless_pmu::Plan;
 use crate::system::event::EventFd;
 
 /// An event's index in the plan, and an address that it watches.
-pub(super) type Point = (usize, u64);
+pub(crate) type EventAddress = (usize, u64);
 
-pub(super) struct Deputy {
+pub(crate) struct SymbolEvent {
     pub descriptor: EventFd,
     pub id: u64,
     /// The id of the placeholder on the same CPU.
@@ -20,21 +21,21 @@ pub(super) struct Deputy {
     pub read_format: ReadFormat,
 }
 
-impl Deputy {
+impl SymbolEvent {
     fn lost(&self) -> u64 {
         self.descriptor.lost(self.read_format, self.id).unwrap_or(0)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Deputies(Mutex<State>);
+pub(crate) struct SymbolEvents(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_process: HashMap<i32, HashMap<Point, Vec<Deputy>>>,
-    /// Each deputy's placeholder. It outlasts the deputy, whose records may still be on their way.
+    by_process: HashMap<i32, HashMap<EventAddress, Vec<SymbolEvent>>>,
+    /// The placeholder for each event's id. Entries stay, since a closed event's records may be queued.
     placeholders: HashMap<u64, u64>,
-    /// What the closed deputies of each placeholder had dropped.
+    /// What the closed events of each placeholder had dropped.
     lost: HashMap<u64, u64>,
     enabled: HashSet<usize>,
     /// The events whose symbols some program had.
@@ -45,35 +46,35 @@ struct State {
 /// A fault that repeats in every process must not fill the file with notes.
 const MOST_FINDINGS: usize = 16;
 
-impl Deputies {
+impl SymbolEvents {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::system::lock(&self.0)
     }
 
-    /// Starts `deputies` unless their event is disabled.
-    pub(super) fn appoint(&self, pid: i32, point: Point, deputies: Vec<Deputy>) {
+    /// Also enables them, unless their placeholder is disabled.
+    pub(crate) fn insert(&self, pid: i32, point: EventAddress, events: Vec<SymbolEvent>) {
         let mut state = self.state();
-        state.placeholders.extend(deputies.iter().map(|it| (it.id, it.placeholder)));
+        state.placeholders.extend(events.iter().map(|it| (it.id, it.placeholder)));
         if state.enabled.contains(&point.0) {
-            deputies.iter().for_each(|deputy| drop(deputy.descriptor.set_enabled(true)));
+            events.iter().for_each(|opened| drop(opened.descriptor.set_enabled(true)));
         }
-        state.by_process.entry(pid).or_default().insert(point, deputies);
+        state.by_process.entry(pid).or_default().insert(point, events);
     }
 
-    pub(super) fn is_armed(&self, pid: i32, point: Point) -> bool {
+    pub(crate) fn is_armed(&self, pid: i32, point: EventAddress) -> bool {
         self.state().by_process.get(&pid).is_some_and(|points| points.contains_key(&point))
     }
 
-    /// Closes those of a process that are not at one of the `kept` points.
-    pub(super) fn dismiss(&self, pid: i32, kept: &[Point]) {
+    /// Closes the events of a process, except those at the `kept` addresses.
+    pub(crate) fn close(&self, pid: i32, kept: &[EventAddress]) {
         let mut state = self.state();
         let mut points = state.by_process.remove(&pid).unwrap_or_default();
-        let dismissed = Vec::from_iter(points.extract_if(|point, _| !kept.contains(point)));
+        let closed = Vec::from_iter(points.extract_if(|point, _| !kept.contains(point)));
         state.by_process.extend((!points.is_empty()).then_some((pid, points)));
-        for deputy in dismissed.iter().flat_map(|(_, deputies)| deputies) {
-            *state.lost.entry(deputy.placeholder).or_default() += deputy.lost();
+        for opened in closed.iter().flat_map(|(_, events)| events) {
+            *state.lost.entry(opened.placeholder).or_default() += opened.lost();
         }
-        // Closing a uprobe takes milliseconds, and happens after this.
+        // Closing a uprobe takes milliseconds, so the lock is released first.
         drop(state);
     }
 
@@ -81,17 +82,17 @@ impl Deputies {
         let mut state = self.state();
         let _ = if enabled { state.enabled.insert(event) } else { state.enabled.remove(&event) };
         let points = state.by_process.values().flatten().filter(|(point, _)| point.0 == event);
-        for deputy in points.flat_map(|(_, deputies)| deputies) {
-            let _ = deputy.descriptor.set_enabled(enabled);
+        for opened in points.flat_map(|(_, events)| events) {
+            let _ = opened.descriptor.set_enabled(enabled);
         }
     }
 
-    /// How many records the deputies of each placeholder have dropped.
+    /// How many records the events of each placeholder have dropped.
     pub fn lost(&self) -> HashMap<u64, u64> {
         let state = self.state();
         let mut lost = state.lost.clone();
-        for deputy in state.by_process.values().flat_map(HashMap::values).flatten() {
-            *lost.entry(deputy.placeholder).or_default() += deputy.lost();
+        for opened in state.by_process.values().flat_map(HashMap::values).flatten() {
+            *lost.entry(opened.placeholder).or_default() += opened.lost();
         }
         lost
     }
@@ -118,15 +119,15 @@ impl Deputies {
         }
     }
 
-    pub(super) fn note_found(&self, event: usize) {
+    pub(crate) fn note_found(&self, event: usize) {
         self.state().found.insert(event);
     }
 
-    pub(super) fn was_found(&self, event: usize) -> bool {
+    pub(crate) fn was_found(&self, event: usize) -> bool {
         self.state().found.contains(&event)
     }
 
-    pub(super) fn note(&self, finding: Finding) {
+    pub(crate) fn note(&self, finding: Finding) {
         let findings = &mut self.state().findings;
         if findings.len() < MOST_FINDINGS && !findings.contains(&finding) {
             findings.push(finding);
@@ -147,5 +148,5 @@ impl Deputies {
     }
 }
 
-pub(super) const NOT_FOUND_REMEDY: &str = "look for it with `nm -C`: it may be misspelled, \
+pub(crate) const NOT_FOUND_REMEDY: &str = "look for it with `nm -C`: it may be misspelled, \
     stripped, inlined, or cloned under a name such as NAME.isra.0";

@@ -1,4 +1,4 @@
-//! The loop that drains the rings, and heeds signals, commands and timers in between.
+//! The loop that drains the rings, and handles signals, commands and timers in between.
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
@@ -23,7 +23,7 @@ pub(super) struct Ending {
     pub figures: Option<Figures>,
 }
 
-pub(super) struct Conductor<'a> {
+pub(super) struct EventLoop<'a> {
     session: &'a Session<'a>,
     drain: Drain,
     workload: Option<&'a mut Workload>,
@@ -32,14 +32,14 @@ pub(super) struct Conductor<'a> {
     schedule: VecDeque<(Duration, bool)>,
     /// The time and the size of the recording when the present file began.
     file_began: (Duration, u64),
-    last_look_at_target: Duration,
+    last_target_check: Duration,
     /// What each instance had dropped when the present file began.
     dropped: Vec<u64>,
     ending: Ending,
     is_over: bool,
 }
 
-impl<'a> Conductor<'a> {
+impl<'a> EventLoop<'a> {
     pub fn new(
         session: &'a Session<'a>,
         drain: Drain,
@@ -54,7 +54,7 @@ impl<'a> Conductor<'a> {
             began: Instant::now(),
             schedule: session.options.schedule.clone().into(),
             file_began: (Duration::ZERO, 0),
-            last_look_at_target: Duration::ZERO,
+            last_target_check: Duration::ZERO,
             dropped: vec![0; session.attached.instances.len()],
             ending: Ending::default(),
             is_over: false,
@@ -63,14 +63,14 @@ impl<'a> Conductor<'a> {
 
     /// The file is finished even after an error.
     pub fn run(mut self) -> Result<Ending, Error> {
-        let conducted = self.conduct();
+        let looped = self.run_until_stopped();
         let stopped = self.session.attached.set_enabled(&self.session.plan, false, |_| true);
-        self.session.software.iter().for_each(SoftwarePmu::hold);
+        self.session.software.iter().for_each(SoftwarePmu::suspend);
         let finished = self.finish_file(true);
-        conducted.and(stopped).and(finished).map(|()| self.ending)
+        looped.and(stopped).and(finished).map(|()| self.ending)
     }
 
-    fn conduct(&mut self) -> Result<(), Error> {
+    fn run_until_stopped(&mut self) -> Result<(), Error> {
         let session = self.session;
         while !self.is_over && !session.progress.must_stop.load(Relaxed) {
             let commands = self.control.as_ref().and_then(|control| control.commands.as_ref());
@@ -78,13 +78,13 @@ impl<'a> Conductor<'a> {
                 commands.map(AsFd::as_fd).into_iter().chain([session.signals.as_fd()]),
             );
             let timeout = self.next_deadline().saturating_sub(self.began.elapsed()).min(TICK);
-            let is_called = self.drain.sleep(&others, timeout)?;
+            let has_input = self.drain.sleep(&others, timeout)?;
             self.drain.pass()?;
-            if is_called {
-                self.heed_signals()?;
-                self.heed_commands()?;
+            if has_input {
+                self.handle_signals()?;
+                self.handle_commands()?;
             }
-            self.heed_timers()?;
+            self.handle_timers()?;
         }
         Ok(())
     }
@@ -99,15 +99,15 @@ impl<'a> Conductor<'a> {
         deadlines.min().unwrap_or(Duration::MAX)
     }
 
-    fn heed_signals(&mut self) -> Result<(), Error> {
+    fn handle_signals(&mut self) -> Result<(), Error> {
         let signals = self.session.signals.pending();
-        self.session.tracer.nudge();
+        self.session.tracer.wake();
         if let Some(software) = &self.session.software
             && signals.contains(&Signal::Suspend)
         {
-            software.hold();
+            software.suspend();
             self.session.signals.suspend();
-            software.go_on();
+            software.resume();
         }
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
             self.finish_file(false)?;
@@ -120,7 +120,7 @@ impl<'a> Conductor<'a> {
         Ok(())
     }
 
-    fn heed_commands(&mut self) -> Result<(), Error> {
+    fn handle_commands(&mut self) -> Result<(), Error> {
         let session = self.session;
         let is_event = |name| session.plan.events.iter().any(|event| event.name == name);
         for line in self.control.as_mut().map(Control::receive).unwrap_or_default() {
@@ -142,7 +142,7 @@ impl<'a> Conductor<'a> {
         Ok(())
     }
 
-    fn heed_timers(&mut self) -> Result<(), Error> {
+    fn handle_timers(&mut self) -> Result<(), Error> {
         let (options, now) = (self.session.options, self.began.elapsed());
         while let Some((_, enabled)) = self.schedule.pop_front_if(|(time, _)| *time <= now) {
             self.set_enabled(enabled, None)?;
@@ -152,8 +152,8 @@ impl<'a> Conductor<'a> {
         if !self.is_over && (is_large || self.next_switch().is_some_and(|time| time <= now)) {
             self.finish_file(false)?;
         }
-        if now - self.last_look_at_target >= TICK / 2 {
-            self.last_look_at_target = now;
+        if now - self.last_target_check >= TICK / 2 {
+            self.last_target_check = now;
             self.is_over |= options.target.has_ended();
         }
         Ok(())
@@ -173,7 +173,7 @@ impl<'a> Conductor<'a> {
     fn finish_file(&mut self, is_last: bool) -> Result<(), Error> {
         let flushed = self.drain.flush();
         let drops = self.count_drops();
-        let mut findings = self.session.attached.deputies.findings(&self.session.plan);
+        let mut findings = self.session.attached.symbol_events.findings(&self.session.plan);
         let bytes = self.session.progress.bytes.load(Relaxed);
         if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
             let message = "the recording stopped at its size limit";
@@ -191,13 +191,14 @@ impl<'a> Conductor<'a> {
 
     /// Asks each event what it has dropped, since the last drops leave no record in a ring.
     fn count_drops(&mut self) -> Vec<Drops> {
-        let (mut drops, by_deputies) = (Vec::new(), self.session.attached.deputies.lost());
+        let (mut drops, by_symbol_events) =
+            (Vec::new(), self.session.attached.symbol_events.lost());
         self.ending.drops_are_exact = true;
         for (instance, known) in self.session.attached.instances.iter().zip(&mut self.dropped) {
             let event = &self.session.plan.events[instance.event];
             let total = instance.descriptor.lost(event.attr.read_format, instance.id);
             self.ending.drops_are_exact &= total.is_some();
-            let total = total.unwrap_or(0) + by_deputies.get(&instance.id).unwrap_or(&0);
+            let total = total.unwrap_or(0) + by_symbol_events.get(&instance.id).unwrap_or(&0);
             let count = total.saturating_sub(*known);
             *known += count;
             match event.is_side_band {

@@ -3,14 +3,14 @@
 use skidless_engine::filter::{Filter, Live, LiveRequest};
 use skidless_perfdata::{Event, Events, Features, Note, SampleType};
 use skidless_pmu::{Machine, Refusal, Request, Scope, parse_registers};
-use skidless_record::{Choice, Chooser, Options};
+use skidless_record::{Options, Selection, Selector};
 
 use crate::reading::Expression;
 
 const AFTERWARDS: &str = "record without it, and use `skidless filter` afterwards";
 
 #[derive(clap::Args)]
-pub struct ChoiceFlags {
+pub struct SelectionFlags {
     /// Write only the samples for which this holds, as in 'reg.di == 4096'
     #[arg(id = "where", long = "where", value_name = "EXPR", value_parser = Expression, allow_hyphen_values = true)]
     filter: Vec<Filter>,
@@ -19,7 +19,7 @@ pub struct ChoiceFlags {
     accumulate_period: bool,
 }
 
-impl ChoiceFlags {
+impl SelectionFlags {
     pub fn apply(&self, options: &mut Options, machine: &Machine) -> Result<(), Refusal> {
         let joined = Filter::all(&self.filter)
             .map_err(|it| Refusal::mistake(it.to_string(), "give one --where"))?;
@@ -36,7 +36,7 @@ impl ChoiceFlags {
         }
         record_fields(filter, &mut options.request, machine)?;
         options.request.fields.set(SampleType::STREAM_ID, !live.accumulate);
-        options.choice = Some(Box::new(Where(live)));
+        options.selection = Some(Box::new(Where(live)));
         Ok(())
     }
 }
@@ -64,21 +64,21 @@ fn record_fields(filter: &Filter, request: &mut Request, machine: &Machine) -> R
 #[derive(Debug)]
 struct Where(LiveRequest);
 
-impl Choice for Where {
+impl Selection for Where {
     fn prepare(&self, events: &mut [Event], features: &Features) -> Result<Vec<Note>, Refusal> {
         let refusal = |why| Refusal::mistake(format!("cannot use --where: {why}"), AFTERWARDS);
         self.0.prepare(events, features).map_err(refusal)
     }
 
-    fn chooser(&self, events: &Events, features: &Features) -> Box<dyn Chooser> {
-        Box::new(Stream(Live::new(self.0.clone(), events, features)))
+    fn selector(&self, events: &Events, features: &Features) -> Box<dyn Selector> {
+        Box::new(LiveSelector(Live::new(self.0.clone(), events, features)))
     }
 }
 
-struct Stream(Live);
+struct LiveSelector(Live);
 
-impl Chooser for Stream {
-    fn sift(&mut self, records: &mut Vec<u8>) -> u64 {
+impl Selector for LiveSelector {
+    fn apply(&mut self, records: &mut Vec<u8>) -> u64 {
         self.0.sift(records)
     }
 

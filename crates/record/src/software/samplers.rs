@@ -12,11 +12,10 @@ use skidless_runahead::{Access, Branch, BranchKind as Kind, Burst, Observer, Sta
 
 use super::samples::Samples;
 
-pub(super) trait Collector: Observer {
+pub(super) trait Sampler: Observer {
     fn clear(&mut self);
 
-    /// Writes what it has heard of the burst that began at `start`. Gives the number of branch
-    /// entries.
+    /// Writes the samples of the burst that began at `start`. Returns the number of branch entries.
     fn write(&mut self, start: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64;
 }
 
@@ -58,7 +57,7 @@ impl Observer for Branches {
     }
 }
 
-impl Collector for Branches {
+impl Sampler for Branches {
     fn clear(&mut self) {
         self.taken.clear();
     }
@@ -98,7 +97,7 @@ fn scale(value: u64, times: usize, over: usize) -> u64 {
 
 /// Takes one event at random from each of `most` equal stretches, so that no loop stays in step.
 /// Each comes with the number that it stands for, had an instruction taken a nanosecond.
-fn thin<'a, T>(
+fn subsample<'a, T>(
     events: &'a [T],
     most: usize,
     burst: &Burst,
@@ -115,14 +114,17 @@ fn thin<'a, T>(
 }
 
 pub(super) struct Accesses {
-    /// Whether loads are, and whether stores are.
+    /// Whether loads are wanted, and whether stores are.
     wanted: [bool; 2],
-    made: Vec<Access>,
+    accesses: Vec<Access>,
 }
 
 impl Accesses {
     pub fn new(product: Product) -> Self {
-        Self { wanted: [product != Product::Stores, product != Product::Loads], made: Vec::new() }
+        Self {
+            wanted: [product != Product::Stores, product != Product::Loads],
+            accesses: Vec::new(),
+        }
     }
 }
 
@@ -130,7 +132,7 @@ impl Observer for Accesses {
     #[inline]
     fn access(&mut self, access: Access) {
         if self.wanted[usize::from(access.store)] {
-            self.made.push(access);
+            self.accesses.push(access);
         }
     }
 }
@@ -141,14 +143,14 @@ fn data_source(access: &Access) -> u64 {
     NOT_AVAILABLE | 2 << u64::from(access.store) | u64::from(access.locked) << 25
 }
 
-impl Collector for Accesses {
+impl Sampler for Accesses {
     fn clear(&mut self) {
-        self.made.clear();
+        self.accesses.clear();
     }
 
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
-        for (access, period) in thin(&self.made, MOST_ACCESSES, burst, samples.period) {
+        for (access, period) in subsample(&self.accesses, MOST_ACCESSES, burst, samples.period) {
             samples.fields.address = access.address;
             samples.fields.data_source = data_source(access);
             samples.push(access.instruction, period);
@@ -204,7 +206,7 @@ impl Observer for Calls {
     }
 }
 
-impl Collector for Calls {
+impl Sampler for Calls {
     fn clear(&mut self) {
         self.0.clear();
     }
@@ -212,7 +214,7 @@ impl Collector for Calls {
     fn write(&mut self, _: u64, burst: &Burst, samples: &mut Samples<'_>) -> u64 {
         let attr = samples.attr;
         samples.fields.misc = Misc::USER | Misc::EXACT_IP;
-        for (call, period) in thin(&self.0, MOST_CALLS, burst, samples.period) {
+        for (call, period) in subsample(&self.0, MOST_CALLS, burst, samples.period) {
             samples.fields.interrupt_registers = call.registers(attr.sample_regs_intr);
             samples.fields.user_registers = call.registers(attr.sample_regs_user);
             samples.fields.user_stack = call.return_address.to_le_bytes().into();

@@ -10,19 +10,19 @@ use crate::system::event::EventFd;
 
 pub(super) const EXECUTE: u32 = 4;
 
-pub(super) struct Wanted {
-    /// Its index in the plan.
+pub(super) struct SymbolRequest {
+    /// The event's index in the plan.
     pub event: usize,
     pub name: String,
     pub attr: Attr,
     pub symbol: Symbolic,
-    pub rings: Vec<Outlet>,
+    pub rings: Vec<CpuRing>,
 }
 
 /// A CPU, the id of an event's placeholder there, and the owner of its ring.
-pub(super) type Outlet = (u32, u64, EventFd);
+pub(super) type CpuRing = (u32, u64, EventFd);
 
-impl Wanted {
+impl SymbolRequest {
     pub fn is_probe(&self) -> bool {
         self.attr.kind != EventType::BREAKPOINT
     }

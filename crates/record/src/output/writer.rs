@@ -12,10 +12,11 @@ use skidless_perfdata::{
 };
 
 use super::binaries::Binaries;
-use super::destination::write_failure;
+use super::destination::{Destination, write_failure};
+use super::filter::SampleCounts;
 use super::history::History;
-use super::{Destination, Stream, Tally};
-use crate::drain::{Batch, Drops, Inbox, Message};
+use super::stream::Stream;
+use crate::drain::{Batch, Drops, Message, Queue};
 use crate::synthesize::Synthesizer;
 use crate::{Error, Notice, Options};
 
@@ -29,16 +30,16 @@ pub(crate) struct Header {
     pub findings: Vec<Finding>,
 }
 
-/// What the scribe knows at the end.
+/// What the writer thread returns.
 #[derive(Default)]
-pub(crate) struct Account {
+pub(crate) struct Written {
     pub path: Option<std::path::PathBuf>,
-    pub tally: Tally,
+    pub counts: SampleCounts,
     pub lost_side_band: u64,
     pub findings: Vec<Finding>,
 }
 
-pub(crate) struct Scribe<'a> {
+pub(crate) struct WriterThread<'a> {
     header: Header,
     destination: Destination,
     stream: Stream<'a>,
@@ -46,10 +47,10 @@ pub(crate) struct Scribe<'a> {
     notify: &'a (dyn Fn(Notice<'_>) + Sync),
     binaries: Binaries,
     history: Option<History>,
-    account: Account,
+    written: Written,
 }
 
-impl<'a> Scribe<'a> {
+impl<'a> WriterThread<'a> {
     pub fn new(
         header: Header,
         destination: Destination,
@@ -57,40 +58,40 @@ impl<'a> Scribe<'a> {
         options: &'a Options,
         notify: &'a (dyn Fn(Notice<'_>) + Sync),
     ) -> Self {
-        let account = Account { path: destination.path.clone(), ..Account::default() };
+        let written = Written { path: destination.path.clone(), ..Written::default() };
         let history = options.switching.is_on().then(History::default);
         let binaries = Binaries::new(options.cache.clone());
-        Self { header, destination, stream, options, notify, binaries, history, account }
+        Self { header, destination, stream, options, notify, binaries, history, written }
     }
 
     /// `existing` has the records of the threads that ran before the recording did.
-    pub fn run(mut self, inbox: &Inbox, file: File, existing: Vec<u8>) -> Result<Account, Error> {
-        let written = self.write_files(inbox, file, existing);
-        let written = self.stream.stop_on_failure(written);
-        self.account
+    pub fn run(mut self, queue: &Queue, file: File, existing: Vec<u8>) -> Result<Written, Error> {
+        let result = self.write_files(queue, file, existing);
+        let result = self.stream.stop_on_failure(result);
+        self.written
             .findings
             .extend(self.binaries.doubt().into_iter().chain(self.binaries.finish()));
-        self.account.tally = self.stream.sieve.tally;
-        written.map(|()| self.account).map_err(write_failure)
+        self.written.counts = self.stream.filter.counts;
+        result.map(|()| self.written).map_err(write_failure)
     }
 
-    fn write_files(&mut self, inbox: &Inbox, file: File, existing: Vec<u8>) -> io::Result<()> {
+    fn write_files(&mut self, queue: &Queue, file: File, existing: Vec<u8>) -> io::Result<()> {
         self.destination.commit()?;
         let mut records = self.describe_kernel();
         records.extend(existing);
         let mut writer = self.begin_file(file)?;
         self.write_side_band(&mut writer, &records, SystemTime::now(), false)?;
-        while let Ok(message) = inbox.messages.recv() {
+        while let Ok(message) = queue.messages.recv() {
             match message {
                 Message::Batch(_) if self.stream.is_full() => {}
-                Message::Batch(batch) => self.write_batch(&mut writer, batch, inbox)?,
+                Message::Batch(batch) => self.write_batch(&mut writer, batch, queue)?,
                 Message::Finish { drops, findings, notes, is_last } => {
                     let mut records = Vec::new();
                     notes.iter().for_each(|note| encode_note(note, &mut records));
                     writer.write(&records)?;
                     self.finish_file(writer, drops, &findings, is_last)?;
                     if is_last {
-                        self.account.findings.extend(findings);
+                        self.written.findings.extend(findings);
                         break;
                     }
                     writer = self.begin_file(self.destination.next_file()?)?;
@@ -115,7 +116,7 @@ impl<'a> Scribe<'a> {
         if !self.header.events.iter().any(sees_kernel) {
             return out;
         }
-        // A cache that cannot be written is reported by the archivist.
+        // A cache that cannot be written is reported by its own thread.
         let cache = self.options.cache.as_ref().filter(|cache| cache.add_kallsyms().is_ok());
         match (Synthesizer { event: self.side_band_event(), out: &mut out }).kernel(cache) {
             Some(ids) => drop(self.binaries.ids.splice(..0, ids)),
@@ -126,7 +127,7 @@ impl<'a> Scribe<'a> {
                 )
                 .remedy("run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`");
                 self.header.findings.push(finding.clone());
-                self.account.findings.push(finding);
+                self.written.findings.push(finding);
             }
         }
         out
@@ -157,16 +158,16 @@ impl<'a> Scribe<'a> {
         encode_note(&Note::finding(self.side_band_event().ids[0], finding), out);
     }
 
-    fn write_batch(&mut self, writer: &mut Writer, batch: Batch, inbox: &Inbox) -> io::Result<()> {
-        self.write_side_band(writer, &batch.side_band, batch.since, inbox.is_behind())?;
+    fn write_batch(&mut self, writer: &mut Writer, batch: Batch, queue: &Queue) -> io::Result<()> {
+        self.write_side_band(writer, &batch.side_band, batch.since, queue.is_behind())?;
         // A round promises that nothing much older follows, which other rings would break.
-        let ends_round = !self.options.request.overwrite && self.options.lanes.is_none();
-        inbox.consume(batch.samples, |samples| {
-            self.stream.sieve.sift(samples);
+        let ends_round = !self.options.request.overwrite && self.options.threads.is_none();
+        queue.consume(batch.samples, |samples| {
+            self.stream.filter.apply(samples);
             if ends_round {
                 encode_record(RecordType::FINISHED_ROUND, Misc::default(), samples, |_| {});
             }
-            writer.write(self.stream.pack(samples, inbox.is_behind())?)
+            writer.write(self.stream.pack(samples, queue.is_behind())?)
         })
     }
 
@@ -182,10 +183,10 @@ impl<'a> Scribe<'a> {
         for record in Records(records) {
             let start = out.len();
             out.extend_from_slice(record.bytes());
-            self.stream.sieve.filters.iter_mut().for_each(|filter| filter.observe(record));
+            self.stream.filter.duplicates.iter_mut().for_each(|it| it.observe(record));
             let Ok((meaning, trailer)) = SideBand::parse(record, &attr) else { continue };
             match meaning {
-                SideBand::Lost { count, .. } => self.account.lost_side_band += count,
+                SideBand::Lost { count, .. } => self.written.lost_side_band += count,
                 SideBand::Mmap(mmap) => {
                     if let Some(id) = self.build_id(&mmap, since) {
                         out.truncate(start);
@@ -225,7 +226,7 @@ impl<'a> Scribe<'a> {
         findings: &[Finding],
         is_last: bool,
     ) -> io::Result<()> {
-        let mut records = self.stream.sieve.close();
+        let mut records = self.stream.filter.close();
         // As in perf's files, these totals repeat the LOST records, and add the drops at the end.
         for Drops { event, id, count } in drops {
             let trailer = Trailer { id: Some(id), ..Trailer::default() };
@@ -241,7 +242,7 @@ impl<'a> Scribe<'a> {
         if !is_last || switching.stamp_last {
             let path = self.destination.stamp(switching.keep)?;
             match is_last {
-                true => self.account.path = Some(path),
+                true => self.written.path = Some(path),
                 false => (self.notify)(Notice::Dumped(&path)),
             }
         }

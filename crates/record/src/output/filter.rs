@@ -4,31 +4,24 @@ use std::ops::AddAssign;
 
 use skidless_perfdata::{Events, Part, Record, RecordType, Sample};
 
-use crate::Chooser;
-use crate::arming::Deputies;
+use super::duplicates::Duplicates;
+use crate::Selector;
+use crate::symbol_events::SymbolEvents;
 
-/// Decides which samples are written. Each stream has filters of its own.
-pub(crate) trait Filter: Send {
-    /// Sees the side-band records, ahead of the samples that were drained with them.
-    fn observe(&mut self, record: Record<'_>);
-
-    fn keeps(&mut self, sample: &Sample<'_>) -> bool;
-}
-
-/// What passed through a sieve.
+/// What a filter has counted in its stream.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct SampleCounts {
     pub samples: u64,
     /// According to LOST records, which the kernel writes only once there is room again.
     pub lost_in_rings: u64,
     /// PEBS collisions and the like.
     pub lost_in_hardware: u64,
     pub throttles: u64,
-    /// By the chooser.
+    /// The samples that `--where` removed.
     pub dropped: u64,
 }
 
-impl AddAssign for Tally {
+impl AddAssign for SampleCounts {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
         self.lost_in_rings += other.lost_in_rings;
@@ -38,30 +31,32 @@ impl AddAssign for Tally {
     }
 }
 
-pub(crate) struct Sieve<'a> {
+pub(crate) struct SampleFilter<'a> {
     pub events: &'a Events,
-    pub deputies: &'a Deputies,
-    pub filters: Vec<Box<dyn Filter + 'a>>,
-    pub chooser: Option<Box<dyn Chooser>>,
-    pub tally: Tally,
+    pub symbol_events: &'a SymbolEvents,
+    pub duplicates: Option<Duplicates>,
+    pub selector: Option<Box<dyn Selector>>,
+    pub counts: SampleCounts,
 }
 
 /// A stack dump that is longer than the stack: where it lies in its record, and its valid size.
-struct Slack {
+struct UnusedDump {
     part: std::ops::Range<usize>,
     valid: usize,
 }
 
-impl Sieve<'_> {
+impl SampleFilter<'_> {
     /// `records` come from the rings for samples.
-    pub fn sift(&mut self, records: &mut Vec<u8>) {
-        self.deputies.renumber(records);
+    pub fn apply(&mut self, records: &mut Vec<u8>) {
+        self.symbol_events.renumber(records);
         let (mut read, mut written) = (0, 0);
         while let Some(record) = Record::first(&records[read..]) {
             let size = record.bytes().len();
-            match self.judge(record) {
+            match self.inspect(record) {
                 None => {}
-                Some(Some(slack)) => written += trim(records, read..read + size, written, slack),
+                Some(Some(unused_dump)) => {
+                    written += trim(records, read..read + size, written, unused_dump)
+                }
                 Some(None) => {
                     if read != written {
                         records.copy_within(read..read + size, written);
@@ -72,20 +67,20 @@ impl Sieve<'_> {
             read += size;
         }
         records.truncate(written);
-        let dropped = self.chooser.as_mut().map_or(0, |chooser| chooser.sift(records));
-        self.tally.samples -= dropped;
-        self.tally.dropped += dropped;
+        let dropped = self.selector.as_mut().map_or(0, |selector| selector.apply(records));
+        self.counts.samples -= dropped;
+        self.counts.dropped += dropped;
     }
 
     /// The records that end a file.
     pub fn close(&mut self) -> Vec<u8> {
         let mut records = Vec::new();
-        self.chooser.iter_mut().for_each(|chooser| chooser.close(&mut records));
+        self.selector.iter_mut().for_each(|selector| selector.close(&mut records));
         records
     }
 
-    /// `None` drops the record.
-    fn judge(&mut self, record: Record<'_>) -> Option<Option<Slack>> {
+    /// Counts a record. Returns `None` to drop it, and otherwise what can be trimmed from it.
+    fn inspect(&mut self, record: Record<'_>) -> Option<Option<UnusedDump>> {
         let word = |index: usize| {
             record.body().as_chunks().0.get(index).map_or(0, |word| u64::from_le_bytes(*word))
         };
@@ -93,26 +88,24 @@ impl Sieve<'_> {
             RecordType::SAMPLE => {
                 let layout = self.events.with_id(word(0)).map(|event| self.events.layout(event));
                 let sample = layout.and_then(|layout| Sample::parse(record, layout).ok());
-                if sample.is_some_and(|sample| {
-                    !self.filters.iter_mut().all(|filter| filter.keeps(&sample))
-                }) {
+                if sample.zip(self.duplicates.as_mut()).is_some_and(|(it, seen)| !seen.keeps(&it)) {
                     return None;
                 }
-                self.tally.samples += 1;
-                return Some(sample.and_then(slack));
+                self.counts.samples += 1;
+                return Some(sample.and_then(unused_dump));
             }
-            RecordType::LOST => self.tally.lost_in_rings += word(1),
-            RecordType::LOST_SAMPLES => self.tally.lost_in_hardware += word(0),
-            RecordType::THROTTLE => self.tally.throttles += 1,
+            RecordType::LOST => self.counts.lost_in_rings += word(1),
+            RecordType::LOST_SAMPLES => self.counts.lost_in_hardware += word(0),
+            RecordType::THROTTLE => self.counts.throttles += 1,
             _ => {}
         }
         Some(None)
     }
 }
 
-fn slack(sample: Sample<'_>) -> Option<Slack> {
+fn unused_dump(sample: Sample<'_>) -> Option<UnusedDump> {
     let (part, valid) = (sample.range(Part::UserStack), sample.user_stack()?.len());
-    (kept_size(valid) + 16 < part.len()).then_some(Slack { part, valid })
+    (kept_size(valid) + 16 < part.len()).then_some(UnusedDump { part, valid })
 }
 
 /// One word stays unused, so that readers still see that the stack ended before the dump did.
@@ -126,7 +119,7 @@ fn trim(
     records: &mut [u8],
     from: std::ops::Range<usize>,
     to: usize,
-    Slack { part, valid }: Slack,
+    UnusedDump { part, valid }: UnusedDump,
 ) -> usize {
     let (kept, dump) = (kept_size(valid), part.start + 8);
     let rest = from.start + part.end - 8..from.end;

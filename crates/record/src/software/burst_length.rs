@@ -1,14 +1,14 @@
-//! Keeping the cost of the default rate down.
+//! Adapts the length of bursts, to keep the overhead of the default rate down.
 //!
 //! Much of a stop goes to its fixed steps and to cold caches, so a burst of twice the length costs
-//! far less than two. Where stops are dear, each burst therefore stands for several ticks, and is that
-//! many times as long. The branches for each CPU second stay the same, so shares stay right.
-//! They are less sure, though, so bursts become short again when stops become cheap.
+//! far less than two. Where stops are costly, each burst therefore stands for several ticks (its
+//! stretch), and is that many times as long. The branches for each CPU second stay the same, so
+//! shares stay right. They are noisier, though, so bursts become short again when stops get cheap.
 
 use foldhash::HashMap;
 use skidless_pmu::software::LONGEST_STRETCH;
 
-/// Of the threads' time. The aim is 3%, with the first, cold bursts and the caches that a stop spoils.
+/// The most of their CPU time that threads may be stopped for. With cache misses, that costs 3%.
 const MOST_PER_MILLE: u64 = 24;
 /// Below this, bursts of half the length would stay under that limit.
 const LEAST_PER_MILLE: u64 = 15;
@@ -17,20 +17,20 @@ const COLD_STOPS: u64 = 16;
 const STOPS_JUDGED: u64 = 32;
 const MOST_THREADS: usize = 4096;
 
-pub(super) struct Pace {
-    /// The timer's. `None` keeps a burst for every tick.
+pub(super) struct BurstLength {
+    /// The timer's period. `None` keeps a burst for every tick.
     period: Option<u64>,
     stretch: u32,
     cold_stops: u64,
-    /// Since the last judgement.
+    /// Stops since the stretch was last reconsidered.
     stops: u64,
     stopped_time: u64,
-    /// By thread, or two that tick in turns could leave every burst to one.
+    /// Counted by thread, since otherwise one of two alternating threads could get every burst.
     ticks: HashMap<i32, u32>,
     threads_seen: u32,
 }
 
-impl Pace {
+impl BurstLength {
     pub fn new(period: Option<u64>) -> Self {
         let (stops, stopped_time, ticks, threads_seen) = Default::default();
         Self {
@@ -90,14 +90,14 @@ mod tests {
 
     /// The ticks that the bursts of each of two threads stand for, and the last stretch.
     fn run(period: Option<u64>, cost: impl Fn(u32) -> u64) -> ([u32; 2], u32) {
-        let (mut pace, mut covered) = (Pace::new(period), [0; 2]);
+        let (mut burst_length, mut covered) = (BurstLength::new(period), [0; 2]);
         for tick in 0..2000 {
-            if let Some(stretch) = pace.stretch_of_tick(tick % 2) {
+            if let Some(stretch) = burst_length.stretch_of_tick(tick % 2) {
                 covered[tick as usize % 2] += stretch;
-                pace.count_stop(cost(stretch));
+                burst_length.count_stop(cost(stretch));
             }
         }
-        (covered, pace.stretch)
+        (covered, burst_length.stretch)
     }
 
     #[test]
@@ -107,11 +107,11 @@ mod tests {
     }
 
     #[test]
-    fn neither_one_slow_stop_nor_a_dear_phase_lengthens_bursts_for_good() {
-        let mut pace = Pace::new(Some(100_000));
+    fn neither_one_slow_stop_nor_a_costly_phase_lengthens_bursts_for_good() {
+        let mut burst_length = BurstLength::new(Some(100_000));
         let mut stretch_after = |times: &[u64]| {
-            times.iter().for_each(|&time| pace.count_stop(time));
-            pace.stretch
+            times.iter().for_each(|&time| burst_length.count_stop(time));
+            burst_length.stretch
         };
         assert_eq!(stretch_after(&[&[1_800; 30][..], &[1_000_000], &[1_800; 30]].concat()), 1);
         assert_eq!(stretch_after(&[20_000; 100]), LONGEST_STRETCH);
@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn dear_stops_become_fewer_and_each_thread_keeps_its_share() {
+    fn costly_stops_become_fewer_and_each_thread_keeps_its_share() {
         for (fixed, wanted) in [(2_000, 2), (4_000, 4), (50_000, LONGEST_STRETCH)] {
             let (covered, stretch) = run(Some(100_000), |it| fixed + 1_000 * u64::from(it));
             assert_eq!(stretch, wanted);
