@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use skidless_testkit::{Finished, Scratch, need, perf_events, pmu, run, skip, tool};
+use skidless_testkit::{Finished, Scratch, machine, need, perf_events, pmu, run, tool};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -34,12 +34,11 @@ fn blocks(text: &str) -> Vec<Block<'_>> {
 }
 
 fn is_met(need: &str) -> Option<()> {
-    let given = |met: bool| if met { Some(()) } else { skip(&format!("a block needs {need}")) };
     match need {
         "pmu" => pmu(),
-        "ibs" => given(Path::new("/sys/bus/event_source/devices/ibs_op").exists()),
-        "x86-64" => given(cfg!(target_arch = "x86_64")),
-        "root" => given(rustix::process::geteuid().is_root()),
+        "ibs" => machine::ibs(),
+        "x86-64" => machine::x86_64(),
+        "root" => machine::root(),
         // tests/browser drives the one, and `.ci/run` itself runs the other.
         "terminal" | "checkout" => None,
         program => tool(program).map(drop),

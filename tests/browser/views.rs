@@ -1,6 +1,6 @@
 //! The views of precise data, beside their own commands.
 
-use skidless_testkit::{Scratch, corpus, need, perf_events, run, skip};
+use skidless_testkit::{Scratch, corpus, machine, need, run};
 
 use crate::rig::{Terminal, plain};
 
@@ -62,12 +62,11 @@ fn prose_is_wrapped_on_a_narrow_terminal() {
 
 #[test]
 fn values() {
-    need!(perf_events());
+    need!(machine::breakpoints());
     let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
     need!(scratch.build("gcc", "faults.c", source, "-O0 -g"));
     let record = "values record --source breakpoint --at first,second -- ./faults 17 42";
-    let recorded = run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(record.split(' ')));
-    need!((recorded.status == Some(0)).then_some(()).or_else(|| skip(&recorded.stderr)));
+    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(record.split(' '))).ok();
     let terminal = need!(Terminal::new(scratch));
     terminal.start("skidless report").shows(&["1 Report 2 Values", "row 1/"]);
     agrees(&terminal, "2", "values report");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use skidless_perfdata::{Misc, SampleFields};
 use skidless_testkit::made::{Made, in_kernel};
-use skidless_testkit::{Finished, Scratch, corpus, need, perf_events, run, skip, tool};
+use skidless_testkit::{Finished, Scratch, corpus, machine, need, perf_events, run, skip, tool};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 const HOSTILE: &str = "</script><img/src=x/onerror=alert(1)>]]>&amp;\"'";
@@ -90,9 +90,8 @@ fn precise_data_and_source_have_the_figures_of_their_own_commands() {
     ] {
         std::fs::copy(corpus.join(file), scratch.path(&format!("{name}.data"))).unwrap();
     }
-    let has_breakpoints = skidless(&scratch, "record -N -e mem:0x1000:x:u true").status == Some(0);
-    let values = if has_breakpoints { Some("values") } else { skip("values need breakpoints") };
-    if has_breakpoints {
+    let values = machine::breakpoints().map(|()| "values");
+    if values.is_some() {
         skidless(&scratch, "values record -o values.data --at work --source breakpoint ./split")
             .ok();
     }

@@ -1,19 +1,21 @@
-//! What needs a real PMU. Each test runs only where `doctor` says that the machine is able.
+//! What needs a real PMU.
 
-use skidless_testkit::{need, pmu, skip};
+use skidless_testkit::{given, machine, need, pmu};
 
 use crate::rig::{Rig, lines_with};
 
-/// The rig, and the flags that `doctor` gives for `ability`.
+/// The rig, and the flags that `doctor` gives for an ability that the machine has.
 fn able(ability: &str) -> Option<(Rig, String)> {
-    pmu()?;
+    match ability {
+        "precise samples" => machine::precise_samples(),
+        "memory accesses" => machine::memory_samples(),
+        "branch records" => given(machine::has_branch_records(), "it needs branch records"),
+        _ => pmu(),
+    }?;
     let rig = Rig::new()?;
     let survey = rig.skidless("doctor").ok().stdout;
     let answer = survey.lines().find_map(|line| line.strip_prefix(ability)).unwrap().trim();
-    match answer.strip_prefix("yes") {
-        Some(flags) => Some((rig, flags.to_owned())),
-        None => skip(&format!("{ability}: {answer}")),
-    }
+    Some((rig, answer.strip_prefix("yes").expect(answer).to_owned()))
 }
 
 #[test]

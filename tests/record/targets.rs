@@ -85,7 +85,7 @@ fn a_cgroup_narrows_a_recording_to_its_members() {
         "root=$(grep -w perf_event /proc/mounts || grep -m1 cgroup2 /proc/mounts) || exit 77; set -- $root
          mkdir $2/{name} || exit 77; trap \"rmdir $2/{name}\" EXIT
          echo \"./work call 5; echo \\$\\$ > $2/{name}/cgroup.procs; exec ./work call 30\" > script
-         SKIDLESS record -N -e CALLS -G {name} sh script"
+         SKIDLESS record -N -e CALLS -G {name} sh script || exit 1"
     );
     match need!(rig.in_private_mounts(&script)) {
         unable if unable.status == Some(77) => need!(skip("no cgroup can be made here")),

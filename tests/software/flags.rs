@@ -1,6 +1,6 @@
 //! The rest of `record` works with the software PMU.
 
-use skidless_testkit::need;
+use skidless_testkit::{machine, need};
 
 use crate::rig::*;
 
@@ -9,12 +9,10 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
     let rig = need!(Rig::known(""));
     for command in ["record -b", "mem record", "c2c record", "values record"] {
         let plan = |pmu: &str| rig.skidless(&format!("{command} {pmu} --dry-run true"));
-        let hardware = plan("--pmu hardware");
-        let causes = ["no hardware counters", "no branch records"];
-        if causes.iter().any(|cause| hardware.stderr.contains(cause)) {
+        if !machine::has_pmu() || (command == "record -b" && !machine::has_branch_records()) {
             plan("").says(0, &["the software PMU made the samples, as"]);
-        } else if hardware.status == Some(0) && !hardware.stderr.contains("page faults") {
-            assert_eq!(plan("").stdout, hardware.stdout);
+        } else if command == "record -b" || machine::has_pebs() {
+            assert_eq!(plan("").stdout, plan("--pmu hardware").ok().stdout);
         }
         assert!(plan("--pmu software").ok().stdout.contains("53 bursts a CPU second"));
     }

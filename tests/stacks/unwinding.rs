@@ -1,6 +1,6 @@
 //! Stacks from dumps.
 
-use skidless_testkit::{large_rings, need, perf_6_12};
+use skidless_testkit::{large_rings, machine, need, perf_6_12};
 
 use crate::rig::*;
 
@@ -52,13 +52,10 @@ fn script_prints_what_perf_prints() {
 
 #[test]
 fn the_kernels_part_is_joined_to_the_unwound_one() {
+    need!(machine::kernel_samples());
     let scratch = need!(nested(NO_FRAME_POINTERS));
     // `clock` is a system call.
-    let recorded =
-        skidless(&scratch, "record -e cpu-clock:k -F 2000 --call-graph dwarf ./nested kernel");
-    if recorded.status != Some(0) {
-        need!(skidless_testkit::skip::<()>("this user may not sample the kernel"));
-    }
+    skidless(&scratch, "record -e cpu-clock:k -F 2000 --call-graph dwarf ./nested kernel").ok();
     let script = skidless(&scratch, "script -F ip,sym,dso").ok().stdout;
     let is_joined = |stack: &&str| {
         let places = ["[kernel", " ask_kernel ", " main "].map(|part| stack.find(part));

@@ -1,6 +1,6 @@
 //! Value profiles of live programs.
 
-use skidless_testkit::{need, perf_6_12, pmu, run, skip};
+use skidless_testkit::{machine, need, perf_6_12, run, skip};
 
 use crate::rig::{Rig, pairs};
 
@@ -103,16 +103,10 @@ fn a_32_bit_program_has_its_arguments_on_the_stack() {
 #[test]
 fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
     let rig = need!(Rig::live(""));
-    let source = if rig.skidless("values record --pmu hardware --dry-run true").status == Some(0) {
-        "--source uprobe"
-    } else {
-        ""
-    };
+    need!(machine::uprobes());
+    let source = if machine::has_pebs() { "--source uprobe" } else { "" };
     let line = format!("values record -N {source} --at typed,work --at one,two,three,memcpy");
     let done = rig.skidless(&format!("{line} sh -c 'echo $PPID; ./calls typed; ./calls family'"));
-    if done.stderr.contains("tracefs") || done.stderr.contains("uprobe_events") {
-        return skip(&done.stderr).unwrap_or(());
-    }
     let recorder = done.says(0, &["with uprobes"]).stdout;
     let functions = rig.values("--at work,one,typed");
     assert_eq!(pairs(&functions, "function"), "work=310 one=10 typed=10");
@@ -129,12 +123,12 @@ fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
 fn without_functions_the_hardware_needs_pebs() {
     let rig = need!(Rig::live(""));
     let done = rig.skidless("values record --pmu hardware -N ./calls mix 200000000");
-    if done.status != Some(0) {
+    if !machine::has_pebs() {
         done.says(1, &["needs PEBS", "--at"]);
         rig.skidless("values record -N --at work ./calls none").says(0, &["execute breakpoints"]);
         return;
     }
-    need!(pmu());
+    done.ok();
     let sixteen = &rig.values("--at work")[0]["arguments"][0]["values"][0];
     assert_eq!(sixteen["value"], 16);
     assert!((55.0..65.0).contains(&sixteen["percent"].as_f64().unwrap()), "{sixteen}");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use skidless_testkit::{Finished, Scratch, perf_events, run, skip, words};
+use skidless_testkit::{Finished, Scratch, machine, run, words};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 
@@ -11,10 +11,8 @@ pub struct Rig(pub Scratch);
 impl Rig {
     /// With the program `calls`, for a machine that has breakpoints.
     pub fn live(flags: &str) -> Option<Self> {
-        perf_events()?;
-        let rig = Self::built(flags)?;
-        let trial = rig.skidless("record -N -e mem:0x1000:x:u true");
-        if trial.status == Some(0) { Some(rig) } else { skip(&trial.stderr) }
+        machine::breakpoints()?;
+        Self::built(flags)
     }
 
     pub fn built(flags: &str) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! Things outside the repository that a test may need. Each gives `None` after saying why.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Unwraps one of this module's answers, or ends the test.
 #[macro_export]
@@ -52,30 +52,4 @@ pub fn tool(name: &str) -> Option<PathBuf> {
         .map(|folder| folder.join(name))
         .find(|path| path.is_file())
         .or_else(|| missing(&format!("{name} is not installed")))
-}
-
-pub(crate) fn is_root() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    status.lines().any(|line| line.starts_with("Uid:\t0\t"))
-}
-
-/// Permission to profile programs that the test starts.
-pub fn perf_events() -> Option<()> {
-    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-    match level.ok().and_then(|text| text.trim().parse::<i32>().ok()) {
-        Some(level) if level <= 2 || is_root() => Some(()),
-        Some(level) => skip(&format!("kernel.perf_event_paranoid is {level}")),
-        None => skip("this kernel has no perf events"),
-    }
-}
-
-/// A hardware performance monitoring unit.
-pub fn pmu() -> Option<()> {
-    let is_core = |device: &Path| device.ends_with("cpu") || device.join("cpus").exists();
-    let devices = std::fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten();
-    if devices.flatten().any(|device| is_core(&device.path())) {
-        perf_events()
-    } else {
-        skip("this machine has no PMU")
-    }
 }

@@ -1,6 +1,6 @@
 //! Rings that lose nothing when perf is scheduled late.
 
-use crate::needs::is_root;
+use crate::machine::is_root;
 
 /// A flag for `perf record`, whose default ring holds only 15 stack dumps of 32 KiB.
 /// Empty where so much memory may not be locked for each CPU.

@@ -8,7 +8,7 @@ use crate::rig::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
 use skidless_binary::{
     BuildIdCache, Finder, Position, SearchPaths, SymbolKind, Unavailable, build_id_of, running,
 };
-use skidless_testkit::{Scratch, need, perf_6_12, run, skip};
+use skidless_testkit::{Scratch, given, machine, need, perf_6_12, run};
 
 fn build(scratch: &Scratch, function: &str, flags: &str) -> Option<(PathBuf, Vec<u8>)> {
     let source =
@@ -107,8 +107,10 @@ fn a_deleted_binary_needs_its_build_id() {
 
 #[test]
 fn a_running_process_lends_its_program() {
-    let id = build_id_of(&std::env::current_exe().unwrap());
-    let id = need!(id.or_else(|| skip("the linker wrote no build id")));
+    let program = std::env::current_exe().unwrap();
+    let notes = need!(call(&Scratch::default(), &format!("readelf -n {}", program.display())));
+    need!(given(notes.contains("Build ID"), "the linker wrote no build id"));
+    let id = build_id_of(&program).unwrap();
     let finder = Finder::new(SearchPaths::default());
     assert!(finder.user(b"/in/a/container", Some(&id), Some(std::process::id())).is_ok());
     assert!(finder.user(b"/in/a/container", None, Some(std::process::id())).is_err());
@@ -201,10 +203,19 @@ fn a_list_of_kernel_symbols_names_the_kernel_and_its_modules() {
     assert!(hidden.to_string().contains("kptr_restrict"));
 }
 
+/// Looks for the type and the name of `NT_GNU_BUILD_ID`.
+fn has_build_id(notes: &[u8]) -> bool {
+    notes.windows(8).any(|it| it == b"\x03\0\0\0GNU\0")
+}
+
 #[test]
 fn the_running_kernel_names_only_its_own_recordings() {
-    let text = need!(running::kernel_text(None).or_else(|| skip("the kernel hides its addresses")));
-    let id = need!(running::kernel_build_id().or_else(|| skip("the kernel has no build id")));
+    need!(machine::kernel_addresses());
+    need!(given(
+        has_build_id(&fs::read("/sys/kernel/notes").unwrap()),
+        "the kernel has no build id"
+    ));
+    let (text, id) = (running::kernel_text(None).unwrap(), running::kernel_build_id().unwrap());
     let (here, moved) = ((text.reference, text.start), (text.reference, text.start + (2 << 20)));
     let finder = Finder::new(SearchPaths::default());
     assert_eq!(finder.kernel(Some(&[1; 20]), Some(here)).unwrap_err(), Unavailable::OtherKernel);
@@ -253,7 +264,8 @@ fn a_compressed_module_is_laid_out_as_the_kernel_does() {
 #[test]
 fn the_vdso_comes_from_the_cache() {
     let vdso = running::vdso().unwrap();
-    let id = need!(vdso.build_id.clone().or_else(|| skip("the vDSO has no build id")));
+    // The kernel links the vDSO with `--build-id` on x86-64 and arm64.
+    let id = vdso.build_id.clone().unwrap();
     let scratch = Scratch::default();
     BuildIdCache::new(scratch.path(".debug")).add_vdso(&vdso).unwrap();
     let paths = SearchPaths { symfs: Some(scratch.folder().into()), ..SearchPaths::default() };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::rig::PROGRAM;
 use skidless_binary::{Binary, Finder, Position, SearchPaths, Symbol, SymbolIndex, running};
-use skidless_testkit::{Scratch, need, perf_6_12, run, skip, tool};
+use skidless_testkit::{Scratch, machine, need, perf_6_12, run, tool};
 
 const KERNEL: u16 = 1;
 const USER: u16 = 2;
@@ -189,7 +189,8 @@ fn the_vdso() {
 
 #[test]
 fn a_kernel_that_has_moved() {
-    let text = need!(running::kernel_text(None).or_else(|| skip("the kernel hides its addresses")));
+    need!(machine::kernel_addresses());
+    let text = running::kernel_text(None).unwrap();
     let start = text.start - (1 << 24);
     let scratch = Scratch::default();
     let list = scratch.write("kallsyms", std::fs::read("/proc/kallsyms").unwrap());

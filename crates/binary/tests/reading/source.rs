@@ -7,7 +7,7 @@ use crate::rig::{PROGRAM, call, extent, find, inlined_frames, open, with_cache};
 use skidless_binary::{
     Binary, BuildIdCache, Finder, Position, SearchPaths, SourceFrame, SymbolIndex, SymbolKind,
 };
-use skidless_testkit::{Scratch, need, run, skip, tool};
+use skidless_testkit::{Scratch, given, need, run, tool};
 
 fn build(scratch: &Scratch, flags: &str) -> Option<Binary> {
     let flags = format!("-O2 -g -Wl,--build-id {flags}");
@@ -101,10 +101,11 @@ fn this_rust_program() {
 #[test]
 fn the_c_library_and_its_debug_package() {
     let path = need!(call(&Scratch::default(), "gcc -print-file-name=libc.so.6"));
+    let notes = need!(call(&Scratch::default(), &format!("readelf -n {}", path.trim())));
+    let (folder, file) = notes.split("Build ID: ").nth(1).unwrap()[..40].split_at(2);
+    let debug_file = format!("/usr/lib/debug/.build-id/{folder}/{file}.debug");
+    need!(given(Path::new(&debug_file).exists(), "libc's debug information is not installed"));
     let libc = open(&Path::new(path.trim()).canonicalize().unwrap());
-    need!(
-        libc.section(".debug_info").or_else(|| skip("libc's debug information is not installed"))
-    );
     assert_agrees_with_llvm(&libc);
     let line = libc.line_at(Position(extent(&libc, "malloc").start)).unwrap();
     assert!(line.file.ends_with("malloc.c") && libc.is_library_source(&line.file));

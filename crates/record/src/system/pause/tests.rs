@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use skidless_testkit::{Scratch, need, skip};
+use skidless_testkit::{Scratch, machine, need};
 
 use super::*;
 use crate::target::status;
@@ -44,6 +44,7 @@ impl Waiter {
 
     /// Returns once it sleeps.
     fn with(arguments: &[&str]) -> Option<Self> {
+        machine::ptrace()?;
         let scratch = Scratch::default();
         let mut command = scratch.command(scratch.build("gcc", "waiter.c", WAITER, "")?);
         command.args(arguments);
@@ -54,7 +55,8 @@ impl Waiter {
             assert!(began.elapsed() < Duration::from_secs(60));
             std::thread::sleep(Duration::from_millis(1));
         }
-        may_pause(waiter.tid()).ok().map(|()| waiter).or_else(|| skip("ptrace is forbidden"))
+        may_pause(waiter.tid()).unwrap();
+        Some(waiter)
     }
 
     fn tid(&self) -> i32 {
