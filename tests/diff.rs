@@ -1,7 +1,7 @@
 //! `diff`, on recordings made record by record and on programs whose change is known.
 
 use serde_json::{Value, json};
-use skidless_perfdata::{AttrFlags, Misc, SampleFields};
+use skidless_perfdata::{AttrFlags, Misc, SampleFields, SideBand};
 use skidless_testkit::made::{Made, in_kernel, in_process};
 use skidless_testkit::{Finished, Scratch, need, perf_events, run};
 
@@ -96,7 +96,6 @@ fn the_gate_fails_only_on_growth_beyond_the_noise_and_the_limit() {
     diff(&scratch, "--fail-above 30").says(3, &["the total grew", "a grew from 400.0 to 800.0"]);
     diff(&scratch, "--fail-above 42").ok();
     diff(&scratch, "--fail-above 90 --symbols a").says(3, &["+100.0% of the earlier total"]);
-    diff(&scratch, "--fail-above 1 --symbols b").says(0, &["is within the noise, and passes"]);
     diff(&scratch, "--fail-above 0 perf.data perf.data").ok();
     diff(&scratch, "--fail-above 0 perf.data perf.data.old --symbols a").ok();
 
@@ -104,6 +103,66 @@ fn the_gate_fails_only_on_growth_beyond_the_noise_and_the_limit() {
     drop(reader);
     let mut command = scratch.command(env!("CARGO_BIN_EXE_skidless"));
     run(command.args(["diff", "--fail-above", "30"]).stdout(closed)).says(3, &["regression"]);
+}
+
+/// `count` samples in `a`, of a millisecond each.
+fn work(count: usize) -> Made {
+    stacks("cpu-clock", MILLISECOND, &[("a", count)])
+}
+
+fn gate(before: &Made, after: &Made, percent: u32) -> Finished {
+    let scratch = Scratch::default();
+    [before, after].into_iter().for_each(|made| save(made, &scratch));
+    diff(&scratch, &format!("--fail-above {percent}"))
+}
+
+#[test]
+fn the_gate_cannot_decide_on_too_few_samples() {
+    gate(&work(10), &work(20), 10).says(1, &["cannot decide", "too few samples"]);
+    gate(&work(10), &work(20), 0).says(1, &["too few samples"]);
+    gate(&work(500), &work(500), 10).says(1, &["noise is 20.6%", "record 5 times as many"]);
+    gate(&work(2500), &work(2500), 10).ok();
+    // These differ by so much that few samples tell.
+    gate(&work(500), &work(300), 10).ok();
+    gate(&work(50), &work(200), 10).says(3, &["the total grew"]);
+}
+
+#[test]
+fn the_gate_allows_for_lost_samples() {
+    let lossy = |kept, lost| {
+        let mut made = work(kept);
+        made.side_band(0, Misc::USER, SideBand::Lost { id: 1, count: lost });
+        made
+    };
+    gate(&work(4000), &lossy(3000, 5000), 10).says(1, &["decide: perf.data: up to 62.5%"]);
+    gate(&lossy(1500, 2500), &work(4000), 10).says(1, &["decide: perf.data.old: up to 62.5%"]);
+    gate(&lossy(3980, 20), &lossy(3950, 50), 10).ok();
+    gate(&lossy(1500, 2500), &lossy(6000, 2000), 10).says(3, &["the total grew"]);
+}
+
+#[test]
+fn the_gate_cannot_decide_on_part_of_a_run() {
+    let stopped = |count| {
+        let mut made = work(count);
+        made.note("finding", "size-limit stopped at --max-size");
+        made
+    };
+    gate(&work(4000), &stopped(4000), 10).says(1, &["decide: perf.data: stopped at --max-size"]);
+    gate(&stopped(4000), &work(8000), 10).says(1, &["decide: perf.data.old: stopped"]);
+    gate(&work(4000), &stopped(8000), 10).says(3, &["the total grew"]);
+
+    let scratch = Scratch::default();
+    [4000, 8000].into_iter().for_each(|count| save(&work(count), &scratch));
+    let whole = std::fs::read(scratch.path("perf.data")).unwrap();
+    scratch.write("cut.data", &whole[..whole.len() / 2]);
+    skidless(&scratch, "repair -i cut.data -o repaired.data").ok();
+    for files in ["cut.data", "cut.data perf.data", "repaired.data"] {
+        diff(&scratch, &format!("--fail-above 10 {files}")).says(1, &["cannot decide"]);
+    }
+
+    let mut user_only = work(4000);
+    user_only.events[0].attr.flags |= AttrFlags::EXCLUDE_KERNEL;
+    gate(&work(4000), &user_only, 10).says(1, &["cannot decide", "record both alike"]);
 }
 
 #[test]
@@ -143,7 +202,7 @@ fn chance_is_no_change_among_many_rows() {
     save(&same_work(&mut seed, MILLISECOND), &scratch);
     for period in [1, 1, 100, 1, 10, 10, 1, 1, 1, 1].map(|it| it * MILLISECOND) {
         save(&same_work(&mut seed, period), &scratch);
-        let all = rows(&diff(&scratch, "--sort pid --fail-above 0 --format json").ok());
+        let all = rows(&diff(&scratch, "--sort pid --format json").ok());
         assert!(all.len() > 50 && all.iter().all(|row| row["verdict"] == "noise"));
     }
     let lines = |flags| diff(&scratch, &format!("--sort pid -q {flags}")).stdout.lines().count();

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use skidless_analysis::diff::gate::{self, Outcome};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
 use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
 use skidless_findings::{Finding, Kind};
 use skidless_output::diff::{Report, regression};
+use skidless_output::escape::for_terminal;
 use skidless_output::flame::{Measure, svg};
 
 use crate::destination::Destination;
@@ -19,7 +21,7 @@ use crate::stdout;
 const DEFAULT_KEYS: &str = "dso,sym";
 /// The exit status of `--fail-above`, since 1 is a failure and 2 is wrong usage.
 const REGRESSED: u8 = 3;
-const MOST_REGRESSIONS: usize = 5;
+const MOST_REASONS: usize = 5;
 
 #[derive(clap::Args)]
 #[command(
@@ -40,7 +42,7 @@ pub struct Args {
     children: bool,
     #[arg(long, hide = true)]
     no_children: bool,
-    /// Exit with 3 if the total or a row grew beyond its noise, and by more than this percentage of the earlier total
+    /// Exit with 3 if the total or a row grew beyond its noise, and by more than this percentage of the earlier total; exit with 1 if the recordings cannot tell
     #[arg(long, value_name = "PERCENT", value_parser = growth)]
     fail_above: Option<f64>,
     /// Also draw the change in every stack, as SVG
@@ -147,18 +149,16 @@ impl Args {
 
     /// What the flags ask for that the recordings cannot give.
     fn findings(&self, comparison: &Comparison<'_>) -> Vec<Finding> {
-        let tables = &comparison.tables;
-        let blind = tables.iter().filter_map(|table| table.blindness(self.fail_above?));
-        let mut findings = Vec::from_iter(blind);
+        let mut findings = Vec::new();
         let wants_stacks = self.children || self.flamegraph.is_some();
         for side in comparison.sides.iter().filter(|it| wants_stacks && !it.profile.has_stacks()) {
-            let message = format!("{} has no stacks; record with -g", side.name());
-            findings.push(Finding::new(Kind::NoStacks, message));
+            let message = format!("{} has no stacks", side.name());
+            findings.push(Finding::new(Kind::NoStacks, message).remedy("record with -g"));
         }
-        if let ([first, _, ..], Some(_)) = (&tables[..], &self.flamegraph) {
+        if let ([first, _, ..], Some(_)) = (&comparison.tables[..], &self.flamegraph) {
             let name = &first.sections[1].name;
-            let message = format!("the flame graph shows only {name:?}; --event chooses another");
-            findings.push(Finding::new(Kind::SeveralEvents, message));
+            let message = format!("the flame graph shows only {name:?}");
+            findings.push(Finding::new(Kind::SeveralEvents, message).remedy("--event chooses another"));
         }
         findings
     }
@@ -174,17 +174,25 @@ fn draw(comparison: &Comparison<'_>, output: Destination) -> anyhow::Result<()> 
     output.shared().write(|out| svg::write(&graph, &title, measure, out).map_err(Error::Output))
 }
 
-/// Says what grew too much, if anything did.
-fn has_regressed(comparison: &Comparison<'_>, percent: f64) -> bool {
-    let all = Vec::from_iter(comparison.tables.iter().flat_map(|table| {
-        table.regressions(percent).map(|(row, change)| regression(table, row, change))
-    }));
-    let more = all.len().checked_sub(MOST_REGRESSIONS).filter(|&more| more > 0);
-    let more = more.map(|more| format!("and {more} more"));
-    for line in all.iter().take(MOST_REGRESSIONS).chain(&more) {
-        let _ = writeln!(std::io::stderr(), "regression: {line}");
+/// Prints why the gate fails and gives the exit status, unless it passes.
+fn gate_failure(comparison: &Comparison<'_>, percent: f64) -> Option<ExitCode> {
+    let (status, label, mut lines): (_, _, Vec<String>) = match gate::judge(comparison, percent) {
+        Outcome::Passed => return None,
+        Outcome::Regressed(all) => {
+            let lines = all.into_iter().map(|(table, row, change)| regression(table, row, change));
+            (REGRESSED, "regression", lines.collect())
+        }
+        Outcome::Undecided(doubts) => {
+            let lines = doubts.iter().map(|it| for_terminal(&it.to_string()).into_owned());
+            (1, "error: --fail-above cannot decide", lines.collect())
+        }
+    };
+    if lines.len() > MOST_REASONS {
+        let more = lines.drain(MOST_REASONS..).count();
+        lines.push(format!("and {more} more"));
     }
-    !all.is_empty()
+    lines.iter().for_each(|line| _ = writeln!(std::io::stderr(), "{label}: {line}"));
+    Some(status.into())
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -213,10 +221,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         width: stdout::width(),
     };
     let printed = stdout::print(|out| report.write(out));
-    if args.fail_above.is_some_and(|percent| has_regressed(&comparison, percent)) {
+    if let Some(status) = args.fail_above.and_then(|percent| gate_failure(&comparison, percent)) {
         // A reader that closes the pipe must not turn this into a pass.
         printed.unwrap_or_else(|error| _ = failure::report(&error));
-        return Ok(ExitCode::from(REGRESSED));
+        return Ok(status);
     }
     printed.map(|()| ExitCode::SUCCESS)
 }

@@ -10,8 +10,8 @@ use crate::table::{Section, sections};
 const MODIFIERS: &str = "ukhHGIpPSDWeb";
 const LEVELS: AttrFlags = AttrFlags::EXCLUDE_USER.union(AttrFlags::EXCLUDE_KERNEL);
 
-/// Even those without samples, since nothing is an amount too. The scheduler decides how work is
-/// split between a hybrid CPU's core types, so only their sum is compared.
+/// Includes events without samples, whose amount is zero. The scheduler decides how work is split
+/// between a hybrid CPU's core types, so only their sum is compared.
 fn events_of(Side { profile, selection }: Side<'_>) -> Vec<Section> {
     let is_wanted = |id| selection.has_event(profile, id) && !profile.event(id).attr.is_dummy();
     let ids = (0..profile.events().len() as u32).map(EventId);
@@ -46,7 +46,7 @@ fn listed(sections: &[Section]) -> String {
     Vec::from_iter(sections.iter().map(|it| format!("{:?}", it.name))).join(", ")
 }
 
-/// In the order of the earlier recording, with what the user should know about the pairs.
+/// Pairs the events, in the order of the earlier recording.
 pub(super) fn pair(sides: [Side<'_>; 2]) -> Result<(Vec<[Section; 2]>, Vec<Finding>), Error> {
     let ([mut before, mut after], mut pairs) = (sides.map(events_of), Vec::new());
     for spell in [|name| name, plain_name] as [fn(&str) -> &str; 2] {
@@ -79,9 +79,8 @@ fn different_levels(sides: [Side<'_>; 2], pair: &[Section; 2]) -> Option<Finding
         _ => "user code and the kernel",
     });
     let message = format!(
-        "{:?} counts {before}, but {:?} counts {after}, so the totals are not comparable; record \
-         both alike",
+        "{:?} counts {before}, but {:?} counts {after}, so the totals are not comparable",
         pair[0].name, pair[1].name
     );
-    (before != after).then(|| Finding::new(Kind::DifferentLevels, message))
+    (before != after).then(|| Finding::new(Kind::DifferentLevels, message).remedy("record both alike"))
 }

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod events;
+pub mod gate;
 mod names;
 mod noise;
 mod scan;
@@ -13,13 +14,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use skidless_engine::{Field, Profile, Selection, Value};
-use skidless_findings::{Finding, Kind};
+use skidless_findings::Finding;
 
 use crate::findings;
 use crate::flame::{self, Frame, FrameKind, Graph};
 use crate::table::{Order, Section};
 use binaries::Renames;
-use noise::{Amount, Yardstick};
+use noise::{Amount, NoiseModel};
 use scan::Counts;
 use symbols::Wholes;
 
@@ -66,6 +67,8 @@ pub struct Comparison<'p> {
     /// At least one.
     pub tables: Vec<Table<'p>>,
     pub findings: Vec<Finding>,
+    /// Those of `findings` that are about one recording alone.
+    side_findings: [Vec<Finding>; 2],
     renames: Renames,
 }
 
@@ -116,11 +119,13 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
         counts = scan(&wholes)?;
         findings.extend(uneven);
     }
-    for (side, counts) in sides.iter().zip(&counts) {
-        let own = findings::of(side.profile, &counts.tally);
+    let side_findings = [0, 1].map(|index| {
+        let side = sides[index];
+        let own = findings::of(side.profile, &counts[index].tally);
         let all = own.into_iter().chain(findings::of_fields(side.profile, &query.keys));
-        findings.extend(all.map(|it| it.about(format!("{}:", side.name()))));
-    }
+        Vec::from_iter(all.map(|it| it.about(format!("{}:", side.name()))))
+    });
+    findings.extend(side_findings.concat());
     let joined = Vec::from_iter(pairs.iter().map(|it| join(it, sides, &counts, query, &renames)));
     let comparisons = joined.iter().map(BTreeMap::len).sum();
     if comparisons == 0 {
@@ -129,16 +134,16 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
         let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
         let is_time = sides[1].profile.event(sections[1].events[0]).capabilities.counts_nanoseconds;
-        let total = Yardstick::new(totals, pairs.len()).measure(totals);
+        let total = NoiseModel::new(totals, pairs.len()).measure(totals);
         Table {
             sections,
             is_time,
             total,
-            rows: ranked(amounts, Yardstick::new(totals, comparisons)),
+            rows: ranked(amounts, NoiseModel::new(totals, comparisons)),
         }
     };
     let tables = pairs.iter().cloned().zip(joined).filter(|(_, amounts)| !amounts.is_empty());
-    Ok(Comparison { sides, tables: tables.map(table).collect(), findings, renames })
+    Ok(Comparison { sides, tables: tables.map(table).collect(), findings, side_findings, renames })
 }
 
 fn join<'p>(
@@ -161,38 +166,14 @@ fn join<'p>(
     amounts
 }
 
-fn ranked(amounts: Amounts<'_>, yardstick: Yardstick) -> Vec<Row<'_>> {
-    let row = |(values, amounts)| Row { values, change: yardstick.measure(amounts) };
+fn ranked(amounts: Amounts<'_>, noise: NoiseModel) -> Vec<Row<'_>> {
+    let row = |(values, amounts)| Row { values, change: noise.measure(amounts) };
     let mut rows = Vec::from_iter(amounts.into_iter().map(row));
     rows.sort_by_key(|Row { change, .. }| {
         let size = change.before.max(change.after);
         (change.verdict() == Verdict::Noise, Reverse((change.difference().abs(), size)))
     });
     rows
-}
-
-impl<'p> Table<'p> {
-    /// The total (`None`) and the rows that grew beyond their noise, and by more than `percent` of
-    /// the earlier total.
-    pub fn regressions(&self, percent: f64) -> impl Iterator<Item = (Option<&Row<'p>>, Change)> {
-        let rows = self.rows.iter().map(|row| (Some(row), row.change));
-        [(None, self.total)].into_iter().chain(rows).filter(move |(_, change)| {
-            let share = change.percent_of(self.total.before);
-            change.verdict() == Verdict::More && share.is_none_or(|share| share > percent)
-        })
-    }
-
-    /// Says so if a growth of `percent` could hide in the noise.
-    pub fn blindness(&self, percent: f64) -> Option<Finding> {
-        let least = 100.0 * self.total.noise / self.total.before.period as f64;
-        let message = format!(
-            "{}: a growth of the total under {least:.1}% is within the noise, and passes; record for \
-             longer, or with a higher -F",
-            self.sections[1].name
-        );
-        (percent > 0.0 && least > percent && least.is_finite())
-            .then(|| Finding::new(Kind::TooFewSamples, message))
-    }
 }
 
 impl Comparison<'_> {

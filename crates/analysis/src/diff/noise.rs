@@ -8,8 +8,8 @@ const FALSE_ALARMS: f64 = 0.005;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Amount {
     pub weight: Weight,
-    /// Of the period, if each event had the same chance to be sampled. A sample of period `p` adds
-    /// `p (p - 1)`, so there is none where every event was recorded.
+    /// The variance of the summed period, if each event had the same chance to be sampled. A sample
+    /// of period `p` adds `p (p - 1)`, so it is zero where every event was recorded.
     variance: u128,
 }
 
@@ -25,8 +25,8 @@ impl Amount {
         Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) }
     }
 
-    /// The variance for each event: about the period of a sample.
-    fn coarseness(self) -> f64 {
+    /// The variance for each counted event, which is about the period of one sample.
+    fn dispersion(self) -> f64 {
         self.variance as f64 / self.weight.period.max(1) as f64
     }
 }
@@ -60,7 +60,7 @@ impl Change {
         i128::from(self.after.period) - i128::from(self.before.period)
     }
 
-    /// `None` if `whole` is nothing.
+    /// The change as a percentage of `whole`, unless that is zero.
     pub fn percent_of(&self, whole: Weight) -> Option<f64> {
         (whole.period > 0).then(|| 100.0 * self.difference() as f64 / whole.period as f64)
     }
@@ -74,28 +74,28 @@ impl Change {
     }
 }
 
-/// Measures the changes of one event.
+/// Gives the noise of each change of one event.
 #[derive(Clone, Copy)]
-pub(super) struct Yardstick {
-    /// Stands in for a row's own, where it has few samples or none.
-    coarseness: [f64; 2],
+pub(super) struct NoiseModel {
+    /// That of each recording's total. A row with few samples or none cannot estimate its own.
+    dispersion: [f64; 2],
     deviations: f64,
 }
 
-impl Yardstick {
+impl NoiseModel {
     /// Among many `comparisons`, some would pass any fixed number of standard deviations. A normal
     /// variable is beyond `z` of them with a chance under `exp(-z² / 2)`.
     pub fn new(totals: [Amount; 2], comparisons: usize) -> Self {
         let deviations = (2.0 * (comparisons.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
-        let [before, after] = totals.map(Amount::coarseness);
+        let [before, after] = totals.map(Amount::dispersion);
         // A recording without samples of the event is taken to be like the other.
         let or =
             |side: usize, own, other| if totals[side].weight.samples > 0 { own } else { other };
-        Self { coarseness: [or(0, before, after), or(1, after, before)], deviations }
+        Self { dispersion: [or(0, before, after), or(1, after, before)], deviations }
     }
 
     pub fn measure(self, amounts: [Amount; 2]) -> Change {
-        let [p, q] = [0, 1].map(|side| amounts[side].coarseness().max(self.coarseness[side]));
+        let [p, q] = [0, 1].map(|side| amounts[side].dispersion().max(self.dispersion[side]));
         let [a, b] = amounts.map(|amount| amount.weight.period as f64);
         // The first takes each amount as it was seen. The second takes both to be the same, which
         // allows for a coarse recording that has missed what a fine one saw.

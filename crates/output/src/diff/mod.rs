@@ -186,7 +186,7 @@ impl Report<'_> {
     }
 }
 
-/// One of [`Table::regressions`], in words.
+/// Describes a row, or else the total, that failed `--fail-above`.
 pub fn regression(table: &Table<'_>, row: Option<&Row<'_>>, change: Change) -> String {
     let (unit, total) = (Unit::of(table), &table.total);
     let [before, after, _, noise, _, of_total, _] = unit.figures(&change, total);
