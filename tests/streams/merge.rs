@@ -1,7 +1,7 @@
 //! What clashes between recordings stays apart, and what `split` repeats counts once.
 
 use skidless_engine::{Options, Profile};
-use skidless_perfdata::{EventType, Misc, RegisterAbi, SampleFields, SampleType, SideBand};
+use skidless_perfdata::{EventType, Misc, SampleFields, SampleType, SideBand};
 use skidless_testkit::{corpus, need, perf_6_12, run};
 
 use crate::made::{KERNEL, Made, fields};
@@ -181,19 +181,46 @@ fn a_kernel_address_never_gets_another_kernels_name() {
 }
 
 #[test]
-fn registers_of_another_architecture_are_left_out() {
+fn registers_of_another_architecture_are_refused() {
     let rig = Rig::default();
-    let [intel, arm] = ["x86_64", "aarch64"].map(|arch| {
-        let mut made = Made::new(&[(arch, SampleType::REGS_INTR)]);
-        (made.features.arch, made.events[0].attr.sample_regs_intr) = (Some(arch.into()), 1);
-        let interrupt_registers = Some((RegisterAbi::Bits64, vec![5]));
-        made.sample(0, SampleFields { interrupt_registers, ..fields(1) });
-        made
-    });
-    let merged = merge(&rig, &intel, &arm);
-    let has_registers =
-        |index: usize| merged.events()[index].attr.sample_type.contains(SampleType::REGS_INTR);
-    assert!(has_registers(0) && !has_registers(1));
-    assert!(rig.finding_kinds("ab").contains(&"mixed-machines".into()));
-    assert_eq!(rig.check("ab")["samples"], 2);
+    for (name, arch, fields) in [
+        ("intel", "x86_64", SampleType::REGS_INTR),
+        ("arm", "aarch64", SampleType::REGS_INTR),
+        ("plain", "aarch64", SampleType::empty()),
+    ] {
+        let mut made = Made::new(&[(arch, fields)]);
+        made.features.arch = Some(arch.into());
+        made.save(&rig, name);
+    }
+    rig.skidless("merge intel arm -o both").says(1, &["another architecture", "several -i"]);
+    assert!(!rig.path("both").exists());
+    rig.skidless("merge plain intel -o both").says(0, &["another architecture than input 2"]);
+}
+
+#[test]
+fn samples_that_another_cpus_header_would_misread_are_refused() {
+    let rig = Rig::default();
+    for (name, cpu, kind, precise_ip) in [
+        ("milan", "AuthenticAMD,25,1,1", 11, 0),
+        ("stepping", "AuthenticAMD,25,1,2", 11, 0),
+        ("genoa", "AuthenticAMD,25,17,1", 11, 0),
+        ("redirected", "AuthenticAMD,25,17,1", 0, 2),
+        ("pebs", "GenuineIntel,6,106,6", 0, 2),
+        ("imprecise", "GenuineIntel,6,106,6", 0, 0),
+    ] {
+        let mut made = Made::new(&[(name, SampleType::RAW)]);
+        (made.events[0].attr.kind, made.events[0].attr.precise_ip) = (EventType(kind), precise_ip);
+        made.features.cpu_id = Some(cpu.into());
+        made.features.pmu_types = vec![(11, "ibs_op".into())];
+        made.save(&rig, name);
+    }
+    for inputs in ["milan genoa", "milan redirected", "pebs genoa"] {
+        rig.skidless(&format!("merge {inputs} -o both")).says(1, &["only one machine"]);
+    }
+    for inputs in ["milan stepping", "genoa redirected", "imprecise genoa"] {
+        rig.skidless(&format!("merge {inputs} -o both")).says(0, &[]);
+        let merged = Profile::open(&[rig.path("both")], Options::default()).unwrap();
+        let last = Profile::open(&[rig.path(&inputs[inputs.find(' ').unwrap() + 1..])], <_>::default());
+        assert_eq!(merged.inputs[0].ibs[1], last.unwrap().inputs[0].ibs[0]);
+    }
 }

@@ -25,6 +25,11 @@ pub enum Error {
         "the recording has no samples, so there is nothing to split; `skidless check` shows what it holds"
     )]
     NoSamples,
+    #[error(
+        "{input} has {what} than {described}, and one file can describe only one machine; \
+         keep them apart, and read them together with several -i"
+    )]
+    MixedMachines { input: String, what: &'static str, described: String },
 }
 
 impl Error {

@@ -28,7 +28,7 @@ impl Decoder {
     }
 
     /// The unit that samples an event, with or without its registers.
-    pub(crate) fn unit_of(attr: &Attr, features: &Features) -> Option<Unit> {
+    pub fn unit_of(attr: &Attr, features: &Features) -> Option<Unit> {
         if attr.precise_ip > 0 && REDIRECTED.contains(&(attr.kind, attr.config)) {
             return amd_cpu(features).map(|_| Unit::Op);
         }
@@ -42,7 +42,8 @@ impl Decoder {
     }
 }
 
-fn amd_cpu(features: &Features) -> Option<Cpu> {
+/// The recorded CPU, if it is one that can have IBS.
+pub fn amd_cpu(features: &Features) -> Option<Cpu> {
     let mut parts = features.cpu_id.as_deref()?.split(',');
     parts.next().filter(|vendor| ["AuthenticAMD", "HygonGenuine"].contains(vendor))?;
     let mut number = || parts.next()?.trim().parse().ok();

@@ -4,4 +4,4 @@ mod bundle;
 mod decoder;
 
 pub use bundle::{Bundle, BundleWeight, Bundler};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, amd_cpu};

@@ -6,7 +6,6 @@ use skidless_perfdata::{
     Attr, AttrFlags, BranchFilter, Event, EventType, Group, ReadFormat, SampleType,
 };
 
-use super::machine::{REGISTERS, has_foreign_registers};
 use super::pmus::Pmus;
 use super::tracepoints::Formats;
 use crate::Rewriter;
@@ -23,11 +22,7 @@ pub(super) fn unite(rewriter: &mut Rewriter<'_>) {
         pmus.translate(input, &mut attrs);
         rewriter.translations[input.number].payloads =
             formats.translate(profile, input, &mut attrs);
-        let has_foreign_registers = has_foreign_registers(input, &rewriter.features);
-        for (index, mut attr) in attrs.into_iter().enumerate() {
-            if has_foreign_registers {
-                attr.sample_type -= REGISTERS;
-            }
+        for (index, attr) in attrs.into_iter().enumerate() {
             let event = input.event_ids[index];
             let place = *places.entry((event, essence(&attr))).or_insert_with(|| {
                 let name = Some(profile.event(event).name.clone());

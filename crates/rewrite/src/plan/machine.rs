@@ -1,27 +1,41 @@
 //! A header describes one machine, and the inputs may come from several.
 
 use foldhash::HashSet;
+use skidless_engine::ibs::{Decoder, amd_cpu};
 use skidless_engine::{Input, Profile};
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Features, SampleType};
+use skidless_perfdata::{Attr, Features, SampleType};
 use skidless_pmu::sample::Arch;
 
-use super::label;
+use super::{KEEP_APART, label};
+use crate::Error;
 
-/// The fields whose meaning depends on the architecture.
-pub(super) const REGISTERS: SampleType =
+const REGISTERS: SampleType =
     SampleType::REGS_USER.union(SampleType::REGS_INTR).union(SampleType::STACK_USER);
 
-fn has_registers(input: &Input) -> bool {
-    input.metadata.events.list().iter().any(|it| it.attr.sample_type.intersects(REGISTERS))
+/// What readers must know of an input's machine to decode its samples, the most specific first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Needs {
+    /// IBS registers differ between CPU models.
+    model: bool,
+    /// A precise event is IBS on AMD and PEBS on Intel, which fill the same fields differently.
+    vendor: bool,
+    architecture: bool,
 }
 
-/// Whether it has raw IBS samples, which are decoded by the CPU's model.
-fn has_ibs(input: &Input) -> bool {
-    let pmus = &input.metadata.features.pmu_types;
-    let is_ibs = |kind| pmus.iter().any(|it| it.0 == kind && it.1.starts_with("ibs_"));
-    let mut attrs = input.metadata.events.list().iter().map(|event| event.attr);
-    attrs.any(|attr| attr.sample_type.contains(SampleType::RAW) && is_ibs(attr.kind.0))
+impl Needs {
+    fn of(Input { metadata, .. }: &Input) -> Self {
+        let has = |fields, is_chosen: &dyn Fn(&Attr) -> bool| {
+            let mut attrs = metadata.events.list().iter().map(|event| &event.attr);
+            attrs.any(|attr| attr.sample_type.intersects(fields) && is_chosen(attr))
+        };
+        let by_vendor = REGISTERS | SampleType::RAW | SampleType::WEIGHT_STRUCT;
+        Self {
+            model: has(SampleType::RAW, &|it| Decoder::unit_of(it, &metadata.features).is_some()),
+            vendor: has(by_vendor, &|it| it.precise_ip > 0 && !it.is_timer()),
+            architecture: has(REGISTERS, &|_| true),
+        }
+    }
 }
 
 fn is_foreign(input: &Input, output: &Features) -> bool {
@@ -31,22 +45,15 @@ fn is_foreign(input: &Input, output: &Features) -> bool {
     own != other && (input.arch != Arch::from_name(other) || input.arch == Arch::Other)
 }
 
-pub(super) fn has_foreign_registers(input: &Input, output: &Features) -> bool {
-    has_registers(input) && is_foreign(input, output)
-}
-
-/// Those of the input that depends on them most, with what the others can add.
-pub(super) fn features(profile: &Profile, findings: &mut Vec<Finding>) -> Features {
-    let need = |input: &&Input| {
-        (has_ibs(input), has_registers(input), input.metadata.features.arch.is_some())
-    };
-    let Some(chief) = profile.inputs.iter().rev().max_by_key(need) else {
-        return Features::default();
-    };
-    let mut features = chief.metadata.features.clone();
+/// The header describes the machine of the input that needs it most, and fails if that would make
+/// readers decode another input wrongly.
+pub(super) fn features(profile: &Profile, findings: &mut Vec<Finding>) -> Result<Features, Error> {
+    let need = |input: &&Input| (Needs::of(input), input.metadata.features.arch.is_some());
+    let described = profile.inputs.iter().rev().max_by_key(need).ok_or(Error::NoEvents)?;
+    let mut features = described.metadata.features.clone();
     (features.compression, features.directory_version) = (None, None);
-    for input in profile.inputs.iter().filter(|input| input.number != chief.number) {
-        findings.extend(difference(input, chief));
+    for input in profile.inputs.iter().filter(|input| input.number != described.number) {
+        findings.extend(check_fit(input, described)?);
         absorb(&mut features, &input.metadata.features);
     }
     let all = || profile.inputs.iter().map(|input| &input.metadata.features);
@@ -57,7 +64,7 @@ pub(super) fn features(profile: &Profile, findings: &mut Vec<Finding>) -> Featur
     let mut seen = HashSet::default();
     let hosts = all().filter_map(|it| it.hostname.as_deref()).filter(|host| seen.insert(*host));
     features.hostname = Some(hosts.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
-    features
+    Ok(features)
 }
 
 fn absorb(features: &mut Features, other: &Features) {
@@ -74,22 +81,20 @@ fn absorb(features: &mut Features, other: &Features) {
     features.pmu_caps.extend(other.pmu_caps.iter().filter(|it| !known.contains(&it.0)).cloned());
 }
 
-fn difference(input: &Input, chief: &Input) -> Option<Finding> {
-    let (own, output) = (&input.metadata.features, &chief.metadata.features);
-    let consequence = if has_foreign_registers(input, output) {
-        "architecture, so its registers and stack dumps are left out"
-    } else if is_foreign(input, output) {
-        "architecture, which the header cannot say"
-    } else if has_ibs(input) && own.cpu_id != output.cpu_id {
-        "CPU, so IBS fields that differ between the two are decoded wrongly"
-    } else {
-        return None;
-    };
-    let message = format!(
-        "the header describes the machine of {}; {} is from another {consequence}; \
-         to keep everything, read the inputs together with several -i",
-        label(chief),
-        label(input),
-    );
-    Some(Finding::new(Kind::MixedMachines, message))
+fn check_fit(input: &Input, described: &Input) -> Result<Option<Finding>, Error> {
+    let (own, output) = (&input.metadata.features, &described.metadata.features);
+    let (needs, is_foreign) = (Needs::of(input), is_foreign(input, output));
+    let (own_cpu, output_cpu) = (amd_cpu(own), amd_cpu(output));
+    let conflicts = [
+        (needs.architecture && is_foreign, "registers or stack dumps of another architecture"),
+        (needs.model && own_cpu != output_cpu, "IBS samples of another kind of CPU"),
+        (needs.vendor && own_cpu.is_some() != output_cpu.is_some(), "precise samples of another vendor"),
+    ];
+    let (input, described) = (label(input), label(described));
+    if let Some(&(_, what)) = conflicts.iter().find(|it| it.0) {
+        return Err(Error::MixedMachines { input, what, described });
+    }
+    let message =
+        format!("{input} is from another architecture than {described}, which the header names");
+    Ok(is_foreign.then(|| Finding::new(Kind::MixedMachines, message).remedy(KEEP_APART)))
 }

@@ -21,6 +21,9 @@ use skidless_perfdata::Note;
 
 use crate::{Error, Rewriter};
 
+/// The remedy wherever one header cannot describe all inputs.
+const KEEP_APART: &str = "to keep everything, read the inputs together with several -i";
+
 /// From one input's numbers to the output's.
 #[derive(Default)]
 pub(crate) struct Translation {
@@ -51,7 +54,7 @@ pub(crate) fn of(profile: &Profile) -> Result<Rewriter<'_>, Error> {
     let mut rewriter = Rewriter {
         profile,
         events: Vec::new(),
-        features: machine::features(profile, &mut findings),
+        features: machine::features(profile, &mut findings)?,
         notes: Vec::new(),
         findings,
         filtered: HashMap::default(),
@@ -94,5 +97,5 @@ pub(crate) fn is_about_recording(note: &Note) -> bool {
 /// For a message that may be stored, and so should not give the user's folders away.
 fn label(input: &Input) -> String {
     let name = input.path.file_name().unwrap_or_default().to_string_lossy();
-    format!("input {} ({name})", input.number + 1)
+    format!("input {} ({})", input.number + 1, name.escape_debug())
 }
