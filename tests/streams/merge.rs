@@ -220,7 +220,8 @@ fn samples_that_another_cpus_header_would_misread_are_refused() {
     for inputs in ["milan stepping", "genoa redirected", "imprecise genoa"] {
         rig.skidless(&format!("merge {inputs} -o both")).says(0, &[]);
         let merged = Profile::open(&[rig.path("both")], Options::default()).unwrap();
-        let last = Profile::open(&[rig.path(&inputs[inputs.find(' ').unwrap() + 1..])], <_>::default());
+        let last =
+            Profile::open(&[rig.path(&inputs[inputs.find(' ').unwrap() + 1..])], <_>::default());
         assert_eq!(merged.inputs[0].ibs[1], last.unwrap().inputs[0].ibs[0]);
     }
 }

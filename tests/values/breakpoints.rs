@@ -85,8 +85,7 @@ fn it_needs_no_root() {
         if level.trim().parse::<i32>().unwrap() > 2 {
             return skip("only root may use perf events here").unwrap_or(());
         }
-        run(&mut rig.command("sh", &format!("-c 'cp {SKIDLESS} .; chmod 777 .; rm perf.data'")))
-            .ok();
+        run(&mut rig.command("sh", &format!("-c 'cp {SKIDLESS} .; chmod 777 .'"))).ok();
         let user = "--reuid 65534 --regid 65534 --clear-groups";
         run(&mut rig.command(need!(tool("setpriv")), &format!("{user} ./skidless {line}"))).ok();
     } else {
