@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{need, run, tool};
 
 use crate::rig::{CORPUS, EVERY_FAULT, IN_TOUCH, Rig, Totals};
@@ -73,4 +74,17 @@ fn an_empty_selection_gives_a_profile_that_opens() {
     let rig = need!(Rig::on(CORPUS[0]));
     rig.skidless("export --to pprof -o out.pb.gz --comms none").says(0, &["no sample matches"]);
     assert_eq!(need!(top(&rig, "")), BTreeMap::new());
+}
+
+#[test]
+fn a_hybrid_cpu_opens_on_all_its_cores() {
+    let rig = Rig::default();
+    let mut made = Made::new(&["cpu_atom/cycles/", "faults", "cpu_core/cycles/"]);
+    for (event, count) in [15, 7, 820].into_iter().enumerate() {
+        made.add(event, count, in_kernel("a"));
+    }
+    made.write(&rig.0);
+    rig.skidless("export --to pprof --kallsyms kallsyms -o out.pb.gz").ok();
+    assert_eq!(need!(top(&rig, ""))["a"], (835, 835));
+    assert_eq!(need!(top(&rig, "-sample_index=cpu_atom/cycles/"))["a"], (15, 15));
 }

@@ -4,14 +4,15 @@ mod messages;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use skidless_analysis::groups::Groups;
 use skidless_analysis::samples::{Call, Detail, Location, Track, distinct_event_names, series};
-use skidless_engine::{BinaryId, BinaryKind, Error, EventId, Profile, Tally, Weight};
+use skidless_analysis::table::{Section, sections};
+use skidless_engine::{BinaryId, BinaryKind, Error, Profile, Tally, Weight};
 use skidless_findings::Finding;
 
 use super::numbering::Numbering;
@@ -32,23 +33,21 @@ pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<F
     })?;
     let findings = findings_of(profile, &series.tally);
     let events = BTreeSet::from_iter(sums.iter().map(|(key, _)| key[0].0.event));
-    let mut builder = Builder::new(profile, detail, Vec::from_iter(events));
+    let mut columns = sections(profile, &series.tally);
+    columns.retain(|column| column.events.iter().any(|event| events.contains(event)));
+    let mut builder = Builder::new(profile, detail, columns);
     series.locations.iter().for_each(|location| builder.add_location(location));
-    for (key, &weight) in sums.iter() {
-        builder.add_sample(key[0].0, series.stack(key[0].1), weight);
-    }
     builder.put_program_first(&series.tally);
-    let mut zipped = GzEncoder::new(out, Compression::fast());
-    let bytes = builder.finish(&findings).encode_to_vec();
-    zipped.write_all(&bytes).and_then(|()| zipped.try_finish()).map_err(Error::Output)?;
+    let samples = sums.iter().map(|(key, &weight)| (key[0].0, series.stack(key[0].1), weight));
+    builder.write(samples, &findings, out).map_err(Error::Output)?;
     Ok(findings)
 }
 
 struct Builder<'p> {
     profile: &'p Profile,
     detail: Detail,
-    /// Those that have samples, sorted.
-    events: Vec<EventId>,
+    /// Each event that has samples, in order, and then the sums over a hybrid CPU's core types.
+    columns: Vec<Section>,
     message: messages::Profile,
     strings: Numbering<String>,
     /// By name and file.
@@ -58,10 +57,10 @@ struct Builder<'p> {
 }
 
 impl<'p> Builder<'p> {
-    fn new(profile: &'p Profile, detail: Detail, events: Vec<EventId>) -> Self {
+    fn new(profile: &'p Profile, detail: Detail, columns: Vec<Section>) -> Self {
         let (message, strings, functions, binaries, threads) = Default::default();
         let mut builder =
-            Self { profile, detail, events, message, strings, functions, binaries, threads };
+            Self { profile, detail, columns, message, strings, functions, binaries, threads };
         builder.text(""); // The format asks for it at index 0.
         builder
     }
@@ -130,18 +129,34 @@ impl<'p> Builder<'p> {
         Line { function_id, line: call.line.as_ref().map_or(0, |it| it.line.into()) }
     }
 
-    fn add_sample(&mut self, track: Track, stack: &[u32], weight: Weight) {
-        let mut values = vec![0; 2 * self.events.len()];
-        let first = 2 * self.events.partition_point(|&event| event < track.event);
-        values[first] = weight.period.try_into().unwrap_or(i64::MAX);
-        values[first + 1] = weight.samples.cast_signed();
+    /// The format gives every sample a value for each event, so the samples together can be far
+    /// larger than the recording. Messages in a row read as one, so each is written by itself.
+    fn write<'s>(
+        mut self,
+        samples: impl Iterator<Item = (Track, &'s [u32], Weight)>,
+        findings: &[Finding],
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut zipped = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+        for (track, stack, weight) in samples {
+            let samples = vec![self.sample(track, stack, weight)];
+            zipped
+                .write_all(&messages::Profile { samples, ..Default::default() }.encode_to_vec())?;
+        }
+        zipped.write_all(&self.finish(findings).encode_to_vec())?;
+        zipped.into_inner()?.try_finish()
+    }
+
+    fn sample(&mut self, track: Track, stack: &[u32], weight: Weight) -> Sample {
+        let own = [weight.period.try_into().unwrap_or(i64::MAX), weight.samples.cast_signed()];
+        let in_column = |it: &Section| if it.events.contains(&track.event) { own } else { [0; 2] };
+        let values = Vec::from_iter(self.columns.iter().map(in_column)).into_flattened();
         if !self.threads.contains_key(&track) {
             let labels = self.labels(track);
             self.threads.insert(track, labels);
         }
         let location_ids = stack.iter().map(|&index| u64::from(index) + 1).collect();
-        let labels = self.threads[&track].clone();
-        self.message.samples.push(Sample { location_ids, values, labels });
+        Sample { location_ids, values, labels: self.threads[&track].clone() }
     }
 
     fn labels(&mut self, track: Track) -> Vec<Label> {
@@ -158,13 +173,13 @@ impl<'p> Builder<'p> {
         labels
     }
 
-    /// Each event has two: its period, and its number of samples.
+    /// Each column has two: its period, and its number of samples.
     fn sample_types(&mut self) -> Vec<ValueType> {
         let names = distinct_event_names(self.profile);
         let mut types = Vec::new();
-        for &event in &self.events {
-            let name = &names[event.0 as usize];
-            let is_time = counts_nanoseconds(self.profile, event);
+        for Section { name, events } in &self.columns {
+            let name = if let [event] = events[..] { &names[event.0 as usize] } else { name };
+            let is_time = counts_nanoseconds(self.profile, events[0]);
             types.push((name.clone(), if is_time { "nanoseconds" } else { "count" }));
             types.push((format!("{name}_samples"), "count"));
         }
@@ -179,13 +194,17 @@ impl<'p> Builder<'p> {
 
     fn finish(mut self, findings: &[Finding]) -> messages::Profile {
         let sample_types = self.sample_types();
+        // pprof opens on the first event, summed over the core types if it has a sum.
+        let has_first = |it: &Section| it.events.contains(&self.columns[0].events[0]);
+        let opening =
+            sample_types[2 * self.columns.iter().rposition(has_first).unwrap_or(0)].clone();
         let comments = findings.iter().map(|it| self.text(&format!("warning: {it}"))).collect();
         let function = |(id, &(name, file)): (u64, &(u64, u64))| Function { id, name, file };
         // The clocks of several recordings need not be the same one.
         let span = self.profile.time_span().filter(|_| self.profile.inputs.len() == 1);
         messages::Profile {
-            default_sample_type: sample_types[0].name,
-            period_type: sample_types.first().cloned(),
+            default_sample_type: opening.name,
+            period_type: Some(opening),
             sample_types,
             comments,
             functions: (1..).zip(&self.functions.items).map(function).collect(),
