@@ -158,7 +158,8 @@ impl Args {
         if let ([first, _, ..], Some(_)) = (&comparison.tables[..], &self.flamegraph) {
             let name = &first.sections[1].name;
             let message = format!("the flame graph shows only {name:?}");
-            findings.push(Finding::new(Kind::SeveralEvents, message).remedy("--event chooses another"));
+            findings
+                .push(Finding::new(Kind::SeveralEvents, message).remedy("--event chooses another"));
         }
         findings
     }

@@ -1,13 +1,11 @@
 //! From runs to basic blocks, and how their conditional branches went.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-
 use skidless_binary::disassembly::Flow;
 
-use super::{Code, Edge, Place, Run, Taken, Trace, Transfer};
+use super::code::{Code, Edge, Place, Transfer};
+use super::trace::{Taken, Trace};
 
-/// Of a direct branch on x86, which no other architecture exceeds.
+/// The length of a direct branch on x86, which no other architecture exceeds.
 const LONGEST_BRANCH: u64 = 6;
 
 /// Code that was seen to be entered only at its start, and that holds no branch before its end.
@@ -24,14 +22,14 @@ pub struct Block {
     pub executions: u64,
     /// Executions that went on into the next block without a taken branch.
     pub(crate) fell_through: u64,
-    /// Executions that ended with each taken branch. Interrupts are not among them.
-    pub exits: BTreeMap<Edge, u64>,
+    /// The part of [`Layout::exits`] that leaves this block.
+    exits: std::ops::Range<usize>,
     timed: u64,
     cycles: f64,
 }
 
 impl Block {
-    /// The mean. Hardware times whole runs, whose blocks share the cycles by their sizes.
+    /// The mean cycles. Hardware times whole runs, whose blocks share the cycles by their sizes.
     pub fn cycles(&self) -> Option<f64> {
         (self.timed > 0).then(|| self.cycles / self.timed as f64)
     }
@@ -61,27 +59,48 @@ impl Condition {
     }
 }
 
-/// The blocks that ran, in the order of their places.
+/// A taken branch that ended executions of a block. An interrupt is none.
+pub(super) struct Exit {
+    pub edge: Edge,
+    pub transfer: Transfer,
+    pub executions: u64,
+    entries: Taken,
+}
+
+/// The blocks that ran. Every list is in the order of places.
+#[derive(Default)]
 pub struct Layout {
     pub blocks: Vec<Block>,
-    pub(super) transfers: BTreeMap<Edge, Transfer>,
-    conditions: BTreeMap<Place, Condition>,
+    /// The kind of each of the trace's edges.
+    pub(super) transfers: Vec<Transfer>,
+    exits: Vec<Exit>,
+    conditions: Vec<Condition>,
 }
+
+/// How the sums over all runs that cover a block differ from those of the block before it.
+#[derive(Clone, Copy, Default)]
+struct Step {
+    executions: i64,
+    timed: i64,
+    fell_through: i64,
+    /// In fixed point, so that what a run adds at its start cancels exactly at its end.
+    cycles_per_size: i128,
+}
+
+const FRACTION_BITS: u32 = 60;
 
 impl Layout {
     pub fn of(trace: &Trace, code: Code<'_>) -> Self {
-        let transfers = trace.edges.iter().map(|(&it, taken)| (it, code.transfer(it, taken)));
-        let mut layout = Self {
-            blocks: Vec::new(),
-            transfers: transfers.collect(),
-            conditions: BTreeMap::new(),
-        };
+        let transfers = trace.edges.iter().map(|(edge, taken)| code.transfer(*edge, taken.kind));
+        let mut layout = Self { transfers: transfers.collect(), ..Self::default() };
         let cuts = Cuts::of(trace, &layout.transfers, code);
         for (start, last) in spans(trace) {
             cuts.split(start, last, code, &mut layout.blocks);
         }
-        layout.count(trace);
-        layout.find_conditions(trace, code);
+        let ended_by_edge = layout.count(trace);
+        layout.find_exits(trace, &ended_by_edge);
+        layout.conditions =
+            layout.blocks.iter().filter_map(|it| layout.condition(it, code)).collect();
         layout
     }
 
@@ -96,90 +115,126 @@ impl Layout {
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.conditions.values()
+        self.conditions.iter()
     }
 
     pub(crate) fn condition_at(&self, place: Place) -> Option<&Condition> {
-        self.conditions.get(&place)
+        self.conditions.binary_search_by_key(&place, |it| it.at).ok().map(|it| &self.conditions[it])
     }
 
-    fn covered_by(&self, run: &Run) -> Option<Range<usize>> {
-        Some(self.index_of(run.start())?..self.index_of(run.exit.from)? + 1)
+    pub(super) fn exits(&self, block: &Block) -> &[Exit] {
+        &self.exits[block.exits.clone()]
     }
 
-    fn count(&mut self, trace: &Trace) {
-        for (run, passes) in &trace.runs {
-            let Some(covered) = self.covered_by(run) else { continue };
-            let blocks = &mut self.blocks[covered];
-            let size: u64 = blocks.iter().map(Block::size).sum();
-            // The rest of an interrupted block is in the run that resumes it.
-            let is_interrupted = self.transfers[&run.exit] == Transfer::Exception;
-            let resumes = blocks[0].start < run.start();
-            let last = blocks.len() - 1;
-            for (index, block) in blocks.iter_mut().enumerate() {
-                if index > 0 || !resumes {
-                    block.executions += passes.count;
-                    block.timed += passes.timed;
-                }
-                block.cycles += passes.cycles as f64 * block.size() as f64 / size as f64;
-                if index < last {
-                    block.fell_through += passes.count;
-                } else if !is_interrupted {
-                    *block.exits.entry(run.exit).or_default() += passes.count;
-                }
+    /// Counts each block's executions, and gives the number of runs that each edge ended. A run can
+    /// cover any number of blocks, so it is noted only at its two ends, and one pass adds up.
+    fn count(&mut self, trace: &Trace) -> Vec<u64> {
+        let mut size_before = vec![0];
+        for (index, block) in self.blocks.iter().enumerate() {
+            size_before.push(size_before[index] + i128::from(block.size()));
+        }
+        let mut steps = vec![Step::default(); self.blocks.len() + 1];
+        let mut ended_by_edge = vec![0; trace.edges.len()];
+        for (edges, passes) in &trace.runs {
+            let run = trace.run(edges);
+            let ends = self.index_of(run.start()).zip(self.index_of(run.exit.from));
+            let Some((first, last)) = ends else { continue };
+            // A run that resumes a block after an interrupt does not execute it anew.
+            let first_whole = first + usize::from(self.blocks[first].start < run.start());
+            let size = size_before[last + 1] - size_before[first];
+            let cycles_per_size = (i128::from(passes.cycles) << FRACTION_BITS) / size;
+            let (count, timed) = (passes.count.cast_signed(), passes.timed.cast_signed());
+            steps[first_whole].executions += count;
+            steps[last + 1].executions -= count;
+            steps[first_whole].timed += timed;
+            steps[last + 1].timed -= timed;
+            steps[first].fell_through += count;
+            steps[last].fell_through -= count;
+            steps[first].cycles_per_size += cycles_per_size;
+            steps[last + 1].cycles_per_size -= cycles_per_size;
+            ended_by_edge[edges[1] as usize] += passes.count;
+        }
+        let (mut executions, mut timed, mut fell_through, mut cycles_per_size) = (0, 0, 0, 0);
+        for (block, step) in self.blocks.iter_mut().zip(steps) {
+            executions += step.executions;
+            timed += step.timed;
+            fell_through += step.fell_through;
+            cycles_per_size += step.cycles_per_size;
+            [block.executions, block.timed, block.fell_through] =
+                [executions, timed, fell_through].map(i64::cast_unsigned);
+            block.cycles =
+                cycles_per_size as f64 * block.size() as f64 / (1u64 << FRACTION_BITS) as f64;
+        }
+        ended_by_edge
+    }
+
+    /// Edges are sorted by their sources, so those of one block come together.
+    fn find_exits(&mut self, trace: &Trace, ended_by_edge: &[u64]) {
+        for (index, &(edge, entries)) in trace.edges.iter().enumerate() {
+            let (transfer, executions) = (self.transfers[index], ended_by_edge[index]);
+            let is_exit = executions > 0 && transfer != Transfer::Exception;
+            if is_exit && let Some(block) = self.index_of(edge.from) {
+                self.exits.push(Exit { edge, transfer, executions, entries });
+                let own = &mut self.blocks[block].exits;
+                *own = self.exits.len() - 1 - own.len()..self.exits.len();
             }
         }
     }
 
-    fn find_conditions(&mut self, trace: &Trace, code: Code<'_>) {
-        for block in &self.blocks {
-            let Some(at) = block.last.map(|last| block.start.at(last)) else { continue };
-            let taken = block.exits.values().sum();
-            let is_conditional = match code.instruction(at) {
-                Some(instruction) => instruction.flow == Flow::ConditionalJump,
-                None => {
-                    let is_typed = |edge| self.transfers[edge] == Transfer::Conditional;
-                    block.exits.keys().any(is_typed) || (taken > 0 && block.fell_through > 0)
-                }
-            };
-            if is_conditional && taken + block.fell_through > 0 {
-                let mut entries = Taken::default();
-                block.exits.keys().for_each(|edge| entries += trace.edges[edge]);
-                let fell_through = block.fell_through;
-                self.conditions.insert(at, Condition { at, taken, fell_through, entries });
-            }
-        }
+    fn condition(&self, block: &Block, code: Code<'_>) -> Option<Condition> {
+        let (at, exits) = (block.start.at(block.last?), self.exits(block));
+        let (taken, fell_through) =
+            (exits.iter().map(|it| it.executions).sum(), block.fell_through);
+        let is_conditional = match code.instruction(at) {
+            Some(instruction) => instruction.flow == Flow::ConditionalJump,
+            None if taken > 0 && fell_through > 0 => true,
+            None => exits.iter().any(|it| it.transfer == Transfer::Conditional),
+        };
+        let mut entries = Taken::default();
+        exits.iter().for_each(|exit| entries += exit.entries);
+        (is_conditional && taken + fell_through > 0).then_some(Condition {
+            at,
+            taken,
+            fell_through,
+            entries,
+        })
     }
 }
 
 /// The stretches that overlapping runs cover, each as its start and its last instruction.
 fn spans(trace: &Trace) -> Vec<(Place, u64)> {
-    let runs: BTreeSet<_> = trace.runs.keys().map(|run| (run.start(), run.last())).collect();
-    let mut spans: Vec<(Place, u64)> = Vec::new();
-    for (start, last) in runs {
-        match spans.last_mut() {
-            Some((open, end)) if start <= open.at(*end) => *end = last.max(*end),
-            _ => spans.push((start, last)),
-        }
-    }
+    let runs = trace.runs.iter().map(|(edges, _)| trace.run(edges));
+    let mut spans = Vec::from_iter(runs.map(|run| (run.start(), run.last())));
+    spans.sort_unstable();
+    spans.dedup_by(|(start, last), (open, end)| {
+        (*start <= open.at(*end)).then(|| *end = (*end).max(*last)).is_some()
+    });
     spans
 }
 
-/// Where branches were seen to arrive and to leave.
+/// Where branches were seen to arrive and to leave, sorted.
+#[derive(Default)]
 struct Cuts {
-    targets: BTreeSet<Place>,
-    sources: BTreeSet<Place>,
+    targets: Vec<Place>,
+    sources: Vec<Place>,
+}
+
+/// The position of the first of `places` that is at or after `from`, in the same binary.
+fn first_from(places: &[Place], from: Place) -> Option<u64> {
+    let found = places.get(places.partition_point(|&it| it < from))?;
+    (found.binary == from.binary).then_some(found.position)
 }
 
 impl Cuts {
-    fn of(trace: &Trace, transfers: &BTreeMap<Edge, Transfer>, code: Code<'_>) -> Self {
-        let mut cuts = Self { targets: BTreeSet::new(), sources: BTreeSet::new() };
-        for edge in trace.edges.keys() {
+    fn of(trace: &Trace, transfers: &[Transfer], code: Code<'_>) -> Self {
+        let mut cuts = Self::default();
+        for ((edge, _), &transfer) in trace.edges.iter().zip(transfers) {
             // An interrupt does not end the block of user code that it lands in.
-            let counts = |end| transfers[edge] != Transfer::Exception || code.is_in_kernel(end);
+            let counts = |end| transfer != Transfer::Exception || code.is_in_kernel(end);
             cuts.sources.extend(counts(edge.from).then_some(edge.from));
             cuts.targets.extend(counts(edge.to).then_some(edge.to));
         }
+        cuts.targets.sort_unstable();
         cuts
     }
 
@@ -193,13 +248,11 @@ impl Cuts {
     }
 
     fn target_after(&self, place: Place) -> Option<u64> {
-        let next = self.targets.range(place.at(place.position.checked_add(1)?)..).next()?;
-        (next.binary == place.binary).then_some(next.position)
+        first_from(&self.targets, place.at(place.position.checked_add(1)?))
     }
 
     fn block(&self, start: Place, limit: u64, code: Code<'_>) -> Block {
-        let source = self.sources.range(start..=start.at(limit)).next();
-        let limit = source.map_or(limit, |source| source.position);
+        let limit = first_from(&self.sources, start).map_or(limit, |source| source.min(limit));
         let target = self.target_after(start).filter(|&target| target <= limit);
         let (mut count, mut closing) = (0, None);
         for instruction in code.instructions(start).take_while(|it| it.end() > it.address) {
@@ -222,7 +275,7 @@ impl Cuts {
             instructions: closing.map(|_| count),
             executions: 0,
             fell_through: 0,
-            exits: BTreeMap::new(),
+            exits: 0..0,
             timed: 0,
             cycles: 0.0,
         }
@@ -232,8 +285,8 @@ impl Cuts {
     fn after_branch(&self, branch: Place) -> u64 {
         let next_byte = branch.position.saturating_add(1);
         let is_adjacent = |&target: &u64| {
-            let mut between = self.sources.range(branch.at(next_byte)..branch.at(target));
-            target - branch.position <= LONGEST_BRANCH && between.next().is_none()
+            let next_source = first_from(&self.sources, branch.at(next_byte));
+            target - branch.position <= LONGEST_BRANCH && next_source.is_none_or(|it| it >= target)
         };
         self.target_after(branch).filter(is_adjacent).unwrap_or(next_byte)
     }

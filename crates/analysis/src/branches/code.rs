@@ -5,8 +5,6 @@ use skidless_binary::{Binary, Position, SourceLine, SymbolIndex};
 use skidless_engine::{BinaryId, Key, Profile};
 use skidless_pmu::sample::branch_type_name;
 
-use super::{Edge, Taken};
-
 const LONGEST_INSTRUCTION: usize = 15;
 
 /// A place in the code, the same for every process.
@@ -23,12 +21,19 @@ impl Place {
     }
 }
 
-/// A place as people read it.
+/// A taken branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Edge {
+    pub from: Place,
+    pub to: Place,
+}
+
+/// A place with its names.
 #[derive(Clone, Debug)]
 pub struct Location {
     pub binary: Key,
     pub function: Key,
-    /// As the linker assigned it; without the binary, the position.
+    /// The address that the linker assigned, or the position if the binary is missing.
     pub address: u64,
     pub line: Option<SourceLine>,
 }
@@ -86,17 +91,21 @@ impl<'p> Code<'p> {
         })
     }
 
+    /// Whether the file holds the code that ran. The kernel patches its code as it runs, and
+    /// generated code is overwritten.
+    pub(super) fn is_fixed(&self, place: Place) -> bool {
+        self.address(place).is_some() && !self.is_in_kernel(place)
+    }
+
     /// Whether the code cannot have run straight from `start` to the instruction at `last`.
     pub(super) fn contradicts(&self, start: Place, last: u64) -> bool {
-        // The kernel patches its code as it runs, and generated code is overwritten.
-        let is_fixed = self.address(start).is_some() && !self.is_in_kernel(start);
         let mut instructions = self.instructions(start).take_while(|it| it.flow != Flow::Invalid);
         let stops = |it: &Instruction<'_>| {
             let goes_on = matches!(it.flow, Flow::Plain | Flow::ConditionalJump | Flow::SystemCall);
             // A call to the next instruction only reads the address, and hardware may omit it.
             it.address >= last || !(goes_on || it.target == Some(it.end()))
         };
-        is_fixed && instructions.find(stops).is_some_and(|it| it.address != last)
+        instructions.find(stops).is_some_and(|it| it.address != last)
     }
 
     pub(super) fn address(&self, place: Place) -> Option<u64> {
@@ -132,9 +141,9 @@ impl<'p> Code<'p> {
         }
     }
 
-    /// By the recorded type, or else by the instruction.
-    pub(super) fn transfer(&self, edge: Edge, taken: &Taken) -> Transfer {
-        match branch_type_name(taken.kind, 0) {
+    /// Classifies a branch by its recorded type, or else by its instruction.
+    pub(super) fn transfer(&self, edge: Edge, recorded_type: u8) -> Transfer {
+        match branch_type_name(recorded_type, 0) {
             Some("COND") => Transfer::Conditional,
             Some("UNCOND") => Transfer::Jump,
             Some("IND") => Transfer::IndirectJump,

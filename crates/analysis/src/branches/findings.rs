@@ -6,7 +6,10 @@ use skidless_engine::branches::{Cleaning, Coverage};
 use skidless_engine::{Error, Profile, Selection};
 use skidless_findings::{Finding, Kind, share};
 
-use super::{Code, Layout, Trace, Transfer};
+use super::blocks::Layout;
+use super::code::{Code, Transfer};
+use super::scan::scan;
+use super::trace::Trace;
 
 /// Some ranges always cross a system call or an interrupt.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -51,7 +54,7 @@ pub fn noise(profile: &Profile, selection: &Selection) -> Result<Vec<Finding>, E
     if !profile.has_branch_history() {
         return Ok(Vec::new());
     }
-    Ok(Trace::collect(Code::of(profile), selection, false)?.0.dropped())
+    Ok(scan(Code::of(profile), selection, false)?.0.dropped())
 }
 
 impl Trace {
@@ -61,7 +64,7 @@ impl Trace {
             (Kind::BranchRangeBackward, runs.backward, "they run backward, so an entry is missing"),
             (
                 Kind::BranchRangeUnmapped,
-                runs.astray,
+                runs.unmapped,
                 "they leave their mapping, as at a system call or an interrupt",
             ),
             (
@@ -84,20 +87,17 @@ impl Trace {
     pub fn findings(&self, profile: &Profile) -> Vec<Finding> {
         let mut findings = self.dropped();
         if profile.branch_coverage().any(|coverage| coverage == Coverage::Filtered) {
-            findings.push(Finding::new(
-                Kind::BranchFilter,
-                "only some kinds of branch were recorded, which says nothing of the code between \
-                 them; for blocks, paths, taken rates and loops, record with -j any",
-            ));
+            let message =
+                "only some kinds of branch were recorded, so the code between is not known";
+            let remedy = "for blocks, paths, taken rates and loops, record with -j any";
+            findings.push(Finding::new(Kind::BranchFilter, message).remedy(remedy));
         }
         if self.samples.len() > 1 {
             let names: Vec<&str> =
                 self.samples.keys().map(|&id| &*profile.event(id).name).collect();
-            let message = format!(
-                "the branch stacks of {} are added up; choose one with --where 'event == \"NAME\"'",
-                names.join(" and ")
-            );
-            findings.push(Finding::new(Kind::BranchEventsMixed, message));
+            let message = format!("the branch stacks of {} are added up", names.join(" and "));
+            let remedy = "choose one with --where 'event == \"NAME\"'";
+            findings.push(Finding::new(Kind::BranchEventsMixed, message).remedy(remedy));
         }
         findings
     }
@@ -105,8 +105,8 @@ impl Trace {
     /// Names the binaries whose branches are of unknown kinds.
     pub(super) fn unknown_code(&self, layout: &Layout, profile: &Profile) -> Option<Finding> {
         let mut counts = BTreeMap::<&str, u64>::new();
-        for (edge, taken) in &self.edges {
-            if let (Transfer::Unknown, Some(id)) = (layout.transfers[edge], edge.from.binary) {
+        for ((edge, taken), transfer) in self.edges.iter().zip(&layout.transfers) {
+            if let (Transfer::Unknown, Some(id)) = (transfer, edge.from.binary) {
                 *counts.entry(&profile.binaries.info(id).name).or_default() += taken.count;
             }
         }
@@ -114,10 +114,12 @@ impl Trace {
         let message = format!(
             "{} of the branches, most in {most}, are in code whose binary is missing or not x86, so \
              results there are limited to addresses, without calls or branches that always go one \
-             way; give --symfs or --vmlinux, or record with -j any,save_type",
+             way",
             share(count, self.cleaning.kept()),
         );
         let matters = count as f64 >= NOTABLE_SHARE * self.cleaning.kept() as f64;
-        Some(Finding::new(Kind::BranchCodeUnknown, message).counting(count).warn_if(matters))
+        let remedy = "give --symfs or --vmlinux, or record with -j any,save_type";
+        let finding = Finding::new(Kind::BranchCodeUnknown, message).remedy(remedy);
+        Some(finding.counting(count).warn_if(matters))
     }
 }

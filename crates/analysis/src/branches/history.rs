@@ -3,7 +3,10 @@
 use skidless_engine::{Error, Profile, Selection, Tally};
 use skidless_findings::Finding;
 
-use super::{Code, Layout, Trace};
+use super::blocks::Layout;
+use super::code::Code;
+use super::scan::scan;
+use super::trace::Trace;
 
 pub struct History<'p> {
     pub code: Code<'p>,
@@ -20,7 +23,7 @@ impl<'p> History<'p> {
         with_paths: bool,
     ) -> Result<Self, Error> {
         let code = Code::of(profile);
-        let (trace, tally) = Trace::collect(code, selection, with_paths)?;
+        let (trace, tally) = scan(code, selection, with_paths)?;
         Ok(Self { code, layout: Layout::of(&trace, code), trace, tally })
     }
 

@@ -4,9 +4,8 @@
 //! that remain inside it are its inner loops. Unlike a search for backward branches, this is not
 //! misled by a block that the compiler moved out of line.
 
-use foldhash::HashMap;
-
-use super::{Code, Layout, Place, Transfer};
+use super::blocks::{Exit, Layout};
+use super::code::{Code, Place, Transfer};
 
 /// Each level costs a pass over its blocks, and an interpreter's dispatch can nest without end.
 const DEEPEST: usize = 12;
@@ -40,9 +39,9 @@ fn graph(layout: &Layout, code: Code<'_>) -> Graph {
         let mut successors = Vec::from_iter(
             next.filter(|_| block.fell_through > 0).map(|it| (it, block.fell_through)),
         );
-        for (&edge, &count) in &block.exits {
+        for &Exit { edge, transfer, executions, .. } in layout.exits(block) {
             let target = layout.index_of(edge.to);
-            let successor = match layout.transfers[&edge] {
+            let successor = match transfer {
                 Transfer::Call | Transfer::IndirectCall => next,
                 Transfer::Return | Transfer::Exception => None,
                 // Without a type, only a branch that is plainly no call or return will do.
@@ -50,25 +49,38 @@ fn graph(layout: &Layout, code: Code<'_>) -> Graph {
                 _ if code.enters_function(edge) => None,
                 _ => target,
             };
-            successors.extend(successor.map(|it| (it, count)));
+            successors.extend(successor.map(|it| (it, executions)));
         }
         successors
     };
     (0..layout.blocks.len()).map(successors).collect()
 }
 
+/// How far [`cycles`] has come with a block.
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Unseen,
+    Ordered,
+    /// It has its set, or is not among the members.
+    Done,
+}
+
 /// The strongly connected sets among `members` that hold a cycle, each sorted. This is Kosaraju's
 /// method, with stacks of its own because a function can have very many blocks.
-fn cycles(members: &[usize], forward: &Graph, backward: &Graph) -> Vec<Vec<usize>> {
-    let mut unseen: HashMap<usize, bool> = members.iter().map(|&it| (it, true)).collect();
-    let mut flip = |block: usize, from: bool| {
-        unseen.get_mut(&block).filter(|it| **it == from).map(|it| *it = !from).is_some()
-    };
+fn cycles(
+    members: &[usize],
+    [forward, backward]: [&Graph; 2],
+    marks: &mut [Mark],
+) -> Vec<Vec<usize>> {
+    members.iter().for_each(|&block| marks[block] = Mark::Unseen);
+    let mut advance =
+        |block: usize, from, to| (marks[block] == from).then(|| marks[block] = to).is_some();
+    let mut visit = |block| advance(block, Mark::Unseen, Mark::Ordered);
     let mut finished = Vec::new();
     for &root in members {
-        let mut stack = Vec::from_iter(flip(root, true).then(|| (root, forward[root].iter())));
+        let mut stack = Vec::from_iter(visit(root).then(|| (root, forward[root].iter())));
         while let Some((block, successors)) = stack.last_mut() {
-            match successors.find(|(next, _)| flip(*next, true)) {
+            match successors.find(|(next, _)| visit(*next)) {
                 Some(&(next, _)) => stack.push((next, forward[next].iter())),
                 None => {
                     finished.push(*block);
@@ -77,11 +89,12 @@ fn cycles(members: &[usize], forward: &Graph, backward: &Graph) -> Vec<Vec<usize
             }
         }
     }
+    let mut claim = |block| advance(block, Mark::Ordered, Mark::Done);
     let mut sets = Vec::new();
     for &root in finished.iter().rev() {
-        let (mut set, mut done) = (Vec::from_iter(flip(root, false).then_some(root)), 0);
+        let (mut set, mut done) = (Vec::from_iter(claim(root).then_some(root)), 0);
         while let Some(&block) = set.get(done) {
-            set.extend(backward[block].iter().map(|it| it.0).filter(|&it| flip(it, false)));
+            set.extend(backward[block].iter().map(|it| it.0).filter(|&it| claim(it)));
             done += 1;
         }
         if set.len() > 1 || (set.len() == 1 && forward[root].iter().any(|it| it.0 == root)) {
@@ -92,7 +105,7 @@ fn cycles(members: &[usize], forward: &Graph, backward: &Graph) -> Vec<Vec<usize
     sets
 }
 
-/// The most iterated first.
+/// Finds all loops, and puts the most iterated first.
 pub fn loops(layout: &Layout, code: Code<'_>) -> Vec<Loop> {
     let forward = graph(layout, code);
     let mut backward: Graph = vec![Vec::new(); forward.len()];
@@ -100,8 +113,9 @@ pub fn loops(layout: &Layout, code: Code<'_>) -> Vec<Loop> {
         successors.iter().for_each(|&(next, count)| backward[next].push((block, count)));
     }
     let (mut loops, mut regions) = (Vec::new(), vec![(Vec::from_iter(0..forward.len()), 1)]);
+    let mut marks = vec![Mark::Done; forward.len()];
     while let Some((region, depth)) = regions.pop() {
-        for mut set in cycles(&region, &forward, &backward) {
+        for mut set in cycles(&region, [&forward, &backward], &mut marks) {
             let (head, found) = measure(&set, depth, layout, [&forward, &backward]);
             loops.extend(is_whole(&set, layout).then_some(found));
             set.retain(|&block| block != head);
@@ -115,12 +129,12 @@ pub fn loops(layout: &Layout, code: Code<'_>) -> Vec<Loop> {
 /// Where branches are of unknown kinds, the graph lacks edges, and a gap in a loop may be a part of
 /// it that would count as leaving.
 fn is_whole(set: &[usize], layout: &Layout) -> bool {
-    let mut exits = set.iter().flat_map(|&block| layout.blocks[block].exits.keys());
+    let mut exits = set.iter().flat_map(|&block| layout.exits(&layout.blocks[block]));
     set.windows(2).all(|pair| pair[0] + 1 == pair[1])
-        || exits.all(|edge| layout.transfers[edge] != Transfer::Unknown)
+        || exits.all(|exit| exit.transfer != Transfer::Unknown)
 }
 
-/// With the index of the head: the block through which the loop is most often entered.
+/// Also gives the index of the head, which is the block through which the loop is most often entered.
 fn measure(
     set: &[usize],
     depth: usize,

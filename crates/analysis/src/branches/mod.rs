@@ -14,11 +14,11 @@ mod trace;
 mod views;
 
 pub use blocks::{Block, Condition, Layout};
-pub use code::{Code, Location, Place, Transfer};
+pub use code::{Code, Edge, Location, Place, Transfer};
 pub(crate) use findings::noise;
 pub use findings::{NoBranches, dropped_entries, require_history};
 pub use history::History;
 pub use loops::{Loop, loops};
 pub use optimiser::{BinaryProfile, EmptyProfile, Range};
-pub use trace::{Edge, Run, Taken, Trace};
+pub use trace::{Run, Taken, Trace};
 pub use views::{Call, Path, Target, calls, indirect_targets, paths};

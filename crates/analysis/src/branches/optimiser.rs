@@ -9,7 +9,10 @@ use skidless_binary::Binary;
 use skidless_engine::{BinaryId, BinaryInfo, Profile, Selection};
 use skidless_findings::{Finding, Kind};
 
-use super::{Code, NoBranches, Taken, Trace, require_history};
+use super::code::Code;
+use super::findings::{NoBranches, require_history};
+use super::scan::scan;
+use super::trace::{Taken, Trace};
 use crate::findings;
 
 /// Straight-line code, from its first instruction to its last.
@@ -55,7 +58,7 @@ fn has_same_name(info: &BinaryInfo, binary: &Binary) -> bool {
     recorded.is_some() && recorded == binary.path().and_then(Path::file_name)
 }
 
-/// By build id, or by name where none was recorded.
+/// Finds the binary in the recording by its build id, or by its name where none was recorded.
 fn recorded_as(binary: &Binary, profile: &Profile) -> Vec<BinaryId> {
     let is_it = |info: &BinaryInfo| {
         info.build_id().map_or_else(|| has_same_name(info, binary), |id| binary.is_build(id))
@@ -72,7 +75,7 @@ impl BinaryProfile {
         require_history(profile)?;
         let ids = recorded_as(binary, profile);
         let code = Code { profile, given: Some((&ids, binary)) };
-        let (trace, tally) = Trace::collect(code, selection, false)?;
+        let (trace, tally) = scan(code, selection, false)?;
         let code_start = binary.code_start().unwrap_or_default().0;
         let (branches, ranges) = (BTreeMap::new(), BTreeMap::new());
         let mut own = Self { code_start, branches, ranges, findings: trace.findings(profile) };
@@ -82,23 +85,23 @@ impl BinaryProfile {
         }
         own.findings.extend(findings::of(profile, &tally));
         if ids.iter().any(|&id| profile.binaries.info(id).build_id().is_none()) {
-            own.findings.push(Finding::new(
-                Kind::UnverifiedBinary,
-                "the recording has no build id for the binary, so it was matched by name alone; \
-                 a profile of another build misleads an optimiser",
-            ));
+            let message = "the recording has no build id for the binary, so it was matched by name";
+            let remedy =
+                "make sure that it is the recorded build, since another misleads an optimiser";
+            own.findings.push(Finding::new(Kind::UnverifiedBinary, message).remedy(remedy));
         }
         Ok(own)
     }
 
     fn add(&mut self, trace: &Trace, code: Code<'_>) {
-        for (edge, &taken) in &trace.edges {
+        for &(edge, taken) in &trace.edges {
             let ends = (code.address(edge.from), code.address(edge.to));
             if ends != (None, None) {
                 *self.branches.entry(ends).or_default() += taken;
             }
         }
-        for (run, passes) in &trace.runs {
+        for (edges, passes) in &trace.runs {
+            let run = trace.run(edges);
             if let Some((start, last)) = code.address(run.start()).zip(code.address(run.exit.from))
             {
                 let from_within = code.symbol(run.entry.from) == code.symbol(run.start());

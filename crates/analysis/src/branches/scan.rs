@@ -2,23 +2,33 @@
 
 use foldhash::HashMap;
 use skidless_engine::branches::Hop;
-use skidless_engine::{Fold, Frame, Moment, Resolver, Sample, SiteId};
+use skidless_engine::{Error, Fold, Frame, Moment, Resolver, Sample, Selection, SiteId, Tally};
 
-use super::trace::{PATH_BRANCHES, Passes};
-use super::{Edge, Place, Run, Taken, Trace};
+use super::code::{Code, Edge, Place};
+use super::trace::{PATH_BRANCHES, Passes, Taken, Trace};
+
+pub(super) fn scan(
+    code: Code<'_>,
+    selection: &Selection,
+    wants_paths: bool,
+) -> Result<(Trace, Tally), Error> {
+    let new = || BranchCounter { wants_paths, ..BranchCounter::default() };
+    let (parts, tally) = code.profile.scan(selection, new)?;
+    Ok((Trace::sum(parts, code), tally))
+}
 
 /// A site, or else the address at which nothing was mapped.
 type End = Result<SiteId, u64>;
 
 #[derive(Default)]
-pub(super) struct Collector {
+struct BranchCounter {
     wants_paths: bool,
     /// A record that reads a group of counters comes once for each member.
     last_record: Option<Moment>,
     numbers: HashMap<(End, End), u32>,
     edges: Vec<((End, End), Taken)>,
     /// By the numbers of the branches around each run, the older first.
-    runs: HashMap<(u32, u32), Passes>,
+    runs: HashMap<[u32; 2], Passes>,
     paths: HashMap<[u32; PATH_BRANCHES], Passes>,
     hops: Vec<Hop>,
     /// The numbers of the branches that follow each other without a gap, newest first.
@@ -26,11 +36,7 @@ pub(super) struct Collector {
     trace: Trace,
 }
 
-impl Collector {
-    pub fn new(wants_paths: bool) -> Self {
-        Self { wants_paths, ..Self::default() }
-    }
-
+impl BranchCounter {
     #[inline]
     fn count_edge(&mut self, hop: &Hop) -> u32 {
         let end = |frame: Frame| frame.site.ok_or(frame.address);
@@ -54,7 +60,7 @@ impl Collector {
         let dropped = &mut self.trace.dropped_runs;
         dropped.recorded += 1;
         if origin(start).is_none() || origin(start) != origin(last) {
-            dropped.astray += 1;
+            dropped.unmapped += 1;
         } else if start.address > last.address {
             dropped.backward += 1;
         } else {
@@ -63,12 +69,12 @@ impl Collector {
         false
     }
 
-    /// Counts what ends the chain, whose oldest branch is the hop with this index.
+    /// Counts the run and the path that begin with the hop at `oldest`, which is last in `chain`.
     #[inline]
     fn count_sequences(&mut self, oldest: usize) {
         if let [.., newer, older] = self.chain[..] {
             let cycles = self.hops[oldest - 1].flags.cycles().map(u64::from);
-            *self.runs.entry((older, newer)).or_default() += Passes::once(cycles);
+            *self.runs.entry([older, newer]).or_default() += Passes::once(cycles);
         }
         if let Some(&(mut path)) = self.chain.last_chunk().filter(|_| self.wants_paths) {
             path.reverse();
@@ -79,7 +85,7 @@ impl Collector {
     }
 }
 
-impl Fold for Collector {
+impl Fold for BranchCounter {
     type Part = Trace;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
@@ -108,15 +114,11 @@ impl Fold for Collector {
             Ok(site) => Place { binary: Some(site.binary), position: site.position.0 },
             Err(address) => Place { binary: None, position: address },
         };
-        let edge = |number: u32| {
-            let (from, to) = self.edges[number as usize].0;
-            Edge { from: place(from), to: place(to) }
-        };
-        let run = |(older, newer)| Run { entry: edge(older), exit: edge(newer) };
+        let edge = |((from, to), taken)| (Edge { from: place(from), to: place(to) }, taken);
         Trace {
-            edges: (0..).zip(&self.edges).map(|(number, it)| (edge(number), it.1)).collect(),
-            runs: self.runs.iter().map(|(&pair, &passes)| (run(pair), passes)).collect(),
-            paths: self.paths.iter().map(|(path, &passes)| (path.map(edge), passes)).collect(),
+            edges: self.edges.into_iter().map(edge).collect(),
+            runs: self.runs.into_iter().collect(),
+            paths: self.paths.into_iter().collect(),
             ..self.trace
         }
     }

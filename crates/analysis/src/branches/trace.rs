@@ -1,24 +1,19 @@
 //! The sum of all branch stacks.
+//!
+//! A large program has millions of distinct branches. They are kept in one sorted list, and
+//! everything else refers to them by their index in it.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use foldhash::HashMap;
+use skidless_engine::EventId;
 use skidless_engine::branches::Cleaning;
-use skidless_engine::{Error, EventId, Selection, Tally};
 use skidless_perfdata::BranchFlags;
 
-use super::scan::Collector;
-use super::{Code, Place};
+use super::code::{Code, Edge, Place};
 
 /// A path is this many branches in a row, so one run fewer.
 pub(super) const PATH_BRANCHES: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Edge {
-    pub from: Place,
-    pub to: Place,
-}
 
 /// How often a branch was seen taken.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +50,7 @@ impl AddAssign for Taken {
 }
 
 /// Straight-line code between two branches that followed each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Run {
     pub entry: Edge,
     pub exit: Edge,
@@ -99,69 +94,87 @@ impl AddAssign for Passes {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct DroppedRuns {
-    /// With those that were kept.
+    /// The number of all runs, kept or dropped.
     pub recorded: u64,
     pub backward: u64,
     /// They do not lie in one mapping.
-    pub astray: u64,
+    pub unmapped: u64,
     /// The binary's instructions rule them out.
     pub impossible: u64,
 }
 
+/// Counts of `N` branches in a row, given by their indexes in [`Trace::edges`], the oldest first.
+type Sequences<const N: usize> = Vec<([u32; N], Passes)>;
+
+/// After [`Trace::sum`], each list is sorted and has each key once.
 #[derive(Default)]
 pub struct Trace {
     /// The samples that had branches.
     pub samples: BTreeMap<EventId, u64>,
     pub cleaning: Cleaning,
     pub(super) dropped_runs: DroppedRuns,
-    pub(super) edges: BTreeMap<Edge, Taken>,
-    pub(super) runs: BTreeMap<Run, Passes>,
-    pub(super) paths: HashMap<[Edge; PATH_BRANCHES], Passes>,
+    pub(super) edges: Vec<(Edge, Taken)>,
+    pub(super) runs: Sequences<2>,
+    pub(super) paths: Sequences<PATH_BRANCHES>,
+}
+
+fn sort_and_sum<K: Ord + Copy, V: AddAssign + Copy>(list: &mut Vec<(K, V)>) {
+    list.sort_unstable_by_key(|it| it.0);
+    list.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
 }
 
 impl Trace {
-    pub(super) fn collect(
-        code: Code<'_>,
-        selection: &Selection,
-        with_paths: bool,
-    ) -> Result<(Self, Tally), Error> {
-        let (mut parts, tally) = code.profile.scan(selection, || Collector::new(with_paths))?;
-        let mut trace = parts.pop().unwrap_or_default();
-        parts.into_iter().for_each(|part| trace.merge(part));
-        trace.drop_impossible_runs(code);
-        Ok((trace, tally))
+    /// Adds up the workers' traces, each of which numbers the edges in its own way.
+    pub(super) fn sum(parts: Vec<Self>, code: Code<'_>) -> Self {
+        let mut all = Vec::from_iter(parts.iter().flat_map(|it| &it.edges).zip(0u32..));
+        all.sort_by_cached_key(|((edge, _), _)| *edge);
+        let (mut sum, mut indexes) = (Self::default(), vec![0; all.len()]);
+        for (&(edge, taken), number) in all {
+            match sum.edges.last_mut().filter(|last| last.0 == edge) {
+                Some(last) => last.1 += taken,
+                None => sum.edges.push((edge, taken)),
+            }
+            indexes[number as usize] = sum.edges.len() as u32 - 1;
+        }
+        let mut first = 0;
+        for part in parts {
+            let index = |number: u32| indexes[first + number as usize];
+            sum.runs.extend(part.runs.into_iter().map(|(run, it)| (run.map(index), it)));
+            sum.paths.extend(part.paths.into_iter().map(|(path, it)| (path.map(index), it)));
+            first += part.edges.len();
+            part.samples.iter().for_each(|(&id, more)| *sum.samples.entry(id).or_default() += more);
+            sum.cleaning += part.cleaning;
+            sum.dropped_runs.recorded += part.dropped_runs.recorded;
+            sum.dropped_runs.backward += part.dropped_runs.backward;
+            sum.dropped_runs.unmapped += part.dropped_runs.unmapped;
+        }
+        sort_and_sum(&mut sum.runs);
+        sort_and_sum(&mut sum.paths);
+        sum.drop_impossible_runs(code);
+        sum
     }
 
-    fn merge(&mut self, other: Self) {
-        other
-            .samples
-            .into_iter()
-            .for_each(|(it, more)| *self.samples.entry(it).or_default() += more);
-        other.edges.into_iter().for_each(|(it, more)| *self.edges.entry(it).or_default() += more);
-        other.runs.into_iter().for_each(|(it, more)| *self.runs.entry(it).or_default() += more);
-        other.paths.into_iter().for_each(|(it, more)| *self.paths.entry(it).or_default() += more);
-        self.cleaning += other.cleaning;
-        self.dropped_runs.recorded += other.dropped_runs.recorded;
-        self.dropped_runs.backward += other.dropped_runs.backward;
-        self.dropped_runs.astray += other.dropped_runs.astray;
+    /// The run between the first two of these edges.
+    pub(super) fn run(&self, edges: &[u32]) -> Run {
+        let [entry, exit] = [0, 1].map(|it| self.edges[edges[it] as usize].0);
+        Run { entry, exit }
     }
 
     /// Such a run spans an entry that is missing, as when the kernel removes a faulty one.
     fn drop_impossible_runs(&mut self, code: Code<'_>) {
-        let mut verdicts = HashMap::default();
-        self.runs.retain(|run, passes| {
+        let (mut verdicts, mut dropped) =
+            (foldhash::HashMap::default(), foldhash::HashSet::default());
+        for (edges, passes) in &self.runs {
+            let run = self.run(edges);
             let (start, last) = (run.start(), run.last());
-            let verdict = verdicts.entry((start, last));
-            let is_impossible = *verdict.or_insert_with(|| code.contradicts(start, last));
-            self.dropped_runs.impossible += if is_impossible { passes.count } else { 0 };
-            !is_impossible
-        });
-        if self.dropped_runs.impossible > 0 {
-            self.paths.retain(|path, _| runs_of(path).all(|run| self.runs.contains_key(&run)));
+            if code.is_fixed(start)
+                && *verdicts.entry((start, last)).or_insert_with(|| code.contradicts(start, last))
+            {
+                self.dropped_runs.impossible += passes.count;
+                dropped.insert(*edges);
+            }
         }
+        self.runs.retain(|(run, _)| !dropped.contains(run));
+        self.paths.retain(|(path, _)| !path.array_windows().any(|run| dropped.contains(run)));
     }
-}
-
-pub(super) fn runs_of(path: &[Edge]) -> impl Iterator<Item = Run> {
-    path.windows(2).map(|pair| Run { entry: pair[0], exit: pair[1] })
 }

@@ -5,36 +5,38 @@ use std::collections::BTreeMap;
 
 use skidless_engine::Key;
 
-use super::trace::runs_of;
-use super::{Code, Edge, Layout, Place, Run, Taken, Trace, Transfer};
+use super::blocks::Layout;
+use super::code::{Code, Edge, Place, Transfer};
+use super::trace::{Run, Taken, Trace};
 
 /// Runs that followed each other.
 #[derive(Clone, Debug)]
 pub struct Path {
     pub runs: Vec<Run>,
     pub count: u64,
-    /// The mean.
+    /// The mean over the passes that the hardware timed.
     pub cycles: Option<f64>,
 }
 
 /// The `limit` most frequent, and how many paths were seen in all. A hot loop's path is also seen
 /// from each of its other runs; of those rotations, one is kept.
 pub fn paths(trace: &Trace, limit: usize) -> (Vec<Path>, u64) {
-    let mut ranked: Vec<_> = trace.paths.iter().collect();
-    ranked.sort_unstable_by_key(|(path, passes)| (Reverse(passes.count), *path));
+    let mut ranked = Vec::from_iter(&trace.paths);
+    ranked.sort_by_cached_key(|(_, passes)| Reverse(passes.count));
     let mut seen = foldhash::HashSet::default();
+    let runs_of = |path: &[u32]| Vec::from_iter(path.windows(2).map(|it| trace.run(it)));
     let distinct = ranked.into_iter().filter(|(path, _)| {
-        let mut runs: Vec<_> = runs_of(*path).map(|run| (run.start(), run.last())).collect();
+        let mut runs = Vec::from_iter(runs_of(path).iter().map(|run| (run.start(), run.last())));
         runs.sort_unstable();
         runs.dedup();
         seen.insert(runs)
     });
     let paths = distinct.take(limit).map(|(path, passes)| Path {
-        runs: runs_of(path).collect(),
+        runs: runs_of(path),
         count: passes.count,
         cycles: (passes.timed > 0).then(|| passes.cycles as f64 / passes.timed as f64),
     });
-    (paths.collect(), trace.paths.values().map(|passes| passes.count).sum())
+    (paths.collect(), trace.paths.iter().map(|(_, passes)| passes.count).sum())
 }
 
 /// One target of an indirect branch.
@@ -47,16 +49,12 @@ pub struct Target {
     pub of: u64,
 }
 
-/// Without a type or the instruction, any branch with several targets is one, a return too.
+/// Where the kind of a branch is unknown, it counts as indirect if it has several targets.
 pub fn indirect_targets(trace: &Trace, layout: &Layout) -> Vec<Target> {
     use Transfer::{IndirectCall, IndirectJump, Unknown};
-    let all = trace.edges.iter().map(|(&edge, &taken)| Target {
-        edge,
-        transfer: layout.transfers[&edge],
-        taken,
-        of: 0,
-    });
+    let all = trace.edges.iter().zip(&layout.transfers);
     let mut targets: Vec<Target> = all
+        .map(|(&(edge, taken), &transfer)| Target { edge, transfer, taken, of: 0 })
         .filter(|it| matches!(it.transfer, IndirectCall | IndirectJump | Unknown))
         .filter(|it| it.edge.from.binary.is_some())
         .collect();
@@ -72,7 +70,7 @@ pub fn indirect_targets(trace: &Trace, layout: &Layout) -> Vec<Target> {
 /// Calls from one function to another.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
-    /// Of the first call site.
+    /// The first call site and its target.
     pub edge: Edge,
     pub count: u64,
     /// Of those, the calls that were jumps.
@@ -85,8 +83,8 @@ pub fn calls(trace: &Trace, layout: &Layout, code: Code<'_>) -> Vec<Call> {
         None => Err(place),
     };
     let mut calls = BTreeMap::new();
-    for (&edge, taken) in &trace.edges {
-        let tail_calls = match layout.transfers[&edge] {
+    for (&(edge, taken), transfer) in trace.edges.iter().zip(&layout.transfers) {
+        let tail_calls = match transfer {
             Transfer::Call | Transfer::IndirectCall => 0,
             Transfer::Return | Transfer::Exception => continue,
             _ if !code.enters_function(edge) => continue,

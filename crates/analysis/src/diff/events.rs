@@ -82,5 +82,6 @@ fn different_levels(sides: [Side<'_>; 2], pair: &[Section; 2]) -> Option<Finding
         "{:?} counts {before}, but {:?} counts {after}, so the totals are not comparable",
         pair[0].name, pair[1].name
     );
-    (before != after).then(|| Finding::new(Kind::DifferentLevels, message).remedy("record both alike"))
+    (before != after)
+        .then(|| Finding::new(Kind::DifferentLevels, message).remedy("record both alike"))
 }

@@ -88,7 +88,10 @@ fn check_fit(input: &Input, described: &Input) -> Result<Option<Finding>, Error>
     let conflicts = [
         (needs.architecture && is_foreign, "registers or stack dumps of another architecture"),
         (needs.model && own_cpu != output_cpu, "IBS samples of another kind of CPU"),
-        (needs.vendor && own_cpu.is_some() != output_cpu.is_some(), "precise samples of another vendor"),
+        (
+            needs.vendor && own_cpu.is_some() != output_cpu.is_some(),
+            "precise samples of another vendor",
+        ),
     ];
     let (input, described) = (label(input), label(described));
     if let Some(&(_, what)) = conflicts.iter().find(|it| it.0) {
