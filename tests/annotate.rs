@@ -6,13 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use skidless_perfdata::*;
-use skidless_testkit::{Finished, Scratch, need, perf_6_12, perf_events, run, skip, tool};
+use skidless_testkit::{Scratch, need, perf_6_12, perf_events, run, skidless, skip, tool};
 
 const SOURCE: &str = include_str!("programs/divide.c");
-
-fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(arguments.split_whitespace()))
-}
 
 fn listing(scratch: &Scratch, arguments: &str) -> Vec<Value> {
     let output = skidless(scratch, &format!("annotate {arguments} --format json")).ok();

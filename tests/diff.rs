@@ -3,13 +3,9 @@
 use serde_json::{Value, json};
 use skidless_perfdata::{AttrFlags, Misc, SampleFields, SideBand};
 use skidless_testkit::made::{Made, in_kernel, in_process};
-use skidless_testkit::{Finished, Scratch, need, perf_events, run};
+use skidless_testkit::{Finished, Scratch, need, perf_events, run, skidless};
 
 const MILLISECOND: u64 = 1_000_000;
-
-fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(arguments.split_whitespace()))
-}
 
 fn diff(scratch: &Scratch, flags: &str) -> Finished {
     skidless(scratch, &format!("diff --kallsyms kallsyms {flags}"))

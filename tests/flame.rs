@@ -8,11 +8,7 @@ use skidless_engine::{Options, Profile, Selection};
 use skidless_output::flame::{Measure, svg};
 use skidless_perfdata::{Misc, SampleFields};
 use skidless_testkit::made::{Made, in_kernel};
-use skidless_testkit::{Finished, Scratch, need, perf_events, run, tool};
-
-fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(arguments.split_whitespace()))
-}
+use skidless_testkit::{Finished, Scratch, need, perf_events, run, skidless, tool};
 
 fn export(scratch: &Scratch, arguments: &str) -> Finished {
     skidless(scratch, &format!("export --kallsyms kallsyms --to {arguments}"))

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use skidless_testkit::{Scratch, corpus, need, perf_6_12, run};
 
-use crate::rig::{Stepped, json, rows, skidless};
+use crate::rig::{Stepped, rows, skidless};
 
 type Counts = BTreeMap<String, u64>;
 
@@ -40,7 +40,7 @@ fn theirs(perf: &Path, scratch: &Scratch, keys: &str, flags: &str) -> Counts {
 
 fn ours(scratch: &Scratch, keys: &str, flags: &str) -> Counts {
     let mut counts = Counts::new();
-    for row in json(scratch, &format!("report --sort {keys} {flags}")).as_array().unwrap() {
+    for row in scratch.json(&format!("report --sort {keys} {flags}")).as_array().unwrap() {
         let cell =
             |key| row[key].as_str().map_or(row[key].to_string().replace("null", "-"), Into::into);
         // perf cuts a name at 20 characters.
@@ -55,7 +55,7 @@ fn real_stacks_give_the_counts_of_perf_less_what_is_dropped() {
     let (scratch, perf, corpus) = (Scratch::default(), need!(perf_6_12()), need!(corpus()));
     for file in FILES {
         let input = format!("-i {} --symfs none", corpus.join(file).display());
-        let findings = &json(&scratch, &format!("check {input}"))["findings"];
+        let findings = &scratch.json(&format!("check {input}"))["findings"];
         let kinds = ["branch-zeroed", "branch-duplicated", "branch-wrong-path"];
         let findings = kinds.iter().flat_map(|kind| rows(findings, "kind", kind));
         let dropped: u64 = findings.map(|it| it["count"].as_u64().unwrap()).sum();

@@ -2,17 +2,17 @@ use serde_json::Value;
 use skidless_perfdata::{Branch, BranchFlags};
 use skidless_testkit::need;
 
-use crate::rig::{Stepped, json, rows, skidless};
+use crate::rig::{Stepped, rows, skidless};
 
 fn counted(stepped: &Stepped, kind: &str) -> Value {
-    let verdict = json(&stepped.scratch, "check");
+    let verdict = stepped.scratch.json("check");
     rows(&verdict["findings"], "kind", kind).first().map_or(0.into(), |it| it["count"].clone())
 }
 
 #[test]
 fn made_up_entries_change_no_result_and_are_counted() {
     let stepped = need!(Stepped::new("gcc", "-O1")).recorded();
-    let results = || ["branches", "report"].map(|it| json(&stepped.scratch, it));
+    let results = || ["branches", "report"].map(|it| stepped.scratch.json(it));
     let clean = results();
     assert_eq!(counted(&stepped, "branch-duplicated"), 0, "a tight loop repeats rightly");
 
@@ -53,7 +53,7 @@ fn ranges_that_cannot_have_run_are_dropped() {
     assert_eq!(counted(&stepped, "branch-range-unmapped"), 1);
     assert_eq!(counted(&stepped, "branch-range-impossible"), 1);
     assert_eq!(counted(&stepped, "branch-duplicated"), 1);
-    assert_eq!(json(&stepped.scratch, "branches")["blocks"], Value::Array(Vec::new()));
+    assert_eq!(stepped.scratch.json("branches")["blocks"], Value::Array(Vec::new()));
 }
 
 #[test]
@@ -64,6 +64,6 @@ fn addresses_at_the_ends_of_memory_are_harmless() {
     let flags = BranchFlags(u64::MAX);
     let branches = odd.iter().flat_map(|&from| odd.map(|to| Branch { from, to, flags }));
     stepped.record(vec![branches.collect(), Vec::new()]);
-    assert_eq!(json(&stepped.scratch, "branches")["entries"], 35);
-    assert_eq!(json(&stepped.scratch, "report --sort comm")[0]["samples"], 35);
+    assert_eq!(stepped.scratch.json("branches")["entries"], 35);
+    assert_eq!(stepped.scratch.json("report --sort comm")[0]["samples"], 35);
 }

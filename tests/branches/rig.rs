@@ -5,20 +5,12 @@ use std::path::Path;
 
 use serde_json::Value;
 use skidless_perfdata::*;
-use skidless_testkit::{Finished, Scratch, run, skip};
+pub use skidless_testkit::skidless;
+use skidless_testkit::{Scratch, machine, run};
 
 pub const SOURCE: &str = include_str!("../programs/branchy.c");
 const DEPTH: usize = 32;
 const PID: i32 = 77;
-
-pub fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(arguments.split_whitespace()))
-}
-
-pub fn json(scratch: &Scratch, arguments: &str) -> Value {
-    let output = skidless(scratch, &format!("{arguments} --format json")).ok();
-    serde_json::from_str(&output.stdout).unwrap()
-}
 
 /// The rows whose `key` is `value`.
 pub fn rows<'v>(table: &'v Value, key: &str, value: &str) -> Vec<&'v Value> {
@@ -46,9 +38,7 @@ fn hex(text: &str) -> u64 {
 
 impl Stepped {
     pub fn new(compiler: &str, flags: &str) -> Option<Self> {
-        if !cfg!(target_arch = "x86_64") {
-            return skip("the stepper knows only x86-64");
-        }
+        machine::x86_64()?;
         let scratch = Scratch::default();
         let stepper =
             scratch.build("gcc", "stepper.c", include_str!("../programs/stepper.c"), "")?;

@@ -2,7 +2,7 @@ use serde_json::Value;
 use skidless_perfdata::BranchFilter;
 use skidless_testkit::need;
 
-use crate::rig::{Stepped, json, line_with, rows, skidless};
+use crate::rig::{Stepped, line_with, rows, skidless};
 
 fn number(row: &Value, column: &str) -> f64 {
     row[column].as_f64().unwrap_or_else(|| panic!("no {column} in {row}"))
@@ -17,7 +17,7 @@ fn the_views_give_the_counts_that_the_source_dictates() {
     // Without optimisation, a loop is entered at its end and tests once more than it turns.
     for (flags, trips) in [("-O0", [8.0, 4.0]), ("-O1", [7.0, 3.0]), ("-O2 -no-pie", [7.0, 3.0])] {
         let stepped = need!(Stepped::new("gcc", flags)).without_types().recorded();
-        let views = json(&stepped.scratch, "branches");
+        let views = stepped.scratch.json("branches");
 
         for (text, executions, hits) in [("one in four", 400.0, 25.0), ("one in five", 100.0, 20.0)]
         {
@@ -61,7 +61,7 @@ fn the_views_give_the_counts_that_the_source_dictates() {
 #[test]
 fn annotate_shows_executions_and_taken_rates() {
     let stepped = need!(Stepped::new("gcc", "-O0")).without_types().recorded();
-    let listing = json(&stepped.scratch, "annotate choose");
+    let listing = stepped.scratch.json("annotate choose");
     assert_eq!(listing[0]["executions"], 400);
     assert_eq!(rows(&listing, "instruction", "call   rare")[0]["executions"], 25);
     let rates = listing.as_array().unwrap().iter().filter_map(|row| row["taken_percent"].as_f64());
@@ -73,10 +73,10 @@ fn annotate_shows_executions_and_taken_rates() {
 #[test]
 fn a_missing_binary_leaves_addresses() {
     let stepped = need!(Stepped::new("gcc", "-O1")).without_types().recorded();
-    let whole = json(&stepped.scratch, "branches");
+    let whole = stepped.scratch.json("branches");
     std::fs::remove_file(stepped.scratch.path("branchy")).unwrap();
     skidless(&stepped.scratch, "branches").says(0, &["limited to addresses", "no names for"]);
-    let bare = json(&stepped.scratch, "branches");
+    let bare = stepped.scratch.json("branches");
     // In this layout, file offsets are addresses.
     for (view, columns) in
         [("conditionals", ["taken", "executions"]), ("loops", ["trips", "visits"])]
@@ -94,11 +94,11 @@ fn recorded_types_stand_in_for_the_binary() {
     let counts = |views: &Value| -> Vec<f64> {
         column(&rows(&views["indirect"], "dso", "branchy"), "count")
     };
-    let whole = json(&stepped.scratch, "branches");
+    let whole = stepped.scratch.json("branches");
     std::fs::remove_file(stepped.scratch.path("branchy")).unwrap();
     assert!(counts(&whole).len() >= 2);
-    assert_eq!(counts(&json(&stepped.scratch, "branches")), counts(&whole));
-    let types = json(&stepped.scratch, "report --sort branch_type");
+    assert_eq!(counts(&stepped.scratch.json("branches")), counts(&whole));
+    let types = stepped.scratch.json("report --sort branch_type");
     assert_eq!(types[0]["branch_type"], "COND");
 }
 
@@ -109,7 +109,7 @@ fn filtered_stacks_give_calls_and_no_blocks() {
     stepped.filter = BranchFilter::ANY_CALL;
     let stepped = stepped.recorded();
     skidless(&stepped.scratch, "branches").says(0, &["-j any"]);
-    let views = json(&stepped.scratch, "branches");
+    let views = stepped.scratch.json("branches");
     assert_eq!(views["calls"][0]["callee"], "choose");
     assert_eq!(views["blocks"], Value::Array(Vec::new()));
     skidless(&stepped.scratch, "branches --format csv --view loops,calls").says(2, &["one --view"]);
@@ -119,15 +119,15 @@ fn filtered_stacks_give_calls_and_no_blocks() {
 fn report_groups_entries_by_their_ends() {
     let stepped = need!(Stepped::new("gcc", "-O1")).recorded();
     let stacks = stepped.stacks();
-    let table = json(&stepped.scratch, "report --sort mispredict");
+    let table = stepped.scratch.json("report --sort mispredict");
     let missed = stacks.iter().flatten().filter(|it| it.flags.mispredicted() == Some(true));
     assert_eq!(rows(&table, "mispredict", "Y")[0]["samples"], missed.count());
-    let filtered = json(&stepped.scratch, r#"report --sort mispredict --where mispredict=="Y""#);
+    let filtered = stepped.scratch.json(r#"report --sort mispredict --where mispredict=="Y""#);
     assert_eq!(filtered[0]["samples"], rows(&table, "mispredict", "Y")[0]["samples"]);
     assert_eq!(filtered[0]["percent"], 100.0);
-    let table = json(&stepped.scratch, "report --no-branch-stack --sort comm");
+    let table = stepped.scratch.json("report --no-branch-stack --sort comm");
     assert_eq!(table[0]["samples"], stacks.len());
-    let table = json(&stepped.scratch, "report -b --sort symbol_to,symbol_from,symoff_from");
+    let table = stepped.scratch.json("report -b --sort symbol_to,symbol_from,symoff_from");
     let call = rows(&table, "symbol_to", "rare")[0];
     assert_eq!(call["symbol_from"], "choose");
     assert!(call["symoff_from"].as_str().unwrap().starts_with("choose+0x"));

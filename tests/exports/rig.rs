@@ -1,11 +1,9 @@
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 
 use serde_json::Value;
 use skidless_perfdata::*;
-use skidless_testkit::{Finished, Scratch, corpus, perf_events, run, tool};
-
-pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
+use skidless_testkit::{Scratch, perf_events, run, tool};
+pub use skidless_testkit::{items, number, text};
 
 /// Real and made recordings with branches, memory accesses, IBS, several events and hybrid cores.
 pub const CORPUS: [&str; 6] = [
@@ -27,12 +25,18 @@ pub type Totals = BTreeMap<String, BTreeMap<String, (u64, u64)>>;
 #[derive(Default)]
 pub struct Rig(pub Scratch);
 
+impl std::ops::Deref for Rig {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
+
 impl Rig {
     /// With one of the corpus's recordings as `perf.data`.
     pub fn on(name: &str) -> Option<Self> {
-        let rig = Self::default();
-        std::fs::copy(corpus()?.join(name), rig.0.path("perf.data")).unwrap();
-        Some(rig)
+        Scratch::with_recording(name).map(Self)
     }
 
     /// With a recording of `programs/layers.c`.
@@ -83,30 +87,11 @@ impl Rig {
         rig
     }
 
-    pub fn run(&self, program: impl AsRef<OsStr>, line: &str) -> Finished {
-        run(self.0.command(program).args(line.split_whitespace()))
-    }
-
-    pub fn skidless(&self, line: &str) -> Finished {
-        self.run(SKIDLESS, line)
-    }
-
-    /// With `skidless` as `$0`.
-    pub fn shell(&self, script: &str) -> Finished {
-        run(self.0.command("bash").args(["-e", "-o", "pipefail", "-c", script, SKIDLESS]))
-    }
-
-    pub fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.0.path(name)).unwrap()
-    }
-
     /// The rows of a flat report, without its sums over a hybrid CPU's core types.
     #[track_caller]
     pub fn rows(&self, flags: &str) -> Vec<Value> {
-        let command =
-            format!("report --no-children --no-branch-stack -g none --format json {flags}");
-        let mut rows: Vec<Value> =
-            serde_json::from_str(&self.skidless(&command).ok().stdout).unwrap();
+        let mut rows =
+            self.0.rows(&format!("report --no-children --no-branch-stack -g none {flags}"));
         rows.retain(|row| !text(&row["event"]).contains("+cpu_"));
         rows
     }
@@ -128,21 +113,8 @@ impl Rig {
         // The script that pyspark installs marks the environment that has both engines.
         let mut command = self.0.command(tool("pyspark")?.with_file_name("python3"));
         let done = run(command.args(["-c", include_str!("query.py")]).args(queries)).ok();
-        Some(serde_json::from_str(&done.stdout).unwrap())
+        Some(items(&done.json()).to_vec())
     }
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().map_or(value.to_string(), str::to_owned)
-}
-
-#[track_caller]
-pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
 }
 
 pub fn recording(sample_type: SampleType) -> Attr {

@@ -28,7 +28,9 @@ fn every_column() -> Rig {
         };
         let source = Rig::made_on(&features, &[pmu], attr, b"all", &samples);
         // A filter stores accumulated periods.
-        source.shell("$0 filter -o - --where period==2 | $0 export --to parquet -i - -o out").ok();
+        source
+            .strict_shell("$0 filter -o - --where period==2 | $0 export --to parquet -i - -o out")
+            .ok();
         rig.0.write(&format!("{pmu}.parquet"), source.read("out"));
     }
     rig

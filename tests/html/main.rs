@@ -5,14 +5,10 @@ use std::process::Command;
 
 use skidless_perfdata::{Misc, SampleFields};
 use skidless_testkit::made::{Made, in_kernel};
-use skidless_testkit::{Finished, Scratch, corpus, machine, need, perf_events, run, skip, tool};
+use skidless_testkit::{Scratch, corpus, machine, need, perf_events, run, skidless, skip, tool};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 const HOSTILE: &str = "</script><img/src=x/onerror=alert(1)>]]>&amp;\"'";
-
-fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(SKIDLESS).args(arguments.split_whitespace()))
-}
 
 /// One of the scripts in `browser`, which `.ci/tools/html.sh` installs the driver for.
 fn browser(scratch: &Scratch, script: &str) -> Option<Command> {

@@ -47,10 +47,10 @@ fn expressions_keep_what_the_same_test_in_rust_keeps() {
 fn percentages_are_of_the_samples_that_match() {
     let rig = recording(ZEN4, &mixture(100));
     let flags = "--where 'time <= 3' --where 'pid > 1 || 1'";
-    let rows = rig.json("report", &format!("--sort comm {flags}"));
+    let rows = rig.json(&format!("report --sort comm {flags}"));
     assert_eq!((&rows[0]["samples"], &rows[0]["percent"]), (&2.into(), &66.67.into()));
     assert_eq!(rig.column("period", flags), [1600, 1616, 1632]);
-    assert_eq!(rig.json("check", flags)["samples"], 3);
+    assert_eq!(rig.json(&format!("check {flags}"))["samples"], 3);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn events_are_chosen_by_name_number_and_pattern() {
     assert_eq!(totals, expected.map(|(name, weight)| (name.into(), weight)).into());
     let picked = rig.totals("--define a=ibs.ld_op --define b=ibs.st_op --event b");
     assert_eq!(picked, [("b".into(), expected[3].1)].into());
-    assert_eq!(rig.json("check", "--event 'ibs_op:*'")["samples"], 300);
+    assert_eq!(rig.json("check --event 'ibs_op:*'")["samples"], 300);
 
     rig.skidless("report --event ibs_op:LAOD").says(2, &["did you mean `ibs_op:LOAD`"]);
     rig.skidless("report --event cycles").says(2, &["no event \"cycles\"", "ibs_op//"]);
@@ -34,8 +34,8 @@ fn a_recording_shows_the_pseudo_events_that_it_was_made_for() {
     let expected = rig.totals("--event F201,F202");
     assert_eq!((rig.totals(""), expected["ibs_op:LOAD"].0), (expected.clone(), 40));
     assert_eq!(rig.total("--event ibs_op").0, 70);
-    assert_eq!(rig.json("check", "")["samples"], 70);
-    assert_eq!(rig.json("ibs", "-s host")[0]["samples"], 70);
+    assert_eq!(rig.json("check")["samples"], 70);
+    assert_eq!(rig.json("ibs -s host")[0]["samples"], 70);
     for line in ["repair -o out", "filter -o out", "filter -o out --where 1"] {
         rig.skidless(line).ok();
         assert_eq!(rig.totals("-i out"), expected, "{line}");
@@ -50,10 +50,10 @@ fn every_view_shows_the_same_events() {
     assert_eq!(flat, rig.report("ip", &format!("{flags} --jobs 1")));
     assert_eq!(flat, rig.report("ip", &format!("{flags} -g --no-children")));
     let (rows, lines) = (
-        rig.json("report", &format!("-s comm {flags}")),
+        rig.json(&format!("report -s comm {flags}")),
         rig.skidless(&format!("script -F event,period {flags}")),
     );
-    let trees = rig.json("report", &format!("-s comm -g --no-children {flags}"));
+    let trees = rig.json(&format!("report -s comm -g --no-children {flags}"));
     for (row, tree) in rows.as_array().unwrap().iter().zip(trees.as_array().unwrap()) {
         let label = format!(" {}: ", row["event"].as_str().unwrap());
         let own = lines.stdout.lines().filter(|line| line.ends_with(&label));
@@ -84,7 +84,7 @@ fn what_the_cpu_cannot_report_is_unavailable() {
 fn invalid_samples_are_counted_and_match_nothing() {
     let rig = recording(ZEN4, &[Tag::op(16, LOAD), Tag { control: 0, ..Tag::op(32, LOAD) }]);
     assert_eq!((rig.total(""), rig.total("--event ibs_op:ALL")), ((2, 48), (1, 16)));
-    let findings = rig.json("check", "")["findings"].clone();
+    let findings = rig.json("check")["findings"].clone();
     let invalid =
         findings.as_array().unwrap().iter().find(|it| it["kind"] == "invalid-ibs-samples");
     assert_eq!(invalid.unwrap()["count"], 1);

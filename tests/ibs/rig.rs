@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 
 use serde_json::Value;
-use skidless_testkit::{Finished, Scratch, corpus, run, words};
+use skidless_testkit::Scratch;
+pub use skidless_testkit::{number, text};
 
 /// Samples and their period.
 pub type Weight = (u64, u64);
@@ -10,33 +10,24 @@ pub type Weight = (u64, u64);
 #[derive(Default)]
 pub struct Rig(pub Scratch);
 
+impl std::ops::Deref for Rig {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
+
 impl Rig {
     /// With one of the corpus's made recordings as `perf.data`.
     pub fn on(name: &str) -> Option<Self> {
-        let rig = Self::default();
-        std::fs::copy(corpus()?.join(format!("made/{name}.data")), rig.0.path("perf.data"))
-            .unwrap();
-        Some(rig)
-    }
-
-    pub fn run(&self, program: impl AsRef<OsStr>, line: &str) -> Finished {
-        run(self.0.command(program).args(words(line)))
-    }
-
-    pub fn skidless(&self, line: &str) -> Finished {
-        self.run(env!("CARGO_BIN_EXE_skidless"), line)
-    }
-
-    #[track_caller]
-    pub fn json(&self, command: &str, flags: &str) -> Value {
-        let done = self.skidless(&format!("{command} --format json {flags}")).ok();
-        serde_json::from_str(&done.stdout).unwrap()
+        Scratch::with_recording(&format!("made/{name}.data")).map(Self)
     }
 
     /// By the event and the value of `key`, with a comma between.
     #[track_caller]
     pub fn report(&self, key: &str, flags: &str) -> BTreeMap<String, Weight> {
-        let rows = self.json("report", &format!("--sort {key} {flags}"));
+        let rows = self.json(&format!("report --sort {key} {flags}"));
         let row = |row: &Value| {
             let name = format!("{},{}", text(&row["event"]), text(&row[key]));
             (name, (number(&row["samples"]), number(&row["period"])))
@@ -59,7 +50,7 @@ impl Rig {
     /// What `check` says was dropped from a file that lost nothing.
     #[track_caller]
     pub fn dropped(&self, file: &str) -> Weight {
-        let verdict = self.json("check", &format!("-i {file}"));
+        let verdict = self.json(&format!("check -i {file}"));
         assert_eq!(verdict["lost"], 0);
         (number(&verdict["dropped"]), number(&verdict["dropped_period"]))
     }
@@ -75,13 +66,4 @@ impl Rig {
 
 pub fn sum(weights: impl IntoIterator<Item = Weight>) -> Weight {
     weights.into_iter().fold((0, 0), |sum, weight| (sum.0 + weight.0, sum.1 + weight.1))
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().map_or(value.to_string(), str::to_owned)
-}
-
-#[track_caller]
-pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap()
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use skidless_testkit::{corpus, need, perf_6_12};
+use skidless_testkit::{Scratch, need};
 
 use crate::rig::*;
 
@@ -9,19 +9,18 @@ const REAL: &str = "google+perf_data_converter/perf.data.weight_struct";
 
 #[test]
 fn samples_and_shares_agree_for_every_part_of_the_source() {
-    let (corpus, reference) = (need!(corpus()), need!(perf_6_12()));
-    for scratch in [CONTENDED, REAL].map(|name| with_recording(corpus.join(name))) {
+    for name in [CONTENDED, REAL] {
+        let scratch = need!(Scratch::with_recording(name));
         for keys in ["mem,snoop", "tlb,locked", "local_weight"] {
-            let text = perf(&scratch, &reference, &format!("mem report --stdio --sort {keys}"));
+            let text = need!(scratch.perf(&format!("mem report --stdio --sort {keys}")));
             let lines = text.lines().filter(|line| line.contains('%') && !line.starts_with('#'));
             let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
             let mut theirs = Vec::from_iter(lines.map(words));
             let absent = if keys == "local_weight" { "0" } else { "N/A" };
-            let ours =
-                rows(&scratch, &format!("mem report --sort {keys}")).into_iter().map(|row| {
-                    let values = cells(&row, &format!("samples,{keys}")).replace("null", absent);
-                    format!("{:.2}% {values}", row["percent"].as_f64().unwrap())
-                });
+            let ours = scratch.rows(&format!("mem report --sort {keys}")).into_iter().map(|row| {
+                let values = cells(&row, &format!("samples,{keys}")).replace("null", absent);
+                format!("{:.2}% {values}", row["percent"].as_f64().unwrap())
+            });
             let mut ours = Vec::from_iter(ours);
             ours.sort();
             theirs.sort();
@@ -32,12 +31,12 @@ fn samples_and_shares_agree_for_every_part_of_the_source() {
 
 #[test]
 fn totals_agree() {
-    let (corpus, reference) = (need!(corpus()), need!(perf_6_12()));
-    for scratch in [CONTENDED, REAL].map(|name| with_recording(corpus.join(name))) {
-        let text = perf(&scratch, &reference, "c2c report --stats");
+    for name in [CONTENDED, REAL] {
+        let scratch = need!(Scratch::with_recording(name));
+        let text = need!(scratch.perf("c2c report --stats"));
         let entries = text.lines().filter_map(|line| line.split_once(':'));
         let theirs = BTreeMap::from_iter(entries.map(|(name, value)| (name.trim(), value.trim())));
-        let ours = &rows(&scratch, "c2c report --stats")[0];
+        let ours = &scratch.rows("c2c report --stats")[0];
         for (column, name) in [
             ("samples", "Total records"),
             ("locked", "Locked Load/Store Operations"),
@@ -61,8 +60,8 @@ fn totals_agree() {
 /// The figures are those of perf's report, which lies beside the recording.
 #[test]
 fn the_contended_lines_are_perfs_and_fit_120_columns() {
-    let scratch = with_recording(need!(corpus()).join(CONTENDED));
-    let lines = rows(&scratch, "c2c report -c iaddr");
+    let scratch = need!(Scratch::with_recording(CONTENDED));
+    let lines = scratch.rows("c2c report -c iaddr");
     let columns = "dcacheline,line_percent,local_hitm,samples,loads,stores,llc_hit,line_sharing";
     assert_eq!(
         Vec::from_iter(lines.iter().map(|line| cells(line, columns))),
@@ -84,7 +83,7 @@ fn the_contended_lines_are_perfs_and_fit_120_columns() {
 
 #[test]
 fn raw_ibs_registers_fill_the_same_fields() {
-    let scratch = with_recording(need!(corpus()).join("made/ibs-two-phases.data"));
+    let scratch = need!(Scratch::with_recording("made/ibs-two-phases.data"));
     let of_ibs = |keys| Vec::from_iter(samples(&scratch, "report", keys).into_values());
     assert_eq!(of_ibs("weight"), of_ibs("ibs.dc_miss_lat"));
     assert!(of_ibs("weight").len() > 1);

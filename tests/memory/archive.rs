@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use skidless_testkit::{Scratch, need, perf_6_12, perf_events, run, tool};
+use skidless_testkit::{Scratch, need, perf_events, run, tool};
 
 use crate::rig::*;
 
@@ -34,16 +34,16 @@ fn with_skidless(scratch: &Scratch) -> Option<()> {
 
 /// perf's compressed recordings have no build ids.
 fn with_perf(scratch: &Scratch) -> Option<()> {
-    perf(scratch, &perf_6_12()?, "record -o perf.data -z -B -e page-faults -c 1 -d ./sharing");
-    Some(())
+    scratch.perf("record -o perf.data -z -B -e page-faults -c 1 -d ./sharing").map(drop)
 }
 
 fn reads_elsewhere((archive, report): (Vec<u8>, String)) {
     let (elsewhere, temporary) = (Scratch::default(), Scratch::default());
     elsewhere.write("bundle", archive);
-    let read =
-        run(command(&elsewhere, &format!("{DATA} -i bundle")).env("TMPDIR", temporary.folder()))
-            .ok();
+    let read = run(elsewhere
+        .skidless_command(&format!("{DATA} -i bundle"))
+        .env("TMPDIR", temporary.folder()))
+    .ok();
     assert_eq!(read.stdout, report);
     assert!(!read.stderr.contains("sharing"), "{}", read.stderr);
     assert_eq!(temporary.folder().read_dir().unwrap().count(), 0);

@@ -8,8 +8,6 @@ use skidless_testkit::made::page;
 use skidless_testkit::{Finished, Scratch, run};
 use tar::EntryType;
 
-use crate::rig::*;
-
 const MANIFEST: &str =
     "skidless archive 1\nlist 0 - /tmp/perf-4000000.map\nlist 1 - [kernel.kallsyms]\n";
 
@@ -69,8 +67,9 @@ fn good() -> Vec<u8> {
 fn report(archive: &[u8]) -> Finished {
     let scratch = Scratch::default();
     scratch.write("perf.data", archive);
-    let finished =
-        run(command(&scratch, "report --sort sym --format csv").env("TMPDIR", scratch.folder()));
+    let finished = run(scratch
+        .skidless_command("report --sort sym --format csv")
+        .env("TMPDIR", scratch.folder()));
     assert_eq!(scratch.folder().read_dir().unwrap().count(), 1);
     finished
 }
@@ -125,7 +124,7 @@ fn bombs_are_refused() {
 fn a_killed_reader_leaves_nothing_behind() {
     let (scratch, temporary) = (Scratch::default(), Scratch::default());
     scratch.write("perf.data", good());
-    let mut script = command(&scratch, "script -F ip,sym");
+    let mut script = scratch.skidless_command("script -F ip,sym");
     let mut child =
         script.env("TMPDIR", temporary.folder()).stdout(Stdio::piped()).spawn().unwrap();
     // It has unpacked once it prints, and then it waits for room in the pipe.

@@ -1,6 +1,6 @@
 //! The records are laid out here by hand, from the offsets in Intel's manual.
 
-use skidless_testkit::{Scratch, need, perf_6_12, run, tool};
+use skidless_testkit::{Scratch, need, run, tool};
 
 use crate::rig::*;
 
@@ -36,16 +36,15 @@ fn imported(dump: Vec<u8>, flags: &str, warnings: &[&str]) -> Scratch {
 
 #[test]
 fn perf_reads_every_format() {
-    let reference = need!(perf_6_12());
     let sizes = [144, 176, 192, 200].map(|size| fixed(size, 1, IP, 0x8000));
     for (format, record) in sizes.into_iter().chain([1; 3].map(adaptive)).enumerate() {
         let scratch = imported(record.repeat(10), &format!("--pebs {format}"), &["10 samples"]);
-        let text = perf(&scratch, &reference, "script -F ip,iregs");
+        let text = need!(scratch.perf("script -F ip,iregs"));
         let ip = format!("{:x} ", if format < 2 { IP + 4 } else { IP });
         let is_right = |line: &&str| line.trim_start().starts_with(&ip) && line.contains("DI:0x4d");
         assert_eq!(text.lines().filter(is_right).count(), 10, "format {format}: {text}");
         if format > 0 {
-            let text = perf(&scratch, &reference, "script -F weight,data_src");
+            let text = need!(scratch.perf("script -F weight,data_src"));
             let is_right = |it: &&str| it.contains("L3 hit|SNP HitM") && it.contains(" 90");
             assert_eq!(text.lines().filter(is_right).count(), 10, "format {format}: {text}");
             assert_eq!(
@@ -54,7 +53,7 @@ fn perf_reads_every_format() {
             );
         }
         if format > 3 {
-            assert!(perf(&scratch, &reference, "script -F brstack").contains("0x10/0x20/P"));
+            assert!(need!(scratch.perf("script -F brstack")).contains("0x10/0x20/P"));
         }
     }
 }
@@ -111,7 +110,7 @@ fn names_resolve_once_a_binary_is_placed() {
             samples(&scratch, "mem report", "sym,symbol_daddr"),
             counts([("main table[3].key", 1)])
         );
-        assert!(perf(&scratch, &need!(perf_6_12()), "script -F ip,sym").contains("main"));
+        assert!(need!(scratch.perf("script -F ip,sym")).contains("main"));
     }
 }
 

@@ -1,4 +1,4 @@
-use skidless_testkit::{Scratch, need, perf_6_12, perf_events, run};
+use skidless_testkit::{Scratch, need, perf_events, run};
 
 use crate::rig::*;
 
@@ -12,7 +12,7 @@ fn page_faults_name_members_of_bss_and_have_no_latency() {
     for name in ["table[20].key", "table[30].rest[7]"] {
         assert!(data.contains_key(&format!("{name} sharing main null null")), "{data:#?}");
     }
-    let text = perf(&scratch, &need!(perf_6_12()), "script -F addr");
+    let text = need!(scratch.perf("script -F addr"));
     assert_eq!(text.lines().count() as u64, data.values().sum::<u64>());
 }
 
@@ -36,7 +36,7 @@ fn watchpoints_tell_false_sharing_from_true() {
     let events =
         String::from_iter(addresses.split_whitespace().map(|it| format!(" -e mem:{it}/8:w")));
     skidless(&scratch, &format!("c2c record -u -c 1{events} ./sharing")).ok();
-    let lines = rows(&scratch, "c2c report");
+    let lines = scratch.rows("c2c report");
     let summary = |line| cells(line, "line_sharing,stores,threads,local_hitm");
     assert_eq!(lines.len(), 2);
     let mut summaries = Vec::from_iter(lines.iter().map(summary));

@@ -109,19 +109,19 @@ fn processes_contend_only_for_shared_memory() {
     let places = [(1, 0x10040), (2, 0x20048), (1, 0x30000), (2, 0x30000)];
     let both = |(pid, address)| [HITM_LOAD, L1_STORE].map(|source| access(pid, address, source, 0));
     let scratch = made(&maps, places.into_iter().flat_map(both), Features::default());
-    let lines = rows(&scratch, "c2c report");
+    let lines = scratch.rows("c2c report");
     assert_eq!(
         Vec::from_iter(lines.iter().map(|line| cells(line, "dcacheline,threads,line_sharing"))),
         ["0x10040 2 false", "0x30000 1 null", "0x30000 1 null"]
     );
-    assert!(rows(&scratch, "c2c report -d rmt").is_empty());
+    assert!(scratch.rows("c2c report -d rmt").is_empty());
 }
 
 #[test]
 fn adjacent_lines_can_be_taken_as_one() {
     let scratch = of_samples([0x1000, 0x1040].map(|address| access(1, address, HITM_LOAD, 0)));
-    assert_eq!(rows(&scratch, "c2c report").len(), 2);
-    assert_eq!(cells(&rows(&scratch, "c2c report --double-cl")[0]["uses"][1], "offset"), "0x40");
+    assert_eq!(scratch.rows("c2c report").len(), 2);
+    assert_eq!(cells(&scratch.rows("c2c report --double-cl")[0]["uses"][1], "offset"), "0x40");
 }
 
 #[test]

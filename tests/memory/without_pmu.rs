@@ -49,7 +49,7 @@ fn the_software_pmus_accesses_rank_by_period() {
     let (sparse, dense) = (0xffff_8000_0000_0000, 0xffff_8000_0000_0040);
     let scratch = emulated_stores([(sparse, 10, 100), (dense, 3, 1000)]);
     let ranking = |command, columns| {
-        Vec::from_iter(rows(&scratch, command).iter().map(|row| cells(row, columns)))
+        Vec::from_iter(scratch.rows(command).iter().map(|row| cells(row, columns)))
     };
     let expected = [format!("{dense:#x} 6 75.0"), format!("{sparse:#x} 20 25.0")];
     assert_eq!(ranking("mem report --sort dcacheline", "dcacheline,samples,percent"), expected);
@@ -57,5 +57,5 @@ fn the_software_pmus_accesses_rank_by_period() {
     assert!(skidless(&scratch, "c2c report").ok().stdout.contains("that the samples stand for"));
 
     let absurd = emulated_stores([(sparse, 2, u64::MAX), (dense, 2, u64::MAX)]);
-    assert_eq!(rows(&absurd, "c2c report").len(), 2);
+    assert_eq!(absurd.rows("c2c report").len(), 2);
 }

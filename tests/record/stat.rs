@@ -89,7 +89,7 @@ fn the_summary_names_what_cannot_be_counted_and_passes_on_the_status() {
     rig.skidless("stat -o counts absent").says(1, &["cannot run"]);
     rig.skidless("stat -e CALLS/name=calls/ --format json ./work call 8")
         .says(0, &[r#""event":"calls","count":8,"#]);
-    let mut command = rig.command(SKIDLESS, "stat -e CALLS -o counts ./work call 1234");
+    let mut command = rig.call(SKIDLESS, "stat -e CALLS -o counts ./work call 1234");
     skidless_testkit::run(command.env("LC_ALL", "en_US.UTF-8")).ok();
     assert!(std::fs::read_to_string(rig.scratch.path("counts")).unwrap().contains(" 1,234 "));
 }

@@ -2,23 +2,19 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use skidless_testkit::{Finished, Scratch, perf_events, run};
+pub use skidless_testkit::skidless;
+use skidless_testkit::{Scratch, cells, perf_events};
 
-pub fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(arguments.split_whitespace()))
-}
-
+/// Whatever the exit status is, since `check` fails on a damaged file.
 pub fn json(scratch: &Scratch, arguments: &str) -> Value {
-    serde_json::from_str(&skidless(scratch, &format!("{arguments} --format json")).stdout).unwrap()
+    skidless(scratch, &format!("{arguments} --format json")).json()
 }
 
 /// A column of the report, by the values of its keys with spaces between.
 pub fn column(scratch: &Scratch, keys: &str, flags: &str, name: &str) -> BTreeMap<String, f64> {
-    let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
     let mut column = BTreeMap::new();
-    for row in json(scratch, &format!("report --sort {keys} {flags}")).as_array().unwrap() {
-        let values: Vec<String> = keys.split(',').map(|key| text(&row[key])).collect();
-        *column.entry(values.join(" ")).or_default() += row[name].as_f64().unwrap();
+    for row in scratch.rows(&format!("report --sort {keys} {flags}")) {
+        *column.entry(cells(&row, keys)).or_default() += row[name].as_f64().unwrap();
     }
     column
 }

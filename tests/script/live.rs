@@ -2,7 +2,7 @@
 
 use skidless_testkit::{need, perf_events, run, skip, tool};
 
-use crate::rig::{Pair, SIDE_BAND, SKIDLESS, run_in, skidless};
+use crate::rig::{Pair, SIDE_BAND, SKIDLESS, skidless};
 
 const ON_X86: bool = cfg!(target_arch = "x86_64");
 /// On arm64, perf adds a caller from the link register.
@@ -17,7 +17,7 @@ fn workload() -> Option<Pair> {
 
 fn recorded(flags: &str) -> Option<Pair> {
     let pair = workload()?;
-    run_in(&pair.scratch, &pair.perf, &format!("record -o perf.data {flags} ./work")).ok();
+    pair.scratch.run(&pair.perf, &format!("record -o perf.data {flags} ./work")).ok();
     Some(pair)
 }
 
@@ -103,7 +103,7 @@ fn selections_and_field_lists_follow_perf() {
     }
     assert_eq!(pair.agree("script -F sw:"), "");
     assert_eq!(pair.agree("buildid-list -i work").len(), 41);
-    if run_in(&pair.scratch, &pair.perf, "buildid-list -k").status == Some(0) {
+    if pair.scratch.run(&pair.perf, "buildid-list -k").status == Some(0) {
         pair.agree("buildid-list -k");
     }
 }
@@ -113,7 +113,7 @@ fn a_compiler_and_an_interpreter_print_as_in_perf() {
     let pair = need!(workload());
     need!(tool("python3"));
     pair.scratch.write("run.sh", "gcc -O2 -c work.c; python3 -c 'sorted(map(str, range(99999)))'");
-    run_in(&pair.scratch, &pair.perf, "record -o perf.data -e cpu-clock -g sh run.sh").ok();
+    pair.scratch.run(&pair.perf, "record -o perf.data -e cpu-clock -g sh run.sh").ok();
     // Names have tests of their own, and a few differ on purpose.
     let text = pair.agree(&format!("script -F -sym,-symoff {STACKS} {SIDE_BAND}"));
     assert!(text.contains("/cc1)") && text.contains("python"));

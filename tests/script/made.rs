@@ -5,7 +5,7 @@ use std::fs::File;
 use skidless_perfdata::*;
 use skidless_testkit::{Scratch, need, run, skip};
 
-use crate::rig::{Pair, SKIDLESS, run_in, skidless};
+use crate::rig::{Pair, SKIDLESS, skidless};
 
 const TID: i32 = 7;
 
@@ -158,7 +158,7 @@ fn branches_and_the_instructions_between_them_print_as_in_perf() {
     }
     let (pair, source) = (need!(Pair::new()), include_str!("../programs/branches.s"));
     let program = need!(pair.scratch.build("gcc", "hops.s", source, "-nostdlib -static -no-pie"));
-    let symbols = run_in(&pair.scratch, "nm", "hops").ok().stdout;
+    let symbols = pair.scratch.run("nm", "hops").ok().stdout;
     let address = |name: &str| {
         let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
         u64::from_str_radix(&line[..16], 16).unwrap()
@@ -220,7 +220,7 @@ fn a_dump_has_the_lines_of_perfs() {
     let mut recording = Recording::new(SampleType::CALLCHAIN, b"dumped");
     recording.sample(SampleFields { callchain: vec![Callchain::USER, 0x1234], ..at(0x1234) });
     recording.save(&pair.scratch, "perf.data");
-    let theirs = run_in(&pair.scratch, &pair.perf, "script -D").ok().stdout;
+    let theirs = pair.scratch.run(&pair.perf, "script -D").ok().stdout;
     let ours = skidless(&pair.scratch, "script -D").ok().stdout;
     assert!(ours.contains("PERF_RECORD_SAMPLE(IP, 0x2): 7/7: 0x1234"));
     for line in ours.lines().filter(|line| !line.contains("]: event: ")) {

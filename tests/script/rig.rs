@@ -1,20 +1,13 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use skidless_testkit::{Finished, Scratch, perf_6_12, run};
+pub use skidless_testkit::skidless;
+use skidless_testkit::{Scratch, perf_6_12};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 
 pub const SIDE_BAND: &str = "--show-mmap-events --show-task-events --show-lost-events \
     --show-switch-events --show-namespace-events --show-cgroup-events --show-bpf-events \
     --show-text-poke-events";
-
-pub fn run_in(scratch: &Scratch, program: impl AsRef<Path>, arguments: &str) -> Finished {
-    run(scratch.command(program.as_ref()).args(arguments.split_whitespace()))
-}
-
-pub fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    run_in(scratch, SKIDLESS, arguments)
-}
 
 pub struct Pair {
     pub scratch: Scratch,
@@ -43,7 +36,7 @@ impl Pair {
     /// Asserts that both tools print the same, and gives it.
     #[track_caller]
     pub fn agree(&self, arguments: &str) -> String {
-        let theirs = with_plain_vdso(&run_in(&self.scratch, &self.perf, arguments).ok().stdout);
+        let theirs = with_plain_vdso(&self.scratch.run(&self.perf, arguments).ok().stdout);
         let ours = skidless(&self.scratch, arguments).ok().stdout;
         let is_sorted_by_path = arguments.starts_with("buildid-list");
         let theirs = if is_sorted_by_path { sorted_by_path(&theirs) } else { theirs };

@@ -1,10 +1,9 @@
 //! The target behaves as it does without us.
 
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
 
 use rustix::process::Signal;
-use skidless_testkit::{need, tool};
+use skidless_testkit::need;
 
 use crate::rig::*;
 
@@ -58,16 +57,22 @@ fn a_daemon_outlives_the_recording() {
 }
 
 /// Returns once the recorder has been seen to hold the server.
-fn attach(rig: &Rig, launcher: &str, skidless: &str, server: &Running) -> Running {
-    let line = format!("{skidless} record -q -N --pmu software -F 997 -p {}", server.0.id());
-    let recorder = Running::start(rig.command(launcher, &line).process_group(0));
+fn attach(rig: &Rig, launcher: &str, skidless: &str, server: &Live) -> Live {
+    let line = format!("{skidless} record -q -N --pmu software -F 997 -p {}", server.child.id());
+    let recorder = Live::start(rig.call(launcher, &line).process_group(0));
     wait_until(|| server.status("TracerPid") != "0");
     recorder
 }
 
-fn serve(rig: &Rig, launcher: &str, line: &str) -> Running {
-    let mut server = Running::start(rig.command(launcher, line).stderr(Stdio::inherit()));
-    server.assert_is_well();
+/// Returns once `wary serve` has made progress, and has missed no signal.
+#[track_caller]
+fn assert_is_well(server: &mut Live) {
+    assert_eq!(server.ask(""), "well");
+}
+
+fn serve(rig: &Rig, launcher: &str, line: &str) -> Live {
+    let mut server = Live::start(&mut rig.call(launcher, line));
+    assert_is_well(&mut server);
     server
 }
 
@@ -77,7 +82,7 @@ fn the_target_runs_on_when_the_recorder_is_killed() {
     let mut server = serve(&rig, "./wary", "serve");
     for _ in 0..10 {
         drop(attach(&rig, "env", SKIDLESS, &server));
-        server.assert_is_well();
+        assert_is_well(&mut server);
         assert_eq!(server.status("TracerPid"), "0");
     }
 }
@@ -91,35 +96,33 @@ fn the_target_runs_on_while_the_recorder_is_suspended() {
         recorder.signal(Signal::TSTP);
         wait_until(|| recorder.status("State") == "T");
         assert_eq!(server.status("TracerPid"), "0");
-        server.assert_is_well();
+        assert_is_well(&mut server);
         recorder.signal(Signal::CONT);
         wait_until(|| server.status("TracerPid") != "0");
     }
     recorder.signal(Signal::INT);
-    assert!(recorder.0.wait().unwrap().success());
-    server.assert_is_well();
+    assert!(recorder.child.wait().unwrap().success());
+    assert_is_well(&mut server);
     assert_eq!(rig.check().0["complete"], true);
 }
 
 #[test]
 fn an_ordinary_user_attaches_to_a_running_process() {
     let rig = need!(Rig::wary());
-    need!(tool("setpriv"));
-    let user = need!(rig.as_user());
+    let user = need!(rig.admit_user(54321));
     let mut server = serve(&rig, "setpriv", &format!("{user} ./wary serve"));
     let mut recorder = attach(&rig, "setpriv", &format!("{user} ./skidless"), &server);
     wait_until(|| rig.skidless("script -F ip,sym").stdout.contains("spin"));
     recorder.signal(Signal::TERM);
-    assert!(recorder.0.wait().unwrap().success());
-    server.assert_is_well();
+    assert!(recorder.child.wait().unwrap().success());
+    assert_is_well(&mut server);
     rig.check().assert_paths_are_possible();
 }
 
 #[test]
 fn a_set_uid_program_keeps_its_privileges_or_is_refused() {
     let rig = need!(Rig::wary());
-    need!(tool("setpriv"));
-    let user = need!(rig.as_user());
+    let user = need!(rig.admit_user(54321));
     rig.run("sh", "-c 'chown 54322 wary; chmod u+s wary'").ok();
     let as_user = |line: &str| rig.run("setpriv", &format!("{user} {line}"));
     let record = "./skidless record -N --pmu software";

@@ -48,7 +48,7 @@ fn a_32_bit_program_is_refused_or_left_alone() {
     }";
     let rig = need!(Rig::with("gcc", "narrow.c", source, "-m32 -static -nostdlib -fno-pie"));
     rig.skidless("record --pmu software ./narrow").says(1, &["32-bit", "build it for 64 bits"]);
-    if !rig.command("./narrow", "").status().is_ok_and(|status| status.success()) {
+    if !rig.call("./narrow", "").status().is_ok_and(|status| status.success()) {
         need!(skip("this kernel runs no 32-bit programs"))
     }
     rig.record("record", "env ./narrow").says(0, &["32-bit programs"]);

@@ -24,7 +24,7 @@ fn reports_of_both_files_agree_and_perf_reads_the_smaller() {
         let ours = inclusive(&scratch, "-i small.data");
         ours.has(shown, 90.0);
         let arguments = "report -i small.data --stdio -q --children -g none --sort sym --no-inline";
-        let theirs = with(&perf, &scratch, arguments).ok();
+        let theirs = scratch.run(&perf, arguments).ok();
         assert!(!theirs.stderr.contains("invalid"), "{}", theirs.stderr);
         let row = theirs.stdout.lines().find(|line| line.contains("] outer")).unwrap();
         let percent: f64 = row.split('%').next().unwrap().trim().parse().unwrap();

@@ -1,15 +1,13 @@
 //! Processes in another mount namespace, whose paths mean other files here.
 
-use skidless_testkit::{need, run, skip, tool};
+use skidless_testkit::{machine, need};
 
 use crate::rig::*;
 
 #[test]
 fn a_program_under_a_bind_mount_is_named_after_it_has_exited() {
-    let (unshare, scratch) = (need!(tool("unshare")), need!(nested(NO_FRAME_POINTERS)));
-    if run(scratch.command(&unshare).args(["-m", "true"])).status != Some(0) {
-        need!(skip::<()>("this user may not make a mount namespace"));
-    }
+    let scratch = need!(nested(NO_FRAME_POINTERS));
+    need!(machine::private_mounts());
     for folder in ["image", "mounted"] {
         std::fs::create_dir(scratch.path(folder)).unwrap();
     }

@@ -33,15 +33,15 @@ fn inferno_folds_our_script_to_the_same_stacks_as_perfs() {
     let (inferno, perf) = (need!(tool("inferno-collapse-perf")), need!(perf_6_12()));
     let scratch = need!(nested(FRAME_POINTERS));
     for (stacks, way) in [("-g", ""), ("--call-graph dwarf", ""), ("--call-graph dwarf", "large")] {
-        with(
-            &perf,
-            &scratch,
-            &format!("record -o perf.data -e cpu-clock:u -F 499 {stacks} ./nested {way}"),
-        )
-        .ok();
+        scratch
+            .run(
+                &perf,
+                &format!("record -o perf.data -e cpu-clock:u -F 499 {stacks} ./nested {way}"),
+            )
+            .ok();
         let [ours, theirs] = [SKIDLESS.as_ref(), &*perf].map(|profiler| {
-            scratch.write("script", with(profiler, &scratch, "script -i perf.data").ok().stdout);
-            let folded = with(&inferno, &scratch, "script").ok().stdout;
+            scratch.write("script", scratch.run(profiler, "script -i perf.data").ok().stdout);
+            let folded = scratch.run(&inferno, "script").ok().stdout;
             // perf loses its way at the start and the end of a process, and on leaving the vDSO.
             let leaves = [";spin ", ";steps ", ";step "];
             let is_in_spin = |line: &&str| leaves.iter().any(|leaf| line.contains(leaf));

@@ -1,20 +1,12 @@
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::Value;
-use skidless_testkit::{Finished, Scratch, perf_events, run};
+pub use skidless_testkit::skidless;
+use skidless_testkit::{Scratch, perf_events};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 pub const NO_FRAME_POINTERS: &str = "-O2 -g -fomit-frame-pointer";
 pub const FRAME_POINTERS: &str = "-O2 -g -fno-omit-frame-pointer";
-
-pub fn skidless(scratch: &Scratch, arguments: &str) -> Finished {
-    with(Path::new(SKIDLESS), scratch, arguments)
-}
-
-pub fn with(program: &Path, scratch: &Scratch, arguments: &str) -> Finished {
-    run(scratch.command(program).args(arguments.split_whitespace()))
-}
 
 /// A folder that holds the program `./nested`.
 pub fn nested(flags: &str) -> Option<Scratch> {
@@ -52,8 +44,7 @@ impl Shares {
 
 /// With the children, if `flags` asks for them.
 pub fn shares(scratch: &Scratch, keys: &str, flags: &str) -> Shares {
-    let report = skidless(scratch, &format!("report --format json --sort {keys} {flags}")).ok();
-    let rows: Vec<Value> = serde_json::from_str(&report.stdout).unwrap();
+    let rows = scratch.rows(&format!("report --sort {keys} {flags}"));
     let text = |value: &Value| value.as_str().unwrap_or("-").to_owned();
     let share = |row: &Value| {
         let values: Vec<String> = keys.split(',').map(|key| text(&row[key])).collect();

@@ -38,7 +38,7 @@ fn lines_and_files_agree_with_perfs() {
     record(&scratch, "./nested");
     for key in ["srcline", "srcfile"] {
         let arguments = format!("report -i perf.data --stdio -q --sort {key}");
-        let theirs = with(&perf, &scratch, &arguments).ok().stdout;
+        let theirs = scratch.run(&perf, &arguments).ok().stdout;
         let ours = shares(&scratch, key, "");
         let rows: Vec<_> = theirs.lines().filter(|line| line.contains("nested.c")).collect();
         assert!(!rows.is_empty(), "{theirs}");

@@ -32,10 +32,10 @@ fn a_short_dump_is_marked_and_the_flag_that_it_names_mends_it() {
 fn script_prints_what_perf_prints() {
     let (perf, scratch) = (need!(perf_6_12()), need!(nested(NO_FRAME_POINTERS)));
     let record = "record -o perf.data -e cpu-clock:u -F 499 --call-graph dwarf";
-    with(&perf, &scratch, &format!("{record} {} ./nested", large_rings())).ok();
+    scratch.run(&perf, &format!("{record} {} ./nested", large_rings())).ok();
     for flags in ["", "--no-inline", "-F +srcline", "-F ip,sym", "-G -F +srcline", "-F +dsoff"] {
         let arguments = format!("script -i perf.data --dsos nested {flags}");
-        let theirs = with(&perf, &scratch, &arguments).ok().stdout;
+        let theirs = scratch.run(&perf, &arguments).ok().stdout;
         let ours = skidless(&scratch, &arguments).ok().stdout;
         // perf loses its way in the first and the last instructions of a process.
         let in_spin = |text: &str| -> Vec<String> {

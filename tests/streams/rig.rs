@@ -1,9 +1,8 @@
 //! Running skidless and perf in a folder of the test's own.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use skidless_testkit::{Finished, Scratch, perf_6_12, perf_events, run};
+use skidless_testkit::{Scratch, perf_6_12, perf_events, run};
 
 const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 const FIELDS: &str = "--ns -G --no-itrace --symfs none -F comm,pid,tid,time,event,period,ip,dso";
@@ -25,26 +24,6 @@ impl std::ops::Deref for Rig {
 }
 
 impl Rig {
-    pub fn call(&self, program: impl AsRef<Path>, words: &str) -> Command {
-        let mut command = self.command(program.as_ref());
-        command.args(words.split_whitespace());
-        command
-    }
-
-    pub fn skidless(&self, words: &str) -> Finished {
-        run(&mut self.call(SKIDLESS, words))
-    }
-
-    /// A shell command in which `skidless` is the program under test.
-    pub fn shell(&self, line: &str) -> Finished {
-        let line = format!("skidless() {{ \"$0\" \"$@\"; }}; {line}");
-        run(self.command("sh").args(["-c", &line, SKIDLESS]))
-    }
-
-    pub fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.path(name)).unwrap()
-    }
-
     /// What `script` prints for each sample of `input`, in order.
     pub fn samples(&self, input: &str) -> Vec<String> {
         self.samples_by(SKIDLESS, input)
@@ -59,13 +38,12 @@ impl Rig {
         reader: impl AsRef<Path>,
         input: &str,
     ) -> Result<Vec<String>, String> {
-        let script = run(&mut self.call(reader, &format!("script -i {input} {FIELDS}")));
+        let script = self.run(reader.as_ref(), &format!("script -i {input} {FIELDS}"));
         if script.status == Some(0) { Ok(lines(&script.stdout)) } else { Err(script.stderr) }
     }
 
     pub fn check(&self, input: &str) -> serde_json::Value {
-        let check = self.skidless(&format!("check --format json --symfs none -i {input}"));
-        serde_json::from_str(&check.stdout).unwrap_or_else(|_| panic!("{}", check.stderr))
+        self.skidless(&format!("check --format json --symfs none -i {input}")).json()
     }
 
     pub fn finding_kinds(&self, input: &str) -> Vec<String> {
@@ -76,8 +54,7 @@ impl Rig {
     /// Splits `input`, and gives the paths of the parts.
     pub fn split(&self, input: &str) -> Vec<String> {
         let _ = std::fs::remove_dir_all(self.path("parts"));
-        let table = self.skidless(&format!("split -i {input} -o parts --format json")).ok().stdout;
-        let parts: Vec<serde_json::Value> = serde_json::from_str(&table).unwrap();
+        let parts = self.rows(&format!("split -i {input} -o parts"));
         parts.iter().map(|part| part["file"].as_str().unwrap().to_owned()).collect()
     }
 

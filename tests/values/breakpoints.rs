@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use rustix::process::{Pid, Signal, geteuid, kill_process};
-use skidless_testkit::{need, run, skip, tool};
+use rustix::process::{Pid, Signal, kill_process};
+use skidless_testkit::{machine, need, run, tool};
 
 use crate::rig::{Rig, SKIDLESS};
 
@@ -34,7 +34,7 @@ fn it_follows_an_exec_by_a_thread_that_is_not_the_first() {
 fn it_does_not_fire_in_another_program_with_the_same_address() {
     let rig = need!(Rig::live("-no-pie"));
     need!(tool("objcopy"));
-    run(&mut rig.command("objcopy", "-g --redefine-sym work=other calls renamed")).ok();
+    run(&mut rig.call("objcopy", "-g --redefine-sym work=other calls renamed")).ok();
     // `family` executes whatever it was called by.
     rig.record("record", "-e mem:work:x bash -c 'exec -a ./renamed ./calls family'");
     assert_eq!(rig.rows("dso,sym"), ["200 calls work"]);
@@ -80,14 +80,8 @@ fn a_symbol_that_is_never_found_is_reported_then_and_later() {
 fn it_needs_no_root() {
     let rig = need!(Rig::live(""));
     let line = "values record -N --source breakpoint --at work,memcpy sh -c './calls mix 100'";
-    if geteuid().is_root() {
-        let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
-        if level.trim().parse::<i32>().unwrap() > 2 {
-            return skip("only root may use perf events here").unwrap_or(());
-        }
-        run(&mut rig.command("sh", &format!("-c 'cp {SKIDLESS} .; chmod 777 .'"))).ok();
-        let user = "--reuid 65534 --regid 65534 --clear-groups";
-        run(&mut rig.command(need!(tool("setpriv")), &format!("{user} ./skidless {line}"))).ok();
+    if machine::is_root() {
+        need!(rig.as_user(65534, "", line)).ok();
     } else {
         rig.skidless(line).ok();
     }
@@ -98,7 +92,7 @@ fn it_needs_no_root() {
 fn a_running_process_is_armed_followed_and_left_running() {
     let rig = need!(Rig::live(""));
     let piped = |program: &str, line: &str| {
-        let mut command = rig.command(program, line);
+        let mut command = rig.call(program, line);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     };
     let mut server = piped("./calls", "serve");

@@ -48,7 +48,7 @@ fn write(rig: &Rig, precise_ip: u8, misc: Misc, addresses: &[u64], return_addres
 #[test]
 fn reports_know_the_caller_from_the_return_address() {
     let rig = need!(Rig::built("-pie -fPIE"));
-    let listing = run(&mut rig.command("objdump", "-d calls")).ok().stdout;
+    let listing = run(&mut rig.call("objdump", "-d calls")).ok().stdout;
     let address = |after: &str, ending: &str| {
         let mut lines = listing.lines().skip_while(|line| !line.ends_with(after));
         let line = lines.find(|line| line.ends_with(ending)).unwrap();

@@ -39,7 +39,7 @@ fn calls_in_the_ratio_60_30_10_come_out_so() {
 fn perf_reads_the_same_registers() {
     let (rig, perf) = (need!(Rig::live("")), need!(perf_6_12()));
     rig.record(EXACT, "--at work sh -c './calls mix 100; ./calls mix 100'");
-    let script = run(&mut rig.command(perf, "script -F ip,sym,iregs")).ok().stdout;
+    let script = run(&mut rig.call(perf, "script -F ip,sym,iregs")).ok().stdout;
     let first = if cfg!(target_arch = "aarch64") { " x0:0x100 " } else { " DI:0x100 " };
     assert_eq!((script.matches(" work ").count(), script.matches(first).count()), (200, 60));
 }
@@ -93,7 +93,7 @@ fn a_32_bit_program_has_its_arguments_on_the_stack() {
         include_str!("programs/narrow.c"),
         "-m32 -static -nostdlib -fno-pic",
     );
-    if !rig.command("./narrow", "").status().is_ok_and(|status| status.success()) {
+    if !rig.call("./narrow", "").status().is_ok_and(|status| status.success()) {
         return skip("this kernel runs no 32-bit programs").unwrap_or(());
     }
     rig.record(EXACT, "--at work ./narrow");

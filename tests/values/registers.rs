@@ -48,7 +48,7 @@ fn registers_of_the_32_bit_abi_are_what_perf_prints() {
     let (rig, perf) = (Rig(Scratch::default()), need!(perf_6_12()));
     let file = need!(corpus()).join("made/pebs-registers-32bit.data");
     std::fs::copy(file, rig.0.path("perf.data")).unwrap();
-    let script = run(&mut rig.command(perf, "script -F iregs")).ok().stdout;
+    let script = run(&mut rig.call(perf, "script -F iregs")).ok().stdout;
     let row = |line: &str| {
         let values = line.split_whitespace().skip(1).map(|it| it.split_once(':').unwrap().1);
         format!("1 {}  pebs", Vec::from_iter(values).join(" "))
@@ -114,7 +114,7 @@ fn distinct_values_are_counted_exactly_and_alike_for_any_number_of_jobs() {
 /// A recording of `calls`, and the addresses of `work`, of its call in `small`, and of `small`.
 #[cfg(target_arch = "x86_64")]
 fn of_calls(rig: &Rig, config: u64, precise_ip: u8) -> (Made, [u64; 3]) {
-    let listing = run(&mut rig.command("objdump", "-d calls")).ok().stdout;
+    let listing = run(&mut rig.call("objdump", "-d calls")).ok().stdout;
     let address = |after: &str, ending: &str| {
         let mut lines = listing.lines().skip_while(|line| !line.ends_with(after));
         let line = lines.find(|line| line.ends_with(ending)).unwrap();

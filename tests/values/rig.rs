@@ -1,12 +1,18 @@
 //! A folder with a program whose calls are known.
 
-use std::process::Command;
-
-use skidless_testkit::{Finished, Scratch, machine, run, words};
+use skidless_testkit::{Finished, Scratch, machine};
 
 pub const SKIDLESS: &str = env!("CARGO_BIN_EXE_skidless");
 
 pub struct Rig(pub Scratch);
+
+impl std::ops::Deref for Rig {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Rig {
     /// With the program `calls`, for a machine that has breakpoints.
@@ -21,16 +27,6 @@ impl Rig {
         let usual = "-O1 -g -w -pthread -fno-builtin -fno-optimize-sibling-calls -U_FORTIFY_SOURCE";
         scratch.build("gcc", "calls.c", source, &format!("{usual} {flags}"))?;
         Some(Self(scratch))
-    }
-
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, line: &str) -> Command {
-        let mut command = self.0.command(program);
-        command.args(words(line));
-        command
-    }
-
-    pub fn skidless(&self, line: &str) -> Finished {
-        run(&mut self.command(SKIDLESS, line))
     }
 
     #[track_caller]
@@ -53,8 +49,7 @@ impl Rig {
 
     #[track_caller]
     pub fn values(&self, flags: &str) -> serde_json::Value {
-        let json = self.skidless(&format!("values report --format json {flags}")).ok().stdout;
-        serde_json::from_str(&json).unwrap()
+        self.json(&format!("values report {flags}"))
     }
 }
 

@@ -1,5 +1,8 @@
-//! What skidless's tests share: outside tools, the corpus and small programs.
+//! What skidless's tests share: a folder for each test, ways to run skidless and other tools in
+//! it, recordings made record by record, and probes of what the machine can do.
 
+mod commands;
+mod live;
 pub mod machine;
 pub mod made;
 mod needs;
@@ -8,6 +11,8 @@ mod rings;
 mod scratch;
 mod seeded;
 
+pub use commands::{cells, items, number, skidless, text};
+pub use live::{Live, wait_until};
 pub use machine::{given, perf_events, pmu};
 pub use needs::{corpus, perf_6_12, skip, tool};
 pub use process::{Finished, run, words};

@@ -7,7 +7,8 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
 use std::process::Command;
 
-use crate::{run, skip, tool};
+use crate::needs::{skip, tool};
+use crate::process::run;
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
@@ -34,6 +35,12 @@ fn kernel_setting(name: &str) -> Option<i32> {
 
 pub fn paranoid_level() -> Option<i32> {
     kernel_setting("perf_event_paranoid")
+}
+
+/// The test can become a user without privileges, who may still profile its own programs.
+pub fn unprivileged_user() -> Option<()> {
+    root()?;
+    given(paranoid_level()? <= 2, "ordinary users may not open perf events")
 }
 
 /// The parts of a `perf_event_attr` that the probes vary.

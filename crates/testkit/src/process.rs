@@ -40,6 +40,11 @@ impl Finished {
         self
     }
 
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|why| panic!("{why}: {self:?}"))
+    }
+
     /// Asserts the exit status, and that standard error holds each of `phrases`.
     #[track_caller]
     pub fn says(self, status: i32, phrases: &[&str]) -> Self {

@@ -4,21 +4,41 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{run, tool};
+use crate::needs::{corpus, tool};
+use crate::process::run;
 
 /// A temporary folder that is also `HOME` for the commands run in it, so that no test touches
 /// the user's build-id cache.
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    definitions: Vec<(&'static str, String)>,
+}
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self(tempfile::tempdir().expect("a temporary folder"))
+        Self { folder: tempfile::tempdir().expect("a temporary folder"), definitions: Vec::new() }
     }
 }
 
 impl Scratch {
+    /// A folder with one of the corpus's recordings as `perf.data`.
+    pub fn with_recording(name: &str) -> Option<Self> {
+        let scratch = Self::default();
+        std::fs::copy(corpus()?.join(name), scratch.path("perf.data")).unwrap();
+        Some(scratch)
+    }
+
+    /// From now on, `word` stands for `value` in command lines and scripts.
+    pub fn define(&mut self, word: &'static str, value: &str) {
+        self.definitions.push((word, value.into()));
+    }
+
+    pub(crate) fn expand(&self, line: &str) -> String {
+        self.definitions.iter().fold(line.into(), |line, (word, value)| line.replace(word, value))
+    }
+
     pub fn folder(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -29,6 +49,19 @@ impl Scratch {
         let path = self.path(name);
         std::fs::write(&path, contents).expect("a writable temporary folder");
         path
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// The sorted names of the files that begin with `prefix`.
+    pub fn files(&self, prefix: &str) -> Vec<String> {
+        let names = self.folder().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+        let mut names = Vec::from_iter(names.filter_map(|name| name.into_string().ok()));
+        names.retain(|name| name.starts_with(prefix));
+        names.sort();
+        names
     }
 
     /// A command that runs in this folder.
