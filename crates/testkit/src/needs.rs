@@ -18,7 +18,8 @@ macro_rules! need {
 pub fn skip<T>(why: &str) -> Option<T> {
     let thread = std::thread::current();
     // Not `eprintln!`, whose output the harness hides for a passing test.
-    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test"));
+    let line = format!("skipped {}: {why}\n", thread.name().unwrap_or("a test"));
+    let _ = std::io::stderr().write_all(line.as_bytes());
     None
 }
 
@@ -28,9 +29,11 @@ fn missing<T>(why: &str) -> Option<T> {
     skip(why)
 }
 
+/// An empty variable says that the thing is known to be absent, so even CI only skips.
 fn named_by(variable: &str, what: &str) -> Option<PathBuf> {
     match std::env::var_os(variable).map(PathBuf::from) {
         Some(path) if path.exists() => Some(path),
+        Some(path) if path.as_os_str().is_empty() => skip(&format!("set {variable} to {what}")),
         _ => missing(&format!("set {variable} to {what}")),
     }
 }
