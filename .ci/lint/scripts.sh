@@ -4,4 +4,4 @@ set -euo pipefail
 
 ruff check --no-cache --line-length 120 bench
 mypy --strict --cache-dir target/mypy bench
-shellcheck --severity warning .ci/run .ci/*/*.sh packaging/* demo
+shellcheck --severity warning .ci/run .ci/*/*.sh packaging/* demo tests/stored/make

@@ -56,3 +56,19 @@ fn is_pinned_and_has_a_column_for_each_field() {
     let mut columns = FIELDS.iter().map(|field| field.name.replace('.', "_"));
     assert_eq!(columns.find(|name| !words.contains(&**name)), None);
 }
+
+#[test]
+fn a_file_of_the_first_release_reads_as_one_table_with_a_new_one() {
+    let rig = Rig::default();
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/9d301f0");
+    std::fs::copy(format!("{stored}/export.parquet"), rig.path("old.parquet")).unwrap();
+    rig.skidless(&format!("export --to parquet -i '{stored}/archive.tar.zst' -o new.parquet")).ok();
+    let old_columns = need!(rig.sql(&["DESCRIBE FROM 'old.parquet'"])).remove(0);
+    let names = Vec::from_iter(items(&old_columns).iter().map(|row| row[0].to_string())).join(", ");
+    let answers = need!(rig.sql(&[
+        &format!("DESCRIBE SELECT {names} FROM samples"),
+        &format!("FROM 'old.parquet' EXCEPT ALL SELECT {names} FROM 'new.parquet'"),
+        "SELECT count(*) FROM samples",
+    ]));
+    assert_eq!(answers, [old_columns, json!([]), json!([[2 * 39]])]);
+}

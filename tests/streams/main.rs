@@ -10,3 +10,4 @@ mod merge;
 mod outputs;
 mod rig;
 mod round_trips;
+mod stored;
