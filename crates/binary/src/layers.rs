@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// A segment tree. Its leaves are the stretches between neighbouring ends of ranges, and a range
 /// is listed in the few nodes that together make it up.
-pub(crate) struct Layers<T> {
+pub struct Layers<T> {
     values: Vec<T>,
     bounds: Vec<u64>,
     /// Where each node's list starts in `listed`.
@@ -45,6 +45,12 @@ impl<T> Layers<T> {
         self.topmost_of(address, |_| true)
     }
 
+    /// The addresses around `address` that exactly the same ranges cover.
+    pub fn stretch_around(&self, address: u64) -> Range<u64> {
+        let (below, above) = self.bounds.split_at(self.bounds.partition_point(|&it| it <= address));
+        below.last().copied().unwrap_or(0)..above.first().copied().unwrap_or(u64::MAX)
+    }
+
     /// The last range that covers `address`, of those that count. These must be the first so many.
     pub fn topmost_of(&self, address: u64, counts: impl Fn(&T) -> bool) -> Option<&T> {
         let stretch = self.bounds.partition_point(|&bound| bound <= address).checked_sub(1)?;
@@ -81,6 +87,9 @@ mod tests {
                 let expected = ranges.iter().take(counted).rposition(|it| it.contains(&address));
                 let found = layers.topmost_of(address, |&index| index < counted);
                 prop_assert_eq!(found.copied(), expected);
+                let stretch = layers.stretch_around(address);
+                let is_alike = |near| ranges.iter().all(|it| it.contains(&near) == it.contains(&address));
+                prop_assert!(stretch.contains(&address) && stretch.take(100).all(is_alike));
             }
         }
     }

@@ -31,6 +31,7 @@ pub use cache::BuildIdCache;
 pub use dwarf::{Parameter, ValueType, Variable};
 pub use elf::{Machine, Section};
 pub use finder::{Finder, SearchPaths};
+pub use layers::Layers;
 pub use source::{SourceFile, SourceFrame, SourceLine};
 pub use symbols::{Symbol, SymbolIndex, SymbolKind};
 pub use unavailable::Unavailable;
