@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use skidless_engine::{Options, Profile};
-use skidless_rewrite::{KeepAll, OutputFile, Rewriter};
+use skidless_rewrite::{Error, OutputFile, merge};
 
 fn open(paths: &[PathBuf]) -> Option<Profile> {
     Profile::open(paths, Options { jobs: NonZeroUsize::MIN, ..Options::default() }).ok()
@@ -24,9 +24,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     let Some(profile) = open(&inputs) else { return };
-    let Ok(rewriter) = Rewriter::new(&profile) else { return };
     let path = folder.path().join("merged");
-    let written = rewriter.write(OutputFile::create(&path, &inputs).unwrap(), || KeepAll).unwrap();
+    let written = match merge(&profile, OutputFile::create(&path, &inputs).unwrap()) {
+        Err(Error::NoEvents | Error::MixedMachines { .. }) => return,
+        written => written.unwrap(),
+    };
     let merged = open(&[path]).expect("the output can be read");
     let input = &merged.inputs[0];
     assert!(input.is_complete());

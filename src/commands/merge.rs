@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use skidless_engine::{Options, Profile};
 use skidless_findings::{Finding, Kind};
-use skidless_rewrite::{KeepAll, OutputFile, Rewriter};
+use skidless_rewrite::{OutputFile, merge};
 
 use crate::reading;
 use crate::rewriting::announce;
@@ -43,6 +43,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.jobs = args.jobs.unwrap_or(options.jobs);
     let file = OutputFile::create(&args.output, &paths)?;
     let profile = Profile::open(&paths, options)?;
-    announce(&Rewriter::new(&profile)?.write(file, || KeepAll)?, &args.output);
+    announce(&merge(&profile, file)?, &args.output);
     Ok(ExitCode::SUCCESS)
 }

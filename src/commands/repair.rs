@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use skidless_rewrite::{KeepAll, Rewriter};
+use skidless_rewrite::merge;
 
 use crate::rewriting::{RewriteArgs, announce};
 
 pub fn run(args: RewriteArgs) -> anyhow::Result<ExitCode> {
     let (profile, file) = args.open()?;
-    announce(&Rewriter::new(&profile)?.write(file, || KeepAll)?, &args.output);
+    announce(&merge(&profile, file)?, &args.output);
     Ok(ExitCode::SUCCESS)
 }

@@ -1,46 +1,14 @@
 //! Samples that change on their way through the rewriter.
 
-use skidless_engine::{EventId, Options, Profile, Resolver, Sample};
 use skidless_perfdata::{AttrFlags, Callchain, Misc, SampleFields, SampleType, SideBand, Words};
-use skidless_rewrite::{Change, Editor, OutputFile, Rewriter, Samples};
 use skidless_testkit::{need, perf_6_12, run};
 
-use crate::made::{CODE, KERNEL, Made, fields};
+use crate::made::{KERNEL, Made, fields};
 use crate::rig::{Rig, lines};
-
-/// Gives samples at even times to another event, with a new period and stack, and drops the rest.
-struct EvenTimes(usize);
-
-impl Editor for EvenTimes {
-    fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
-        if sample.time().unwrap().is_multiple_of(2) {
-            let callchain = Some(&[Callchain::USER, CODE + 1, CODE + 2][..]);
-            let (event, period) = (Some(self.0), Some(9));
-            out.write(sample, Change { event, period, callchain, ..Change::default() }, resolver);
-        }
-    }
-}
 
 fn stacks_by_perf(rig: &Rig, input: &str) -> Option<String> {
     let script = run(&mut rig.call(perf_6_12()?, &format!("script -i {input} -F event,period,ip")));
     Some(lines(&script.ok().stdout).join(" ").trim().to_owned())
-}
-
-#[test]
-fn an_editor_drops_changes_and_reattributes_samples() {
-    let rig = Rig::default();
-    Made::of_program("app", 1..=3).save(&rig, "in");
-    let inputs = [rig.path("in")];
-    let profile = Profile::open(&inputs, Options::default()).unwrap();
-    let mut rewriter = Rewriter::new(&profile).unwrap();
-    let even = rewriter.add_event(rewriter.places_of(EventId(0))[0], "even");
-    rewriter.events[even].attr.sample_type |= SampleType::CALLCHAIN;
-    rewriter.filtered.insert(even, 2);
-    let output = OutputFile::create(&rig.path("out"), &inputs).unwrap();
-    assert_eq!(rewriter.write_only(vec![even], output, || EvenTimes(even)).unwrap().samples, 1);
-    let check = rig.check("out");
-    assert_eq!((&check["dropped"], &check["lost"]), (&2.into(), &0.into()));
-    assert_eq!(need!(stacks_by_perf(&rig, "out")), "9 even: 400001 400002");
 }
 
 #[test]

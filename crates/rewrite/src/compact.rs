@@ -1,12 +1,11 @@
 //! Stack dumps rewritten as call chains.
 
 use skidless_analysis::findings;
-use skidless_engine::{
-    Cut, Fold, Profile, Resolver, Sample, Selection, compact_attr, needs_unwinding,
-};
+use skidless_engine::{Cut, Profile, compact_attr, needs_unwinding};
 use skidless_findings::{Finding, Kind};
 
-use crate::{Change, Editor, Error, OutputFile, Rewriter, Samples, Written};
+use crate::write::{self, Change};
+use crate::{Error, OutputFile, Written, plan};
 
 pub fn has_dumps(profile: &Profile) -> bool {
     profile.attrs().any(needs_unwinding)
@@ -14,48 +13,28 @@ pub fn has_dumps(profile: &Profile) -> bool {
 
 /// Writes all of `profile`, with each dump and its registers replaced by the frames in it.
 pub fn compact(profile: &Profile, output: OutputFile) -> Result<Written, Error> {
-    let mut rewriter = Rewriter::new(profile)?;
+    let mut rewriter = plan::of(profile)?;
     let attrs = rewriter.events.iter_mut().map(|event| &mut event.attr);
     attrs.filter(|attr| needs_unwinding(attr)).for_each(compact_attr);
-    let mut written = rewriter.write(output, Compactor::default)?;
-    written.findings.extend(cuts(profile)?);
+    let (mut written, tally) = write::one(&rewriter, output, || {
+        let mut chain = Vec::new();
+        move |sample, resolver, out| {
+            // Asking counts the stack for the findings.
+            resolver.cut(sample);
+            let callchain = needs_unwinding(sample.attr()).then(|| {
+                resolver.compact_chain(sample, &mut chain);
+                &chain[..]
+            });
+            out.write(sample, Change { callchain, ..Change::default() }, resolver);
+        }
+    })?;
+    // These findings are not stored, since a reader finds them in the chains.
+    if tally.stacks.cut.keys().any(|&(cut, _)| cut == Cut::MissingBinary) {
+        let message = "only the original can give the frames beyond a missing binary";
+        written
+            .findings
+            .push(Finding::new(Kind::MissingBinary, message).remedy("keep the original"));
+    }
+    written.findings.extend(findings::of_stacks(profile, &tally.stacks));
     Ok(written)
-}
-
-#[derive(Default)]
-struct Compactor {
-    chain: Vec<u64>,
-}
-
-impl Editor for Compactor {
-    fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
-        let callchain = needs_unwinding(sample.attr()).then(|| {
-            resolver.compact_chain(sample, &mut self.chain);
-            &self.chain[..]
-        });
-        out.write(sample, Change { callchain, ..Change::default() }, resolver);
-    }
-}
-
-struct Judge;
-
-impl Fold for Judge {
-    type Part = ();
-
-    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        resolver.cut(sample);
-    }
-
-    fn finish(self, _: &mut Resolver<'_>) {}
-}
-
-/// These are not stored, since a reader finds them in the chains.
-fn cuts(profile: &Profile) -> Result<Vec<Finding>, Error> {
-    let stacks = profile.scan(&Selection::default(), || Judge)?.1.stacks;
-    let mut all = findings::of_stacks(profile, &stacks);
-    if stacks.cut.keys().any(|&(cut, _)| cut == Cut::MissingBinary) {
-        let message = "keep the original: only it can give the frames beyond a missing binary";
-        all.insert(0, Finding::new(Kind::MissingBinary, message));
-    }
-    Ok(all)
 }

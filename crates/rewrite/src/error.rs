@@ -30,9 +30,19 @@ pub enum Error {
          keep them apart, and read them together with several -i"
     )]
     MixedMachines { input: String, what: &'static str, described: String },
+    #[error("{0:?} is an archive already; copy it as it is")]
+    IsArchive(PathBuf),
+    #[error("{0:?} can be read only once; save the recording to a file, and archive that")]
+    IsStream(PathBuf),
+    #[error("cannot copy {path:?}; check that it is readable, and that TMPDIR has room")]
+    Copy { path: PathBuf, source: io::Error },
 }
 
 impl Error {
+    pub(crate) fn copying(path: &Path) -> impl Fn(io::Error) -> Self {
+        |source| Self::Copy { path: path.to_owned(), source }
+    }
+
     pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
         |source| Self::Write { path: path.to_owned(), source }
     }

@@ -10,7 +10,9 @@ use skidless_engine::filter::{Accumulator, accumulated_warning};
 use skidless_engine::{EventId, Fold, Profile, Resolver, Sample, Selection, Selector, Weight};
 use skidless_perfdata::{Note, SampleType};
 
-use crate::{Change, Editor, Error, OutputFile, Rewriter, Samples, Written};
+use crate::rewriter::Rewriter;
+use crate::write::{self, Change};
+use crate::{Error, OutputFile, Written, plan};
 
 /// What became of the samples that an event of the output was chosen from.
 pub struct Outcome {
@@ -25,9 +27,8 @@ pub fn filter(
     selection: &Selection,
     output: OutputFile,
 ) -> Result<(Written, Vec<Outcome>), Error> {
-    let (mut rewriter, accumulator) =
-        (Rewriter::new(profile)?, Accumulator::new(profile, selection));
-    let census = Census::take(&rewriter, &accumulator, selection.accumulate)?;
+    let (mut rewriter, accumulator) = (plan::of(profile)?, Accumulator::new(profile, selection));
+    let weights = Weights::scan(&rewriter, &accumulator, selection.accumulate)?;
     let sources = sources(&rewriter);
     let is_stale = |note: &Note| {
         [Note::DROPPED_PERIOD, Note::ACCUMULATED_IN_STREAM_ID].contains(&&*note.key)
@@ -35,19 +36,30 @@ pub fn filter(
     };
     rewriter.notes.retain(|note| !is_stale(note));
     let mut plan =
-        Plan { rewriter, selection, census, places: HashMap::default(), outcomes: Vec::new() };
+        Plan { rewriter, selection, weights, places: HashMap::default(), outcomes: Vec::new() };
     sources.iter().for_each(|(&place, source)| plan.divide(place, source));
     let Plan { mut rewriter, places, outcomes, .. } = plan;
-    let has_warning = rewriter
-        .notes
-        .iter()
-        .filter_map(Note::as_finding)
-        .any(|it| it.kind == accumulated_warning().kind);
-    if selection.accumulate && !has_warning {
-        rewriter.notes.push(Note::finding(rewriter.events[0].ids[0], &accumulated_warning()));
+    let (warning, notes) = (accumulated_warning(), &mut rewriter.notes);
+    let is_noted = notes.iter().filter_map(Note::as_finding).any(|it| it.kind == warning.kind);
+    if selection.accumulate && !is_noted {
+        notes.push(Note::finding(rewriter.events[0].ids[0], &warning));
     }
-    let new_editor = || Picker { selector: Selector::new(&accumulator), places: &places };
-    Ok((rewriter.write(output, new_editor)?, outcomes))
+    let (written, _) = write::one(&rewriter, output, || {
+        let (mut selector, places) = (Selector::new(&accumulator), &places);
+        move |sample, resolver, out| {
+            let from = out.event_of(sample);
+            selector.select(sample, resolver, |kept, resolver| {
+                let (place, stores) = places[&(from, kept.event)];
+                let stream_id = stores.then(|| kept.accumulated().unwrap_or(0));
+                out.write(
+                    kept,
+                    Change { event: Some(place), stream_id, callchain: None },
+                    resolver,
+                );
+            });
+        }
+    })?;
+    Ok((written, outcomes))
 }
 
 /// An event of the input, with what earlier filters took from it.
@@ -58,7 +70,7 @@ struct Source {
     stores_accumulated: bool,
 }
 
-/// By place.
+/// Gives the recorded events by their places.
 fn sources(rewriter: &Rewriter<'_>) -> BTreeMap<usize, Source> {
     let mut sources = BTreeMap::new();
     for (input, translation) in rewriter.profile.inputs.iter().zip(&rewriter.translations) {
@@ -81,49 +93,49 @@ fn sources(rewriter: &Rewriter<'_>) -> BTreeMap<usize, Source> {
     sources
 }
 
-/// What there is and what is kept, by the place of the recorded event.
+/// The weights of all samples and of the kept ones, by the place of the recorded event.
 #[derive(Default)]
-struct Census {
+struct Weights {
     all: HashMap<usize, Weight>,
     /// A sample that sums a latency counts here with its own period.
     kept: HashMap<(usize, EventId), Weight>,
 }
 
-struct Counter<'s> {
+struct WeightsFold<'s> {
     rewriter: &'s Rewriter<'s>,
     selector: Selector<'s>,
     accumulates: bool,
-    census: Census,
+    weights: Weights,
 }
 
-impl Fold for Counter<'_> {
-    type Part = Census;
+impl Fold for WeightsFold<'_> {
+    type Part = Weights;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         let place = self.rewriter.translations[sample.input.number].events[&sample.event];
-        *self.census.all.entry(place).or_default() += Weight::of(sample);
+        *self.weights.all.entry(place).or_default() += Weight::of(sample);
         self.selector.select(sample, resolver, |kept, _| {
-            *self.census.kept.entry((place, kept.event)).or_default() +=
+            *self.weights.kept.entry((place, kept.event)).or_default() +=
                 Weight::of(if self.accumulates { kept } else { sample });
         });
     }
 
-    fn finish(self, _: &mut Resolver<'_>) -> Census {
-        self.census
+    fn finish(self, _: &mut Resolver<'_>) -> Weights {
+        self.weights
     }
 }
 
-impl Census {
-    fn take(
+impl Weights {
+    fn scan(
         rewriter: &Rewriter<'_>,
         accumulator: &Accumulator<'_>,
         accumulates: bool,
     ) -> Result<Self, Error> {
-        let new = || Counter {
+        let new = || WeightsFold {
             rewriter,
             selector: Selector::new(accumulator),
             accumulates,
-            census: Self::default(),
+            weights: Self::default(),
         };
         let mut sum = Self::default();
         for part in rewriter.profile.scan(&Selection::default(), new)?.0 {
@@ -141,7 +153,7 @@ type Places = HashMap<(usize, EventId), (usize, bool)>;
 struct Plan<'p> {
     rewriter: Rewriter<'p>,
     selection: &'p Selection,
-    census: Census,
+    weights: Weights,
     places: Places,
     outcomes: Vec<Outcome>,
 }
@@ -165,9 +177,9 @@ impl Plan<'_> {
     }
 
     fn account(&mut self, (from, event): (usize, EventId), place: usize, source: &Source) {
-        let Self { rewriter, census, .. } = self;
-        let all = census.all.get(&from).copied().unwrap_or_default();
-        let kept = census.kept.get(&(from, event)).copied().unwrap_or_default();
+        let Self { rewriter, weights, .. } = self;
+        let all = weights.all.get(&from).copied().unwrap_or_default();
+        let kept = weights.kept.get(&(from, event)).copied().unwrap_or_default();
         let dropped = all.samples.saturating_sub(kept.samples);
         let filtered = rewriter.filtered.entry(place).or_default();
         *filtered = filtered.saturating_add(dropped);
@@ -194,25 +206,5 @@ impl Plan<'_> {
             output.attr.sample_type |= SampleType::STREAM_ID;
         }
         self.places.insert((from, event), (place, stores));
-    }
-}
-
-struct Picker<'s> {
-    selector: Selector<'s>,
-    places: &'s Places,
-}
-
-impl Editor for Picker<'_> {
-    fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
-        let from = out.event_of(sample);
-        self.selector.select(sample, resolver, |kept, resolver| {
-            let (place, stores) = self.places[&(from, kept.event)];
-            let stream_id = stores.then(|| kept.accumulated().unwrap_or(0));
-            out.write(
-                kept,
-                Change { event: Some(place), stream_id, ..Change::default() },
-                resolver,
-            );
-        });
     }
 }

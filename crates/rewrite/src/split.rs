@@ -7,8 +7,9 @@ use foldhash::HashSet;
 use skidless_engine::Profile;
 use skidless_perfdata::Note;
 
+use crate::rewriter::Rewriter;
 use crate::write::{self, Target};
-use crate::{Error, KeepAll, OutputFile, Rewriter, Written};
+use crate::{Error, OutputFile, Written, plan};
 
 /// Files that are open at once. Each takes two descriptors.
 const PARTS_PER_PASS: usize = 128;
@@ -22,7 +23,7 @@ pub struct SplitPart {
 
 /// Writes a file into `folder`, which is made if need be, for each event that has samples.
 pub fn split(profile: &Profile, folder: &Path) -> Result<Vec<SplitPart>, Error> {
-    let mut rewriter = Rewriter::new(profile)?;
+    let mut rewriter = plan::of(profile)?;
     let events = sampled_events(&rewriter);
     let first = *events.first().ok_or(Error::NoSamples)?;
     if !rewriter.notes.iter().any(|note| note.key == Note::ORIGIN) {
@@ -38,14 +39,11 @@ pub fn split(profile: &Profile, folder: &Path) -> Result<Vec<SplitPart>, Error> 
             let name = rewriter.events[event].name.clone().unwrap_or_default();
             let path = folder.join(file_name(&name, &mut taken));
             let output = OutputFile::create(&path, &inputs)?;
-            targets.push(Target {
-                output,
-                events: vec![event],
-                takes_stray_losses: event == first,
-            });
+            let takes_stray_losses = event == first;
+            targets.push(Target { output, events: vec![event], takes_stray_losses });
             labels.push((name, path));
         }
-        let written = labels.into_iter().zip(write::all(&rewriter, targets, || KeepAll)?);
+        let written = labels.into_iter().zip(write::all(&rewriter, targets, || write::keep)?.0);
         parts.extend(written.map(|((event, path), written)| SplitPart { event, path, written }));
     }
     Ok(parts)
@@ -73,7 +71,7 @@ fn fingerprint(rewriter: &Rewriter<'_>) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-/// Harmless to a shell, and distinct even on a file system that ignores case.
+/// Makes a name that is harmless to a shell, and distinct even on a file system that ignores case.
 fn file_name(event: &str, taken: &mut HashSet<String>) -> String {
     let is_plain = |it: char| it.is_ascii_alphanumeric() || matches!(it, '-' | '_' | '.');
     let plain = event.chars().map(|it| if is_plain(it) { it } else { '_' });

@@ -77,16 +77,7 @@ pub struct Layout {
     conditions: Vec<Condition>,
 }
 
-/// How the sums over all runs that cover a block differ from those of the block before it.
-#[derive(Clone, Copy, Default)]
-struct Step {
-    executions: i64,
-    timed: i64,
-    fell_through: i64,
-    /// In fixed point, so that what a run adds at its start cancels exactly at its end.
-    cycles_per_size: i128,
-}
-
+/// Cycles are added up in fixed point, so that what a run adds at its start cancels at its end.
 const FRACTION_BITS: u32 = 60;
 
 impl Layout {
@@ -133,7 +124,8 @@ impl Layout {
         for (index, block) in self.blocks.iter().enumerate() {
             size_before.push(size_before[index] + i128::from(block.size()));
         }
-        let mut steps = vec![Step::default(); self.blocks.len() + 1];
+        // How each sum differs from that of the block before.
+        let mut steps = vec![[0i128; 4]; self.blocks.len() + 1];
         let mut ended_by_edge = vec![0; trace.edges.len()];
         for (edges, passes) in &trace.runs {
             let run = trace.run(edges);
@@ -142,28 +134,25 @@ impl Layout {
             // A run that resumes a block after an interrupt does not execute it anew.
             let first_whole = first + usize::from(self.blocks[first].start < run.start());
             let size = size_before[last + 1] - size_before[first];
-            let cycles_per_size = (i128::from(passes.cycles) << FRACTION_BITS) / size;
-            let (count, timed) = (passes.count.cast_signed(), passes.timed.cast_signed());
-            steps[first_whole].executions += count;
-            steps[last + 1].executions -= count;
-            steps[first_whole].timed += timed;
-            steps[last + 1].timed -= timed;
-            steps[first].fell_through += count;
-            steps[last].fell_through -= count;
-            steps[first].cycles_per_size += cycles_per_size;
-            steps[last + 1].cycles_per_size -= cycles_per_size;
+            let added = [
+                (first_whole..last + 1, passes.count.into()),
+                (first_whole..last + 1, passes.timed.into()),
+                (first..last, passes.count.into()),
+                (first..last + 1, (i128::from(passes.cycles) << FRACTION_BITS) / size),
+            ];
+            for (sum, (blocks, amount)) in added.into_iter().enumerate() {
+                steps[blocks.start][sum] += amount;
+                steps[blocks.end][sum] -= amount;
+            }
             ended_by_edge[edges[1] as usize] += passes.count;
         }
-        let (mut executions, mut timed, mut fell_through, mut cycles_per_size) = (0, 0, 0, 0);
+        let mut sums = [0; 4];
         for (block, step) in self.blocks.iter_mut().zip(steps) {
-            executions += step.executions;
-            timed += step.timed;
-            fell_through += step.fell_through;
-            cycles_per_size += step.cycles_per_size;
-            [block.executions, block.timed, block.fell_through] =
-                [executions, timed, fell_through].map(i64::cast_unsigned);
+            sums = std::array::from_fn(|sum| sums[sum] + step[sum]);
+            let [counts @ .., cycles_per_size] = sums;
+            [block.executions, block.timed, block.fell_through] = counts.map(|it| it as u64);
             block.cycles =
-                cycles_per_size as f64 * block.size() as f64 / (1u64 << FRACTION_BITS) as f64;
+                (cycles_per_size as f64 / 2f64.powi(FRACTION_BITS as i32)) * block.size() as f64;
         }
         ended_by_edge
     }

@@ -12,7 +12,7 @@ use skidless_engine::archive::{LISTS, Manifest, ROOT, Stored, TemporaryFolder};
 use skidless_engine::{BinaryId, BinaryInfo, BinaryKind, Profile};
 use skidless_findings::{Finding, Kind};
 
-use super::Error;
+use crate::error::Error;
 
 const RUNNING_KERNEL: &str = "/proc/kallsyms";
 
@@ -70,11 +70,12 @@ impl Contents {
                 contents.binaries += 1;
             } else {
                 let message = format!(
-                    "{} is left out, since only a build id could identify it on another machine; \
-                     record again with build ids",
+                    "{} is left out, since only a build id could identify it on another machine",
                     path.display()
                 );
-                contents.findings.push(Finding::new(Kind::NotArchived, message));
+                contents.findings.push(
+                    Finding::new(Kind::NotArchived, message).remedy("record again with build ids"),
+                );
             }
         }
         contents.add_cache().map_err(skidless_engine::Error::Spool)?;

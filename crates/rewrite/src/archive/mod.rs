@@ -5,7 +5,7 @@ mod needs;
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use skidless_analysis::findings;
@@ -13,28 +13,8 @@ use skidless_engine::archive::{MANIFEST, RECORDING};
 use skidless_engine::{Options, Profile, STANDARD_INPUT, Source};
 use skidless_findings::{Finding, Kind, Severity};
 
-use crate::OutputFile;
+use crate::{Error, OutputFile};
 use contents::Contents;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Read(#[from] skidless_engine::Error),
-    #[error(transparent)]
-    Output(#[from] crate::Error),
-    #[error("{0:?} is an archive already; copy it as it is")]
-    IsArchive(PathBuf),
-    #[error("{0:?} can be read only once; save the recording to a file, and archive that")]
-    IsStream(PathBuf),
-    #[error("cannot copy {path:?}; check that it is readable, and that TMPDIR has room")]
-    Copy { path: PathBuf, source: io::Error },
-}
-
-impl Error {
-    fn copying(path: &Path) -> impl Fn(io::Error) -> Self {
-        |source| Self::Copy { path: path.to_owned(), source }
-    }
-}
 
 pub struct Bundled {
     pub samples: u64,
@@ -69,7 +49,7 @@ pub fn archive(input: &Path, options: Options, output: OutputFile) -> Result<Bun
 }
 
 fn write(source: &Source, contents: &Contents, output: &OutputFile) -> Result<(), Error> {
-    let failed = crate::Error::writing(output.path());
+    let failed = Error::writing(output.path());
     let mut encoder = zstd::Encoder::new(output.file(), 0).map_err(&failed)?;
     encoder.include_checksum(true).map_err(&failed)?;
     let mut tar = tar::Builder::new(encoder);

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use skidless_engine::{BinaryId, Error, Fold, Profile, Resolver, Sample, Selection, Tally};
 
 #[derive(Default)]
-struct Data(BTreeSet<BinaryId>);
+struct DataBinaries(BTreeSet<BinaryId>);
 
-impl Fold for Data {
+impl Fold for DataBinaries {
     type Part = BTreeSet<BinaryId>;
 
     /// The scan's tally keeps the binaries that code addresses lead to.
@@ -32,6 +32,6 @@ impl Fold for Data {
 }
 
 pub(super) fn of(profile: &Profile) -> Result<(BTreeSet<BinaryId>, Tally), Error> {
-    let (parts, tally) = profile.scan(&Selection::default(), Data::default)?;
+    let (parts, tally) = profile.scan(&Selection::default(), DataBinaries::default)?;
     Ok((parts.into_iter().flatten().chain(tally.binaries.keys().copied()).collect(), tally))
 }

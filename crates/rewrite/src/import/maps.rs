@@ -1,13 +1,16 @@
-//! What was mapped where, which a PEBS buffer does not say.
+//! Reading the inputs, and what was mapped where, which a PEBS buffer does not say.
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectKind, ObjectSegment, ReadCache};
 use skidless_binary::build_id_of;
+use skidless_engine::STANDARD_INPUT;
 use skidless_perfdata::{FileIdentity, Misc, Mmap};
 
 const READ: u32 = 1;
@@ -20,7 +23,7 @@ const PAGE: u64 = 4096;
 #[derive(Debug, thiserror::Error)]
 pub enum MapError {
     #[error("cannot read {path:?}; check the path")]
-    Unreadable { path: PathBuf, source: std::io::Error },
+    Unreadable { path: PathBuf, source: io::Error },
     #[error("{0:?} is not a linked ELF program or library; give the file that was loaded")]
     NotLoadable(PathBuf),
     #[error("{0:?} can be loaded anywhere; say where it began, as in FILE@0x555555554000")]
@@ -59,7 +62,17 @@ impl Region {
     }
 }
 
-fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> MapError {
+/// The whole of a file or a pipe, which `-` makes standard input.
+pub fn read_input(path: &Path) -> io::Result<Vec<u8>> {
+    let path = if path == Path::new(STANDARD_INPUT) { Path::new("/dev/stdin") } else { path };
+    // A device may never end.
+    if path.metadata()?.file_type().is_char_device() {
+        return Err(io::Error::other("it is a device or a terminal"));
+    }
+    std::fs::read(path)
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> MapError {
     |source| MapError::Unreadable { path: path.into(), source }
 }
 
@@ -93,7 +106,7 @@ pub fn regions_of_binary(path: &Path, base: Option<u64>) -> Result<Vec<Region>, 
 
 /// From a copy of `/proc/PID/maps`.
 pub fn regions_of_maps(path: &Path) -> Result<Vec<Region>, MapError> {
-    let text = super::read_input(path).map_err(unreadable(path))?;
+    let text = read_input(path).map_err(unreadable(path))?;
     let lines = (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii));
     let region = |(line, text)| parse(text).ok_or(MapError::BadLine { path: path.into(), line });
     lines.filter(|(_, text)| !text.is_empty()).map(region).collect()

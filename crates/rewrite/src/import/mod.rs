@@ -3,15 +3,11 @@
 mod maps;
 mod samples;
 
-pub use maps::{MapError, Region, regions_of_binary, regions_of_maps};
+pub use maps::{MapError, Region, read_input, regions_of_binary, regions_of_maps};
 pub use samples::{Accesses, Decoding};
 
 use std::collections::BTreeMap;
-use std::io;
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
 
-use skidless_engine::STANDARD_INPUT;
 use skidless_findings::{Finding, Kind};
 use skidless_hardware::pebs::{Drain, Owner, Report};
 use skidless_perfdata::{
@@ -26,26 +22,16 @@ const PID: i32 = 1;
 const UPPER_HALF: u64 = 1 << 63;
 const FLUSHED_AT: usize = 1 << 20;
 
-/// The whole of a file or a pipe, which `-` makes standard input.
-pub fn read_input(path: &Path) -> io::Result<Vec<u8>> {
-    let path = if path == Path::new(STANDARD_INPUT) { Path::new("/dev/stdin") } else { path };
-    // A device may never end.
-    if path.metadata()?.file_type().is_char_device() {
-        return Err(io::Error::other("it is a device or a terminal"));
-    }
-    std::fs::read(path)
-}
-
 /// What a record is a sample of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Counter {
+enum PebsCounter {
     /// By its bit in the status register.
     Known(u32),
     /// Crediting it to any one event would be a guess.
     Unknown,
 }
 
-impl Counter {
+impl PebsCounter {
     const FIRST_FIXED: u32 = 32;
 
     fn of(owner: Owner) -> impl Iterator<Item = Self> {
@@ -96,7 +82,7 @@ impl Import<'_> {
         let mut bytes = self.side_band(events.first().ok_or(Error::NoEvents)?, &findings);
         let mut samples = 0;
         for (record, owner) in self.records.clone() {
-            for index in Counter::of(owner).filter_map(|it| counters.binary_search(&it).ok()) {
+            for index in PebsCounter::of(owner).filter_map(|it| counters.binary_search(&it).ok()) {
                 let Event { attr, ids, .. } = &events[index];
                 let mut sample = self.decoding.sample(&record, attr);
                 (sample.id, sample.pid, sample.tid) = (ids[0], PID, PID);
@@ -122,15 +108,15 @@ impl Import<'_> {
     }
 
     /// An event for each counter that occurs, with the fields that its records fill.
-    fn events(&self) -> (Vec<Counter>, Vec<Event>) {
-        let mut attrs = BTreeMap::<Counter, Attr>::new();
+    fn events(&self) -> (Vec<PebsCounter>, Vec<Event>) {
+        let mut attrs = BTreeMap::<PebsCounter, Attr>::new();
         for (record, owner) in self.records.clone() {
-            for counter in Counter::of(owner) {
+            for counter in PebsCounter::of(owner) {
                 let attr = attrs.entry(counter).or_insert_with(|| self.decoding.attr(&record));
                 self.decoding.widen(attr, &record);
             }
         }
-        let event = |(id, (counter, &attr)): (u64, (&Counter, _))| Event {
+        let event = |(id, (counter, &attr)): (u64, (&PebsCounter, _))| Event {
             attr,
             ids: vec![id],
             name: Some(counter.name()),
@@ -184,22 +170,29 @@ impl Import<'_> {
     fn findings(&self, events: &[Event]) -> Vec<Finding> {
         let (report, Decoding { accesses, tsc_khz, .. }) = (self.survey(), self.decoding);
         let has = |field| events.iter().any(|event| event.attr.sample_type.contains(field));
-        let kept = match report.collisions + report.unowned {
-            0 => String::new(),
-            _ => format!("those of no single counter are kept as {}; ", Counter::Unknown.name()),
-        };
-        let damage = format!(
-            "the PEBS buffer was not clean ({report}); {kept}check the format and --counters"
-        );
-        let assumption = "records with a latency were taken for loads, with the source codes of \
-                          Sandy Bridge to Golden Cove; import with --accesses to say what they are";
-        let ticks = "times are TSC ticks, shown as if they were nanoseconds; import with --tsc-khz";
+        let mut damage = format!("the PEBS buffer was not clean ({report})");
+        if report.collisions + report.unowned > 0 {
+            damage += &format!(
+                "; those of no single counter are kept as {}",
+                PebsCounter::Unknown.name()
+            );
+        }
+        let loads = "records with a latency were taken for loads, with the source codes of Sandy \
+                     Bridge to Golden Cove";
+        let ticks = "times are TSC ticks, shown as if they were nanoseconds";
+        let assumes_loads = accesses.is_none() && has(SampleType::DATA_SRC);
+        let has_ticks = tsc_khz.is_none() && has(SampleType::TIME);
         let findings = [
-            (!report.is_clean(), Kind::PebsBuffer, &*damage),
-            (accesses.is_none() && has(SampleType::DATA_SRC), Kind::AssumedLoads, assumption),
-            (tsc_khz.is_none() && has(SampleType::TIME), Kind::TscTime, ticks),
+            (!report.is_clean(), Kind::PebsBuffer, &*damage, "check the format and --counters"),
+            (
+                assumes_loads,
+                Kind::AssumedLoads,
+                loads,
+                "import with --accesses to say what they are",
+            ),
+            (has_ticks, Kind::TscTime, ticks, "import with --tsc-khz"),
         ];
         let applying = findings.into_iter().filter(|(applies, ..)| *applies);
-        applying.map(|(_, kind, message)| Finding::new(kind, message)).collect()
+        applying.map(|(_, kind, text, remedy)| Finding::new(kind, text).remedy(remedy)).collect()
     }
 }

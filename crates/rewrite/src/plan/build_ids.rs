@@ -7,34 +7,14 @@ use skidless_engine::Profile;
 use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::BuildId;
 
-use super::census::Census;
-use crate::Rewriter;
-
-const KERNEL: &[u8] = b"[kernel.kallsyms]";
-
-/// The build ids that move from an input's header into its mappings.
-#[derive(Default)]
-pub(crate) struct MappingIds(HashMap<Vec<u8>, Vec<u8>>);
-
-impl MappingIds {
-    pub fn of(&self, path: &[u8]) -> Option<&[u8]> {
-        self.0.get(key(path)).map(|id| &id[..])
-    }
-}
-
-/// The path of the kernel's mapping goes on with the name of a symbol.
-pub(super) fn is_kernel_image(path: &[u8]) -> bool {
-    path.starts_with(KERNEL)
-}
-
-pub(super) fn key(path: &[u8]) -> &[u8] {
-    if is_kernel_image(path) { KERNEL } else { path }
-}
+use super::usage::Usages;
+use crate::rewriter::Rewriter;
+use crate::translation::{KERNEL, listed_path};
 
 /// The kernel's entry may name a vmlinux.
 fn entry_key(entry: &BuildId) -> &[u8] {
     let is_module = entry.path.starts_with(b"[") || entry.path.windows(3).any(|it| it == b".ko");
-    if entry.in_kernel && !is_module { KERNEL } else { key(&entry.path) }
+    if entry.in_kernel && !is_module { KERNEL } else { listed_path(&entry.path) }
 }
 
 /// One recording's build ids. The first entry for a path wins.
@@ -44,12 +24,12 @@ pub(super) fn of_space(profile: &Profile, space: u32) -> HashMap<&[u8], &[u8]> {
     entries.rev().map(|entry| (entry_key(entry), &entry.id[..])).collect()
 }
 
-pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
+pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, usages: &Usages) {
     let profile = rewriter.profile;
     let mut claims = BTreeMap::<&[u8], BTreeSet<Option<&[u8]>>>::new();
-    for (&space, usage) in &census.0 {
+    for (&space, usage) in &usages.0 {
         let ids = of_space(profile, space);
-        for path in usage.paths.iter().map(|path| key(path)).chain(ids.keys().copied()) {
+        for path in usage.paths.iter().map(|path| listed_path(path)).chain(ids.keys().copied()) {
             claims.entry(path).or_default().insert(ids.get(path).copied());
         }
     }
@@ -58,7 +38,7 @@ pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
     for (input, translation) in profile.inputs.iter().zip(&mut rewriter.translations) {
         let ids = of_space(profile, input.process_space).into_iter();
         let moved = ids.filter(|(path, _)| claims.contains_key(path));
-        translation.mapping_ids.0 = moved.map(|(path, id)| (path.into(), id.into())).collect();
+        translation.mapping_ids = moved.map(|(path, id)| (path.into(), id.into())).collect();
     }
     claims.retain(|&path, ids| path != KERNEL && ids.iter().flatten().count() > 1);
     if let Some(example) = claims.keys().next() {
@@ -68,8 +48,7 @@ pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
             counted(claims.len() as u64, "file"),
             String::from_utf8_lossy(example),
         );
-        rewriter
-            .findings
-            .push(Finding::new(Kind::MixedBuilds, message).counting(claims.len() as u64));
+        let finding = Finding::new(Kind::MixedBuilds, message);
+        rewriter.findings.push(finding.counting(claims.len() as u64));
     }
 }

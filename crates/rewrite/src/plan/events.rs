@@ -1,14 +1,15 @@
 //! The output's events. Those that are the same in several inputs become one.
 
-use foldhash::{HashMap, HashSet};
-use skidless_engine::{EventId, Input};
+use foldhash::HashMap;
+use skidless_engine::Input;
 use skidless_perfdata::{
     Attr, AttrFlags, BranchFilter, Event, EventType, Group, ReadFormat, SampleType,
 };
 
+use super::numbers::Ids;
 use super::pmus::Pmus;
 use super::tracepoints::Formats;
-use crate::Rewriter;
+use crate::rewriter::Rewriter;
 
 /// simpleperf gives this period to an event that is only counted.
 const NEVER: u64 = 1 << 62;
@@ -24,13 +25,19 @@ pub(super) fn unite(rewriter: &mut Rewriter<'_>) {
             formats.translate(profile, input, &mut attrs);
         for (index, attr) in attrs.into_iter().enumerate() {
             let event = input.event_ids[index];
-            let place = *places.entry((event, essence(&attr))).or_insert_with(|| {
+            let place = *places.entry((event, identity(&attr))).or_insert_with(|| {
                 let name = Some(profile.event(event).name.clone());
                 rewriter.events.push(Event { attr, ids: Vec::new(), name });
                 rewriter.events.len() - 1
             });
             widen(&mut rewriter.events[place].attr, &attr);
-            ids.assign(rewriter, input, index, (event, place));
+            let translation = &mut rewriter.translations[input.number];
+            translation.events.insert(event, place);
+            for &old in &input.metadata.events.list()[index].ids {
+                let new = ids.claim(old);
+                translation.ids.insert(old, (new, place));
+                rewriter.events[place].ids.push(new);
+            }
         }
     }
     for event in rewriter.events.iter_mut().filter(|event| event.ids.is_empty()) {
@@ -92,7 +99,7 @@ fn with_layout_of(leader: &Attr, member: &Attr) -> Attr {
 }
 
 /// What must be equal, beside the name, for two events to become one.
-fn essence(attr: &Attr) -> Attr {
+fn identity(attr: &Attr) -> Attr {
     let levels = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
     let has_period =
         attr.sample_type.contains(SampleType::PERIOD) || !attr.flags.contains(AttrFlags::FREQ);
@@ -117,41 +124,6 @@ fn widen(united: &mut Attr, added: &Attr) {
     let fixed = |attr: &Attr| (!attr.flags.contains(AttrFlags::FREQ)).then_some(attr.sample_period);
     if fixed(united) != fixed(added) || added.sample_type.contains(SampleType::PERIOD) {
         united.sample_type |= SampleType::PERIOD;
-    }
-}
-
-/// Each counter keeps an id of its own, and its old one unless another has it.
-#[derive(Default)]
-struct Ids {
-    taken: HashSet<u64>,
-    last_made: u64,
-}
-
-impl Ids {
-    /// Id 0 marks a record without an event.
-    fn claim(&mut self, wanted: u64) -> u64 {
-        let mut id = wanted;
-        while id == 0 || !self.taken.insert(id) {
-            self.last_made += 1;
-            id = self.last_made;
-        }
-        id
-    }
-
-    fn assign(
-        &mut self,
-        rewriter: &mut Rewriter<'_>,
-        input: &Input,
-        index: usize,
-        (event, place): (EventId, usize),
-    ) {
-        let translation = &mut rewriter.translations[input.number];
-        translation.events.insert(event, place);
-        for &old in &input.metadata.events.list()[index].ids {
-            let new = self.claim(old);
-            translation.ids.insert(old, (new, place));
-            rewriter.events[place].ids.push(new);
-        }
     }
 }
 

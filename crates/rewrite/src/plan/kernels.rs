@@ -3,48 +3,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
 use skidless_engine::Profile;
 use skidless_findings::{Finding, Kind};
 
-use super::build_ids::{self, is_kernel_image};
-use super::census::{Census, KernelCode, addresses};
-use crate::Rewriter;
-
-/// No kernel has it, so no reader finds symbols for a mapping that does.
-const NO_BUILD: [u8; 20] = *b"merged: two kernels.";
-
-/// What becomes of an input's records of kernel code.
-#[derive(Clone, Default)]
-pub(crate) struct KernelFate {
-    /// It has no samples in the kernel, and must not displace the mappings of an input that has.
-    is_unused: bool,
-    /// Where its code begins that shares addresses with another recording's.
-    contested: HashSet<u64>,
-    /// It has no build id for its kernel, and must not inherit that of another.
-    is_unidentified: bool,
-}
-
-impl KernelFate {
-    /// The image stays even if it is contested, since its name is right for either kernel.
-    pub fn keeps(&self, start: u64, name: &[u8]) -> bool {
-        !self.is_unused && (is_kernel_image(name) || !self.contested.contains(&start))
-    }
-
-    /// The build id that replaces a mapping's own.
-    pub fn build_id(&self, start: u64, name: &[u8]) -> Option<&'static [u8]> {
-        let is_nameless = self.is_unidentified || self.contested.contains(&start);
-        (is_kernel_image(name) && is_nameless).then_some(&NO_BUILD)
-    }
-}
+use super::build_ids;
+use super::usage::{KernelCode, Usages, addresses};
+use crate::rewriter::{KEEP_APART, Rewriter};
+use crate::translation::{KernelMappings, is_kernel_image, listed_path};
 
 /// The code of each recording that has samples in the kernel, with its build ids, by address.
-fn sampled_code(profile: &Profile, census: &Census) -> Vec<(KernelCode, u32)> {
+fn sampled_code(profile: &Profile, usages: &Usages) -> Vec<(KernelCode, u32)> {
     let mut all = Vec::new();
-    for (&space, usage) in census.0.iter().filter(|(_, usage)| usage.has_kernel_samples) {
+    for (&space, usage) in usages.0.iter().filter(|(_, usage)| usage.has_kernel_samples) {
         let ids = build_ids::of_space(profile, space);
         for mut code in usage.kernel_code.iter().cloned() {
-            let listed = ids.get(build_ids::key(&code.name)).map(|id| id.to_vec());
+            let listed = ids.get(listed_path(&code.name)).map(|id| id.to_vec());
             code.build_id = code.build_id.or(listed);
             all.push((code, space));
         }
@@ -80,37 +53,34 @@ fn is_agreed(cluster: &[(KernelCode, u32)]) -> bool {
     by_space.len() == 1 || (layouts.len() == 1 && builds.len() == places.len())
 }
 
-pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, census: &Census) {
-    let code = sampled_code(rewriter.profile, census);
-    let mut fates = BTreeMap::new();
-    for (&space, usage) in &census.0 {
+pub(super) fn keep_apart(rewriter: &mut Rewriter<'_>, usages: &Usages) {
+    let code = sampled_code(rewriter.profile, usages);
+    let mut mappings = BTreeMap::new();
+    for (&space, usage) in &usages.0 {
         let is_unused = !usage.has_kernel_samples && (space != 0 || !code.is_empty());
-        fates.insert(space, KernelFate { is_unused, ..KernelFate::default() });
+        mappings.insert(space, KernelMappings { is_unused, ..KernelMappings::default() });
     }
     for (code, space) in clusters(&code).filter(|cluster| !is_agreed(cluster)).flatten() {
-        fates.entry(*space).or_default().contested.insert(code.start);
+        mappings.entry(*space).or_default().contested.insert(code.start);
     }
     let images: Vec<_> = code.iter().filter(|(it, _)| is_kernel_image(&it.name)).cloned().collect();
     let has_several = !images.is_empty() && !is_agreed(&images);
     for (_, space) in images.iter().filter(|(image, _)| has_several && image.build_id.is_none()) {
-        fates.entry(*space).or_default().is_unidentified = true;
+        mappings.entry(*space).or_default().is_unidentified = true;
     }
-    let loses_names = fates.values().any(|it| it.is_unidentified || !it.contested.is_empty());
+    let loses_names = mappings.values().any(|it| it.is_unidentified || !it.contested.is_empty());
     rewriter.findings.extend(finding(loses_names, has_several));
     for (input, translation) in rewriter.profile.inputs.iter().zip(&mut rewriter.translations) {
-        translation.kernel = fates[&input.process_space].clone();
+        translation.kernel = mappings[&input.process_space].clone();
     }
 }
 
 fn finding(loses_names: bool, has_several_images: bool) -> Option<Finding> {
     let consequence = match (loses_names, has_several_images) {
         (true, _) => "kernel code that could be either's has no names",
-        (false, true) => "skidless keeps them apart, but perf names only the last one's code",
+        (false, true) => "perf, unlike skidless, names only the last one's code",
         (false, false) => return None,
     };
-    let message = format!(
-        "the inputs come from different kernels or boots; {consequence}; to keep everything, read \
-         the inputs together with several -i"
-    );
-    Some(Finding::new(Kind::MixedKernels, message))
+    let message = format!("the inputs come from different kernels or boots, so {consequence}");
+    Some(Finding::new(Kind::MixedKernels, message).remedy(KEEP_APART))
 }

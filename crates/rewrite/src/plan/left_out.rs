@@ -4,7 +4,7 @@ use skidless_engine::{Input, Profile};
 use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{Damage, RecordType, SampleType};
 
-use super::label;
+use crate::rewriter::label;
 
 pub(super) fn of(profile: &Profile) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -30,10 +30,9 @@ fn damage(input: &Input) -> Option<Finding> {
 fn aux(input: &Input) -> Option<Finding> {
     let mut events = input.metadata.events.list().iter();
     let in_samples = events.any(|event| event.attr.sample_type.contains(SampleType::AUX));
-    let message = "has an AUX trace, which is left out; to keep it as samples, run \
-                   `perf inject --itrace` on it first";
+    let finding = Finding::new(Kind::AuxLeftOut, "has an AUX trace, which is left out");
     (in_samples || input.health.records.contains_key(&RecordType::AUXTRACE))
-        .then(|| Finding::new(Kind::AuxLeftOut, message))
+        .then(|| finding.remedy("to keep it as samples, run `perf inject --itrace` on it first"))
 }
 
 /// Whether a record of this type is neither copied nor restated by the header.
@@ -53,16 +52,18 @@ fn records(input: &Input) -> Option<Finding> {
     let name = |kind: &RecordType| kind.name().map_or_else(|| kind.0.to_string(), String::from);
     let types: Vec<String> = lost().take(8).map(|(kind, _)| name(kind)).collect();
     let count = lost().map(|(_, count)| count).sum();
-    let message = format!(
-        "has {} of a type that is left out ({}); keep it if you need them",
-        counted(count, "record"),
-        types.join(", "),
-    );
-    (count > 0).then(|| Finding::new(Kind::RecordsLeftOut, message).counting(count))
+    let finding = Finding::if_any(Kind::RecordsLeftOut, count, |count| {
+        format!(
+            "has {} of a type that is left out ({})",
+            counted(count, "record"),
+            types.join(", ")
+        )
+    });
+    finding.map(|it| it.remedy("keep it if you need them"))
 }
 
 fn samples(input: &Input) -> Option<Finding> {
     let count = input.health.unidentified_samples + input.health.malformed_records;
-    let message = format!("has {} too damaged to be copied", counted(count, "record"));
-    (count > 0).then(|| Finding::new(Kind::RecordsLeftOut, message).counting(count))
+    let message = |count| format!("has {} too damaged to be copied", counted(count, "record"));
+    Finding::if_any(Kind::RecordsLeftOut, count, message)
 }

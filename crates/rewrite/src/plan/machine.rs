@@ -7,8 +7,8 @@ use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, Features, SampleType};
 use skidless_pmu::sample::Arch;
 
-use super::{KEEP_APART, label};
-use crate::Error;
+use crate::error::Error;
+use crate::rewriter::{KEEP_APART, label};
 
 const REGISTERS: SampleType =
     SampleType::REGS_USER.union(SampleType::REGS_INTR).union(SampleType::STACK_USER);

@@ -8,28 +8,8 @@ use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::tracing::TracingData;
 use skidless_perfdata::{Attr, EventType};
 
-use super::Renumbering;
-
-/// What must change in a tracepoint's raw payload.
-pub(crate) struct Payload {
-    /// The payload begins with it. `None` if it stays.
-    new_id: Option<u16>,
-    /// Of the fields that hold a process or thread id.
-    task_offsets: Vec<usize>,
-}
-
-impl Payload {
-    pub fn translate(&self, raw: &mut [u8], tasks: &Renumbering) {
-        if let Some((start, id)) = raw.first_chunk_mut().zip(self.new_id) {
-            *start = id.to_le_bytes();
-        }
-        for &offset in &self.task_offsets {
-            if let Some(field) = raw.get_mut(offset..).and_then(|rest| rest.first_chunk_mut()) {
-                *field = tasks.task(i32::from_le_bytes(*field)).to_le_bytes();
-            }
-        }
-    }
-}
+use super::numbers::Ids;
+use crate::translation::Payload;
 
 /// A format's subsystem, and its text without the line that gives the id.
 type Format = (String, String);
@@ -37,9 +17,8 @@ type Format = (String, String);
 #[derive(Default)]
 pub(super) struct Formats<'p> {
     ids: BTreeMap<Format, u64>,
-    taken: HashSet<u64>,
-    last_made: u64,
-    /// The inputs' own sections. One that says it all is copied, with the kernel's strings in it.
+    taken: Ids,
+    /// The inputs' own sections. If one has all formats, it is copied with the kernel's strings.
     sections: HashSet<&'p [u8]>,
     has_changed: bool,
     unknown: u64,
@@ -77,19 +56,12 @@ impl<'p> Formats<'p> {
     }
 
     fn claim(&mut self, wanted: u64, format: Format) -> u64 {
-        let id = *self.ids.entry(format).or_insert_with(|| {
-            let mut id = wanted;
-            while !self.taken.insert(id) {
-                self.last_made += 1;
-                id = self.last_made;
-            }
-            id
-        });
+        let id = *self.ids.entry(format).or_insert_with(|| self.taken.claim(wanted));
         self.has_changed |= id != wanted;
         id
     }
 
-    /// Only the fields that every tracepoint has.
+    /// Makes a format with only the fields that every tracepoint has.
     fn placeholder(&mut self, event: &str) -> Format {
         self.unknown += 1;
         let word = |text: &str| text.replace(|it: char| !it.is_ascii_alphanumeric(), "_");

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use skidless_engine::{Input, Item, Profile, Resolver, Selection, Sequence};
 use skidless_perfdata::{CpuMode, FileIdentity, Mmap, Part, Record, SideBand};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The kernel's image, a module, or code that the kernel made.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,7 +16,6 @@ pub(super) struct KernelCode {
     pub end: u64,
     pub name: Vec<u8>,
     pub file_offset: u64,
-    /// If its record has one.
     pub build_id: Option<Vec<u8>>,
 }
 
@@ -30,14 +29,14 @@ pub(super) struct Usage {
     pub has_kernel_samples: bool,
 }
 
-/// By process space.
+/// Each recording's usage, by its process space.
 #[derive(Default)]
-pub(super) struct Census(pub BTreeMap<u32, Usage>);
+pub(super) struct Usages(pub BTreeMap<u32, Usage>);
 
-pub(super) fn take(profile: &Profile) -> Result<Census, Error> {
+pub(super) fn scan(profile: &Profile) -> Result<Usages, Error> {
     let spaces = profile.inputs.iter().map(|input| (input.process_space, Usage::default()));
-    let mut whole = Census(spaces.collect());
-    profile.scan_in_order(&Selection::default(), Census::default, |part| {
+    let mut whole = Usages(spaces.collect());
+    profile.scan_in_order(&Selection::default(), Usages::default, |part| {
         for (space, added) in std::mem::take(&mut part.0) {
             let usage = whole.0.entry(space).or_default();
             usage.tasks.extend(added.tasks);
@@ -51,7 +50,7 @@ pub(super) fn take(profile: &Profile) -> Result<Census, Error> {
     Ok(whole)
 }
 
-impl Sequence for Census {
+impl Sequence for Usages {
     fn add(&mut self, item: Item<'_>, _: &mut Resolver<'_>) {
         match item {
             Item::Sample(sample) => {

@@ -5,9 +5,9 @@ use skidless_perfdata::{
     Attr, BranchFilter, EventType, LARGEST_RECORD, Part, Record, RecordType, task_word,
 };
 
-use crate::plan::Translation;
+use crate::translation::Translation;
 
-pub(super) struct Draft<'a> {
+pub(super) struct SampleEncoder<'a> {
     pub sample: &'a Sample<'a>,
     pub translation: &'a Translation,
     pub attr: &'a Attr,
@@ -21,7 +21,7 @@ fn push_words(out: &mut Vec<u8>, words: impl IntoIterator<Item = u64>) {
     words.into_iter().for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
 }
 
-impl Draft<'_> {
+impl SampleEncoder<'_> {
     /// Appends the record. `false` if it cannot be made to fit one.
     pub fn encode(&self, out: &mut Vec<u8>) -> bool {
         let start = out.len();

@@ -7,51 +7,23 @@ mod samples;
 mod side_band;
 mod sink;
 
-pub use samples::{Change, Editor, KeepAll, Samples};
+pub(crate) use samples::{Change, Samples};
+pub(crate) use sink::Target;
 
-use skidless_engine::{Item, Resolver, Selection, Sequence, Tally};
+use skidless_engine::{Item, Resolver, Sample, Selection, Sequence, Tally};
 use skidless_findings::{Finding, Kind, counted};
-use skidless_perfdata::{Attr, AttrFlags, Record, SampleType};
+use skidless_perfdata::Record;
 
-use crate::{Error, OutputFile, Rewriter, Written};
+use crate::error::Error;
+use crate::output::OutputFile;
+use crate::rewriter::{Rewriter, Written};
 use samples::Piece;
 use side_band::Copier;
-use sink::Sink;
+use sink::{Sink, routes};
 
-/// A file to write. No event may be in two of them.
-pub(crate) struct Target {
-    pub output: OutputFile,
-    /// Places in [`Rewriter::events`].
-    pub events: Vec<usize>,
-    /// Whether it gets the LOST records. They belong to no event, and must count only once.
-    pub takes_stray_losses: bool,
-}
-
-/// Where an event's records go, and in what form.
-#[derive(Clone, Copy)]
-struct Route {
-    sink: usize,
-    attr: Attr,
-    /// For a record without an id of this event.
-    id: u64,
-}
-
-/// By the event's place.
-fn routes(rewriter: &Rewriter<'_>, targets: &[Target]) -> Vec<Option<Route>> {
-    let mut routes = vec![None; rewriter.events.len()];
-    let has_trailers =
-        rewriter.events.iter().any(|event| event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL));
-    for (sink, target) in targets.iter().enumerate() {
-        for &place in &target.events {
-            let (mut attr, id) = (rewriter.events[place].attr, rewriter.events[place].ids[0]);
-            attr.flags.set(AttrFlags::SAMPLE_ID_ALL, has_trailers);
-            if target.events.len() > 1 {
-                attr.sample_type = (attr.sample_type - SampleType::ID) | SampleType::IDENTIFIER;
-            }
-            routes[place] = Some(Route { sink, attr, id });
-        }
-    }
-    routes
+/// The editor that changes nothing.
+pub(crate) fn keep(sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
+    out.write(sample, Change::default(), resolver);
 }
 
 struct Worker<'r, E> {
@@ -59,20 +31,32 @@ struct Worker<'r, E> {
     samples: Samples<'r>,
 }
 
-impl<E: Editor> Sequence for Worker<'_, E> {
+impl<E: FnMut(&Sample<'_>, &mut Resolver<'_>, &mut Samples<'_>)> Sequence for Worker<'_, E> {
     fn add(&mut self, item: Item<'_>, resolver: &mut Resolver<'_>) {
         match item {
-            Item::Sample(sample) => self.editor.edit(sample, resolver, &mut self.samples),
+            Item::Sample(sample) => (self.editor)(sample, resolver, &mut self.samples),
             Item::Other(place, record) => self.samples.pass_on(place, record),
         }
     }
 }
 
-pub(crate) fn all<E: Editor>(
+/// Writes every event to `output`, and commits it.
+pub(crate) fn one<E: FnMut(&Sample<'_>, &mut Resolver<'_>, &mut Samples<'_>)>(
+    rewriter: &Rewriter<'_>,
+    output: OutputFile,
+    new_editor: impl Fn() -> E + Sync,
+) -> Result<(Written, Tally), Error> {
+    let events = (0..rewriter.events.len()).collect();
+    let target = Target { output, events, takes_stray_losses: true };
+    all(rewriter, vec![target], new_editor).map(|(mut written, tally)| (written.remove(0), tally))
+}
+
+/// Each worker has an editor, which writes each sample any number of times.
+pub(crate) fn all<E: FnMut(&Sample<'_>, &mut Resolver<'_>, &mut Samples<'_>)>(
     rewriter: &Rewriter<'_>,
     targets: Vec<Target>,
     new_editor: impl Fn() -> E + Sync,
-) -> Result<Vec<Written>, Error> {
+) -> Result<(Vec<Written>, Tally), Error> {
     let routes = routes(rewriter, &targets);
     let sinks = targets.into_iter().map(|target| Sink::start(rewriter, &routes, target));
     let mut sinks = sinks.collect::<Result<Vec<_>, _>>()?;
@@ -88,7 +72,8 @@ pub(crate) fn all<E: Editor>(
     let late = late_findings(&tally, copier.too_large);
     let finished = sinks.into_iter().map(|sink| sink.finish(rewriter, &late));
     let finished = finished.collect::<Result<Vec<_>, _>>()?;
-    finished.into_iter().map(|(output, written)| output.commit().map(|()| written)).collect()
+    let committed = finished.into_iter().map(|(output, written)| output.commit().map(|()| written));
+    Ok((committed.collect::<Result<_, _>>()?, tally))
 }
 
 fn hand_over(samples: &mut Samples<'_>, copier: &mut Copier<'_>, sinks: &mut [Sink]) {
@@ -119,8 +104,7 @@ fn late_findings(tally: &Tally, too_large: u64) -> Vec<Finding> {
         (Kind::MissingCallchains, missing, "stack", "lack a deferred user part that never came"),
     ];
     let finding = |(kind, count, noun, what)| {
-        Finding::new(kind, format!("{} of the original {what}", counted(count, noun)))
-            .counting(count)
+        Finding::if_any(kind, count, |_| format!("{} of the original {what}", counted(count, noun)))
     };
-    all.into_iter().filter(|it| it.1 > 0).map(finding).collect()
+    all.into_iter().filter_map(finding).collect()
 }

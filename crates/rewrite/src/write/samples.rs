@@ -1,34 +1,19 @@
-//! What a caller does with each sample.
+//! The samples that an editor writes.
 
 use skidless_engine::{Moment, Place, Resolver, Sample};
 use skidless_perfdata::{Callchain, ChainEntry, Record};
 
-use super::Route;
-use super::fields::Draft;
-use crate::Rewriter;
-
-/// A worker's state. It sees spans of time, each in order; with one job, it sees them all.
-pub trait Editor {
-    /// Writes the sample to `out` any number of times.
-    fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>);
-}
-
-pub struct KeepAll;
-
-impl Editor for KeepAll {
-    fn edit(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>, out: &mut Samples<'_>) {
-        out.write(sample, Change::default(), resolver);
-    }
-}
+use super::fields::SampleEncoder;
+use super::sink::Route;
+use crate::rewriter::Rewriter;
 
 /// What is `None` stays. A field is written only if the event's `sample_type` has it.
 #[derive(Clone, Copy, Default)]
-pub struct Change<'a> {
+pub(crate) struct Change<'a> {
     /// A place in [`Rewriter::events`].
     pub event: Option<usize>,
-    pub period: Option<u64>,
     pub stream_id: Option<u64>,
-    /// With its context markers.
+    /// The whole chain, with its context markers.
     pub callchain: Option<&'a [u64]>,
 }
 
@@ -39,11 +24,11 @@ pub(super) enum Piece {
 }
 
 /// The output of one worker for one window.
-pub struct Samples<'r> {
+pub(crate) struct Samples<'r> {
     rewriter: &'r Rewriter<'r>,
     routes: &'r [Option<Route>],
     pub(super) bytes: Vec<u8>,
-    /// Each with its end in `bytes`.
+    /// Each piece, and where it ends in `bytes`.
     pub(super) pieces: Vec<(Piece, usize)>,
     joined_chain: Vec<u64>,
 }
@@ -68,16 +53,16 @@ impl<'r> Samples<'r> {
             None => join_deferred(sample, resolver, &mut self.joined_chain),
             given => given,
         };
-        let draft = Draft {
+        let encoder = SampleEncoder {
             sample,
             translation,
             attr: &route.attr,
             id: own_id.map_or(route.id, |&(id, _)| id),
-            period: change.period.or(sample.period).unwrap_or(1),
+            period: sample.period.unwrap_or(1),
             stream_id: change.stream_id,
             callchain,
         };
-        let piece = if draft.encode(&mut self.bytes) {
+        let piece = if encoder.encode(&mut self.bytes) {
             let (input, is_ordered) = (sample.input.number, sample.at.time != 0);
             Piece::Sample { sink: route.sink, input, time: sample.time(), is_ordered }
         } else {

@@ -6,9 +6,9 @@ use skidless_perfdata::{
 };
 
 use super::duplicates::Duplicates;
-use super::{Route, Sink};
-use crate::Rewriter;
-use crate::plan::Translation;
+use super::sink::{Route, Sink};
+use crate::rewriter::Rewriter;
+use crate::translation::{Translation, listed_path};
 
 /// More than a record can grow by, with a longer trailer and a build id.
 const MOST_GROWTH: usize = 128;
@@ -20,7 +20,7 @@ pub(super) struct Copier<'r> {
     rewriter: &'r Rewriter<'r>,
     routes: &'r [Option<Route>],
     duplicates: Duplicates,
-    /// Of each input's latest sample, for records that have no time of their own.
+    /// The time of each input's latest sample, for records that have no time of their own.
     times: Vec<u64>,
     pub too_large: u64,
 }
@@ -91,7 +91,7 @@ impl<'r> Copier<'r> {
         let task = trailer.task.map(|task| translation.tasks.tasks(task));
         for (number, sink) in sinks.iter_mut().enumerate() {
             let (route, id) = match own_route.filter(|route| route.sink == number) {
-                _ if is_loss && !sink.takes_stray_losses => continue,
+                _ if is_loss && !sink.target.takes_stray_losses => continue,
                 Some(route) => (route, own_id.unwrap_or(route.id)),
                 None if is_about_event => continue,
                 None => (sink.first, sink.first.id),
@@ -130,7 +130,7 @@ impl<'r> Copier<'r> {
     }
 }
 
-/// `None` for a record that is left out. `id` is that of the event that it goes to.
+/// Renumbers a record for the event with `new_id`, or gives `None` if it is left out.
 fn translate<'a>(
     mut body: SideBand<'a>,
     misc: Misc,
@@ -178,7 +178,8 @@ fn translate<'a>(
 /// Gives the mapping the build id that the header cannot. `None` if it is left out.
 fn identify<'a>(mmap: &mut Mmap<'a>, misc: Misc, translation: &'a Translation) -> Option<()> {
     let has_own = matches!(mmap.identity, FileIdentity::BuildId(_));
-    let mut build_id = translation.mapping_ids.of(mmap.path).filter(|_| !has_own);
+    let mut build_id =
+        translation.mapping_ids.get(listed_path(mmap.path)).filter(|_| !has_own).map(Vec::as_slice);
     if misc.cpu_mode() == CpuMode::Kernel {
         translation.kernel.keeps(mmap.start, mmap.path).then_some(())?;
         build_id = translation.kernel.build_id(mmap.start, mmap.path).or(build_id);

@@ -3,22 +3,57 @@
 use foldhash::HashSet;
 use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{
-    Event, EventType, Features, Group, Misc, Note, RecordType, SideBand, Trailer, Writer,
-    encode_note, encode_record,
+    Attr, AttrFlags, Event, EventType, Features, Group, Misc, Note, RecordType, SampleType,
+    SideBand, Trailer, Writer, encode_note, encode_record,
 };
 
-use super::{Route, Target};
-use crate::plan::is_about_recording;
-use crate::{Error, OutputFile, Rewriter, Written};
+use crate::error::Error;
+use crate::output::OutputFile;
+use crate::rewriter::{Rewriter, Written, is_about_recording};
+
+/// A file to write. No event may be in two of them.
+pub(crate) struct Target {
+    pub output: OutputFile,
+    /// Places in [`Rewriter::events`].
+    pub events: Vec<usize>,
+    /// Whether it gets the LOST records. They belong to no event, and must count only once.
+    pub takes_stray_losses: bool,
+}
+
+/// Where an event's records go, and in what form.
+#[derive(Clone, Copy)]
+pub(super) struct Route {
+    pub sink: usize,
+    pub attr: Attr,
+    /// The id of a record that has none of this event's.
+    pub id: u64,
+}
+
+/// Gives each event's route, by its place.
+pub(super) fn routes(rewriter: &Rewriter<'_>, targets: &[Target]) -> Vec<Option<Route>> {
+    let mut routes = vec![None; rewriter.events.len()];
+    let has_trailers =
+        rewriter.events.iter().any(|event| event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL));
+    for (sink, target) in targets.iter().enumerate() {
+        for &place in &target.events {
+            let (mut attr, id) = (rewriter.events[place].attr, rewriter.events[place].ids[0]);
+            attr.flags.set(AttrFlags::SAMPLE_ID_ALL, has_trailers);
+            if target.events.len() > 1 {
+                attr.sample_type = (attr.sample_type - SampleType::ID) | SampleType::IDENTIFIER;
+            }
+            routes[place] = Some(Route { sink, attr, id });
+        }
+    }
+    routes
+}
 
 pub(super) struct Sink {
-    output: OutputFile,
+    pub target: Target,
     writer: Writer,
     events: Vec<Event>,
     features: Features,
     /// The event that carries the records of events that are not in this file.
     pub first: Route,
-    pub takes_stray_losses: bool,
     /// The records of this round.
     pub buffer: Vec<u8>,
     /// Whether all records from here on come in order of time.
@@ -32,13 +67,13 @@ impl Sink {
         routes: &[Option<Route>],
         target: Target,
     ) -> Result<Self, Error> {
-        let Target { output, events: places, takes_stray_losses } = target;
+        let Target { output, events: places, .. } = &target;
         let first = places.first().and_then(|&place| routes[place]).ok_or(Error::NoEvents)?;
         let event = |&place: &usize| {
             Some(Event { attr: routes[place]?.attr, ..rewriter.events[place].clone() })
         };
         let events: Vec<Event> = places.iter().filter_map(event).collect();
-        let features = features(&rewriter.features, &places, &events);
+        let features = features(&rewriter.features, places, &events);
         let writer = output.file().try_clone().and_then(|file| match output.is_stream() {
             true => Writer::pipe(file, &events, &features),
             false => Writer::file(file, &events),
@@ -53,18 +88,7 @@ impl Sink {
                 encode_note(&Note { event_id: first.id, ..note.clone() }, &mut buffer);
             }
         }
-        let (is_ordered, samples) = (false, 0);
-        Ok(Self {
-            output,
-            writer,
-            events,
-            features,
-            first,
-            takes_stray_losses,
-            buffer,
-            is_ordered,
-            samples,
-        })
+        Ok(Self { target, writer, events, features, first, buffer, is_ordered: false, samples: 0 })
     }
 
     pub fn add_sample(&mut self, record: &[u8], time: Option<u64>, is_ordered: bool) {
@@ -82,12 +106,12 @@ impl Sink {
         SideBand::LostSamples { count }.encode(misc, &trailer, &route.attr, &mut self.buffer);
     }
 
-    /// perf keeps two rounds in memory.
+    /// Ends a round, so that perf, which keeps two rounds in memory, can let go of the records.
     pub fn end_round(&mut self) -> Result<(), Error> {
         if self.is_ordered && !self.buffer.is_empty() {
             encode_record(RecordType::FINISHED_ROUND, Misc::default(), &mut self.buffer, |_| {});
         }
-        self.writer.write(&self.buffer).map_err(Error::writing(self.output.path()))?;
+        self.writer.write(&self.buffer).map_err(Error::writing(self.target.output.path()))?;
         self.buffer.clear();
         Ok(())
     }
@@ -100,15 +124,14 @@ impl Sink {
     ) -> Result<(OutputFile, Written), Error> {
         let findings = [&rewriter.findings, late].concat();
         for finding in findings.iter().chain(&self.lost_side_band(rewriter)) {
-            let note = Note::finding(self.first.id, finding);
-            encode_note(&note, &mut self.buffer);
+            encode_note(&Note::finding(self.first.id, finding), &mut self.buffer);
         }
         self.end_round()?;
         let bytes = self.writer.data_size();
         let finished = self.writer.finish(&self.events, &self.features);
         let status = finished.and_then(|file| file.metadata());
-        let bytes = status.map_err(Error::writing(self.output.path()))?.len().max(bytes);
-        Ok((self.output, Written { samples: self.samples, bytes, findings }))
+        let bytes = status.map_err(Error::writing(self.target.output.path()))?.len().max(bytes);
+        Ok((self.target.output, Written { samples: self.samples, bytes, findings }))
     }
 
     /// Without the event that only carries side-band, its losses would pass for lost samples.
