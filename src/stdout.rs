@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
-use skidless_output::grid::Format;
+use skidless_output::document::Format;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum FormatName {

@@ -101,13 +101,13 @@ impl Args {
         }
     }
 
-    fn text_style(&self) -> TextStyle {
+    fn text_style(&self, profile: &Profile) -> TextStyle {
         TextStyle {
             show_samples: self.show_nr_samples,
             show_period: self.show_total_period,
             summary: self.print_line,
             hot_only: self.name().is_none(),
-            width: stdout::width(),
+            width: self.view.style(profile).width,
         }
     }
 }
@@ -136,6 +136,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources = annotator.sources.as_ref();
     let listing =
         Listing { profile: &profile, sampled: &sampled, annotations: &annotations, sources };
-    stdout::print(|out| listing.write(args.view.format(), &args.text_style(), out))?;
+    stdout::print(|out| listing.write(args.view.format(), &args.text_style(&profile), out))?;
     Ok(ExitCode::SUCCESS)
 }

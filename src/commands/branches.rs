@@ -2,25 +2,19 @@
 
 use std::process::ExitCode;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use skidless_analysis::branches::{self, History};
-use skidless_analysis::findings;
-use skidless_findings::{Finding, Kind};
-use skidless_output::branches::{Tables, View};
-use skidless_output::grid::Format;
+use skidless_analysis::branches::require_history;
+use skidless_output::document::Format;
+use skidless_output::views::branches::{TABLES, document};
 
 use crate::failure::usage;
-use crate::reading::{self, SelectionArgs, ViewArgs};
-use crate::stdout;
-
-const USUAL_ROWS: usize = 10;
+use crate::reading::{SelectionArgs, ViewArgs};
 
 #[derive(clap::Args)]
 #[command(mut_args(SelectionArgs::as_in_report))]
 pub struct Args {
     /// The tables to show [default: all; for CSV, blocks]
-    #[arg(long, value_name = "VIEWS", value_delimiter = ',', value_parser = view())]
-    view: Vec<View>,
+    #[arg(long, value_name = "VIEWS", value_delimiter = ',', value_parser = TABLES.map(|it| it.0))]
+    view: Vec<String>,
     /// The most rows of each table, or 0 for all [default: 10 for text, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -31,36 +25,20 @@ pub struct Args {
     common: ViewArgs,
 }
 
-fn view() -> impl TypedValueParser<Value = View> {
-    PossibleValuesParser::new(View::ALL.map(View::name))
-        .try_map(|name| View::ALL.into_iter().find(|it| it.name() == name).ok_or("no such view"))
-}
-
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let format = args.common.format();
-    let views = match (&args.view[..], format) {
-        ([], Format::Csv) => &[View::Blocks][..],
-        ([], _) => &View::ALL,
+pub fn run(Args { view, top, common, .. }: Args) -> anyhow::Result<ExitCode> {
+    let names = match (&view[..], common.format()) {
+        ([], Format::Csv) => vec![TABLES[0].0],
+        ([], _) => TABLES.map(|it| it.0).into(),
         ([_, _, ..], Format::Csv) => {
             return Err(usage("CSV has room for one table; give one --view"));
         }
-        (views, _) => views,
+        (names, _) => names.iter().map(String::as_str).collect(),
     };
-    let usual = if format == Format::Text { USUAL_ROWS } else { 0 };
-    let limit = Some(args.top.unwrap_or(usual)).filter(|&rows| rows > 0).unwrap_or(usize::MAX);
-    let profile = args.common.input.open()?;
-    branches::require_history(&profile)?;
-    let selection = args.common.selection.selection(&profile)?;
-    let history = History::collect(&profile, &selection, views.contains(&View::Paths))?;
-
-    let mut findings =
-        [history.findings(&profile), findings::of(&profile, &history.tally)].concat();
-    if history.trace.samples.is_empty() {
-        let message = "no selected sample has any branches; `skidless report -b` shows which have";
-        findings.push(Finding::new(Kind::NoSamples, message));
-    }
-    reading::warn(&findings);
-    let tables = Tables::new(&history, limit);
-    stdout::print(|out| tables.write(views, format, stdout::width(), out))?;
+    let profile = common.input.open()?;
+    require_history(&profile)?;
+    let selection = common.selection.selection(&profile)?;
+    let request = common.request(&profile, &selection, &[], 0.0);
+    let top = top.map(|rows| if rows == 0 { usize::MAX } else { rows });
+    common.print(document(request, &names, top)?, common.style(&profile))?;
     Ok(ExitCode::SUCCESS)
 }

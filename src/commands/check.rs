@@ -2,8 +2,10 @@
 
 use std::process::ExitCode;
 
+use skidless_analysis::check::check;
+use skidless_output::views::check::document;
+
 use crate::reading::ViewArgs;
-use crate::stdout;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if the recording is cut, unfinished or corrupt.")]
@@ -14,11 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let profile = args.view.input.open()?;
-    let verdict = skidless_analysis::check::check(
-        &profile,
-        &args.view.selection.selection_as_recorded(&profile)?,
-    )?;
-    let format = args.view.format();
-    stdout::print(|out| skidless_output::check::write(&verdict, format, stdout::width(), out))?;
+    let verdict = check(&profile, &args.view.selection.selection_as_recorded(&profile)?)?;
+    args.view.print(document(&verdict, args.view.format()), args.view.style(&profile))?;
     Ok(if verdict.complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -9,14 +9,14 @@ use skidless_analysis::diff::gate::{self, Outcome};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
 use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
 use skidless_findings::{Finding, Kind};
-use skidless_output::diff::{Report, regression};
+use skidless_output::document::Style;
 use skidless_output::escape::for_terminal;
 use skidless_output::flame::{Measure, svg};
+use skidless_output::views::diff::{Report, regression};
 
 use crate::destination::Destination;
 use crate::failure::{self, refuse_perf_flags, usage};
-use crate::reading::{self, ViewArgs, percentage, sort};
-use crate::stdout;
+use crate::reading::{self, ViewArgs, percentage};
 
 const DEFAULT_KEYS: &str = "dso,sym";
 /// The exit status of `--fail-above`, since 1 is a failure and 2 is wrong usage.
@@ -121,7 +121,7 @@ fn growth(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     fn query(&self) -> anyhow::Result<Query> {
-        let keys = sort::keys(self.sort.as_deref(), DEFAULT_KEYS)?;
+        let keys = reading::sort_keys(self.sort.as_deref(), DEFAULT_KEYS)?;
         ensure!(
             !self.children || keys.iter().all(|key| key.scope() != Scope::Caller),
             usage(
@@ -212,16 +212,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let comparison = diff::compare(sides, &query)?;
     picture.map(|output| draw(&comparison, output)).transpose()?;
     reading::warn(&[args.findings(&comparison), comparison.findings.clone()].concat());
+    let style = Style { quiet: args.quiet, ..args.view.style(&profiles[0]) };
     let report = Report {
         comparison: &comparison,
         keys: &query.keys,
         least_percent: args.percent_limit,
         baseline_only: args.baseline_only,
-        quiet: args.quiet,
         format: args.view.format(),
-        width: stdout::width(),
+        width: style.width,
     };
-    let printed = stdout::print(|out| report.write(out));
+    let printed = args.view.print(report.document(), style);
     if let Some(status) = args.fail_above.and_then(|percent| gate_failure(&comparison, percent)) {
         // A reader that closes the pipe must not turn this into a pass.
         printed.unwrap_or_else(|error| _ = failure::report(&error));

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use skidless_output::grid::{Cell, Format, Grid};
+use skidless_output::document::{Format, Table};
 use skidless_pmu::Machine;
 use skidless_record::{Ability, Survey};
 
@@ -21,7 +21,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let abilities = Survey::new(&machine).abilities();
     stdout::print(|out| match args.format.format() {
         Format::Text => write_text(&machine, abilities, out),
-        format => grid(abilities).write(format, None, out),
+        format => table(&abilities, format).write(format, out),
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -36,16 +36,13 @@ fn write_text(machine: &Machine, abilities: Vec<Ability>, out: &mut dyn Write) -
     })
 }
 
-fn grid(abilities: Vec<Ability>) -> Grid<'static> {
-    let mut grid = Grid::new(["ability", "available", "detail", "remedy"]);
-    for Ability { name, answer } in abilities {
-        let (available, detail, remedy) = match answer {
-            Ok(how) => ("yes", how, Cell::ABSENT),
-            Err(why) => ("no", why.cause, Cell::text(why.remedy)),
-        };
-        grid.rows.push(vec![Cell::text(name), Cell::text(available), Cell::text(detail), remedy]);
-    }
-    grid
+fn table(abilities: &[Ability], format: Format) -> Table<'_> {
+    Table::of(format, abilities)
+        .data("ability", |it| it.name)
+        .data("available", |it| if it.answer.is_ok() { "yes" } else { "no" })
+        .data("detail", |it| it.answer.as_ref().unwrap_or_else(|why| &why.cause).as_str())
+        .data("remedy", |it| it.answer.as_ref().err().map(|why| &*why.remedy))
+        .finish()
 }
 
 fn describe(machine: &Machine) -> String {

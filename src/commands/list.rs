@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use skidless_engine::{FIELDS, Kind};
 use skidless_hardware::ibs;
-use skidless_output::grid::{Cell, Grid};
+use skidless_output::document::{Cell, Table};
 use skidless_pmu::{Machine, matches_glob};
 use skidless_record::Survey;
 
@@ -42,10 +42,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if entries.is_empty() {
         let _ = writeln!(std::io::stderr(), "nothing matches {pattern:?}");
     }
-    let mut grid = Grid::new(["name", "kind", "description"]);
-    grid.rows.extend(entries.into_iter().map(|entry| entry.map(Cell::text).into()));
-    // Names are there to be copied, so none is shortened.
-    stdout::print(|out| grid.write(args.format.format(), None, out))?;
+    let rows = Vec::from_iter(entries.into_iter().map(|entry| entry.map(Cell::from)));
+    let table = Table::of_rows(["name", "kind", "description"], &rows);
+    stdout::print(|out| table.write(args.format.format(), out))?;
     Ok(ExitCode::SUCCESS)
 }
 

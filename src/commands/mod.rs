@@ -13,7 +13,6 @@ mod doctor;
 mod evlist;
 mod export;
 mod filter;
-mod ibs;
 mod import;
 mod list;
 mod mem;
@@ -25,6 +24,7 @@ mod script;
 mod split;
 mod stat;
 mod values;
+mod view;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -95,8 +95,8 @@ pub enum Command {
     Mem(mem::Args),
     /// Find cache lines that threads fight over
     C2c(c2c::Args),
-    /// Show cache, TLB and branch rates from AMD IBS samples
-    Ibs(ibs::Args),
+    #[command(flatten)]
+    View(view::Command),
     /// Show hot blocks, branches, loops and calls from branch stacks
     Branches(branches::Args),
     /// Say how far a recording can be trusted
@@ -144,7 +144,7 @@ impl Command {
             Self::Values(args) => values::run(args),
             Self::Mem(args) => mem::run(args),
             Self::C2c(args) => c2c::run(args),
-            Self::Ibs(args) => ibs::run(args),
+            Self::View(command) => view::run(command),
             Self::Branches(args) => branches::run(args),
             Self::Check(args) => check::run(args),
             Self::Evlist(args) => evlist::run(args),

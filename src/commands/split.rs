@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use skidless_output::grid::{Cell, Grid};
+use skidless_output::document::Table;
 use skidless_rewrite::STANDARD_OUTPUT;
 
 use crate::failure::usage;
@@ -26,12 +26,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(usage("`split` writes a file for each event; name a folder with -o"));
     }
     let parts = skidless_rewrite::split(&args.input.open()?, &args.output)?;
-    let mut grid = Grid::new(["event", "samples", "file"]);
-    for part in &parts {
-        let file = Cell::text(part.path.to_string_lossy());
-        grid.rows.push(vec![Cell::text(&part.event), Cell::count(part.written.samples), file]);
-    }
-    crate::stdout::print(|out| grid.write(args.format.format(), None, out))?;
+    let table = Table::of(args.format.format(), &parts)
+        .column("event", "event", |part| &*part.event)
+        .column("samples", "samples", |part| part.written.samples)
+        .column("file", "file", |part| part.path.to_string_lossy())
+        .finish();
+    crate::stdout::print(|out| table.write(args.format.format(), out))?;
     parts.iter().take(1).for_each(|part| crate::reading::warn(&part.written.findings));
     Ok(ExitCode::SUCCESS)
 }

@@ -3,12 +3,11 @@
 mod expression;
 mod progress;
 mod selection;
-pub mod sort;
 mod view;
 
 pub use expression::Expression;
 pub use selection::SelectionArgs;
-pub use view::{ViewArgs, percentage};
+pub use view::{ViewArgs, percentage, sort_keys};
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};

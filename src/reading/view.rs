@@ -1,15 +1,20 @@
 //! The flags of every command that prints an analysis.
 
-use skidless_engine::{Profile, Selection};
-use skidless_output::grid::Format;
+use skidless_engine::{Field, Profile, Selection};
+use skidless_output::document::{Document, Format, Style};
+use skidless_output::views::{self, Request};
 
 use super::{InputArgs, SelectionArgs};
-use crate::stdout::FormatArgs;
+use crate::failure::usage;
+use crate::stdout::{self, FormatArgs};
 
 #[derive(clap::Args)]
 pub struct ViewArgs {
     #[command(flatten)]
     format: FormatArgs,
+    /// Keep names whole in text, with all their template arguments
+    #[arg(long)]
+    full_symbols: bool,
     #[command(flatten)]
     pub input: InputArgs,
     #[command(flatten)]
@@ -26,6 +31,33 @@ impl ViewArgs {
         let selection = self.selection.selection(&profile)?;
         Ok((profile, selection))
     }
+
+    pub fn request<'a>(
+        &self,
+        profile: &'a Profile,
+        selection: &'a Selection,
+        keys: &'a [Field],
+        least_percent: f64,
+    ) -> Request<'a> {
+        Request { profile, selection, keys, least_percent, format: self.format() }
+    }
+
+    pub fn style(&self, profile: &Profile) -> Style {
+        let (whole_names, jobs) = (self.full_symbols, profile.options.jobs.get());
+        let width = stdout::width().filter(|_| !whole_names);
+        Style { width, whole_names, jobs, ..Style::default() }
+    }
+
+    pub fn print(&self, document: Document<'_>, style: Style) -> anyhow::Result<()> {
+        // Findings come first, so that they are seen above `| head` too.
+        super::warn(&document.findings);
+        stdout::print(|out| document.write(self.format(), style, out))
+    }
+}
+
+/// Reads a value of `--sort`.
+pub fn sort_keys(sort: Option<&str>, usual: &str) -> anyhow::Result<Vec<Field>> {
+    views::sort_keys(sort.unwrap_or(usual), usual).map_err(usage)
 }
 
 /// Reads a value of `--percent-limit`.

@@ -1,10 +1,11 @@
 //! When the browser opens, and what it leaves behind.
 
 use skidless_analysis::table::{Query, Table};
-use skidless_engine::{Field, Options, Profile, Selection, Stage};
+use skidless_engine::{Error, Options, Profile, Selection, Stage};
 use skidless_findings::Finding;
+use skidless_output::views::report::Question;
 use skidless_testkit::{need, run};
-use skidless_tui::{Error, Question, Reporter};
+use skidless_tui::Settings;
 
 use crate::rig::{REPORT, Terminal, made_recording};
 
@@ -90,47 +91,35 @@ fn no_color_leaves_only_attributes() {
 }
 
 /// Counts nothing at first. Then it panics if a filter is given, and otherwise scans without end.
-struct Troubled;
-
-impl Reporter for Troubled {
-    fn keys(&self, _: &str, _: bool) -> Result<Vec<Field>, Error> {
-        Ok(Vec::new())
+fn troubled_count<'p>(
+    question: &Question,
+    profile: &'p Profile,
+) -> Result<(Vec<Table<'p>>, Vec<Finding>), Error> {
+    assert!(question.selection.filter.is_none(), "a panic on purpose");
+    while let Some(report) = profile.options.progress.as_ref().filter(|_| question.query.children) {
+        report(Stage::Scanning, 420, 1000);
+        std::thread::sleep(std::time::Duration::from_millis(5));
     }
-
-    fn query(&self, _: &Profile, _: bool) -> Query {
-        Query::default()
-    }
-
-    fn has_stacks(&self, _: &Profile) -> bool {
-        true
-    }
-
-    fn count<'p>(
-        &self,
-        profile: &'p Profile,
-        question: &Question,
-    ) -> Result<(Vec<Table<'p>>, Vec<Finding>), Error> {
-        assert!(question.selection.filter.is_none(), "a panic on purpose");
-        while let Some(report) =
-            profile.options.progress.as_ref().filter(|_| question.query.children)
-        {
-            report(Stage::Scanning, 420, 1000);
-            std::thread::sleep(std::time::Duration::from_millis(5));
-        }
-        Ok(Default::default())
-    }
+    Ok(Default::default())
 }
 
-/// The test runs itself in tmux, as a program with the browser and a [`Troubled`] report.
+/// The test runs itself in tmux, as a program with the browser and [`troubled_count`].
 #[test]
 fn slow_scans_can_be_stopped_and_a_panic_can_be_read() {
     const NAME: &str = "terminal::slow_scans_can_be_stopped_and_a_panic_can_be_read";
     if std::env::var_os("SKIDLESS_TEST_TROUBLED").is_some() {
         let mut profile = Profile::open(&["perf.data"], Options::default()).unwrap();
         let (selection, query) = (Selection::default(), Query::default());
-        let question = Question { selection, query, counts_branches: false };
-        return skidless_tui::browse(&mut profile, &Troubled, question, Default::default())
-            .unwrap();
+        let question = Question { selection, query, counts_branches: false, wants_stacks: false };
+        let settings = Settings {
+            count: troubled_count,
+            sample_query: Query::default(),
+            show_samples: false,
+            show_period: false,
+            quiet: false,
+            tree: Default::default(),
+        };
+        return skidless_tui::browse(&mut profile, question, settings).unwrap();
     }
     let terminal = need!(Terminal::new(made_recording()));
     let program = std::env::current_exe().unwrap();

@@ -1,8 +1,10 @@
 //! The views of precise data, beside their own commands.
 
+use skidless_engine::{Options, Profile};
+use skidless_output::views;
 use skidless_testkit::{Scratch, corpus, machine, need, run};
 
-use crate::rig::{Terminal, plain};
+use crate::rig::{Terminal, plain, skidless};
 
 /// Presses `key`, and waits for the start of what the command prints at the same width.
 #[track_caller]
@@ -46,10 +48,12 @@ fn memory_and_cache_lines() {
 fn ibs() {
     let terminal = need!(browser("made/ibs-two-phases.data", "2 Memory 3 Cache lines 4 IBS"));
     agrees(&terminal, "4", "ibs");
-    terminal.shows(&["Share Samples dso sym L1 miss", "›", "!Tag to retire"]);
+    terminal.shows(&["Share Samples Shared Object Symbol L1 miss", "›", "!Tag to retire"]);
     terminal.press(&["Right"; 20].join(" ")).shows(&["Tag to retire", "!›", "!Share"]);
     // Presses beyond the widest line are not remembered.
-    terminal.press("Left Left Left").shows(&["Share Samples dso sym"]);
+    terminal.press("Left Left Left").shows(&["Share Samples Shared Object Symbol"]);
+    terminal.press("2").shows(&["Accesses by level"]);
+    terminal.press("f").shows(&["not-accesses left out:"]);
 }
 
 #[test]
@@ -62,14 +66,18 @@ fn prose_is_wrapped_on_a_narrow_terminal() {
 
 #[test]
 fn values() {
-    need!(machine::breakpoints());
-    let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
-    need!(scratch.build("gcc", "faults.c", source, "-O0 -g"));
-    let record = "values record --source breakpoint --at first,second -- ./faults 17 42";
-    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(record.split(' '))).ok();
-    let terminal = need!(Terminal::new(scratch));
+    let terminal = need!(recorded_calls().and_then(Terminal::new));
     terminal.start("skidless report").shows(&["1 Report 2 Values", "row 1/"]);
     agrees(&terminal, "2", "values report");
+}
+
+fn recorded_calls() -> Option<Scratch> {
+    machine::breakpoints()?;
+    let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
+    scratch.build("gcc", "faults.c", source, "-O0 -g")?;
+    let record = "values record --source breakpoint --at first,second -- ./faults 17 42";
+    run(scratch.command(env!("CARGO_BIN_EXE_skidless")).args(record.split(' '))).ok();
+    Some(scratch)
 }
 
 #[test]
@@ -78,4 +86,41 @@ fn branches() {
     terminal.shows(&["branch records", "Source Symbol"]);
     terminal.press("b").shows(&["samples", "!Source Symbol"]);
     agrees(&terminal, "2", "branches --top 25");
+}
+
+#[test]
+fn every_listed_view_shows_in_all_five_forms() {
+    let (corpus, terminal) = (need!(corpus()), need!(recorded_calls().and_then(Terminal::new)));
+    let files = ["made/pebs-contended.data", "made/ibs-two-phases.data", "google+autofdo/test.lbr"];
+    let files = files.map(|file| corpus.join(file));
+    let files = [&files[..], &[terminal.scratch.path("perf.data")]].concat();
+    let profiles = Vec::from_iter(files.iter().map(|it| Profile::open(&[it], Options::default())));
+    for view in views::ALL {
+        let suited = profiles.iter().flatten().find(|profile| (view.suits)(profile));
+        let profile = suited.unwrap_or_else(|| panic!("add a recording for {}", view.name));
+        let file = profile.inputs[0].path.to_str().unwrap();
+        let print = |format| {
+            let words = view.command.split(' ').chain(["-i", file, "--format", format]);
+            skidless(&terminal.scratch, &Vec::from_iter(words)).stdout
+        };
+        let (text, csv) = (print("text"), print("csv"));
+        let title = text.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap();
+        assert!(text.lines().count() > 3 && csv.lines().count() > 1, "{}", view.name);
+        let json = print("json").parse::<serde_json::Value>().unwrap().to_string();
+        assert!(json.contains(&format!("\"{}\":", csv.split(',').next().unwrap())), "{json}");
+
+        let mut tabs = views::ALL.iter().filter(|view| (view.suits)(profile));
+        let key = 2 + tabs.position(|other| other.name == view.name).unwrap();
+        terminal.start(&format!("skidless report -i {file}")).shows(&[view.name, "row 1/"]);
+        terminal.press(&key.to_string()).shows(&[title]);
+        terminal.press("C-c").ends_with(0);
+
+        skidless(&terminal.scratch, &["report", "-i", file, "--html", "page.html"]);
+        let unpack =
+            r#"grep 'id="report"' page.html | cut -d'>' -f2 | cut -d'<' -f1 | base64 -d | zcat"#;
+        let page = run(terminal.scratch.command("sh").args(["-c", unpack])).ok().stdout;
+        let page = page.parse::<serde_json::Value>().unwrap();
+        let tab = page["views"].as_array().unwrap().iter().find(|tab| tab["name"] == view.name);
+        assert_eq!(tab.unwrap()["blocks"][0]["title"], title);
+    }
 }

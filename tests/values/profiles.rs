@@ -64,7 +64,7 @@ fn memcpy_sizes_are_told_apart_by_caller() {
         rows.retain(|row| row.contains("copy_"));
         assert_eq!(rows, ["100 copy_body 0x1388", "200 copy_header 0x18"], "{flags}");
         let text = rig.skidless("values report -F arg3").ok().stdout;
-        assert!(text.starts_with("memcpy: ") && text.contains("always 5000"), "{text}");
+        assert!(text.starts_with("# memcpy: ") && text.contains("always 5000"), "{text}");
     }
 }
 

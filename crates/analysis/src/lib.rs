@@ -10,7 +10,6 @@ pub mod flame;
 pub mod groups;
 pub mod ibs;
 pub mod memory;
-pub mod precise;
 pub mod samples;
 pub mod table;
 pub mod values;

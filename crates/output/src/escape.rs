@@ -67,6 +67,9 @@ pub(crate) fn for_csv(text: &str) -> Cow<'_, str> {
 
 /// A JSON string, with its quotes.
 pub(crate) fn for_json(text: &str) -> String {
+    if is_plain(text) && !text.contains(['"', '\\']) {
+        return ["\"", text, "\""].concat();
+    }
     let quoted = serde_json::Value::from(text).to_string();
     if !quoted.contains(is_active) {
         return quoted;
@@ -80,34 +83,66 @@ pub fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.width() }
 }
 
-/// A name with what lies within `depth` angle brackets left out.
-fn without_arguments(name: &str, depth: usize) -> String {
-    let (mut short, mut open, mut previous) = (String::new(), 0, ' ');
-    for character in name.chars() {
-        open -= usize::from(character == '>' && previous != '-' && open > 0);
-        if open < depth {
-            short.push(character);
+/// Breaks escaped lines between words, and within a word that is too long.
+pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
+    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    for word in for_terminal(text).split_inclusive(' ') {
+        let mut needed = width(word.trim_end());
+        for character in word.chars() {
+            let own = character.width().unwrap_or(0);
+            if used + std::mem::take(&mut needed).max(own) > columns && used > 0 && character != ' '
+            {
+                lines.push(std::mem::take(&mut line));
+                used = 0;
+            }
+            line.push(character);
+            used += own;
         }
-        if character == '<' && !short.trim_end_matches('<').ends_with("operator") {
+    }
+    lines.push(line);
+    lines
+}
+
+/// True if an angle bracket after `before` is part of `operator<<`, `->` or the like.
+fn is_operator(before: &str) -> bool {
+    let stem = before.trim_end_matches(['<', '=', '>']).strip_suffix("operator");
+    let is_whole_word = |stem: &str| !stem.ends_with(|it: char| it == '_' || it.is_alphanumeric());
+    before.ends_with('-') || stem.is_some_and(is_whole_word)
+}
+
+/// `name` with `…` for what lies within `depth` angle brackets, if its brackets are balanced.
+fn without_arguments(name: &str, depth: usize) -> Cow<'_, str> {
+    let (mut short, mut open, mut kept_from) = (String::new(), 0, 0);
+    for (at, bracket) in name.match_indices(['<', '>']).filter(|it| !is_operator(&name[..it.0])) {
+        if bracket == "<" {
             open += 1;
-            short.extend((open == depth).then_some('…'));
+            if open == depth {
+                short.extend([&name[kept_from..=at], "…"]);
+            }
+        } else if open > 0 {
+            kept_from = if open == depth { at } else { kept_from };
+            open -= 1;
         }
-        previous = character;
+    }
+    if open > 0 || short.is_empty() { name.into() } else { (short + &name[kept_from..]).into() }
+}
+
+/// Leaves out template arguments, from the innermost, until `name` fits or has none left.
+pub fn fold(name: &str, columns: usize) -> Cow<'_, str> {
+    // In Rust's `<Type as Trait>::method`, the outermost brackets hold the name.
+    let mut depths = (if name.starts_with('<') { 2 } else { 1 }..=3).rev();
+    let mut short = Cow::from(name);
+    while let Some(depth) = depths.next().filter(|_| width(&short) > columns) {
+        short = without_arguments(name, depth);
     }
     short
 }
 
-/// At most `columns` wide. Generic arguments go first, from the innermost; then the middle, since
-/// names differ at both ends.
+/// At most `columns` wide. Template arguments go first, and then the middle, since names differ at
+/// both ends.
 pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
-    if width(text) <= columns {
-        return text.into();
-    }
-    // In Rust's `<Type as Trait>::method`, the outermost brackets hold the name.
-    let shallowest = if text.starts_with('<') { 2 } else { 1 };
-    let mut shorter = (shallowest..=3).rev().map(|depth| without_arguments(text, depth));
-    let fitting = shorter.find(|short| width(short) <= columns);
-    fitting.unwrap_or_else(|| without_middle(&without_arguments(text, shallowest), columns)).into()
+    let folded = fold(text, columns);
+    if width(&folded) <= columns { folded } else { without_middle(&folded, columns).into() }
 }
 
 fn without_middle(text: &str, columns: usize) -> String {
@@ -133,5 +168,7 @@ mod tests {
         assert_eq!(shorten(name, 30), "std::map<…>::operator<<");
         assert_eq!(shorten(name, 11), "std::…tor<<");
         assert_eq!(shorten("<Vec<fn() -> u8> as Drop>::drop", 25), "<Vec<…> as Drop>::drop");
+        assert_eq!(shorten("call<&Big::operator<, my_operator>::run", 20), "call<…>::run");
+        assert_eq!(super::fold("weight<5 in a long title", 10), "weight<5 in a long title");
     }
 }

@@ -3,21 +3,34 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use skidless_engine::Input;
+use skidless_engine::{Input, Profile};
 use skidless_perfdata::{Event, Features};
 
+use crate::document::{Block, Document, Table};
 use crate::escape;
 
 pub fn write(input: &Input, out: &mut dyn Write) -> io::Result<()> {
-    let features = &input.metadata.features;
-    let events = input.metadata.events.list().iter().map(|event| ("event", Some(described(event))));
     writeln!(out, "# ========")?;
-    for (label, value) in machine(features).into_iter().chain(events).chain(run(input)) {
-        if let Some(value) = value {
-            writeln!(out, "# {label} : {}", escape::for_terminal(&value))?;
-        }
+    for (label, value) in facts(input) {
+        writeln!(out, "# {label} : {}", escape::for_terminal(&value))?;
     }
     writeln!(out, "# ========\n#")
+}
+
+/// The same facts, for the browser and the page.
+pub fn document(profile: &Profile) -> Document<'static> {
+    let mut document = Document::default();
+    for input in &profile.inputs {
+        document.heading(input.path.display().to_string(), []);
+        document.push(Block::Facts(Table::of_facts(facts(input))));
+    }
+    document
+}
+
+fn facts(input: &Input) -> impl Iterator<Item = (&'static str, String)> {
+    let events = input.metadata.events.list().iter().map(|event| ("event", Some(described(event))));
+    let lines = machine(&input.metadata.features).into_iter().chain(events).chain(run(input));
+    lines.filter_map(|(label, value)| Some((label, value?)))
 }
 
 type Line = (&'static str, Option<String>);

@@ -1,10 +1,28 @@
 //! What the user has asked to see.
 
-use skidless_engine::{Field, Scope, Selection};
+use skidless_analysis::table::{Query, Table};
+use skidless_engine::{Error, Field, Profile, Scope, Selection};
+use skidless_findings::Finding;
+use skidless_output::document::tree::TreeStyle;
+use skidless_output::views::report::Question;
 
-use crate::Question;
+type Counted<'p> = Result<(Vec<Table<'p>>, Vec<Finding>), Error>;
 
-/// Only what has one of some values.
+/// What the report's flags say about how rows are counted and shown.
+#[derive(Clone)]
+pub struct Settings {
+    /// [`Question::count`], except in the tests of slow and failing scans.
+    pub count: for<'p> fn(&Question, &'p Profile) -> Counted<'p>,
+    /// What to ask, apart from the keys, on switching from branches to samples.
+    pub sample_query: Query,
+    pub show_samples: bool,
+    pub show_period: bool,
+    /// Leave out the columns' titles.
+    pub quiet: bool,
+    pub tree: TreeStyle,
+}
+
+/// Narrows the report to the samples or rows in which a field has one of some values.
 #[derive(Clone)]
 pub struct Zoom {
     /// The key that made it, and undoes it.
@@ -21,10 +39,9 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// The first of the sort keys that has one of these names.
-    pub fn column(&self, names: &[&str]) -> Option<usize> {
-        let keys = &self.question.query.keys;
-        names.iter().find_map(|name| keys.iter().position(|key| key.name == *name))
+    /// The position of `field` among the sort keys.
+    pub fn column_of(&self, field: &Field) -> Option<usize> {
+        self.question.query.keys.iter().position(|key| key.name == field.name)
     }
 
     fn narrowed(&self, by: impl Fn(&Zoom) -> bool) -> Selection {
@@ -35,7 +52,7 @@ impl Choice {
         selection
     }
 
-    /// The samples that are left.
+    /// The selection with all zooms applied.
     pub fn selection(&self) -> Selection {
         self.narrowed(|_| true)
     }
@@ -45,7 +62,7 @@ impl Choice {
         let query = &self.question.query;
         let only_hides_rows = |zoom: &Zoom| {
             (query.children && !query.relative && zoom.field.scope() == Scope::Frame)
-                && self.column(&[&zoom.field.name]).is_some()
+                && self.column_of(&zoom.field).is_some()
         };
         Question {
             selection: self.narrowed(|zoom| !only_hides_rows(zoom)),
@@ -55,12 +72,12 @@ impl Choice {
 
     /// Drops the zooms that the sort keys leave no way to apply.
     pub fn drop_idle_zooms(&mut self) {
-        let keys = &self.question.query.keys;
-        let is_key = |field: &Field| keys.iter().any(|key| key.name == field.name);
-        self.zooms.retain(|zoom| !zoom.field.is_of_branch() || is_key(&zoom.field));
+        let mut zooms = std::mem::take(&mut self.zooms);
+        zooms.retain(|zoom| !zoom.field.is_of_branch() || self.column_of(&zoom.field).is_some());
+        self.zooms = zooms;
     }
 
-    /// In words, all that leaves samples out.
+    /// Describes each thing that leaves samples out.
     pub fn limits(&self) -> Vec<String> {
         let Selection { times, cpus, filter, lists, .. } = &self.question.selection;
         let mut limits = Vec::from_iter(filter.iter().map(|it| format!("where {}", it.text())));

@@ -18,7 +18,9 @@ use ratatui::{Frame, Terminal};
 use skidless_engine::Profile;
 
 use crate::screen::{self, Bar, Screen};
-use crate::{Error, terminal, theme};
+use crate::{terminal, theme};
+
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// Work that ends sooner is not worth a flicker.
 const PATIENCE: Duration = Duration::from_millis(150);

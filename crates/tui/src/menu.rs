@@ -44,7 +44,7 @@ fn draw(title: &str, items: &[Item], scroll: &mut Scroll, buffer: &mut Buffer) {
     let widths = items.iter().map(|item| escape::width(&escape::for_terminal(&item.label)) + 3);
     let width = widths.fold(escape::width(title), usize::max);
     let width = width.min(usize::from(whole.width).saturating_sub(4));
-    let mut title = screen::wrapped(title, width);
+    let mut title = escape::wrapped(title, width);
     title.truncate(usize::from(whole.height) / 2);
     let height = (title.len() + items.len() + 2).min(whole.height.into());
     let outer = whole.centered(Length(width as u16 + 4), Length(height as u16));

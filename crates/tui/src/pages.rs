@@ -1,18 +1,14 @@
 //! The pages that every screen can open: the keys, the findings and the recording's header.
 
-use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
-use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
 use skidless_engine::Profile;
 use skidless_findings::Finding;
-use skidless_output::{escape, header};
+use skidless_output::document::{Block, Document, Table};
+use skidless_output::header;
 
 use crate::console::{Console, Flow, RESIZED};
-use crate::screen::{self, Hint, Screen, Surround};
-use crate::scroll::Scroll;
-use crate::theme;
+use crate::pager::Pager;
+use crate::screen::Hint;
 
 const EVERYWHERE: &[Hint] = &[
     ("↑ ↓ PgUp PgDn", "Move; also Space, Home and End"),
@@ -24,78 +20,38 @@ const EVERYWHERE: &[Hint] = &[
     ("Ctrl-Z", "Suspend"),
 ];
 
-/// Paragraphs, each with a label at its left.
-struct Page {
-    title: &'static str,
-    paragraphs: Vec<(String, String)>,
-    scroll: Scroll,
-    length: usize,
-}
-
-impl Screen for Page {
-    fn surround(&self) -> Surround<'_> {
-        let hints = vec![("q", "back"), ("↑↓", "scroll")];
-        Surround { title: self.title.into(), hints, ..Surround::default() }
-    }
-
-    fn draw(&mut self, mut area: Rect, buffer: &mut Buffer) {
-        let margin = self.paragraphs.iter().map(|it| escape::width(&it.0) + 2).max().unwrap_or(0);
-        let room = usize::from(area.width).saturating_sub(margin).max(10);
-        let mut lines = vec![Line::default()];
-        for (label, text) in &self.paragraphs {
-            let labels = std::iter::once(&**label).chain(std::iter::repeat(""));
-            lines.extend(labels.zip(screen::wrapped(text, room)).map(|(label, text)| {
-                Line::from(vec![Span::styled(format!("{label:margin$}"), theme::KEY), text.into()])
-            }));
-        }
-        self.length = lines.len();
-        let window = self.scroll.window(self.length, area.height);
-        if window.end < self.length && window.len() > 2 {
-            lines[window.end - 1] = Line::styled("↓ more", theme::FAINT);
-        }
-        lines.drain(window).for_each(|line| line.render(screen::take_top(&mut area), buffer));
-    }
-}
-
-fn show(console: &mut Console, title: &'static str, paragraphs: Vec<(String, String)>) -> Flow {
-    let mut page = Page { title, paragraphs, scroll: Scroll::default(), length: 0 };
+/// Shows a document until a key is pressed that the pager has no use for.
+fn show(console: &mut Console, title: &str, document: impl Fn() -> Document<'static>) -> Flow {
+    let mut scroll = Default::default();
     loop {
-        match console.key(&mut page)? {
-            RESIZED => {}
-            key if page.scroll.slide(key, page.length) => {}
-            _ => return Ok(()),
+        let mut pager = Pager::new(title.into(), document(), console.width())?;
+        (pager.scroll, pager.hints) = (scroll, vec![("q", "back"), ("↑↓", "scroll")]);
+        loop {
+            match console.key(&mut pager)? {
+                RESIZED => break scroll = pager.scroll,
+                key if pager.take(key, console)? => {}
+                _ => return Ok(()),
+            }
         }
     }
 }
 
-fn keys(own: &[Hint]) -> Vec<(String, String)> {
-    let all = own.iter().chain(&[("", "")]).chain(EVERYWHERE);
-    all.map(|&(key, action)| (key.into(), action.into())).collect()
+fn keys(own: &[Hint]) -> Document<'static> {
+    let facts = |keys: &[Hint]| Table::of_facts(keys.iter().map(|it| (it.0, it.1.into())));
+    Document {
+        blocks: [own, EVERYWHERE].map(facts).map(Block::Facts).into(),
+        ..Document::default()
+    }
 }
 
-/// Those that matter first.
-fn described(findings: &[Finding]) -> Vec<(String, String)> {
-    let (notable, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.is_warning());
-    let paragraphs = |it: &Finding| [(it.kind.to_string(), it.to_string()), Default::default()];
-    notable.into_iter().chain(others).flat_map(paragraphs).collect()
+/// Warnings come first.
+fn described(findings: &[Finding]) -> Document<'static> {
+    let (warnings, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.is_warning());
+    let facts = warnings.into_iter().chain(others).map(|it| (it.kind.to_string(), it.to_string()));
+    Document { blocks: vec![Block::Facts(Table::of_facts(facts))], ..Document::default() }
 }
 
-fn header(profile: &Profile) -> Flow<Vec<(String, String)>> {
-    let mut text = Vec::new();
-    profile.inputs.iter().try_for_each(|input| header::write(input, &mut text))?;
-    let paragraph = |line: &str| {
-        let line = line.trim_start_matches(['#', ' ']);
-        let (label, text) = line.split_once(": ").unwrap_or(("", line));
-        (label.trim().into(), text.trim().into())
-    };
-    Ok(String::from_utf8_lossy(&text)
-        .lines()
-        .filter(|line| !line.ends_with("===="))
-        .map(paragraph)
-        .collect())
-}
-
-/// For a key that a screen has no use for. `own` are the keys that it has.
+/// Handles a key that a screen has no use for. `own` are the screen's keys, for the help.
 pub fn offer(
     key: KeyCode,
     own: &[Hint],
@@ -104,10 +60,10 @@ pub fn offer(
     console: &mut Console,
 ) -> Flow {
     match key {
-        KeyCode::Char('?' | 'h') | KeyCode::F(1) => return show(console, "Keys", keys(own)),
-        KeyCode::Char('i') => return show(console, "The recording", header(profile)?),
+        KeyCode::Char('?' | 'h') | KeyCode::F(1) => return show(console, "Keys", || keys(own)),
+        KeyCode::Char('i') => return show(console, "The recording", || header::document(profile)),
         KeyCode::Char('f') if findings.is_empty() => console.say("there are no findings"),
-        KeyCode::Char('f') => return show(console, "Findings", described(findings)),
+        KeyCode::Char('f') => return show(console, "Findings", || described(findings)),
         RESIZED => {}
         _ => console.say("that key does nothing here; ? lists the keys"),
     }

@@ -118,7 +118,7 @@ impl Prompt {
             let tip = pointer.lines().last().and_then(|line| line.find('^')).unwrap_or(0);
             let skipped = (tip + 8).saturating_sub(width).min(tip);
             let pointer = pointer.lines().map(|it| it.chars().skip(skipped).collect());
-            let lines = screen::wrapped(message, width).into_iter().chain(pointer);
+            let lines = escape::wrapped(message, width).into_iter().chain(pointer);
             return lines.map(|line: String| screen::text(&line, theme::MISTAKE).into()).collect();
         }
         let fields = self.candidates().1;

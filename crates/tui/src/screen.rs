@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 use skidless_engine::Profile;
 use skidless_findings::{Finding, counted};
-use skidless_output::escape;
+use skidless_output::escape::{self, wrapped};
 
 use crate::theme;
 
@@ -68,32 +68,14 @@ impl Bar {
     }
 }
 
-/// Any text, made harmless.
+/// Escapes `text`.
 pub fn text(text: &str, style: Style) -> Span<'static> {
     Span::styled(escape::for_terminal(text).into_owned(), style)
 }
 
-/// The same, at most `room` wide.
+/// Escapes `text`, and shortens it to `room` columns.
 pub fn fitted(text: &str, room: usize, style: Style) -> Span<'static> {
     Span::styled(escape::shorten(&escape::for_terminal(text), room).into_owned(), style)
-}
-
-/// Breaks lines between words, and within a word that is too long.
-pub fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let mut lines = vec![String::new()];
-    for word in escape::for_terminal(text).split_inclusive(' ') {
-        let mut needed = escape::width(word.trim_end());
-        for character in word.chars() {
-            let used = lines.last().map_or(0, |line| escape::width(line));
-            let own = escape::width(character.encode_utf8(&mut [0; 4]));
-            if used > 0 && used + std::mem::take(&mut needed).max(own) > width && character != ' ' {
-                lines.push(String::new());
-            }
-            needed = 0;
-            lines.last_mut().into_iter().for_each(|line| line.push(character));
-        }
-    }
-    lines
 }
 
 pub fn take_top(area: &mut Rect) -> Rect {

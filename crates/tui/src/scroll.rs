@@ -30,14 +30,6 @@ impl Scroll {
         true
     }
 
-    /// The same for text without a cursor, where every key moves the page.
-    pub fn slide(&mut self, key: KeyCode, length: usize) -> bool {
-        self.cursor = self.top;
-        let has_moved = self.follow(key, length.saturating_sub(self.height) + 1);
-        self.top = self.cursor;
-        has_moved
-    }
-
     /// To a line that may be far away, with its neighbours on both sides.
     pub fn jump(&mut self, line: usize) {
         (self.cursor, self.wants_centre) = (line, true);

@@ -2,18 +2,15 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings;
-use skidless_analysis::memory::lines::{self, Contention, Counter, Grouping, Query};
+use skidless_analysis::memory::lines::{Contention, Grouping, Query};
 use skidless_engine::Profile;
 use skidless_engine::memory::CACHE_LINE;
-use skidless_findings::{Finding, Kind};
-use skidless_output::memory::lines::Report;
+use skidless_output::views::cache_lines::document;
 
 use crate::failure::refuse_perf_flags;
-use crate::reading::{self, ViewArgs};
-use crate::stdout;
+use crate::reading::ViewArgs;
 
-/// Off a terminal too, since the view is pasted into mails and reviews.
+/// The width without a terminal, since this report is often pasted into mails and reviews.
 const USUAL_WIDTH: usize = 120;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -56,9 +53,6 @@ pub struct Args {
     /// Do not look up source lines
     #[arg(long)]
     no_source: bool,
-    /// Do not shorten names to fit the width
-    #[arg(long)]
-    full_symbols: bool,
     #[command(flatten)]
     view: ViewArgs,
     #[command(flatten)]
@@ -117,20 +111,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (*stitch_lbr, "--stitch-lbr", "leave it out"),
     ])?;
     let (profile, selection) = args.view.open()?;
-    let (lines, tally) = lines::lines(&profile, &selection, &args.query(&profile))?;
-    anyhow::ensure!(
-        tally.kept == 0 || lines.totals[Counter::Samples] > lines.totals[Counter::WithoutAddress],
-        "no sample has a data address; record with `skidless c2c record`"
-    );
-    let mut findings = findings::of(&profile, &tally);
-    if tally.kept == 0 {
-        let message = "there are no accesses to show; record for longer, or select more samples";
-        findings.push(Finding::new(Kind::NoSamples, message));
-    }
-    reading::warn(&findings);
-    let width = (!args.full_symbols).then(|| stdout::width().unwrap_or(USUAL_WIDTH));
-    let report = Report { lines: &lines, format: args.view.format(), width };
-    stdout::print(|out| if args.stats { report.write_totals(out) } else { report.write(out) })?;
+    let request = args.view.request(&profile, &selection, &[], 0.0);
+    let mut style = args.view.style(&profile);
+    style.width = style.width.or((!style.whole_names).then_some(USUAL_WIDTH));
+    args.view.print(document(request, &args.query(&profile), args.stats)?, style)?;
     profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

@@ -2,16 +2,14 @@
 
 use std::process::ExitCode;
 
-use skidless_analysis::findings;
-use skidless_analysis::memory::table::{self, Query, Table};
-use skidless_engine::{Field, Tally};
-use skidless_findings::{Finding, Kind, counted};
-use skidless_output::memory::table::Report;
+use skidless_analysis::memory::table::Query;
+use skidless_engine::Field;
+use skidless_output::document::Style;
+use skidless_output::views::{memory, sort_names};
 
 use super::Common;
 use crate::failure::refuse_perf_flags;
-use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort};
-use crate::stdout;
+use crate::reading::{SelectionArgs, ViewArgs, percentage, sort_keys};
 
 const DEFAULT_KEYS: &str = "mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked";
 
@@ -60,29 +58,17 @@ struct PerfFlags {
 fn keys(list: &str, common: &Common) -> anyhow::Result<Vec<Field>> {
     let extras = [(common.phys_data, "phys_daddr"), (common.data_page_size, "data_page_size")];
     let extras = extras.into_iter().filter_map(|(wanted, name)| wanted.then_some(name));
-    // Every row has its samples.
-    let names = sort::names(list, DEFAULT_KEYS).filter(|&name| name != "sample").chain(extras);
-    sort::fields(names, |name| {
-        let mut field = Field::named(if name == "symbol_iaddr" { "symoff" } else { name })?;
+    let list = Vec::from_iter([list].into_iter().chain(extras)).join(",");
+    let mut names = sort_names(&list, DEFAULT_KEYS);
+    // perf's key `sample` adds a column that every row has here.
+    names.retain(|&name| name != "sample");
+    let field = |name: &str| {
+        let own_name = if name == "symbol_iaddr" { "symoff" } else { name };
+        let mut field = sort_keys(None, own_name)?.remove(0);
         field.name = name.into();
         Ok(field)
-    })
-}
-
-fn left_out(table: &Table, tally: &Tally) -> anyhow::Result<Option<Finding>> {
-    let others = table.other_samples;
-    anyhow::ensure!(
-        others == 0 || others < tally.kept,
-        "no sample says anything about a memory access; record with `skidless mem record`"
-    );
-    Ok(if table.sections.is_empty() {
-        let message = "there are no accesses to show; record for longer, or select more samples \
-                       (page faults are neither loads nor stores)";
-        Some(Finding::new(Kind::NoSamples, message))
-    } else {
-        let message = format!("left out: {} without a memory access", counted(others, "sample"));
-        (others > 0).then(|| Finding::new(Kind::NotAccesses, message).counting(others))
-    })
+    };
+    if names.is_empty() { sort_keys(None, "") } else { names.into_iter().map(field).collect() }
 }
 
 pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
@@ -103,21 +89,10 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
         only_named_code: args.hide_unresolved,
     };
     let (profile, selection) = args.view.open()?;
-    let (table, tally) = table::table(&profile, &selection, &query)?;
-    let mut findings = findings::of(&profile, &tally);
     let defaults = if args.sort == DEFAULT_KEYS { DEFAULT_KEYS.split(',').count() } else { 0 };
-    findings.extend(findings::of_fields(&profile, &query.keys[defaults..]));
-    findings.extend(left_out(&table, &tally)?);
-    reading::warn(&findings);
-    let report = Report {
-        profile: &profile,
-        keys: &query.keys,
-        format: args.view.format(),
-        least_percent: args.percent_limit,
-        quiet: args.quiet,
-        width: stdout::width(),
-    };
-    stdout::print(|out| report.write(table, out))?;
+    let request = args.view.request(&profile, &selection, &query.keys, args.percent_limit);
+    let style = Style { quiet: args.quiet, ..args.view.style(&profile) };
+    args.view.print(memory::document(request, &query, defaults)?, style)?;
     profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

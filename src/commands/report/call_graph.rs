@@ -1,7 +1,7 @@
 //! The value of `report -g`.
 
 use skidless_analysis::table::Order;
-use skidless_output::report::{TreeShape, TreeStyle, TreeValue};
+use skidless_output::document::tree::{TreeShape, TreeStyle, TreeValue};
 
 #[derive(Clone, Copy, Debug)]
 pub struct CallGraph {

@@ -1,31 +1,27 @@
 //! `skidless report`.
 
-mod branches;
-mod browser;
 mod call_graph;
-mod html;
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::{Context, ensure};
 use clap::builder::ArgPredicate;
+use skidless_analysis::branches::NoBranches;
 use skidless_analysis::findings;
-use skidless_analysis::table::{self, Order, Query, Table, TreeQuery};
-use skidless_analysis::values::origin_findings;
-use skidless_engine::filter::accumulated_warning;
-use skidless_engine::{Field, Profile, Selection, Tally};
-use skidless_findings::{Finding, Kind};
-use skidless_output::grid::Format;
-use skidless_output::header;
-use skidless_output::report::{Report, TextStyle};
+use skidless_analysis::table::{Order, Query, TreeQuery};
+use skidless_engine::{Field, Profile, Role, Selection, Tally};
+use skidless_output::document::{Document, Format, Style};
+use skidless_output::views::report::{Question, Report, usual_keys};
+use skidless_output::{header, html};
+use skidless_rewrite::OutputFile;
+use skidless_tui::Settings;
 
 use crate::failure::usage;
-use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort};
+use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort_keys};
 use crate::stdout;
-use branches::BranchArgs;
 use call_graph::CallGraph;
-
-const DEFAULT_KEYS: &str = "comm,dso,sym";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Percentage {
@@ -84,22 +80,18 @@ pub struct Args {
     /// Write the report as one web page that works offline
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only", "call_graph", "inverted", "branch_stack"])]
     html: Option<PathBuf>,
-    #[command(flatten)]
-    branches: BranchArgs,
+    /// Count the entries of branch stacks [default, if there are any]
+    #[arg(short, long, overrides_with = "no_branch_stack")]
+    branch_stack: bool,
+    /// Count samples, even if they have branch stacks
+    #[arg(long)]
+    no_branch_stack: bool,
     #[command(flatten)]
     view: ViewArgs,
 }
 
-fn usual_keys(counts_branches: bool) -> &'static str {
-    if counts_branches { branches::DEFAULT_KEYS } else { DEFAULT_KEYS }
-}
-
 impl Args {
-    fn keys(&self, usual: &str) -> anyhow::Result<Vec<Field>> {
-        sort::keys(self.sort.as_deref(), usual)
-    }
-
-    /// Programs get each sample counted once, unless they ask otherwise.
+    /// CSV and JSON count each sample once, unless a flag asks otherwise.
     fn query(&self, keys: Vec<Field>, has_stacks: bool) -> Query {
         let for_people = self.view.format() == Format::Text;
         let children = self.children || (has_stacks && for_people && !self.no_children);
@@ -117,139 +109,121 @@ impl Args {
         self.inverted || self.call_graph.is_some_and(|graph| graph.shown)
     }
 
-    fn text_style(&self) -> TextStyle {
-        TextStyle {
+    fn question(&self, profile: &Profile, selection: Selection) -> anyhow::Result<Question> {
+        // Asking for call stacks is asking for samples. A page has a tab for branches.
+        let wants_stacks = self.children || self.asks_for_trees();
+        let wants_samples = wants_stacks || self.no_branch_stack || self.html.is_some();
+        if self.branch_stack {
+            let why = "-b counts branches, which have no callers; drop it, or -g and --children";
+            ensure!(!wants_stacks, usage(why));
+            ensure!(profile.has_branches(), NoBranches::NotRecorded);
+        }
+        let counts_branches = self.branch_stack || (!wants_samples && profile.has_branch_history());
+        let keys = sort_keys(self.sort.as_deref(), usual_keys(counts_branches))?;
+        let query = self.query(keys, !counts_branches && profile.has_stacks());
+        Ok(Question { selection, query, counts_branches, wants_stacks })
+    }
+
+    fn wants_browser(&self) -> anyhow::Result<bool> {
+        let prints = self.stdio || self.header || self.header_only || self.html.is_some();
+        match skidless_tui::obstacle() {
+            Some(why) if self.tui => {
+                Err(usage(format!("--tui cannot open the browser, since {why}; leave it out")))
+            }
+            obstacle => Ok(self.tui || (obstacle.is_none() && !prints)),
+        }
+    }
+
+    fn browse(&self, profile: &mut Profile, question: Question) -> anyhow::Result<()> {
+        let settings = Settings {
+            count: Question::count,
+            sample_query: self.query(Vec::new(), profile.has_stacks()),
             show_samples: self.show_nr_samples,
             show_period: self.show_total_period,
             quiet: self.quiet,
             tree: self.call_graph.unwrap_or_default().style,
-            width: stdout::width(),
-        }
-    }
-
-    fn count<'p>(
-        &self,
-        keys: Vec<Field>,
-        profile: &'p Profile,
-        selection: &Selection,
-    ) -> anyhow::Result<(Query, Vec<Table<'p>>, Vec<Finding>)> {
-        let (query, counts_branches) = self.first_query(keys, profile)?;
-        let (tables, findings) = self.tables(profile, selection, &query, counts_branches)?;
-        Ok((query, tables, findings))
-    }
-
-    /// What the flags ask, and whether that is about the entries of branch stacks.
-    fn first_query(&self, keys: Vec<Field>, profile: &Profile) -> anyhow::Result<(Query, bool)> {
-        Ok(match self.branches.counts_entries(profile, self.children || self.asks_for_trees())? {
-            true => (self.query(self.keys(branches::DEFAULT_KEYS)?, false), true),
-            false => (self.query(keys, profile.has_stacks()), false),
-        })
-    }
-
-    fn tables<'p>(
-        &self,
-        profile: &'p Profile,
-        selection: &Selection,
-        query: &Query,
-        counts_branches: bool,
-    ) -> anyhow::Result<(Vec<Table<'p>>, Vec<Finding>)> {
-        if !counts_branches {
-            let (tables, tally) = table::tables(profile, selection, query)?;
-            let findings = self.findings(profile, selection, query, &tables, &tally);
-            return Ok((tables, findings));
-        }
-        let (tables, tally, cleaning) = table::branch_tables(profile, selection, query)?;
-        let mut findings = branches::findings(profile, &tables, &tally, &cleaning);
-        findings.extend(self.findings(profile, selection, query, &tables, &tally));
-        Ok((tables, findings))
-    }
-
-    fn findings(
-        &self,
-        profile: &Profile,
-        selection: &Selection,
-        query: &Query,
-        tables: &[Table<'_>],
-        tally: &Tally,
-    ) -> Vec<Finding> {
-        let mut findings = findings::of(profile, tally);
-        // The default keys for branches end in one that many sources lack, and nobody asked for.
-        let asked = match &query.keys[..] {
-            [others @ .., last] if self.sort.is_none() && last.name == "cycles" => others,
-            all => all,
         };
-        findings.extend(findings::of_columns(profile, asked, tables));
-        findings.extend(selection.accumulate.then(accumulated_warning));
-        findings.extend(origin_findings(profile, &query.keys));
-        if tally.kept == 0 {
-            findings.push(Finding::new(Kind::NoSamples, why_no_samples(profile, selection)));
-        } else if (self.children || self.asks_for_trees()) && !profile.has_stacks() {
-            findings.push(
-                Finding::new(Kind::NoStacks, "the recording has no stacks")
-                    .remedy("record with -g"),
-            );
-        }
-        findings
+        reading::clear_progress();
+        skidless_tui::browse(profile, question, settings).map_err(anyhow::Error::from_boxed)
     }
-}
 
-fn why_no_samples(profile: &Profile, selection: &Selection) -> String {
-    if profile.events().iter().all(|event| event.samples == 0) {
-        return "the recording has no samples; record for longer, or with a higher -F".into();
+    fn write_page(
+        &self,
+        path: &Path,
+        profile: &Profile,
+        mut question: Question,
+    ) -> anyhow::Result<()> {
+        let output = OutputFile::create_view(path, &self.view.input.paths()?)?;
+        question.query.tree = None;
+        if self.sort.is_none() {
+            // The page's timeline shows the threads.
+            question.query.keys.retain(|key| key.role != Role::ThreadName);
+            question.query.keys.sort_by_key(|key| !key.is_function());
+        }
+        let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        let command =
+            (!question.selection.is_everything()).then(|| Vec::from_iter(words).join(" "));
+        let (page, findings) = html::page(profile, &question, command)?;
+        reading::warn(&findings);
+        let written = output.file().write_all(page.as_bytes());
+        written.with_context(|| format!("cannot write {:?}", output.path()))?;
+        Ok(output.commit()?)
     }
-    if let Some((first, last)) = profile.time_span().filter(|_| !selection.times.is_empty()) {
-        let is_outside = selection.times.iter().all(|it| *it.end() < first || last < *it.start());
-        if is_outside || (Selection { times: Vec::new(), ..selection.clone() }).is_everything() {
-            let [first, last] =
-                [first, last].map(|it| format!("{}.{:09}", it / 1_000_000_000, it % 1_000_000_000));
-            return format!(
-                "no sample lies within --time; the recording runs from {first} to {last} seconds, \
-                 so give times between those, or shares such as 10%-20%"
-            );
+
+    fn print_header(&self, profile: &Profile) -> anyhow::Result<()> {
+        let describe =
+            |out: &mut dyn Write| profile.inputs.iter().try_for_each(|it| header::write(it, out));
+        // CSV and JSON must stay fit for their readers.
+        match self.view.format() == Format::Text || self.header_only {
+            true => stdout::print(describe),
+            false => Ok(describe(&mut std::io::stderr())?),
         }
     }
-    "no sample matches the selection, which looks at where samples were taken and not at their \
-     callers; `report --no-children --sort FIELD` shows the values"
-        .into()
+
+    fn print(&self, profile: &Profile, question: &Question) -> anyhow::Result<()> {
+        let (tables, findings) = question.count(profile)?;
+        let report = Report {
+            profile,
+            query: &question.query,
+            format: self.view.format(),
+            show_samples: self.show_nr_samples,
+            show_period: self.show_total_period,
+        };
+        let tree = self.call_graph.unwrap_or_default().style;
+        let style = Style { quiet: self.quiet, tree, ..self.view.style(profile) };
+        self.view.print(Document { findings, ..report.document(&tables) }, style)?;
+        // Freeing each row would take a tenth of the run, just before the process ends.
+        std::mem::forget(tables);
+        Ok(())
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (keys, format) = (args.keys(DEFAULT_KEYS)?, args.view.format());
-    if format == Format::Csv && args.asks_for_trees() {
-        return Err(usage(
-            "CSV has no place for call trees; use --format json, or --sort caller,sym",
-        ));
-    }
-    let browses = args.wants_browser()?;
-    let (profile, selection) = args.view.open()?;
-    if let Some(path) = &args.html {
-        return html::write(&args, keys, &profile, &selection, path);
-    }
-    if browses {
-        return browser::open(&args, keys, profile, selection);
-    }
-    if args.header || args.header_only {
-        let describe = |out: &mut dyn std::io::Write| {
-            profile.inputs.iter().try_for_each(|it| header::write(it, out))
-        };
-        // CSV and JSON stay fit for their readers.
-        if format == Format::Text || args.header_only {
-            stdout::print(describe)?;
-        } else {
-            describe(&mut std::io::stderr())?;
-        }
+    // A mistake in the flags is reported before a large recording is read.
+    sort_keys(args.sort.as_deref(), usual_keys(false))?;
+    let (format, browses) = (args.view.format(), args.wants_browser()?);
+    ensure!(
+        format != Format::Csv || !args.asks_for_trees(),
+        usage("CSV has no place for call trees; use --format json, or --sort caller,sym")
+    );
+    ensure!(
+        format == Format::Text || args.html.is_none(),
+        usage("--html writes a page; leave out --format, or run report twice")
+    );
+    let (mut profile, selection) = args.view.open()?;
+    if (args.header || args.header_only) && args.html.is_none() && !browses {
+        args.print_header(&profile)?;
     }
     if args.header_only {
         reading::warn(&findings::of(&profile, &Tally::default()));
         return Ok(ExitCode::SUCCESS);
     }
-    let (query, tables, findings) = args.count(keys, &profile, &selection)?;
-    // First, so that they are seen above `| head` too.
-    reading::warn(&findings);
-    let report = Report { profile: &profile, query: &query, tables: &tables };
-    stdout::print(|out| report.write(format, &args.text_style(), out))?;
-    // Freeing each row would take a tenth of the run, just before the process ends.
-    std::mem::forget(tables);
+    let question = args.question(&profile, selection)?;
+    match &args.html {
+        Some(path) => args.write_page(path, &profile, question)?,
+        None if browses => args.browse(&mut profile, question)?,
+        None => args.print(&profile, &question)?,
+    }
     profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use skidless_output::grid::{Format, Grid};
+use skidless_output::document::{Cell, Format, Table};
 use skidless_pmu::{Machine, Refusal, Request, parse_events};
 use skidless_record::{Counting, Reading, Target};
 
@@ -82,7 +82,7 @@ struct Printer<'a> {
     style: Style,
     runs: Runs,
     readings: u64,
-    grid: Grid<'static>,
+    rows: Vec<[Cell<'static>; 6]>,
     file: Option<File>,
     written: anyhow::Result<()>,
 }
@@ -91,7 +91,7 @@ impl<'a> Printer<'a> {
     fn new(args: &'a Args) -> Self {
         let (style, runs) =
             (Style::new(args.field_separator.as_deref()), Runs::new(!args.no_scale));
-        Self { args, style, runs, readings: 0, grid: table::empty(), file: None, written: Ok(()) }
+        Self { args, style, runs, readings: 0, rows: Vec::new(), file: None, written: Ok(()) }
     }
 
     fn take(&mut self, reading: &Reading<'_>) {
@@ -105,18 +105,18 @@ impl<'a> Printer<'a> {
             match self.args.format.format() {
                 Format::Text => self
                     .print(self.style.interval(&runs, reading.time, self.readings == 1).as_bytes()),
-                _ => table::add(&mut self.grid, &runs, reading.time.as_secs_f64()),
+                _ => table::add(&mut self.rows, &runs, reading.time.as_secs_f64()),
             }
         }
     }
 
     fn finish(mut self, subject: &str) -> anyhow::Result<()> {
-        table::add(&mut self.grid, &self.runs, self.runs.elapsed.mean().unwrap_or(0.0));
+        table::add(&mut self.rows, &self.runs, self.runs.elapsed.mean().unwrap_or(0.0));
         let mut text = Vec::new();
         match self.args.format.format() {
             Format::Text if self.args.interval_print.is_some() => {}
             Format::Text => text = self.style.summary(&self.runs, subject).into(),
-            format => self.grid.write(format, None, &mut text)?,
+            format => Table::of_rows(table::COLUMNS, &self.rows).write(format, &mut text)?,
         }
         self.print(&text);
         self.written

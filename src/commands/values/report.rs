@@ -5,11 +5,10 @@ use std::process::ExitCode;
 
 use skidless_analysis::values::{self, Query};
 use skidless_engine::Field;
-use skidless_output::values::TextStyle;
+use skidless_output::views::values::document;
 
 use crate::failure::usage;
-use crate::reading::{self, ViewArgs};
-use crate::stdout;
+use crate::reading::ViewArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,12 +30,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let fields = args.fields.iter().map(field).collect::<Result<_, _>>()?;
     let query = Query { functions: args.at, fields, top: args.top.get() };
     let (profile, selection) = args.view.open()?;
-    let (functions, tally) = values::profile(&profile, &selection, &query)?;
-    reading::warn(&values::findings(&profile, &query, &functions, &tally));
-    let style = TextStyle { most_callers: query.top, width: stdout::width() };
-    stdout::print(|out| {
-        skidless_output::values::write(&functions, args.view.format(), style, out)
-    })?;
+    let request = args.view.request(&profile, &selection, &[], 0.0);
+    args.view.print(document(request, &query, false)?, args.view.style(&profile))?;
     profile.abandon();
     Ok(ExitCode::SUCCESS)
 }

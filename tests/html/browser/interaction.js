@@ -69,25 +69,20 @@ async function hasTheReportsTables(page) {
     [0, "cycles"],
   ]) {
     await page.getByLabel("Event").selectOption({ index: Number(index) });
-    const shown = (await readTable(page.getByRole("table"))).map((it) => [
-      it.Function,
-      it.Self,
-      it.Samples,
-      it["With callees"],
-    ]);
+    const shown = (await readTable(page.getByRole("table"))).map((it) => [it.Symbol, it.Self, it.Samples, it.Children]);
     const percent = (/** @type {unknown} */ share) => `${Number(share).toFixed(2)}%`;
     const own = rows.filter((it) => it.event === event);
     const expected = own.map((it) => [it.sym, percent(it.self_percent), `${it.self_samples}`, percent(it.percent)]);
     assert.deepEqual(shown.sort(), expected.sort());
   }
   for (const [column, order] of [
-    ["Function", "a b leaf root"],
-    ["Function", "root leaf b a"],
-    ["With callees", "root leaf b a"],
+    ["Symbol", "a b leaf root"],
+    ["Symbol", "root leaf b a"],
+    ["Children", "root leaf b a"],
     ["Samples", "leaf a"],
   ]) {
     await page.getByRole("button", { name: `${column}`, exact: true }).press("Enter");
-    const names = (await readTable(page.getByRole("table"))).map((it) => it.Function).join(" ");
+    const names = (await readTable(page.getByRole("table"))).map((it) => it.Symbol).join(" ");
     assert.ok(names.startsWith(`${order}`), `by ${column}: ${names}`);
   }
   await page.getByRole("button", { name: "b", exact: true }).click();

@@ -28,7 +28,7 @@ await visit("memory.html", async (page) => {
   const [level] = rowsOf("mem report -i memory.data --sort mem");
   const [shown] = await readTable(page.getByRole("table", { name: "By level" }).first());
   assert.deepEqual(
-    [shown["Served by"], shown.Samples, shown.Median],
+    [shown.Memory, shown.Samples, shown.p50],
     [level?.mem, grouped(level?.samples), grouped(level?.weight_p50)],
   );
   const bars = await page.getByRole("table", { name: "all code" }).first().locator("tr").all();
@@ -40,13 +40,13 @@ await visit("memory.html", async (page) => {
   );
 
   const stores = await readTable(page.getByRole("table", { name: "By level" }).last());
-  assert.ok(stores.length > 0 && stores.every((row) => !("Median" in row)), "stores have no latency");
-  assert.match(`${await page.locator(".card").last().textContent()}`, /Not available: Mean latency/);
+  assert.ok(stores.length > 0 && stores.every((row) => !("p50" in row)), "stores have no latency");
+  assert.match(`${await page.locator(".card").last().textContent()}`, /Not available: p50/);
 
   await showView(page, "Cache lines");
   const lines = rowsOf("c2c report -i memory.data");
   assert.deepEqual(
-    await page.locator(".line h3 code").allTextContents(),
+    (await page.locator("h2").allTextContents()).slice(1).map((title) => title.match(/0x\w+/)?.[0]),
     lines.map((line) => line.dcacheline),
   );
   assert.equal(await page.locator(".line").first().locator(".bytes").count(), lines[0]?.threads);
@@ -56,14 +56,17 @@ if (existsSync("values.html")) {
   await visit("values.html", async (page) => {
     await showView(page, "Values");
     const [work] = Object(rowsOf("values report -i values.data"));
-    const bars = await page.getByRole("table", { name: "unit, by size" }).locator("tr").allTextContents();
+    const bars = await page
+      .getByRole("table", { name: /^unit.*, by size/ })
+      .locator("tr")
+      .allTextContents();
     /** @type {Record<string, number>[]} */
     const buckets = work.arguments[0].histogram;
     // From the counts, since the command and the page round an exact half in different directions.
     const whole = buckets.reduce((sum, { samples }) => sum + samples, 0);
     assert.deepEqual(
       bars,
-      buckets.map(({ low, high, samples }) => `${low} – ${high}${percent((100 * samples) / whole)}`),
+      buckets.map(({ low, high, samples }) => `${low}..=${high}${percent((100 * samples) / whole)}`),
     );
   });
 }
@@ -71,9 +74,12 @@ if (existsSync("values.html")) {
 await visit("ibs.html", async (page) => {
   await showView(page, "IBS");
   const [row] = rowsOf("ibs -i ibs.data");
-  const [, shown] = await readTable(page.getByRole("table", { name: "Rates" }).first());
-  assert.deepEqual([shown.Function, shown.Share], [row?.sym, percent(row?.percent)]);
-  assert.ok(shown["L1 miss"].startsWith(`${percent(row?.l1_miss)} ±`), shown["L1 miss"]);
+  const [, shown] = await readTable(page.getByRole("table").first());
+  assert.deepEqual([shown.Symbol, shown.Share], [row?.sym, percent(row?.percent)]);
+  assert.ok(shown["L1 miss"].startsWith(`${Number(row?.l1_miss).toFixed(1)} ±`), shown["L1 miss"]);
+
+  await showView(page, "Memory");
+  assert.match(`${await page.getByRole("tabpanel").getByLabel("Findings").textContent()}`, /without a memory access/);
 });
 
 await visit("branches.html", async (page) => {

@@ -21,9 +21,6 @@ use crate::groups::Groups;
 use crate::table::Names;
 use estimate::Moments;
 
-/// What rows are grouped by, unless the user chooses.
-pub const USUAL_KEYS: &str = "dso,sym";
-
 /// What a period counts, and so what rates are weighted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {

@@ -29,6 +29,19 @@ pub struct Span {
     pub high: i128,
 }
 
+/// As `--where` reads a range.
+impl std::fmt::Display for Span {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self { low, high } if low == high => write!(formatter, "{low}"),
+            Self { low: low @ 0.., high } if high >> 32 != 0 => {
+                write!(formatter, "{low:#x}..={high:#x}")
+            }
+            Self { low, high } => write!(formatter, "{low}..={high}"),
+        }
+    }
+}
+
 impl Span {
     /// Zero, or the numbers of one sign that have `bits.abs()` binary digits.
     fn of_width(bits: i32) -> Self {

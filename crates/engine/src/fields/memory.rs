@@ -142,8 +142,7 @@ fn sources() -> Vec<Field> {
             |source| source.blocked().is_some(),
             |source| source.blocked_text().into(),
         )
-        .titled("Blocked")
-        .titled("Locked"),
+        .titled("Blocked"),
     ]
 }
 

@@ -8,10 +8,15 @@ pub use text::TextStyle;
 use std::io::{self, Write};
 
 use skidless_analysis::annotate::{Annotation, Line, Sampled, Sources};
+use skidless_binary::SourceLine;
 use skidless_engine::{Profile, Value};
 
-use crate::branches::source_line;
-use crate::grid::{Cell, Format, Grid};
+use crate::document::{Cell, Format, Table};
+
+/// As in `main.c:12`.
+pub(crate) fn source_line(line: &SourceLine) -> String {
+    format!("{}:{}", line.file.rsplit('/').next().unwrap_or_default(), line.line)
+}
 
 pub struct Listing<'a> {
     pub profile: &'a Profile,
@@ -24,7 +29,7 @@ pub struct Listing<'a> {
 impl Listing<'_> {
     pub fn write(&self, format: Format, style: &TextStyle, out: &mut dyn Write) -> io::Result<()> {
         if format != Format::Text {
-            return self.grid().write(format, None, out);
+            return self.table(format).write(format, out);
         }
         self.annotations.iter().enumerate().try_for_each(|(index, annotation)| {
             out.write_all(if index > 0 { b"\n" } else { b"" })?;
@@ -41,37 +46,26 @@ impl Listing<'_> {
     }
 
     /// A row for each event and line. Percentages are of the function.
-    fn grid(&self) -> Grid<'_> {
-        let mut grid = Grid::new(
-            "event,samples,period,percent,dso,sym,address,instruction,srcline,source,\
-             likely_cause_percent,executions,taken_percent,cycles"
-                .split(','),
-        );
-        for annotation in self.annotations {
-            let function = annotation.function;
-            for (column, event) in self.event_names().enumerate() {
-                grid.rows.extend(annotation.lines.iter().map(|line| {
-                    let hits = line.hits[column];
-                    let cells = [
-                        Some(Cell::text(event)),
-                        Some(Cell::count(hits.samples)),
-                        Some(Cell::count(hits.period)),
-                        Some(Cell::Percent(hits.percent_of(function.total[column]))),
-                        Some(Cell::text(&self.profile.binaries.info(function.binary).name)),
-                        annotation.name.as_ref().map(Cell::text),
-                        line.address.map(|it| Cell::Value(Value::Address(it))),
-                        line.instruction.as_ref().map(Cell::text),
-                        line.source.as_ref().map(|it| Cell::text(source_line(it))),
-                        self.source_text(line).map(|text| Cell::text(text.trim())),
-                        line.caused[column].map(Cell::Percent),
-                        line.executions.map(Cell::count),
-                        line.condition.map(|it| Cell::Percent(it.taken_percent())),
-                        line.cycles.map(Cell::Decimal),
-                    ];
-                    cells.into_iter().map(|cell| cell.unwrap_or(Cell::ABSENT)).collect()
-                }));
+    fn table(&self, format: Format) -> Table<'_> {
+        let mut rows = Vec::new();
+        for of in self.annotations {
+            for event in self.event_names().enumerate() {
+                rows.extend(of.lines.iter().map(|line| (of, event, line)));
             }
         }
-        grid
+        Table::of(format, rows.iter().copied())
+            .data("event", |(_, (_, name), _)| name)
+            .weights(|(of, (event, _), line)| (line.hits[event], of.function.total[event]))
+            .data("dso", |(of, ..)| &*self.profile.binaries.info(of.function.binary).name)
+            .data("sym", |(of, ..)| of.name.as_deref())
+            .data("address", |(.., line)| line.address.map(Value::Address))
+            .data("instruction", |(.., line)| line.instruction.as_deref())
+            .data("srcline", |(.., line)| line.source.as_ref().map(source_line))
+            .data("source", |(.., line)| self.source_text(line).map(str::trim))
+            .data("likely_cause_percent", |(_, (event, _), it)| it.caused[event].map(Cell::Percent))
+            .data("executions", |(.., line)| line.executions)
+            .data("taken_percent", |(.., it)| Some(Cell::Percent(it.condition?.taken_percent())))
+            .data("cycles", |(.., line)| line.cycles)
+            .finish()
     }
 }

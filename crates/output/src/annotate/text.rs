@@ -6,8 +6,8 @@ use skidless_analysis::annotate::{Annotation, Detail, Line, greatest_percent};
 use skidless_binary::SourceLine;
 use skidless_findings::counted;
 
+use super::source_line;
 use super::{Listing, arrows};
-use crate::branches::source_line;
 use crate::escape;
 
 /// Instructions kept on each side of a sampled one, where cold code is left out.

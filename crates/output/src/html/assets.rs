@@ -25,13 +25,13 @@ const MODULES: [&str; 13] = [
     include_str!("script/figures.js"),
     include_str!("script/table.js"),
     include_str!("script/pictures.js"),
+    include_str!("script/header.js"),
     include_str!("script/blocks.js"),
     include_str!("script/source.js"),
     include_str!("script/tree.js"),
     include_str!("script/canvas.js"),
     include_str!("script/flame.js"),
     include_str!("script/timeline.js"),
-    include_str!("script/header.js"),
     include_str!("script/main.js"),
 ];
 

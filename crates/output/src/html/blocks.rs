@@ -1,114 +1,119 @@
-//! What views are made of: headings, tables and bar charts.
+//! A document's blocks, as the data that `script/blocks.js` draws.
+
+use std::io;
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::values::Span;
-use skidless_engine::{Value, Weight};
-use skidless_findings::counted;
+use skidless_engine::{Role, Value};
 
-use crate::grid::{Cell, Grid};
+use crate::document::{Bar, Block, Cell, Chart, Column, Document, LineAccess, Table};
 
-/// Beyond this, a script's numbers lose their low bits.
-const MOST_EXACT: u64 = 1 << 53;
+/// From here on, a script's numbers lose their low bits.
+const LEAST_INEXACT: u64 = 1 << 53;
+/// A page must stay small enough to send.
+const MOST_ROWS: usize = 500;
+const MOST_HEADINGS: usize = 30;
 
-pub(super) fn heading(text: impl Into<String>, note: impl Into<String>) -> Json {
-    json!({ "type": "heading", "text": text.into(), "note": note.into() })
+/// `command` prints what does not fit.
+pub(super) fn of(document: Document<'_>, command: &str) -> io::Result<Vec<Json>> {
+    let (mut blocks, mut headings) = (Vec::new(), 0);
+    document.each(|next| {
+        headings += usize::from(matches!(next, Block::Heading { .. }));
+        blocks.extend(if headings > MOST_HEADINGS { None } else { block(next) });
+        Ok(())
+    })?;
+    if let more @ 1.. = headings.saturating_sub(MOST_HEADINGS) {
+        let notes = vec![format!("`skidless {command}` shows all.")];
+        blocks.extend(block(Block::Heading { title: format!("And {more} more"), notes }));
+    }
+    Ok(blocks)
+}
+
+fn block(block: Block<'_>) -> Option<Json> {
+    let bars = |bars: Vec<Bar>| {
+        let bar =
+            |it: Bar| json!({ "label": it.label, "percent": it.percent, "samples": it.samples });
+        Json::from_iter(bars.into_iter().map(bar))
+    };
+    Some(match block {
+        Block::Heading { title, notes } => {
+            json!({ "type": "heading", "title": title, "notes": notes })
+        }
+        Block::Text(notes) => json!({ "type": "heading", "title": "", "notes": notes }),
+        Block::Table(it) if it.heading.is_empty() && it.rows() == 0 => return None,
+        Block::Table(it) => table(&it, "table", MOST_ROWS),
+        Block::Facts(it) if it.columns.is_empty() => return None,
+        Block::Facts(it) => table(&it, "facts", 1),
+        Block::Chart(Chart { title, note, values, histogram, .. }) => {
+            let (values, histogram) = (bars(values), bars(histogram));
+            json!({ "type": "chart", "title": title, "note": note, "values": values, "histogram": histogram })
+        }
+        Block::CacheLine { size, accesses } => {
+            let mark = |LineAccess { thread, offset, variable, sharing, counts }| json!({ "thread": thread, "offset": offset, "data": variable, "sharing": sharing, "counts": counts });
+            json!({ "type": "line", "size": size, "marks": Json::from_iter(accesses.into_iter().map(mark)) })
+        }
+    })
+}
+
+pub(super) fn table(table: &Table<'_>, kind: &str, most_rows: usize) -> Json {
+    json!({
+        "type": kind,
+        "title": table.heading,
+        "columns": Json::from_iter(table.columns.iter().map(|it| column(it, most_rows))),
+        "isCut": table.is_cut || table.rows() > most_rows,
+    })
+}
+
+fn column(Column { heading, role, cells, .. }: &Column<'_>, most_rows: usize) -> Json {
+    let kind = match cells.iter().find(|cell| !cell.is_absent()) {
+        Some(Cell::Percent(_)) => "percent",
+        Some(Cell::Decimal(_) | Cell::Estimate(_)) => "decimal",
+        // A field's numbers may be ids, whose digits must not be grouped.
+        Some(Cell::Value(Value::Unsigned(_))) if role.is_none() => "count",
+        _ => "text",
+    };
+    let cells = cells.iter().take(most_rows).map(|cell| match cell {
+        Cell::Value(it) => value(it),
+        Cell::Percent(number) | Cell::Decimal(number) => Json::from(*number),
+        Cell::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
+        Cell::Figure(text) => text.clone().into(),
+        Cell::Estimate(it) => json!([it.mean, it.error, it.samples]),
+        Cell::Rows(_) => Json::Null,
+    });
+    let is_function = *role == Some(Role::Function);
+    json!({ "title": heading, "kind": kind, "isFunction": is_function, "cells": Json::from_iter(cells) })
 }
 
 pub(super) fn value(value: &Value<'_>) -> Json {
     match *value {
         Value::Absent => Json::Null,
-        Value::Unsigned(number) if number < MOST_EXACT => number.into(),
-        Value::Signed(number) if number.unsigned_abs() < MOST_EXACT => number.into(),
+        Value::Unsigned(number) if number < LEAST_INEXACT => number.into(),
+        Value::Signed(number) if number.unsigned_abs() < LEAST_INEXACT => number.into(),
         _ => value.to_string().into(),
     }
 }
 
-pub(super) struct Column {
-    title: String,
-    kind: &'static str,
-    cells: Vec<Json>,
-}
+#[cfg(test)]
+mod tests {
+    use skidless_engine::Field;
 
-impl Column {
-    pub fn new<T: Into<Json>>(
-        title: &str,
-        kind: &'static str,
-        cells: impl Iterator<Item = T>,
-    ) -> Self {
-        Self { title: title_of(title).into(), kind, cells: cells.map(Into::into).collect() }
+    use super::*;
+    use crate::document::Format;
+
+    #[test]
+    fn cells_keep_their_types_and_what_is_left_out_is_named() {
+        let table = Table::of(Format::Page, 0..501u64)
+            .shown("Count", |row| row << 53)
+            .fields(&["tid", "sym"].map(Field::known), |row, _| row)
+            .finish();
+        let mut document = Document::from(table);
+        (0..32).for_each(|_| document.heading("event", []));
+        let blocks = of(document, "ibs").unwrap();
+        let (columns, last) = (&blocks[0]["columns"], &blocks[31]);
+        let each = |member: &str| Json::from_iter((0..3).map(|at| columns[at][member].clone()));
+        assert_eq!(each("kind"), json!(["count", "text", "text"]));
+        assert_eq!(each("isFunction"), json!([false, false, true]));
+        assert_eq!(columns[0]["cells"][1], "9007199254740992");
+        assert!(blocks[0]["isCut"] == true && columns[0]["cells"][500].is_null());
+        assert!(last["title"] == "And 2 more" && last["notes"][0] == "`skidless ibs` shows all.");
     }
-
-    /// Of a field, whose numbers may be ids and so are not grouped.
-    pub fn of_field<'v>(name: &str, values: impl Iterator<Item = &'v Value<'v>>) -> Self {
-        Self::new(name, "text", values.map(value))
-    }
-
-    pub fn of_grid(grid: &Grid<'_>) -> Vec<Self> {
-        let column = |(index, title): (usize, &String)| {
-            let cells = grid.rows.iter().map(|row| &row[index]);
-            let kind = match cells.clone().find(|cell| **cell != Cell::ABSENT) {
-                Some(Cell::Percent(_)) => "percent",
-                Some(Cell::Decimal(_)) => "decimal",
-                Some(Cell::Value(Value::Unsigned(_))) => "count",
-                _ => "text",
-            };
-            let json = |cell: &Cell<'_>| match cell {
-                Cell::Value(it) => value(it),
-                Cell::Percent(number) | Cell::Decimal(number) => Json::from(*number),
-            };
-            Self::new(title, kind, cells.map(json))
-        };
-        grid.columns.iter().enumerate().map(column).collect()
-    }
-}
-
-fn title_of(name: &str) -> &str {
-    match name {
-        "sym" | "symbol" => "Function",
-        "dso" => "Binary",
-        "comm" => "Thread name",
-        "srcline" => "Source",
-        "mem" => "Served by",
-        "symbol_daddr" => "Data",
-        "dso_daddr" => "Mapping",
-        "percent" => "Share",
-        "taken_percent" => "Taken share",
-        "missed" => "Mispredicted",
-        "missed_percent" => "Mispredicted share",
-        "target_sym" => "Target function",
-        "caller_dso" => "Caller's binary",
-        "callee_dso" => "Callee's binary",
-        "tail_calls" => "Tail calls",
-        other => other,
-    }
-}
-
-/// `is_cut` says that lighter rows were left out.
-pub(super) fn table(title: &str, columns: Vec<Column>, is_cut: bool) -> Json {
-    let column = |it: Column| json!({ "title": it.title, "kind": it.kind, "cells": it.cells });
-    let columns = Json::from_iter(columns.into_iter().map(column));
-    json!({ "type": "table", "title": title, "columns": columns, "isCut": is_cut })
-}
-
-pub(super) fn bar(label: String, weight: Weight, whole: Weight) -> Json {
-    json!({ "label": label, "percent": weight.percent_of(whole), "samples": weight.samples })
-}
-
-pub(super) fn chart(title: &str, note: String, bars: Vec<Json>) -> Json {
-    json!({ "title": title, "note": note, "bars": bars })
-}
-
-pub(super) fn histogram(title: &str, buckets: &[(Span, Weight)]) -> Json {
-    let whole: Weight = buckets.iter().map(|(_, weight)| *weight).sum();
-    let label = |Span { low, high }| match low.checked_ilog2() {
-        _ if low == high => low.to_string(),
-        Some(power @ 24..) => format!("2^{power} – 2^{}", power + 1),
-        _ => format!("{low} – {high}"),
-    };
-    let bars = buckets.iter().map(|&(span, weight)| bar(label(span), weight, whole));
-    chart(title, counted(whole.samples, "sample"), bars.collect())
-}
-
-pub(super) fn charts(charts: impl Iterator<Item = Json>) -> Json {
-    json!({ "type": "charts", "charts": Json::from_iter(charts) })
 }

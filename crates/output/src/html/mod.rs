@@ -5,99 +5,138 @@
 
 mod assets;
 mod blocks;
-mod memory;
 mod recording;
 mod source;
 mod stacks;
-mod views;
 
-pub use memory::{Accesses, Breakdown};
-
-use std::io::{self, Write};
+use std::cmp::Reverse;
 
 use serde_json::{Value as Json, json};
+use skidless_analysis::annotate::{Annotator, Sampled};
+use skidless_analysis::branches::History;
 use skidless_analysis::flame::{Level, Timeline};
-use skidless_analysis::memory::lines::Lines;
-use skidless_analysis::table::{Query, Table};
-use skidless_analysis::values::FunctionValues;
-use skidless_engine::Profile;
+use skidless_analysis::table::Table;
+use skidless_binary::disassembly::Syntax;
+use skidless_engine::{Profile, Selection};
 use skidless_findings::Finding;
 
 use crate::annotate::Listing;
-use crate::{branches, ibs};
+use crate::document::Format;
+use crate::header;
+use crate::views::report::{Question, Report};
+use crate::views::{self, Error, Request};
 
 /// Mail servers refuse much more.
 const MOST_BYTES: usize = 9_500_000;
+/// The rows of the table of functions, for all events together.
+const MOST_FUNCTIONS: usize = 6000;
+const LEAST_FUNCTIONS_OF_EVENT: usize = 100;
 
-pub struct Page<'a> {
-    pub profile: &'a Profile,
-    /// The command that chose the samples, unless the page has all.
-    pub selected_by: Option<String>,
-    pub findings: &'a [Finding],
-    pub timeline: &'a Timeline<'a>,
-    pub query: &'a Query,
-    /// One for each of the timeline's sections.
-    pub tables: &'a [Table<'a>],
-    pub listing: Listing<'a>,
-    /// What limits the listing.
-    pub listing_findings: &'a [Finding],
-    pub accesses: Option<&'a Accesses<'a>>,
-    pub lines: Option<&'a Lines<'a>>,
-    pub values: &'a [FunctionValues<'a>],
-    pub branches: Option<branches::Tables<'a>>,
-    pub ibs: ibs::Tables<'a>,
-}
+/// The page's text, and the findings in it. `selected_by` is the command that chose the samples,
+/// unless the page has all.
+pub fn page(
+    profile: &Profile,
+    question: &Question,
+    selected_by: Option<String>,
+) -> Result<(String, Vec<Finding>), Error> {
+    let Question { selection, query, .. } = question;
+    let (tables, mut findings) = question.count(profile)?;
+    let general = findings_json(&findings);
+    let views = tabs(profile, selection, &mut findings)?;
+    let sampled = Sampled::scan(profile, selection)?;
+    let (timeline, _) = Timeline::scan(profile, selection)?;
+    let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
+    let history = history.transpose()?;
 
-impl Page<'_> {
-    /// Keeps as much detail of the stacks as fits.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let report = assets::json_element("report", self.report())?;
-        let mut page = String::new();
-        for level in Level::ALL {
-            let Some(activities) = self.timeline.at(level) else { continue };
-            let (description, numbers) = stacks::encode(self.timeline, &activities, level);
-            let stacks = assets::json_element("stacks", description)?;
-            page = assets::page(&[&report, &stacks, &assets::element("numbers", &numbers)?]);
-            if page.len() <= MOST_BYTES {
-                break;
-            }
-        }
-        out.write_all(page.as_bytes())
-    }
-
-    fn report(&self) -> Json {
-        let event = |table: &Table<'_>| {
-            json!({
-                "name": table.section.name,
-                "whole": { "samples": table.whole.samples, "period": table.whole.period },
-                "functions": views::functions(table, self.query, self.tables.len()),
-                "listings": source::listings(&self.listing, table),
-            })
-        };
-        let views = [
-            ("Memory", self.accesses.map_or(Vec::new(), |it| memory::accesses(it, self.profile))),
-            ("Cache lines", self.lines.map_or(Vec::new(), memory::lines)),
-            ("Values", views::values(self.values)),
-            ("Branches", self.branches.as_ref().map_or(Vec::new(), views::branches)),
-            ("IBS", views::ibs(&self.ibs)),
-            ("Recording", recording::details(self.profile)),
-        ];
-        let views = views.into_iter().filter(|(_, blocks)| !blocks.is_empty());
-        let views = views.map(|(name, blocks)| json!({ "name": name, "blocks": blocks }));
+    let layout = history.as_ref().map(|it| &it.layout);
+    let mut annotator = Annotator::new(profile, &sampled, layout, Syntax::Att);
+    let annotations = Vec::from_iter(source::hottest(&sampled).map(|it| annotator.annotate(it)));
+    annotator.findings.extend(sampled.skid_findings(profile));
+    let sources = annotator.sources.as_ref();
+    let listing = Listing { profile, sampled: &sampled, annotations: &annotations, sources };
+    let report =
+        Report { profile, query, format: Format::Page, show_samples: true, show_period: false };
+    let most = (MOST_FUNCTIONS / tables.len().max(1)).max(LEAST_FUNCTIONS_OF_EVENT);
+    let events = tables.iter().map(|table| {
         json!({
-            "summary": recording::summary(self.profile),
-            "selectedBy": self.selected_by,
-            "findings": findings(self.findings),
-            "listingFindings": findings(self.listing_findings),
-            "events": Json::from_iter(self.tables.iter().map(event)),
-            "views": Json::from_iter(views),
+            "name": table.section.name,
+            "whole": { "samples": table.whole.samples, "period": table.whole.period },
+            "functions": functions(report, table, most),
+            "listings": source::listings(&listing, table),
         })
-    }
+    });
+    let report = json!({
+        "summary": recording::summary(profile),
+        "selectedBy": selected_by,
+        "findings": general,
+        "listingFindings": findings_json(&annotator.findings),
+        "events": Json::from_iter(events),
+        "views": views,
+    });
+    Ok((assemble(report, &timeline)?, findings))
 }
 
-fn findings(findings: &[Finding]) -> Json {
-    findings
-        .iter()
-        .map(|it| json!({ "message": it.to_string(), "matters": it.is_warning() }))
-        .collect()
+/// Keeps as much detail of the stacks as fits.
+fn assemble(report: Json, timeline: &Timeline<'_>) -> std::io::Result<String> {
+    let (report, mut page) = (assets::json_element("report", report)?, String::new());
+    for level in Level::ALL {
+        let Some(activities) = timeline.at(level) else { continue };
+        let (description, numbers) = stacks::encode(timeline, &activities, level);
+        let stacks = assets::json_element("stacks", description)?;
+        page = assets::page(&[&report, &stacks, &assets::element("numbers", &numbers)?]);
+        if page.len() <= MOST_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}
+
+/// A tab for each view that has something to show. A view's own findings go on its tab, and are
+/// added to `findings`, which holds those of the whole page.
+fn tabs(
+    profile: &Profile,
+    selection: &Selection,
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<Json>, Error> {
+    let (general, mut tabs) = (findings.len(), Vec::new());
+    for view in views::ALL.iter().filter(|view| (view.suits)(profile)) {
+        let (selection, keys) = (&view.selection(profile, selection.clone()), &view.usual_keys());
+        let request =
+            Request { profile, selection, keys, least_percent: 0.0, format: Format::Page };
+        let mut document = match (view.document)(request) {
+            Err(Error::Unsuited(_)) => continue,
+            document => document?,
+        };
+        let mut own = Vec::<Finding>::new();
+        // Each scan finds what is wrong with the file again, with counts of its own.
+        for finding in std::mem::take(&mut document.findings) {
+            let is_general = findings[..general].iter().any(|it| it.kind == finding.kind);
+            own.extend(Some(finding).filter(|it| !is_general && !own.contains(it)));
+        }
+        let blocks = blocks::of(document, view.command)?;
+        if !blocks.is_empty() {
+            tabs.push(
+                json!({ "name": view.name, "findings": findings_json(&own), "blocks": blocks }),
+            );
+            findings.extend(own.into_iter().map(|it| it.about(format!("{}:", view.name))));
+        }
+    }
+    let blocks = blocks::of(header::document(profile), "report --header-only")?;
+    tabs.push(json!({ "name": "Recording", "findings": [], "blocks": blocks }));
+    Ok(tabs)
+}
+
+/// Has the `most` heaviest rows with their callees, and as many without.
+fn functions<'a>(report: Report<'a>, table: &'a Table<'a>, most: usize) -> Json {
+    let mut rows = Vec::from_iter(table.rows.iter().enumerate());
+    rows.sort_by_key(|(_, row)| Reverse(row.own));
+    let kept = rows.iter().enumerate().filter(|(by_own, row)| *by_own < most || row.0 < most);
+    let mut shown = report.table("", table.whole, kept.map(|(_, row)| row.1));
+    (shown.heading, shown.is_cut) = ("Functions".into(), shown.rows() < rows.len());
+    blocks::table(&shown, "table", usize::MAX)
+}
+
+fn findings_json(findings: &[Finding]) -> Json {
+    let json = |it: &Finding| json!({ "message": it.to_string(), "matters": it.is_warning() });
+    findings.iter().map(json).collect()
 }

@@ -3,11 +3,6 @@
 use serde_json::{Value as Json, json};
 use skidless_engine::{Input, Profile};
 
-use crate::header;
-
-/// A fleet's recordings are too many to describe.
-const MOST_INPUTS: usize = 20;
-
 /// The recorded program's command line, where the recorder's says which part that is.
 fn command(input: &Input) -> Option<String> {
     let words = &input.metadata.features.command_line;
@@ -32,21 +27,4 @@ pub(super) fn summary(profile: &Profile) -> Json {
     let title = command(input).unwrap_or_else(|| input.path.display().to_string());
     let facts = facts.into_iter().flatten().filter(|fact| !fact.is_empty());
     json!({ "title": title, "facts": Json::from_iter(facts) })
-}
-
-/// What `--header` prints.
-pub(super) fn details(profile: &Profile) -> Vec<Json> {
-    let describe = |input: &Input| {
-        let mut text = Vec::new();
-        header::write(input, &mut text).ok()?;
-        let text = String::from_utf8(text).ok()?;
-        let facts = text.lines().filter_map(|line| line.strip_prefix("# ")?.split_once(" : "));
-        let (title, facts) = (input.path.display().to_string(), Vec::from_iter(facts));
-        Some(json!({ "type": "facts", "title": title, "facts": facts }))
-    };
-    let mut blocks = Vec::from_iter(profile.inputs.iter().take(MOST_INPUTS).filter_map(describe));
-    if let more @ 1.. = profile.inputs.len().saturating_sub(MOST_INPUTS) {
-        blocks.push(super::blocks::heading(format!("And {more} more"), ""));
-    }
-    blocks
 }

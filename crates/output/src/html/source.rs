@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
-use skidless_analysis::annotate::{Annotation, Detail, Line};
+use skidless_analysis::annotate::{Annotation, Detail, Function, Line, Sampled};
 use skidless_analysis::table::Table;
 use skidless_binary::SourceLine;
 use skidless_engine::Weight;
 
-use crate::annotate::Listing;
-use crate::branches::source_line;
+use crate::annotate::{Listing, source_line};
 
 /// A listing shows this many of its hottest lines, each with its neighbours.
 const MOST_SAMPLED_LINES: usize = 300;
@@ -18,6 +17,23 @@ const SOURCE_CONTEXT: u32 = 4;
 const INSTRUCTION_CONTEXT: usize = 8;
 /// Generated source can have a table on one line.
 const MOST_COLUMNS: usize = 300;
+const MOST_FUNCTIONS_OF_EVENT: usize = 15;
+const MOST_FUNCTIONS: usize = 45;
+
+/// The functions to list: each event's hottest, then each one's second, and so on.
+pub(super) fn hottest(sampled: &Sampled) -> impl Iterator<Item = &Function> {
+    let mut ranked = Vec::new();
+    for event in 0..sampled.events.len() {
+        let weights = sampled.functions.iter().map(|it| Reverse(it.total[event]));
+        let mut order = Vec::from_iter(weights.zip(0..).filter(|it| it.0.0.samples > 0));
+        order.sort_unstable();
+        ranked.extend(order.iter().map(|it| it.1).take(MOST_FUNCTIONS_OF_EVENT).enumerate());
+    }
+    ranked.sort_unstable();
+    let mut seen = BTreeSet::<usize>::new();
+    let distinct = ranked.into_iter().filter(move |&(_, index)| seen.insert(index));
+    distinct.take(MOST_FUNCTIONS).map(|(_, index)| &sampled.functions[index])
+}
 
 /// The annotated functions that have samples of the table's events, hottest first.
 pub(super) fn listings(listing: &Listing<'_>, table: &Table<'_>) -> Json {

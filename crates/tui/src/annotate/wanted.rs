@@ -3,7 +3,7 @@
 use skidless_analysis::annotate::{Function, Sampled};
 use skidless_engine::{Field, Profile, Selection};
 
-use crate::Error;
+use crate::console::Error;
 
 /// It has a name, a line, or both.
 #[derive(Default)]
@@ -13,15 +13,20 @@ pub struct Wanted {
     pub line: Option<SampledLine>,
 }
 
-/// A value of `srcline`, and the samples that have it. Inlining can put them in several functions.
+/// A source line, and the samples that have it. Inlining can put them in several functions.
 pub struct SampledLine {
     pub name: String,
     pub sampled: Sampled,
 }
 
 impl SampledLine {
-    pub fn scan(name: String, profile: &Profile, mut selection: Selection) -> Result<Self, Error> {
-        selection.lists.push((Field::named("srcline")?, vec![name.clone()]));
+    pub fn scan(
+        key: Field,
+        name: String,
+        profile: &Profile,
+        mut selection: Selection,
+    ) -> Result<Self, Error> {
+        selection.lists.push((key, vec![name.clone()]));
         Ok(Self { name, sampled: Sampled::scan(profile, &selection)? })
     }
 }

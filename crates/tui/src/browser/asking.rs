@@ -1,9 +1,11 @@
 //! The keys that change what is counted.
 
 use ratatui::crossterm::event::KeyCode;
-use skidless_analysis::table::Order;
+use skidless_analysis::table::{Order, Query};
 use skidless_engine::Field;
 use skidless_engine::filter::Filter;
+use skidless_output::views::report::usual_keys;
+use skidless_output::views::sort_keys;
 
 use super::Browser;
 use crate::console::Flow;
@@ -35,7 +37,7 @@ impl Browser<'_> {
         Ok(())
     }
 
-    /// Over `behind`, or else over the report.
+    /// The prompt is drawn over `behind`, or else over the report.
     pub(super) fn ask_filter(&mut self, behind: Option<&mut dyn Screen>) -> Flow {
         let advice = r#"As in: sym ~ "std::*" && tid != 42; Tab completes, Ctrl-U clears"#;
         let text = self.choice.question.selection.filter.as_ref().map_or("", Filter::text);
@@ -52,7 +54,7 @@ impl Browser<'_> {
 
     pub(super) fn ask_keys(&mut self) -> Flow {
         let question = &self.choice.question;
-        let read = |text: &str| self.reporter.keys(text, question.counts_branches);
+        let read = |text: &str| Ok(sort_keys(text, usual_keys(question.counts_branches))?);
         let answer =
             sort_prompt(&question.query.keys).ask(&mut self.console, &mut self.table, read);
         let Some(keys) = answer? else { return Ok(()) };
@@ -60,8 +62,8 @@ impl Browser<'_> {
     }
 
     pub(super) fn ask_view_keys(&mut self, view: usize, behind: &mut dyn Screen) -> Flow {
-        let (keys, read) =
-            (&mut self.views[view].keys, |text: &str| self.reporter.keys(text, false));
+        let (view, keys) = &mut self.views[view];
+        let read = |text: &str| Ok(sort_keys(text, view.keys)?);
         let answer = sort_prompt(keys).ask(&mut self.console, behind, read)?;
         answer.into_iter().for_each(|answer| *keys = answer);
         Ok(())
@@ -82,13 +84,13 @@ impl Browser<'_> {
 
     /// Why there can be neither children nor trees.
     pub(super) fn lack_of_stacks(&self) -> Option<&'static str> {
-        match self.reporter.has_stacks(self.profile) {
+        match self.profile.has_stacks() {
             false => Some(NO_STACKS),
             true => self.choice.question.counts_branches.then_some(NO_CALLERS),
         }
     }
 
-    /// Trees turn with it, as they do in the printed report.
+    /// The trees change direction too, as they do in the printed report.
     pub(super) fn toggle_children(&mut self) -> Flow {
         if let Some(why) = self.lack_of_stacks() {
             return self.refuse(why);
@@ -106,7 +108,11 @@ impl Browser<'_> {
             return self.refuse("the recording has no branches; record with -b");
         }
         let counts_branches = !self.choice.question.counts_branches;
-        let query = self.reporter.query(self.profile, counts_branches);
+        let keys = sort_keys(usual_keys(counts_branches), "").unwrap_or_default();
+        let mut query = Query { keys, ..self.table.settings.sample_query.clone() };
+        if counts_branches {
+            (query.children, query.tree) = (false, None);
+        }
         self.change(|choice| {
             (choice.question.query, choice.question.counts_branches) = (query, counts_branches);
         })

@@ -4,17 +4,18 @@ mod asking;
 mod rows;
 
 use ratatui::crossterm::event::KeyCode;
-use skidless_engine::Profile;
-use skidless_output::report::TextStyle;
+use skidless_engine::{Field, Profile};
+use skidless_output::document::Format;
+use skidless_output::views::report::Question;
+use skidless_output::views::{self, Request, View};
 
 use crate::annotate::Annotatable;
-use crate::choice::Choice;
-use crate::console::{Console, Flow, RESIZED, Stop};
+use crate::choice::{Choice, Settings};
+use crate::console::{Console, Error, Flow, RESIZED, Stop};
 use crate::pager::Pager;
+use crate::pages;
 use crate::screen::Hint;
 use crate::table::TableScreen;
-use crate::views::{self, Request, View};
-use crate::{Question, Reporter, pages};
 
 const KEYS: &[Hint] = &[
     ("Enter a", "Annotate the function: its source and instructions"),
@@ -29,7 +30,7 @@ const KEYS: &[Hint] = &[
     ("d t k", "Zoom into the row's binary, its thread, or the kernel; again to undo"),
     ("Esc", "Undo the search, then the last zoom, then the filter"),
     ("Tab", "Show the next event; with Shift, the one before"),
-    ("1 to 6", "Switch views: memory, cache lines, values, branches, IBS"),
+    ("1 to 9", "Switch to a view that the top line lists"),
     ("b", "Count the entries of branch stacks, or samples"),
     ("F", "Make percentages relative to the zoom, or not"),
     ("L", "Leave out rows under a percentage"),
@@ -37,13 +38,22 @@ const KEYS: &[Hint] = &[
     ("m", "Open a menu, with the row's full name and all events"),
 ];
 
+const VIEW_KEYS: &[Hint] = &[
+    ("1 to 9", "Switch views"),
+    ("Tab", "Go to the next table; with Shift, to the one before"),
+    ("← →", "Scroll sideways"),
+    ("/ n", "Search, and find the next"),
+    ("w", "Filter samples with a --where expression"),
+    ("s", "Change the sort keys, if the view has any"),
+];
+
 struct Browser<'p> {
     console: Console,
     profile: &'p Profile,
-    reporter: &'p dyn Reporter,
     choice: Choice,
     table: TableScreen<'p>,
-    views: Vec<View>,
+    /// Those that suit the recording, each with its current sort keys.
+    views: Vec<(&'static View, Vec<Field>)>,
     /// For the current choice, once it has been needed.
     annotatable: Option<Annotatable>,
 }
@@ -51,18 +61,17 @@ struct Browser<'p> {
 pub fn run(
     mut console: Console,
     profile: &Profile,
-    reporter: &dyn Reporter,
     question: Question,
-    style: TextStyle,
+    settings: Settings,
 ) -> Flow {
-    let (choice, views) = (Choice { question, zooms: Vec::new() }, views::of(profile));
-    console.bar.views = ["Report"].into_iter().chain(views.iter().map(View::name)).collect();
+    let choice = Choice { question, zooms: Vec::new() };
+    let views = views::ALL.iter().filter(|view| (view.suits)(profile));
+    let views = Vec::from_iter(views.map(|view| (view, view.usual_keys())));
+    console.bar.views = ["Report"].into_iter().chain(views.iter().map(|it| it.0.name)).collect();
     console.bar.limits = choice.limits();
-    let table =
-        console.work("Counting", || TableScreen::count(profile, reporter, &choice, style))?;
+    let table = console.work("Counting", || TableScreen::count(profile, &choice, settings))?;
     let table = table.ok_or(Stop::Quit)?.map_err(Stop::Failed)?;
-    let mut browser =
-        Browser { console, profile, reporter, choice, table, views, annotatable: None };
+    let mut browser = Browser { console, profile, choice, table, views, annotatable: None };
     let outcome = browser.show_report();
     // Freeing each row would only keep the user waiting for the process to end.
     std::mem::forget(browser.table);
@@ -137,11 +146,11 @@ impl<'p> Browser<'p> {
         let mut choice = self.choice.clone();
         edit(&mut choice);
         choice.drop_idle_zooms();
-        let (profile, reporter, earlier) = (self.profile, self.reporter, &self.table);
+        let (profile, earlier) = (self.profile, &self.table);
         let counted = self.console.work("Counting", || {
-            let mut table = TableScreen::count(profile, reporter, &choice, earlier.style)?;
+            let mut table = TableScreen::count(profile, &choice, earlier.settings.clone())?;
             table.take_over_from(earlier);
-            Ok::<_, crate::Error>(table)
+            Ok::<_, Error>(table)
         })?;
         let Some(table) = self.console.or_say(counted) else { return Ok(None) };
         self.console.bar.limits = choice.limits();
@@ -165,14 +174,20 @@ impl<'p> Browser<'p> {
     }
 
     fn load_view(&mut self, view: usize) -> Flow<Option<Pager>> {
-        let request = Request {
-            profile: self.profile,
-            selection: self.choice.selection(),
-            least_percent: self.choice.question.query.least_percent,
-            screen_width: self.console.width(),
-        };
-        let view = &self.views[view];
-        let loaded = self.console.work("Reading", || view.load(&request))?;
+        let (profile, width, (view, keys)) =
+            (self.profile, self.console.width(), &self.views[view]);
+        let selection = &view.selection(profile, self.choice.selection());
+        let least_percent = self.choice.question.query.least_percent;
+        let request = Request { profile, selection, keys, least_percent, format: Format::Browser };
+        let loaded = self.console.work("Reading", || {
+            let title = view.about[..1].to_uppercase() + &view.about[1..];
+            let mut pager = Pager::new(title, (view.document)(request)?, width)?;
+            pager.hints =
+                vec![("?", "keys"), ("q", "back"), ("Tab", "next table"), ("/", "search")];
+            pager.hints.extend([("←→", "scroll"), ("w", "where")]);
+            pager.hints.extend((!keys.is_empty()).then_some(("s", "sort")));
+            Ok(pager)
+        })?;
         Ok(self.console.or_say(loaded))
     }
 
@@ -187,18 +202,12 @@ impl<'p> Browser<'p> {
                 KeyCode::Char('q' | '1') | KeyCode::Esc => break,
                 _ if self.view_of(key).is_some() => break self.console.press(key),
                 KeyCode::Char('w') => self.ask_filter(Some(&mut pager))?,
-                KeyCode::Char('s') if !self.views[view].keys.is_empty() => {
+                KeyCode::Char('s') if !self.views[view].1.is_empty() => {
                     self.ask_view_keys(view, &mut pager)?;
                 }
                 RESIZED if width != self.console.width() => {}
                 _ => {
-                    pages::offer(
-                        key,
-                        views::KEYS,
-                        &pager.findings,
-                        self.profile,
-                        &mut self.console,
-                    )?;
+                    pages::offer(key, VIEW_KEYS, &pager.findings, self.profile, &mut self.console)?;
                     continue;
                 }
             }

@@ -2,7 +2,7 @@
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::table::{Order, TreeQuery};
-use skidless_engine::{Field, Value};
+use skidless_engine::{End, Field, Role, Scope, Value};
 
 use super::Browser;
 use crate::annotate::{Annotatable, SampledLine, Wanted};
@@ -11,48 +11,62 @@ use crate::console::Flow;
 use crate::menu::{self, Item};
 use crate::table::Fold;
 
-/// The sort keys that can say so about a row, the best first.
-const FUNCTION: &[&str] = &["sym", "symbol", "symbol_from", "symbol_to", "symoff", "caller"];
-const BINARY: &[&str] = &["dso", "dso_from", "dso_to"];
-const THREAD: &[&str] = &["tid", "comm", "pid"];
+/// The roles of the keys that can name a row's function or thread, the best first.
+const FUNCTION: &[Role] = &[Role::Function, Role::Instruction];
+const THREAD: &[Role] = &[Role::Thread, Role::ThreadName, Role::Process];
 
 /// Trees are grown for all rows at once, and finer ones could fill the memory.
 const FINEST_TREE_PERCENT: f64 = 0.01;
 const COARSEST_TREE_PERCENT: f64 = 0.5;
 
 impl Browser<'_> {
-    /// The first of these keys that the table has, and its value in the cursor's row.
-    fn value(&self, names: &[&str]) -> Option<(&Field, String)> {
-        let column = self.choice.column(names)?;
+    /// The best sort key that has one of `roles` and `is_wanted`. A key about the sampled code is
+    /// better than one about a branch or the caller.
+    fn column(&self, roles: &[Role], is_wanted: impl Fn(&Field) -> bool) -> Option<usize> {
+        let keys = self.choice.question.query.keys.iter().enumerate();
+        let ranked =
+            keys.filter(|(_, key)| !key.is_of_data && is_wanted(key)).filter_map(|(at, key)| {
+                let role = roles.iter().position(|&role| role == key.role)?;
+                Some((key.scope() == Scope::Caller, role, key.end.map(|it| it == End::To), at))
+            });
+        ranked.min().map(|(.., at)| at)
+    }
+
+    /// That key, and its value in the cursor's row.
+    fn value(
+        &self,
+        roles: &[Role],
+        is_wanted: impl Fn(&Field) -> bool,
+    ) -> Option<(&Field, String)> {
+        let column = self.column(roles, is_wanted)?;
         let value = Some(&self.table.row()?.values[column]).filter(|it| **it != Value::Absent)?;
         Some((&self.choice.question.query.keys[column], value.to_string()))
     }
 
-    /// A node of a tree is a function, whatever line its row has.
-    fn line(&self) -> Option<String> {
-        self.value(&["srcline"]).filter(|_| self.table.node_name().is_none()).map(|(_, line)| line)
+    /// The row's source line. A node of a tree is a function, whatever line its row has.
+    fn line(&self) -> Option<(&Field, String)> {
+        let line = self.value(&[Role::SourceLine], |key| key.end.is_none());
+        line.filter(|_| self.table.node_name().is_none())
     }
 
-    /// Without its line, which takes a scan.
+    /// The function at the cursor, without its line, which takes a scan.
     fn function(&self) -> Option<Wanted> {
         if let Some(name) = self.table.node_name() {
             return Some(Wanted::named(name));
         }
-        let binary_in = |key| self.value(&[key]).map(|(_, binary)| binary);
-        // The line is the sampled function's, and not its caller's.
-        let named =
-            self.value(FUNCTION).filter(|it| it.0.name != "caller" || self.line().is_none());
-        let Some((field, mut name)) = named else {
-            return self.line().map(|_| Wanted { binary: binary_in("dso"), ..Wanted::default() });
+        let binary_at = |end| self.value(&[Role::Binary], |key| key.end == end).map(|it| it.1);
+        // The line and the binary are the sampled function's, and not its caller's.
+        let is_caller = |key: &Field| key.scope() == Scope::Caller;
+        let named = self.value(FUNCTION, |key| !is_caller(key) || self.line().is_none());
+        let Some((key, mut name)) = named else {
+            return self.line().map(|_| Wanted { binary: binary_at(None), ..Wanted::default() });
         };
-        let binary = match &*field.name {
-            "symbol_from" => "dso_from",
-            "symbol_to" => "dso_to",
-            "caller" => "",
-            _ => "dso",
-        };
-        name.truncate(name.rfind("+0x").filter(|_| field.name == "symoff").unwrap_or(name.len()));
-        Some(Wanted { binary: binary_in(binary), ..Wanted::named(name) })
+        let offset = name.rfind("+0x").filter(|_| key.role == Role::Instruction);
+        name.truncate(offset.unwrap_or(name.len()));
+        Some(Wanted {
+            binary: binary_at(key.end).filter(|_| !is_caller(key)),
+            ..Wanted::named(name)
+        })
     }
 
     /// With `or_expand`, a function that only calls others opens its tree instead.
@@ -67,10 +81,12 @@ impl Browser<'_> {
                 self.console.work("Reading", || Annotatable::scan(profile, &selection))?;
             self.annotatable = self.console.or_say(scanned);
         }
-        if let Some(line) = self.line().filter(|_| self.annotatable.is_some()) {
+        if let Some((key, line)) = self.line().filter(|_| self.annotatable.is_some()) {
+            let key = key.clone();
             let (profile, selection) = (self.profile, self.choice.selection());
-            let scanned =
-                self.console.work("Reading", || SampledLine::scan(line, profile, selection))?;
+            let scanned = self
+                .console
+                .work("Reading", || SampledLine::scan(key, line, profile, selection))?;
             let Some(line) = self.console.or_say(scanned) else { return Ok(()) };
             wanted.line = Some(line);
         }
@@ -130,15 +146,20 @@ impl Browser<'_> {
     fn new_zoom(&self, key: char) -> Result<Zoom, &'static str> {
         let keys = &self.choice.question.query.keys;
         if key == 'k' {
-            let field = self.choice.column(BINARY).map(|column| keys[column].clone());
+            let field = self.column(&[Role::Binary], |_| true).map(|column| keys[column].clone());
             let values = Vec::from_iter(self.table.kernel.iter().map(|&name| name.to_owned()));
-            let field = field.or(Field::named("dso").ok()).filter(|_| !values.is_empty());
+            let field =
+                Some(field.unwrap_or_else(|| Field::known("dso"))).filter(|_| !values.is_empty());
             let field = field.ok_or("the recording has no kernel")?;
             return Ok(Zoom { key, field, values, label: "the kernel".into() });
         }
         let (field, value) = match key {
-            'd' => self.value(BINARY).ok_or("the row names no binary; s can add `dso` to the keys"),
-            _ => self.value(THREAD).ok_or("the row names no thread; s can add `tid` to the keys"),
+            'd' => self
+                .value(&[Role::Binary], |_| true)
+                .ok_or("the row names no binary; s can add `dso` to the keys"),
+            _ => self
+                .value(THREAD, |_| true)
+                .ok_or("the row names no thread; s can add `tid` to the keys"),
         }?;
         let label = format!("{} {value}", field.name);
         Ok(Zoom { key, field: field.clone(), values: vec![value], label })

@@ -2,19 +2,18 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use skidless_analysis::table::{Order, Row, Table};
-use skidless_engine::{Value, Weight};
-use skidless_output::report::{TreeShape, TreeValue};
+use skidless_engine::{Role, Value};
+use skidless_output::document::{self, Layout, Names};
 
 use super::TableScreen;
-use super::columns::{Column, Columns, GAP};
 use super::outline::Entry;
 use crate::screen::{self, Screen, Surround};
 use crate::theme;
 
+const GAP: usize = 2;
 const GAUGE: usize = 10;
 /// On a narrower terminal, no name is shortened for its sake.
 const WIDTH_FOR_GAUGE: u16 = 130;
@@ -32,59 +31,22 @@ fn gauge(own: f64, total: f64) -> [Span<'static>; 2] {
     [Span::styled("█".repeat(eighths / 8) + part, theme::heat(own)), rest]
 }
 
-fn cell(text: &str, column: &Column, width: usize, style: Style) -> [Span<'static>; 3] {
-    let text = screen::fitted(text, width, style);
-    let padding = width.saturating_sub(text.width());
-    let before = if column.is_text { 0 } else { padding };
-    [" ".repeat(before).into(), text, " ".repeat(padding - before + GAP).into()]
-}
-
 struct Painter<'a, 'p> {
     screen: &'a TableScreen<'p>,
     table: &'a Table<'p>,
-    columns: &'a Columns,
-    widths: Vec<usize>,
+    layout: Layout,
     width: u16,
     has_gauge: bool,
 }
 
 impl<'a, 'p> Painter<'a, 'p> {
-    fn new(
-        screen: &'a TableScreen<'p>,
-        table: &'a Table<'p>,
-        columns: &'a Columns,
-        width: u16,
-    ) -> Self {
-        let bare = Self { screen, table, columns, widths: Vec::new(), width, has_gauge: false };
-        let room = usize::from(width).saturating_sub(bare.figure_titles().len());
-        let [widths, narrower] = [0, GAUGE + GAP].map(|it| columns.widths(room.saturating_sub(it)));
-        let has_gauge = width >= WIDTH_FOR_GAUGE || (narrower == widths && width >= 80);
-        Self { widths: if has_gauge { narrower } else { widths }, has_gauge, ..bare }
-    }
-
-    /// The title, width and value of each count that is shown.
-    fn counts(&self, weight: Weight) -> impl Iterator<Item = (&str, usize, u64)> {
-        let (style, whole) = (self.screen.style, self.table.whole);
-        let samples = style.show_samples.then_some(("Samples", whole.samples, weight.samples));
-        let period = style.show_period.then_some(("Period", whole.period, weight.period));
-        let shown = samples.into_iter().chain(period);
-        shown.map(|(title, most, count)| (title, most.to_string().len().max(title.len()), count))
-    }
-
-    fn figure_titles(&self) -> String {
-        let has_children = self.screen.query.children;
-        let mut titles =
-            String::from(if has_children { "  Children      Self" } else { "  Overhead" });
-        titles
-            .extend(self.counts(Weight::default()).map(|(it, width, _)| format!("  {it:>width$}")));
-        titles + &" ".repeat(GAP + if self.has_gauge { GAUGE + GAP } else { 0 })
-    }
-
-    fn heading(&self) -> Line<'static> {
-        let mut line = Line::styled(self.figure_titles(), theme::PLAIN).style(theme::HEADING);
-        let columns = self.columns.keys.iter().zip(&self.widths);
-        line.extend(columns.flat_map(|(it, &width)| cell(&it.title, it, width, theme::PLAIN)));
-        line
+    fn new(screen: &'a TableScreen<'p>, table: &'a Table<'p>, width: u16) -> Self {
+        let room = usize::from(width).saturating_sub(GAP);
+        let narrower = room.saturating_sub(GAUGE + GAP);
+        let has_gauge =
+            width >= WIDTH_FOR_GAUGE || (screen.layout.width() <= narrower && width >= 80);
+        let layout = screen.layout.fit(Some(if has_gauge { narrower } else { room }));
+        Self { screen, table, layout, width, has_gauge }
     }
 
     fn sign(&self, entry: Entry) -> &'static str {
@@ -95,27 +57,34 @@ impl<'a, 'p> Painter<'a, 'p> {
         }
     }
 
-    fn row(&self, entry: Entry, row: &Row<'_>) -> Line<'static> {
-        let [own, total] = [row.own, row.total].map(|it| it.percent_of(self.table.whole));
-        let mut line = Line::from(Span::styled(format!("{} ", self.sign(entry)), theme::KEY));
-        let shares = self.screen.query.children.then_some(total).into_iter().chain([own]);
-        line.extend(shares.map(|it| Span::styled(format!("{it:7.2}%  "), theme::heat(it))));
-        line.extend(
-            self.counts(row.own).map(|(_, width, count)| format!("{count:width$}  ").into()),
-        );
-        line.extend(gauge(own, total).into_iter().filter(|_| self.has_gauge));
+    /// The line of a row, or without one the columns' titles. The gauge goes before the keys.
+    fn row(&self, row: Option<(Entry, &Row<'_>)>, names: &mut Names) -> Line<'static> {
+        let (whole, mut text) = (self.table.whole, document::Line::default());
+        let cells = self.screen.report().table("", whole, row.iter().map(|it| it.1));
+        let (sign, gauge) = match row {
+            Some((entry, row)) => {
+                self.layout.row(&cells, 0, names, &mut text);
+                (self.sign(entry), gauge(row.own.percent_of(whole), row.total.percent_of(whole)))
+            }
+            None => {
+                self.layout.titles(&cells, &mut text);
+                (" ", gauge(0.0, 0.0))
+            }
+        };
+        let keys = &self.screen.query.keys;
+        let has_function =
+            keys.iter().any(|key| matches!(key.role, Role::Function | Role::Instruction));
+        let minor = if has_function { theme::FAINT } else { theme::PLAIN };
+        let part = |range| theme::marked(&text.text, &text.marks, range, minor);
+        let split = self.layout.start_of(cells.columns.len() - keys.len()).min(text.text.len());
         let is_kernel =
             |it: &Value| matches!(it, Value::Text(name) if self.screen.kernel.contains(&**name));
-        let in_kernel = row.values.iter().any(is_kernel);
-        let has_function = self.columns.keys.iter().any(|column| column.is_function);
-        for (column, &width) in self.columns.keys.iter().zip(&self.widths) {
-            let value = &row.values[column.key];
-            let text = if *value == Value::Absent { "-".into() } else { value.to_string() };
-            let is_minor = has_function && column.is_text && !column.is_function;
-            let style = if is_minor { theme::FAINT } else { theme::PLAIN };
-            let style = if in_kernel { style.patch(theme::KERNEL) } else { style };
-            line.extend(cell(&text, column, width, style));
-        }
+        let in_kernel = row.is_some_and(|(_, row)| row.values.iter().any(is_kernel));
+        let colour = if in_kernel { theme::KERNEL } else { theme::PLAIN };
+        let mut line = Line::from(Span::styled(format!("{sign} "), theme::KEY));
+        line.extend(part(0..split));
+        line.extend(gauge.into_iter().filter(|_| self.has_gauge));
+        line.extend(part(split..text.text.len()).into_iter().map(|it| it.patch_style(colour)));
         line
     }
 
@@ -134,16 +103,11 @@ impl<'a, 'p> Painter<'a, 'p> {
         Vec::from_iter(marks.take(most)).into_iter().rev().collect()
     }
 
-    fn node(&self, entry: Entry, row: &Row<'_>, index: u32) -> Line<'static> {
+    fn node(&self, entry: Entry, row: &Row<'_>, index: u32, names: &mut Names) -> Line<'static> {
         let (node, link) = (&row.tree[index as usize], self.screen.outline.link(entry.row, index));
-        let (whole, style) = (self.table.whole, self.screen.style.tree);
+        let (whole, style) = (self.table.whole, self.screen.settings.tree);
         let parent = link.parent.map_or(row.total, |parent| row.tree[parent as usize].weight);
-        let base = if style.shape == TreeShape::Fractal { parent } else { whole };
-        let figure = match style.value {
-            TreeValue::Percent => format!("{:6.2}% ", node.weight.percent_of(base)),
-            TreeValue::Period => format!(" {} ", node.weight.period),
-            TreeValue::Count => format!(" {} ", node.weight.samples),
-        };
+        let figure = format!(" {} ", style.figure(node.weight, parent, whole));
         // A minus would read as part of the figure.
         let sign = Some(self.sign(entry)).filter(|&sign| sign == "+");
         let mut line = Line::from(vec![
@@ -153,7 +117,7 @@ impl<'a, 'p> Painter<'a, 'p> {
         ]);
         let name = self.screen.profile.show(node.function).to_string();
         let room = usize::from(self.width).saturating_sub(line.width());
-        line.push_span(screen::fitted(&name, room, theme::PLAIN));
+        line.push_span(names.fit(&name, Some(room)).into_owned());
         line
     }
 }
@@ -178,32 +142,30 @@ impl Screen for TableScreen<'_> {
         hints.extend(self.query.tree.iter().flat_map(|_| [("+", "expand"), ("<", "callers")]));
         hints.extend([("/", "search"), ("w", "where"), ("s", "sort"), ("m", "menu")]);
         hints.extend(self.query.tree.iter().flat_map(|_| [(">", "callees"), ("x", "children")]));
-        let columns = self.columns.get(self.event);
-        let (title, figures) = columns.map_or(("No samples", ""), |it| (&it.event, &it.totals));
-        Surround {
-            title: title.into(),
-            figures: figures.into(),
-            notes,
-            findings: &self.findings,
-            hints,
-        }
+        let title = self.table().map_or("No samples", |table| &table.section.name).into();
+        let figures = self.table().map(|table| format!(": {}", self.report().totals(table)));
+        let (figures, findings) = (figures.unwrap_or_default(), &self.findings);
+        Surround { title, figures, notes, findings, hints }
     }
 
     fn draw(&mut self, mut area: Rect, buffer: &mut Buffer) {
-        let heading = (!self.style.quiet && area.height > 2).then(|| screen::take_top(&mut area));
+        let heading =
+            (!self.settings.quiet && area.height > 2).then(|| screen::take_top(&mut area));
         let window = self.scroll.window(self.outline.lines.len(), area.height);
         if self.outline.lines.is_empty() {
             Line::raw("  Nothing to show.").render(screen::take_top(&mut area), buffer);
         }
-        let Some((table, columns)) = self.table().zip(self.columns.get(self.event)) else { return };
-        let painter = Painter::new(self, table, columns, area.width);
-        heading.into_iter().for_each(|area| painter.heading().render(area, buffer));
+        let Some(table) = self.table() else { return };
+        let (painter, mut names) = (Painter::new(self, table, area.width), Names::default());
+        if let Some(area) = heading {
+            painter.row(None, &mut names).style(theme::HEADING).render(area, buffer);
+        }
         for index in window {
             let entry = self.outline.lines[index];
             let row = &table.rows[entry.row as usize];
             let line = match entry.node {
-                None => painter.row(entry, row),
-                Some(node) => painter.node(entry, row, node),
+                None => painter.row(Some((entry, row)), &mut names),
+                Some(node) => painter.node(entry, row, node, &mut names),
             };
             screen::draw_line(
                 line,

@@ -1,6 +1,5 @@
 //! The report's tables, one event at a time, with call trees that fold.
 
-mod columns;
 mod draw;
 mod outline;
 
@@ -10,12 +9,12 @@ use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::table::{Query, Row, Table};
 use skidless_engine::{Profile, Value};
 use skidless_findings::Finding;
-use skidless_output::report::TextStyle;
+use skidless_output::document::{Format, Layout};
+use skidless_output::views::report::Report;
 
-use crate::choice::Choice;
+use crate::choice::{Choice, Settings};
+use crate::console::Error;
 use crate::scroll::{self, Scroll};
-use crate::{Error, Reporter};
-use columns::Columns;
 use outline::{Entry, Outline};
 
 pub use outline::Fold;
@@ -26,9 +25,10 @@ pub struct TableScreen<'p> {
     pub kernel: BTreeSet<&'p str>,
     query: Query,
     pub tables: Vec<Table<'p>>,
-    columns: Vec<Columns>,
+    /// Measured over all rows of the current event.
+    layout: Layout,
     pub findings: Vec<Finding>,
-    pub style: TextStyle,
+    pub settings: Settings,
     event: usize,
     pub search: String,
     /// A row must have one of the values in each of these columns.
@@ -38,44 +38,52 @@ pub struct TableScreen<'p> {
 }
 
 impl<'p> TableScreen<'p> {
-    pub fn count(
-        profile: &'p Profile,
-        reporter: &dyn Reporter,
-        choice: &Choice,
-        style: TextStyle,
-    ) -> Result<Self, Error> {
+    pub fn count(profile: &'p Profile, choice: &Choice, settings: Settings) -> Result<Self, Error> {
         let question = choice.for_tables();
-        let (tables, mut findings) = reporter.count(profile, &question)?;
+        let (tables, mut findings) = (settings.count)(&question, profile)?;
         let of_filter = |filter| skidless_analysis::ibs::findings::of_filter(profile, filter);
         findings.splice(..0, question.selection.filter.iter().flat_map(of_filter));
         let kernel = profile.binaries.iter().filter(|(_, info)| info.is_in_kernel());
         let zooms = choice.zooms.iter();
-        let zooms =
-            zooms.filter_map(|it| Some((choice.column(&[&it.field.name])?, it.values.clone())));
+        let zooms = zooms.filter_map(|it| Some((choice.column_of(&it.field)?, it.values.clone())));
         let mut screen = Self {
             profile,
             kernel: kernel.map(|(_, info)| &*info.name).collect(),
-            columns: tables.iter().map(|it| Columns::of(it, &question.query, profile)).collect(),
+            layout: Layout::default(),
             query: question.query,
             tables,
             findings,
-            style,
+            settings,
             event: 0,
             search: String::new(),
             zooms: zooms.collect(),
             outline: Outline::default(),
             scroll: Scroll::default(),
         };
-        screen.choose_rows();
+        screen.show_event(0);
         Ok(screen)
+    }
+
+    fn report(&self) -> Report<'_> {
+        let Settings { show_samples, show_period, .. } = self.settings;
+        let Self { profile, query, .. } = self;
+        Report { profile, query, format: Format::Browser, show_samples, show_period }
+    }
+
+    fn measure(&mut self) {
+        let all = self.table().map(|it| self.report().table("", it.whole, it.rows.iter()));
+        self.layout = all.as_ref().map(Layout::measure).unwrap_or_default();
     }
 
     /// Shows the event that `earlier` showed, with its search.
     pub fn take_over_from(&mut self, earlier: &Self) {
         let name = earlier.table().map(|table| &table.section.name);
         let same = self.tables.iter().position(|table| Some(&table.section.name) == name);
-        (self.event, self.search) = (same.unwrap_or(0), earlier.search.clone());
-        self.choose_rows();
+        self.search = earlier.search.clone();
+        match same {
+            Some(event @ 1..) => self.show_event(event),
+            _ => self.choose_rows(),
+        }
     }
 
     /// Moves to the row that `earlier` was on, or that names the function of the node it was on.
@@ -102,7 +110,7 @@ impl<'p> TableScreen<'p> {
         self.outline.lines.get(self.scroll.cursor).copied()
     }
 
-    /// That the cursor is on, or in the tree of.
+    /// The row that the cursor is on, or whose tree it is in.
     pub fn row(&self) -> Option<&Row<'p>> {
         self.rows().get(self.entry()?.row as usize)
     }
@@ -115,6 +123,7 @@ impl<'p> TableScreen<'p> {
 
     pub fn show_event(&mut self, event: usize) {
         (self.event, self.outline) = (event, Outline::default());
+        self.measure();
         self.choose_rows();
     }
 
@@ -131,7 +140,7 @@ impl<'p> TableScreen<'p> {
             Value::Text(text) => test(text),
             number => test(&number.to_string()),
         };
-        // Spelling a million numbers takes longer than a keystroke should.
+        // Formatting a million numbers takes longer than a keystroke should.
         let may_be_number =
             self.search.chars().all(|it| it.is_ascii_hexdigit() || "x-".contains(it));
         let is_found = |value: &Value<'_>| {
@@ -206,9 +215,12 @@ impl<'p> TableScreen<'p> {
             }
             (KeyCode::Char('E'), ..) => self.fold_all(Fold::OpenAll),
             (KeyCode::Char('C'), ..) => self.fold_all(Fold::Close),
-            (KeyCode::Char('H'), ..) => self.style.quiet ^= true,
-            (KeyCode::Char('n'), ..) => self.style.show_samples ^= true,
-            (KeyCode::Char('p'), ..) => self.style.show_period ^= true,
+            (KeyCode::Char('H'), ..) => self.settings.quiet ^= true,
+            (KeyCode::Char(key @ ('n' | 'p')), ..) => {
+                self.settings.show_samples ^= key == 'n';
+                self.settings.show_period ^= key == 'p';
+                self.measure();
+            }
             (KeyCode::Char('-') | KeyCode::Left, ..) => {}
             _ => return self.scroll.follow(key, self.outline.lines.len()),
         }

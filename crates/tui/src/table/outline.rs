@@ -2,41 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use skidless_analysis::table::{Node, Row};
+use skidless_analysis::table::Row;
+use skidless_output::document::tree::{Link, links};
 
 /// A row, or a node of its tree. Lines are in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub row: u32,
     pub node: Option<u32>,
-}
-
-/// A node's place in its tree.
-#[derive(Clone, Copy, Default)]
-pub struct Link {
-    pub parent: Option<u32>,
-    /// The first node that is not below it.
-    end: usize,
-    pub has_later_sibling: bool,
-    /// It is its parent's only child, and goes straight below it.
-    pub continues: bool,
-    is_open: bool,
-}
-
-fn links(tree: &[Node]) -> Vec<Link> {
-    let mut links = vec![Link { end: tree.len(), ..Link::default() }; tree.len()];
-    let mut path = Vec::<usize>::new();
-    for (index, node) in tree.iter().enumerate() {
-        let sibling = path.get(node.depth).copied();
-        path.drain(node.depth..).for_each(|ended| links[ended].end = index);
-        if let Some(sibling) = sibling {
-            (links[sibling].has_later_sibling, links[sibling].continues) = (true, false);
-        }
-        links[index].parent = path.last().map(|&parent| parent as u32);
-        links[index].continues = node.depth > 0 && sibling.is_none();
-        path.push(index);
-    }
-    links
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,8 +24,8 @@ pub enum Fold {
 pub struct Outline {
     /// Those that no search or zoom hides.
     pub rows: Vec<u32>,
-    /// For each row that is open.
-    trees: BTreeMap<u32, Vec<Link>>,
+    /// For each open row, the links of its nodes, and whether each node is open.
+    trees: BTreeMap<u32, (Vec<Link>, Vec<bool>)>,
     pub lines: Vec<Entry>,
 }
 
@@ -63,7 +36,7 @@ impl Outline {
     }
 
     pub fn link(&self, row: u32, node: u32) -> Link {
-        self.trees[&row][node as usize]
+        self.trees[&row].0[node as usize]
     }
 
     /// `None` if nothing is below it.
@@ -73,7 +46,7 @@ impl Outline {
             return has_tree.then(|| self.trees.contains_key(&entry.row));
         };
         let link = self.link(entry.row, node);
-        (link.end > node as usize + 1).then_some(link.is_open)
+        (link.end > node as usize + 1).then(|| self.trees[&entry.row].1[node as usize])
     }
 
     pub fn fold(&mut self, entries: impl IntoIterator<Item = Entry>, fold: Fold, rows: &[Row<'_>]) {
@@ -83,7 +56,8 @@ impl Outline {
                 self.trees.remove(&entry.row);
                 continue;
             }
-            let links = self.trees.entry(entry.row).or_insert_with(|| links(tree));
+            let closed = || (links(tree.iter().map(|node| node.depth)), vec![false; tree.len()]);
+            let (links, is_open) = self.trees.entry(entry.row).or_insert_with(closed);
             let start = entry.node.unwrap_or(0) as usize;
             let end = entry.node.map_or(links.len(), |_| links[start].end);
             let chain = || links[start + 1..end].iter().take_while(|link| link.continues).count();
@@ -94,7 +68,7 @@ impl Outline {
                 }
                 Fold::Open | Fold::Close => start,
             };
-            (start..end).for_each(|index| links[index].is_open = index < opened);
+            (start..end).for_each(|index| is_open[index] = index < opened);
         }
         self.lay_out();
     }
@@ -108,11 +82,11 @@ impl Outline {
         self.lines.clear();
         for &row in &self.rows {
             self.lines.push(Entry { row, node: None });
-            let Some(links) = self.trees.get(&row) else { continue };
+            let Some((links, is_open)) = self.trees.get(&row) else { continue };
             let mut node = 0;
             while let Some(link) = links.get(node) {
                 self.lines.push(Entry { row, node: Some(node as u32) });
-                node = if link.is_open { node + 1 } else { link.end };
+                node = if is_open[node] { node + 1 } else { link.end };
             }
         }
     }

@@ -1,6 +1,6 @@
 // The views, and switching between them and between events.
 
-import { drawBlocks } from "./blocks.js";
+import { drawView } from "./blocks.js";
 import { button, div, make, note, span } from "./dom.js";
 import { counted, countText } from "./figures.js";
 import { FlameGraph } from "./flame.js";
@@ -107,7 +107,7 @@ class Page {
   /** @param {string} name */
   build(name) {
     const view = this.report.views.find((it) => it.name === name);
-    if (view) return drawBlocks(view.blocks);
+    if (view) return drawView(view);
     if (name === FLAME) return this.flameView();
     const { functions, listings } = this.report.events[this.event];
     if (name === SOURCE) return sourceView(listings, this.report.listingFindings, this.listing);

@@ -5,23 +5,23 @@
  * @typedef {{message: string, matters: boolean}} Finding
  * @typedef {[mean: number, error: number | null, samples: number]} Estimate
  * @typedef {string | number | Estimate | null} Cell Null is what was not recorded.
- * @typedef {{title: string, kind: "text" | "count" | "percent" | "decimal", cells: Cell[]}} Column
- * @typedef {{type: "table", title: string, columns: Column[], isCut: boolean}} Table
- * @typedef {{title: string, note: string, bars: {label: string, percent: number, samples: number}[]}} Chart
- * @typedef {{thread: string, offset: number, data: string | null, sharing: string | null,
- *   counts: [number, number, number]}} Mark
- *   Its counts are of loads, of stores, and of what may be either.
- * @typedef {{type: "line", address: string, size: number, percent: number, verdict: string, remedy: string,
- *   marks: Mark[], uses: Table}} CacheLine
- * @typedef {Table | CacheLine | {type: "heading", text: string, note: string} | {type: "charts", charts: Chart[]}
- *   | {type: "facts", title: string, facts: [string, string][]}} Block
+ * @typedef {{title: string, kind: "text" | "count" | "percent" | "decimal", isFunction: boolean, cells: Cell[]}} Column
+ * @typedef {{title: string, columns: Column[], isCut: boolean}} Table
+ * @typedef {{label: string, percent: number, samples: number}} Bar
+ * @typedef {{type: "chart", title: string, note: string, values: Bar[], histogram: Bar[]}} Chart
+ * @typedef {{thread: string, offset: number, data: string, sharing: string | null,
+ *   counts: [loads: number, stores: number, either: number]}} Mark
+ * @typedef {{type: "line", size: number, marks: Mark[]}} CacheLine
+ * @typedef {(Table & {type: "table" | "facts"}) | Chart | CacheLine
+ *   | {type: "heading", title: string, notes: string[]}} Block
+ * @typedef {{name: string, findings: Finding[], blocks: Block[]}} View
  * @typedef {{place: string, text: string, percent: number, samples: number, note?: string, origin?: string | null}} Line
  * @typedef {{title: string, rows: Line[]}} Passage
  * @typedef {{name: string | null, binary: string, percent: number, samples: number, source: Passage[],
  *   instructions: Passage[]}} Listing
  * @typedef {{name: string, whole: Weight, functions: Table, listings: Listing[]}} Section
  * @typedef {{summary: {title: string, facts: string[]}, findings: Finding[], listingFindings: Finding[],
- *   selectedBy: string | null, events: Section[], views: {name: string, blocks: Block[]}[]}} Report
+ *   selectedBy: string | null, events: Section[], views: View[]}} Report
  *
  * @typedef {"user" | "kernel" | "inlined" | "unnamed" | "gap"} Kind
  * @typedef {[name: string, kind: Kind, binaries: string]} Frame

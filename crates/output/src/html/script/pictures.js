@@ -1,14 +1,14 @@
 // Bar charts, and the map of a cache line.
 
-/** @import { CacheLine, Chart, Mark } from "./model.js" */
+/** @import { Bar, CacheLine, Chart, Mark } from "./model.js" */
 import { clipped, div, make, note, span, withShares } from "./dom.js";
 import { counted, countText, percentText } from "./figures.js";
 
 const MOST_MAPPED_THREADS = 32;
 const WORD = 8;
 
-/** @param {Chart} chart */
-export function barChart({ title, note: remark, bars }) {
+/** @param {string} name @param {Bar[]} bars */
+function barTable(name, bars) {
   const longest = Math.max(...bars.map((bar) => bar.percent));
   const rows = bars.map(({ label, percent, samples }) =>
     make(
@@ -19,16 +19,14 @@ export function barChart({ title, note: remark, bars }) {
       make("td", {}, samples > 0 && percentText(percent)),
     ),
   );
-  const caption = make("figcaption", {}, make("h3", {}, clipped(title)), note(remark));
-  return make("figure", { className: "card chart" }, caption, make("table", { ariaLabel: title }, ...rows));
+  return rows.length > 0 && make("table", { ariaLabel: name }, ...rows);
 }
 
-/** @template Key @param {Mark[]} marks @param {(mark: Mark) => Key} key */
-function grouped(marks, key) {
-  /** @type {Map<Key, Mark[]>} */
-  const groups = new Map();
-  for (const mark of marks) groups.set(key(mark), [...(groups.get(key(mark)) ?? []), mark]);
-  return groups;
+/** @param {Chart} chart */
+export function barChart({ title, note: remark, values, histogram }) {
+  const caption = make("figcaption", {}, make("h3", {}, clipped(title)), note(remark));
+  const tables = [barTable(title, values), barTable(`${title}, by size`, histogram)];
+  return make("figure", { className: "card chart" }, caption, ...tables);
 }
 
 /** One thread's accesses to one offset, from any instruction. @param {Mark[]} marks @param {number} most */
@@ -50,16 +48,16 @@ export function lineMap({ marks, size }) {
   /** @param {HTMLElement} element @param {number} offset @param {number} bytes */
   const placed = (element, offset, bytes) =>
     withShares(element, { left: (100 * offset) / size, width: (100 * bytes) / size });
-  const offsets = [...grouped(marks, (mark) => mark.offset).keys(), size];
+  const offsets = [...Map.groupBy(marks, (mark) => mark.offset).keys(), size];
   // The width of an access is mostly unknown, so it reaches to the next one, or to the end of its word.
   /** @param {number} offset */
   const reach = (offset) =>
     Math.min(WORD - (offset % WORD), ...offsets.map((it) => it - offset).filter((it) => it > 0));
   const most = Math.max(1, ...marks.map(({ counts }) => counts[0] + counts[1] + counts[2]));
-  const threads = [...grouped(marks, (mark) => mark.thread)];
+  const threads = [...Map.groupBy(marks, (mark) => mark.thread)];
   const shown = threads.slice(0, MOST_MAPPED_THREADS).sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   const rows = shown.flatMap(([thread, own]) => {
-    const spots = [...grouped(own, (mark) => mark.offset)];
+    const spots = [...Map.groupBy(own, (mark) => mark.offset)];
     return [
       clipped(thread),
       div("bytes", ...spots.map(([offset, it]) => placed(spot(it, most), offset, reach(offset)))),
@@ -68,14 +66,13 @@ export function lineMap({ marks, size }) {
   const words = Array.from({ length: size / WORD }, (_, word) => placed(span("", `${word * WORD}`), word * WORD, WORD));
   /** @param {string} title @param {"data" | "sharing"} fact */
   const labels = (title, fact) => {
-    const known = [...grouped(marks, (mark) => mark.offset)].filter(([, [first]]) => first?.[fact]);
+    const known = [...Map.groupBy(marks, (mark) => mark.offset)].filter(([, [first]]) => first?.[fact]);
     const all = known.map(([offset, [first]]) => placed(clipped(`${first?.[fact]}`), offset, reach(offset)));
     return all.length > 0 ? [span("note", title), div("ruler", ...all)] : [];
   };
   const keys = ["loads", "stores", "either"].filter((_, kind) => marks.some((mark) => mark.counts[kind]));
-  return make(
-    "div",
-    {},
+  return div(
+    "card line",
     div(
       "map",
       span("note", "Byte"),

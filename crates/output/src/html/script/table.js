@@ -7,9 +7,6 @@ import { counted, countText, percentText } from "./figures.js";
 const MORE_ROWS = 200;
 const LEAST_FILTERED = 30;
 
-/** @param {Column} column */
-const heading = ({ title }) => title.charAt(0).toUpperCase() + title.slice(1);
-
 /** @param {Column["kind"]} kind @param {Cell} cell */
 function cellContent(kind, cell) {
   if (cell === null) return make("span", { className: "absent", title: "Not recorded" }, "–");
@@ -57,7 +54,7 @@ export class TableView {
       make(
         "th",
         { scope: "col", className: column.kind },
-        button(heading(column), () => this.sort(index)),
+        button(column.title, () => this.sort(index)),
       ),
     );
   }
@@ -65,18 +62,18 @@ export class TableView {
   element() {
     const { title, columns } = this.table;
     if (this.order.length === 0) return note(`${title}: none seen.`);
-    const search = make("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter: ${title}` });
+    const search = make("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter ${title}`.trim() });
     search.oninput = () => {
       this.filter = search.value.toLowerCase();
       this.fill();
     };
     const head = make("thead", {}, make("tr", {}, ...this.headers));
-    const absent = columns.filter((column) => !this.columns.includes(column)).map(heading);
+    const absent = columns.filter((column) => !this.columns.includes(column)).map(({ title }) => title);
     this.fill();
     return make(
       "section",
       { className: "card" },
-      div("bar", make("h3", {}, title), this.order.length >= LEAST_FILTERED && search),
+      div("bar", title && make("h3", {}, title), this.order.length >= LEAST_FILTERED && search),
       div("scroller", make("table", { className: "sortable", ariaLabel: title }, head, this.body)),
       this.foot,
       absent.length > 0 && note(`Not available: ${absent.join(", ")}.`),
@@ -95,10 +92,10 @@ export class TableView {
 
   /** @param {number} row */
   row(row) {
-    const cells = this.columns.map(({ title, kind, cells }) => {
+    const cells = this.columns.map(({ isFunction, kind, cells }) => {
       const [cell, { onFunction }] = [cells[row], this];
       const content = cellContent(kind, cell);
-      const isLink = onFunction && title === "Function" && typeof cell === "string" && !cell.startsWith("0x");
+      const isLink = onFunction && isFunction && typeof cell === "string" && !cell.startsWith("0x");
       const link = isLink && button(content, () => onFunction(cell), { className: "link" });
       return make("td", { className: kind }, link || content);
     });

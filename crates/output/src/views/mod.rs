@@ -1,0 +1,19 @@
+//! A view turns the result of an analysis into a `Document`. Those in [`ALL`] are offered by the
+//! browser and the page whenever they suit the recording.
+
+pub mod branches;
+pub mod cache_lines;
+pub mod check;
+pub mod diff;
+pub mod memory;
+pub mod report;
+pub mod values;
+
+mod ibs;
+mod view;
+
+pub use view::{Error, Request, View, sort_keys, sort_names};
+
+/// In the order of their tabs.
+pub const ALL: &[View] =
+    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW];

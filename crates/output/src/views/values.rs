@@ -1,0 +1,236 @@
+//! `values report`: what functions are called with.
+
+use skidless_analysis::values::{self, ArgumentValues, CAPACITY, Distribution, FunctionValues};
+use skidless_analysis::values::{LEAST_PERCENT, Query, Shares, Span};
+use skidless_engine::registers::Origin;
+use skidless_engine::{Value, Weight};
+use skidless_findings::counted;
+
+use super::view::{Error, Request, View};
+use crate::document::{Bar, Block, Builder, Cell, Chart, Document, Format, Table};
+
+pub const VIEW: View = View {
+    name: "Values",
+    about: "what functions are called with",
+    command: "values report",
+    has_own_flags: true,
+    keys: "",
+    is_of_recorded_events: false,
+    suits: |profile| profile.capabilities().any(|it| it.has_registers || it.has_entry_registers),
+    document: |request| {
+        let query = Query { top: values::USUAL_TOP.get(), ..Query::default() };
+        document(request, &query, !request.profile.capabilities().any(|it| it.has_registers))
+    },
+};
+
+const NEARLY_CONSTANT_PERCENT: f64 = 90.0;
+/// A smaller number without a type is more likely a count than an address.
+const LEAST_ADDRESS: u64 = 1 << 22;
+
+/// `only_calls` leaves out the events that do not count calls. Registers that were recorded only to
+/// unwind a stack hold arguments only by chance.
+pub fn document<'a>(
+    Request { profile, selection, format, .. }: Request<'a>,
+    query: &Query,
+    only_calls: bool,
+) -> Result<Document<'a>, Error> {
+    let (mut functions, tally) = values::profile(profile, selection, query)?;
+    functions.retain(|it| !only_calls || it.subject.shares == Shares::Calls);
+    let findings = values::findings(profile, query, &functions, &tally);
+    // The charts of callers would crowd a page.
+    let most_callers = (format != Format::Page).then_some(query.top);
+    let blocks = match format {
+        Format::Csv => vec![flat(&functions).into()],
+        Format::Json => vec![nested(&functions).into()],
+        _ => Vec::from_iter(functions.iter().flat_map(|function| {
+            let charts = function.arguments.iter().flat_map(|it| charts(it, most_callers));
+            [heading(function)].into_iter().chain(charts.map(Block::Chart))
+        })),
+    };
+    Ok(Document { blocks, parts: None, findings })
+}
+
+fn heading<'a>(FunctionValues { subject, weight, .. }: &FunctionValues<'_>) -> Block<'a> {
+    let samples = counted(weight.samples, "sample");
+    let amount = match subject.shares {
+        // The software PMU's periods are right only in proportion to each other.
+        _ if subject.origin == Some(Origin::Emulated) => samples,
+        Shares::Calls if weight.samples == weight.period => counted(weight.samples, "call"),
+        Shares::Calls => format!("about {} calls, from {samples}", weight.period),
+        _ => samples,
+    };
+    let origin = subject.origin.map_or("", |origin| match origin {
+        Origin::Pebs => " Registers were captured by PEBS.",
+        Origin::Breakpoint => " Registers were captured by a breakpoint.",
+        Origin::Probe => " Registers were captured by a probe.",
+        Origin::Emulated => {
+            " Registers were computed by the software PMU, which favours slow code."
+        }
+        Origin::Fault => " Registers were captured at the fault.",
+        Origin::Interrupt => " Registers are the interrupt's, and not precise.",
+        Origin::KernelEntry => " Registers are from the thread's entry to the kernel.",
+    });
+    Block::Heading {
+        title: format!("{}: {amount} ({})", subject.function, subject.event),
+        notes: vec![format!("Shares are of {}.{origin}", subject.shares.name())],
+    }
+}
+
+fn value_text(value: &Value<'_>) -> String {
+    match value {
+        Value::Address(number) if *number < LEAST_ADDRESS => number.to_string(),
+        Value::Absent => "an unknown caller".into(),
+        other => other.to_string(),
+    }
+}
+
+/// One chart over all callers, and then one for each of the heaviest.
+fn charts(argument: &ArgumentValues<'_>, most_callers: Option<usize>) -> Vec<Chart> {
+    let ArgumentValues { name, type_name, all, by_caller } = argument;
+    let title = type_name.map_or(name.clone(), |type_name| format!("{name} ({type_name})"));
+    let mut charts = vec![chart(title, all, 0)];
+    let remark = |title| Chart { title, depth: 1, ..Chart::default() };
+    match (&by_caller[..], most_callers) {
+        ([(Value::Absent, _)], _) | (_, None) => {}
+        ([(only, _)], _) => charts.push(remark(format!("all from {}", value_text(only)))),
+        (callers, Some(most)) => {
+            charts.extend(callers.iter().take(most).map(|(caller, values)| {
+                let percent = values.weight.percent_of(all.weight);
+                chart(format!("from {} ({percent:.2}%)", value_text(caller)), values, 1)
+            }));
+            if let more @ 1.. = callers.len().saturating_sub(most) as u64 {
+                charts.push(remark(format!("and {}; raise --top", counted(more, "more caller"))));
+            }
+        }
+    }
+    charts
+}
+
+fn chart(title: String, values: &Distribution<'_>, depth: usize) -> Chart {
+    let only = |note| Chart { title: title.clone(), note, depth, ..Chart::default() };
+    let count = match (values.distinct, &values.commonest[..]) {
+        (Some(0), _) => return only("not in a register that was recorded".into()),
+        (Some(1), [(value, _)]) => return only(format!("always {}", value_text(value))),
+        (Some(count), _) => counted(count as u64, "value"),
+        (None, _) => format!("over {CAPACITY} values"),
+    };
+    let span = values.span.map_or(String::new(), |span| format!(" in {span}"));
+    let constancy = match values.constancy() {
+        Some(percent @ NEARLY_CONSTANT_PERCENT..) => format!("nearly constant ({percent:.2}%)"),
+        Some(percent) => format!("the commonest has {percent:.2}%"),
+        None => format!("none has {LEAST_PERCENT}%"),
+    };
+    let bar = |label, weight| Bar::new(label, weight, values.weight);
+    let mut bars = Vec::from_iter(values.commonest.iter().map(|it| bar(value_text(&it.0), it.1)));
+    let listed: Weight = values.commonest.iter().map(|(_, weight)| *weight).sum();
+    let others = Weight {
+        period: values.weight.period.saturating_sub(listed.period),
+        samples: values.weight.samples - listed.samples,
+    };
+    bars.extend((others.samples > 0 && listed.samples > 0).then(|| bar("(others)".into(), others)));
+    let histogram = Bar::histogram(&values.histogram);
+    Chart { values: bars, histogram, ..only(format!("{count}{span}; {constancy}")) }
+}
+
+fn bounds<R>(
+    table: &mut Builder<'_, impl Iterator<Item = R> + Clone>,
+    span: impl Fn(R) -> Option<Span>,
+) {
+    // Only the start of the lowest range can be less than any argument.
+    let signed = |number: i128| Value::Signed(number.try_into().unwrap_or(i64::MIN));
+    let cell = |number: i128| number.try_into().map_or_else(|_| signed(number), Value::Unsigned);
+    table
+        .data("low", |row| Some(cell(span(row)?.low)))
+        .data("high", |it| Some(cell(span(it)?.high)));
+}
+
+/// A row of CSV.
+#[derive(Clone, Copy)]
+struct FlatRow<'v, 'a> {
+    function: &'v FunctionValues<'a>,
+    argument: &'v ArgumentValues<'a>,
+    caller: Option<&'v Value<'a>>,
+    kind: &'static str,
+    /// The row's weight, and the total that its percentage is of.
+    weights: (Weight, Weight),
+    value: Option<&'v Value<'a>>,
+    span: Option<Span>,
+}
+
+fn flat<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
+    let mut rows = Vec::new();
+    for function in functions {
+        for argument in function.arguments.iter().filter(|it| it.all.weight.samples > 0) {
+            let callers = argument.by_caller.iter().map(|(caller, values)| (Some(caller), values));
+            for (caller, values) in [(None, &argument.all)].into_iter().chain(callers) {
+                let mut add = |kind, weights, value, span| {
+                    rows.push(FlatRow { function, argument, caller, kind, weights, value, span });
+                };
+                let all = values.weight;
+                add("total", (all, function.weight), None, values.span);
+                values.commonest.iter().for_each(|it| add("value", (it.1, all), Some(&it.0), None));
+                values.histogram.iter().for_each(|it| add("range", (it.1, all), None, Some(it.0)));
+            }
+        }
+    }
+    let mut table = Table::of(Format::Csv, &rows);
+    table
+        .data("event", |it| it.function.subject.event.clone())
+        .weights(|it| it.weights)
+        .data("shares_of", |it| it.function.subject.shares.name())
+        .data("origin", |it| it.function.subject.origin.map(Origin::name))
+        .data("function", |it| it.function.subject.function.clone())
+        .data("argument", |it| it.argument.name.clone())
+        .data("type", |it| it.argument.type_name)
+        .data("scope", |it| if it.caller.is_some() { "caller" } else { "all" })
+        .data("caller", |it| it.caller.cloned())
+        .data("row", |it| it.kind)
+        .data("value", |it| it.value.cloned());
+    bounds(&mut table, |it| it.span);
+    table.finish()
+}
+
+fn nested<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
+    let callers = |argument: &ArgumentValues<'a>| {
+        let mut table = Table::of(Format::Json, &argument.by_caller);
+        distribution(table.data("caller", |it| it.0.clone()), |it| &it.1, argument.all.weight);
+        table.finish()
+    };
+    let arguments = |function: &FunctionValues<'a>| {
+        let mut table = Table::of(Format::Json, &function.arguments);
+        table.data("argument", |it| it.name.clone()).data("type", |it| it.type_name);
+        distribution(&mut table, |it| &it.all, function.weight);
+        table.data("callers", callers).finish()
+    };
+    Table::of(Format::Json, functions)
+        .data("event", |it| it.subject.event.clone())
+        .data("shares_of", |it| it.subject.shares.name())
+        .data("origin", |it| it.subject.origin.map(Origin::name))
+        .data("function", |it| it.subject.function.clone())
+        .data("samples", |it| it.weight.samples)
+        .data("period", |it| it.weight.period)
+        .data("arguments", arguments)
+        .finish()
+}
+
+/// Adds the members that an argument and a caller both have.
+fn distribution<'r, 'a, R>(
+    table: &mut Builder<'a, std::slice::Iter<'r, R>>,
+    of: fn(&R) -> &Distribution<'a>,
+    whole: Weight,
+) {
+    table
+        .weights(|it| (of(it).weight, whole))
+        .data("distinct", |it| of(it).distinct)
+        .data("constant_percent", |it| of(it).constancy().map(Cell::Percent));
+    bounds(table, |it| of(it).span);
+    table.data("values", |row| {
+        let mut values = Table::of(Format::Json, &of(row).commonest);
+        values.data("value", |it| it.0.clone()).weights(|it| (it.1, of(row).weight)).finish()
+    });
+    table.data("histogram", |row| {
+        let mut buckets = Table::of(Format::Json, &of(row).histogram);
+        bounds(&mut buckets, |it| Some(it.0));
+        buckets.weights(|it| (it.1, of(row).weight)).finish()
+    });
+}
