@@ -143,3 +143,26 @@ fn other_architectures_get_source_lines() {
     assert!(store["samples"].as_u64() > Some(0) && store["instruction"].is_null());
     assert!(skidless(&scratch, "annotate").ok().stdout.contains("pages[at] = 1;"));
 }
+
+#[test]
+fn only_code_that_can_have_lines_is_said_to_lack_them() {
+    let scratch = Scratch::default();
+    scratch.write("bare.c", "int bare(void) { return 0; }");
+    let source = "#include <unistd.h>\nint bare(void); int main() { return getpid() + bare(); }";
+    for (flag, is_said) in [("-g0", true), ("-g", false)] {
+        run(scratch.command(need!(tool("gcc"))).args([flag, "-c", "bare.c"])).ok();
+        let path = need!(scratch.build("gcc", "app.c", source, "-g bare.o"));
+        let finder = skidless_binary::Finder::new(Default::default());
+        let binary = finder.user(path.as_os_str().as_encoded_bytes(), None, None).unwrap();
+        let mut made = skidless_testkit::made::Made::new(&["cpu-clock"]);
+        for name in ["main", "getpid@plt", "bare"] {
+            let start = binary.symbol(binary.symbols_named(name)[0]).start.0;
+            made.map(Misc::USER, 1, start & !0xfff, path.to_str().unwrap());
+            made.add(0, 10, skidless_testkit::made::in_process(1, start));
+        }
+        made.write(&scratch);
+        let said = skidless(&scratch, "annotate").ok().stderr;
+        assert_eq!(said.matches("no source lines").count(), usize::from(is_said), "{said}");
+        assert_eq!(said.contains("no source lines for bare in app"), is_said);
+    }
+}

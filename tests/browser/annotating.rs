@@ -63,3 +63,16 @@ fn a_narrow_title_shortens_only_the_name() {
     let title = "leaf in [kernel.kallsyms]: 60 samples, 60.00% of all hot line 1/1\n";
     terminal.press("Enter").shows(&["…", title]);
 }
+
+#[test]
+fn the_program_may_be_overwritten_while_the_browser_is_open() {
+    need!(perf_events());
+    let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
+    need!(scratch.build("gcc", "faults.c", source, "-O0 -g -static"));
+    skidless(&scratch, &Vec::from_iter("record -e page-faults:u -c 1 ./faults 900 300".split(' ')));
+    let terminal = need!(Terminal::new(scratch));
+    terminal.start("skidless report").shows(&["first", "second"]);
+    terminal.scratch.write("faults", "");
+    terminal.press("a").shows(&["first in faults", "code or lines of faults are missing"]);
+    terminal.press("q q").ends_with(0);
+}

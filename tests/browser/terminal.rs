@@ -42,7 +42,7 @@ fn every_exit_restores_the_terminal() {
     terminal.start(&command).shows(OPEN);
     terminal.press("w").shows(&["Where:"]);
     terminal.press("C-c").ends_with(0);
-    for (name, number) in [("TERM", 15), ("HUP", 1), ("INT", 2)] {
+    for (name, number) in [("TERM", 15), ("HUP", 1), ("INT", 2), ("ALRM", 14)] {
         terminal.start(&command).shows(OPEN);
         signal(&terminal, name);
         terminal.ends_with(128 + number);

@@ -103,5 +103,5 @@ fn a_file_that_shrinks_while_it_is_read_is_an_error() {
     // The full pipe holds the reader back, after its index and long before its end.
     let reader = "{ skidless script -i in --jobs 1; echo status $? >&2; }";
     let line = format!("{reader} | {{ head -c 1; truncate -s 4096 in; cat; }} > printed");
-    rig.shell(&line).says(0, &["shrank", "status 1"]);
+    rig.shell(&line).says(0, &["changed while it was being read", "status 1"]);
 }

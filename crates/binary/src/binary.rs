@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::bytes::{Bytes, slice};
 use crate::elf::unwind_tables::Function;
 use crate::image::Image;
 use crate::jit::{self, JitCode};
@@ -14,13 +13,13 @@ use crate::{ElfAddress, Machine, Position, Section, Symbol, SymbolIndex, demangl
 pub struct Binary {
     path: Option<PathBuf>,
     build_id: Option<Vec<u8>>,
-    contents: Contents,
+    form: Form,
 }
 
-enum Contents {
+enum Form {
     Elf(Box<Image>),
-    Symbols(SymbolTable),
-    Jit(JitCode),
+    Symbols(Box<SymbolTable>),
+    Jit(Box<JitCode>),
 }
 
 impl Binary {
@@ -31,29 +30,25 @@ impl Binary {
 
     /// Generated code, from the text of a `perf-PID.map`.
     pub fn from_perf_map(text: &[u8]) -> Self {
-        Self::holding(Contents::Jit(jit::parse_perf_map(text)))
+        Self::holding(Form::Jit(Box::new(jit::parse_perf_map(text))))
     }
 
     /// Generated code, from the bytes of a jitdump file. `None` if they are something else.
-    pub fn from_jitdump(bytes: Vec<u8>) -> Option<Self> {
-        Self::from_jit_bytes(bytes.into())
-    }
-
-    pub(crate) fn from_jit_bytes(bytes: Bytes) -> Option<Self> {
-        Some(Self::holding(Contents::Jit(jit::parse_jitdump(&bytes)?)))
+    pub fn from_jitdump(bytes: &[u8]) -> Option<Self> {
+        Some(Self::holding(Form::Jit(Box::new(jit::parse_jitdump(bytes)?))))
     }
 
     pub(crate) fn from_symbols(symbols: SymbolTable) -> Self {
-        Self::holding(Contents::Symbols(symbols))
+        Self::holding(Form::Symbols(Box::new(symbols)))
     }
 
     pub(crate) fn from_image(image: Image) -> Self {
         let (path, build_id) = (image.file.path.clone(), image.file.build_id.clone());
-        Self { path, build_id, contents: Contents::Elf(Box::new(image)) }
+        Self { path, build_id, form: Form::Elf(Box::new(image)) }
     }
 
-    fn holding(contents: Contents) -> Self {
-        Self { path: None, build_id: None, contents }
+    fn holding(form: Form) -> Self {
+        Self { path: None, build_id: None, form }
     }
 
     pub(crate) fn found_at(self, path: PathBuf) -> Self {
@@ -107,8 +102,8 @@ impl Binary {
     /// Like [`Self::symbol_at`], but generated code counts only if it was there at `time`, in
     /// nanoseconds of `CLOCK_MONOTONIC`.
     pub fn symbol_at_time(&self, at: Position, time: u64) -> Option<SymbolIndex> {
-        match &self.contents {
-            Contents::Jit(code) => code.symbol_at(at, time),
+        match &self.form {
+            Form::Jit(code) => code.symbol_at(at, time),
             _ => self.symbols().at(at.0),
         }
     }
@@ -188,7 +183,7 @@ impl Binary {
     pub fn bytes_at(&self, at: Position, len: usize) -> Option<&[u8]> {
         let Some(code) = self.jit_code() else { return self.image()?.bytes_at(at, len as u64) };
         let index = self.symbol_at(at)?;
-        slice(code.bytes(index)?, at.0 - self.symbol(index).start.0, len as u64)
+        code.bytes(index)?.get((at.0 - self.symbol(index).start.0) as usize..)?.get(..len)
     }
 
     /// All the bytes of a symbol, also of generated code that has since been overwritten.
@@ -204,6 +199,11 @@ impl Binary {
         self.path().into_iter().chain(companions.filter_map(|(_, it)| it.path.as_deref())).collect()
     }
 
+    /// Whether one of its files changed while it was in use, so that some answers were missing.
+    pub fn has_changed(&self) -> bool {
+        self.image().is_some_and(Image::has_changed)
+    }
+
     /// When the binary was last written.
     pub fn modified(&self) -> Option<SystemTime> {
         self.path()?.metadata().ok()?.modified().ok()
@@ -215,24 +215,24 @@ impl Binary {
     }
 
     pub(crate) fn image(&self) -> Option<&Image> {
-        match &self.contents {
-            Contents::Elf(image) => Some(image),
+        match &self.form {
+            Form::Elf(image) => Some(image),
             _ => None,
         }
     }
 
     pub(crate) fn jit_code(&self) -> Option<&JitCode> {
-        match &self.contents {
-            Contents::Jit(code) => Some(code),
+        match &self.form {
+            Form::Jit(code) => Some(code),
             _ => None,
         }
     }
 
     fn symbols(&self) -> &SymbolTable {
-        match &self.contents {
-            Contents::Elf(image) => image.symbols(),
-            Contents::Symbols(symbols) => symbols,
-            Contents::Jit(code) => &code.symbols,
+        match &self.form {
+            Form::Elf(image) => image.symbols(),
+            Form::Symbols(symbols) => symbols,
+            Form::Jit(code) => &code.symbols,
         }
     }
 }

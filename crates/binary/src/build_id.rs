@@ -6,15 +6,8 @@ use object::NativeEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::{FileHeader, NoteIterator};
 
-use crate::elf::{ElfFile, open_module};
-
 /// A recording has room for this many bytes of a build id.
 const RECORDED_SIZE: usize = 20;
-
-/// The build id of an ELF file, which may be a compressed kernel module.
-pub fn build_id_of(path: &Path) -> Option<Vec<u8>> {
-    ElfFile::open(path).or_else(|_| open_module(path)).ok()?.build_id
-}
 
 /// The build id in a file of bare notes, as under `/sys`.
 pub(crate) fn in_notes_file(path: &Path) -> Option<Vec<u8>> {

@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::bytes::{Bytes, open_regular};
-use crate::finder::relative;
+use crate::contents::Contents;
+use crate::file::{self, open_regular, relative};
 use crate::running::{self, Vdso};
 use crate::{Binary, build_id, build_id_of, kallsyms};
 
@@ -69,15 +69,16 @@ impl BuildIdCache {
     /// Stores nothing, and gives `false`, for a binary without a build id.
     pub fn add_binary(&self, binary: &Binary) -> io::Result<bool> {
         let Some(id) = binary.build_id() else { return Ok(false) };
-        let store = |name: &Path, kind: &str, bytes: &[u8]| {
+        let store = |name: &Path, kind: &str, bytes: &Contents| {
             self.store(name, id, kind, 0o600, |copy| {
-                copy.write_all(bytes)?;
+                bytes.write_to(copy)?;
                 binary.modified().map_or(Ok(()), |time| copy.set_modified(time))
             })
         };
         let Some(image) = binary.image() else {
             let Some(list) = binary.path() else { return Ok(false) };
-            return store(Path::new(KERNEL), "kallsyms", &Bytes::map_or_read(list)?).map(|()| true);
+            return store(Path::new(KERNEL), "kallsyms", &Contents::Memory(file::read(list)?))
+                .map(|()| true);
         };
         let name = &image.origin.path;
         store(name, if is_vdso(name) { "vdso" } else { "elf" }, &image.file.bytes)?;
@@ -103,7 +104,7 @@ impl BuildIdCache {
         if self.kallsyms(&id).is_some() || running::kernel_reference().is_none() {
             return Ok(());
         }
-        let text = Bytes::map_or_read(Path::new(running::KALLSYMS))?;
+        let text = file::read(Path::new(running::KALLSYMS))?;
         // Other users must not learn where the kernel lies.
         self.store(Path::new(KERNEL), &id, "kallsyms", 0o600, |copy| copy.write_all(&text))
     }
@@ -115,9 +116,9 @@ impl BuildIdCache {
     }
 
     /// A copy of the symbols of the kernel `id` that has their addresses.
-    pub(crate) fn kallsyms(&self, id: &[u8]) -> Option<(PathBuf, Bytes)> {
+    pub(crate) fn kallsyms(&self, id: &[u8]) -> Option<(PathBuf, Vec<u8>)> {
         self.entries(id, "kallsyms").find_map(|path| {
-            let text = Bytes::map(&path).ok().filter(|text| !kallsyms::is_hidden(text))?;
+            let text = file::read(&path).ok().filter(|text| !kallsyms::is_hidden(text))?;
             Some((path, text))
         })
     }

@@ -1,8 +1,11 @@
 //! A client of debuginfod servers, which shares its cache with elfutils' client.
+//!
+//! The crates for this bring an asynchronous runtime, or keep a cache of their own.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
@@ -12,11 +15,69 @@ use crate::elf::ElfFile;
 
 /// An empty file in the cache says that no server had it, and is believed for this long.
 const MISS_LASTS: Duration = Duration::from_secs(600);
+/// A server that fails this many files in a row is not asked again.
+const MOST_STRIKES: u32 = 5;
 
 struct Server {
     url: String,
-    /// After one failure the server is left alone, so that a dead one costs one timeout.
+    /// The first reason why it did not give a file that it may have.
     failure: OnceLock<String>,
+    /// How many files in a row it has failed to give.
+    strikes: AtomicU32,
+}
+
+/// Why a download failed, which decides whether it is tried again.
+#[cfg_attr(not(feature = "debuginfod"), allow(dead_code))]
+enum Failure {
+    /// An error status or a broken transfer.
+    Passing(String),
+    /// It says nothing about other files.
+    TooLarge(u64),
+    /// The server is not asked again, so that a dead one costs one timeout.
+    Lasting(String),
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Lasting(error.to_string())
+    }
+}
+
+impl Server {
+    /// Gives `false` if the server does not have the file, and `None` if that is not known.
+    fn fetch(&self, request: &str, path: &Path, is_it: impl Fn(&Path) -> bool) -> Option<bool> {
+        if self.strikes.load(Ordering::Relaxed) >= MOST_STRIKES {
+            return None;
+        }
+        let attempt = || save(&format!("{}/buildid/{request}", self.url), path, &is_it);
+        let mut result = attempt();
+        for retry in 1..=setting("DEBUGINFOD_RETRY_LIMIT").unwrap_or(2) {
+            if let Err(Failure::Passing(_)) = result {
+                std::thread::sleep(Duration::from_millis(100 * retry.min(10)));
+                result = attempt();
+            } else {
+                break;
+            }
+        }
+        let (why, strikes) = match result {
+            Ok(found) => {
+                self.strikes.store(0, Ordering::Relaxed);
+                return Some(found);
+            }
+            Err(Failure::Passing(why)) => (why, 1),
+            Err(Failure::TooLarge(limit)) => {
+                (format!("a file is larger than DEBUGINFOD_MAXSIZE ({limit} bytes)"), 0)
+            }
+            Err(Failure::Lasting(why)) => (why, MOST_STRIKES),
+        };
+        self.strikes.fetch_add(strikes, Ordering::Relaxed);
+        self.failure.get_or_init(|| why);
+        None
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok()?.trim().parse().ok()
 }
 
 pub(crate) struct Servers {
@@ -34,6 +95,7 @@ impl Servers {
             Server {
                 url,
                 failure: cache.as_ref().map_or_else(|| homeless().into(), |_| OnceLock::new()),
+                strikes: if cache.is_some() { 0 } else { MOST_STRIKES }.into(),
             }
         };
         // The variable can also hold settings, such as `ima:enforcing`.
@@ -61,7 +123,7 @@ impl Servers {
             }
             _ => format!("%{byte:02X}"),
         };
-        let path = crate::finder::relative(Path::new(path));
+        let path = crate::file::relative(Path::new(path));
         let path = path.to_str()?;
         let request = format!("source/{}", path.bytes().map(escape).collect::<String>());
         let name = format!("source#{}", path.replace('#', "##").replace('/', "#"));
@@ -69,7 +131,7 @@ impl Servers {
     }
 
     fn elf_file(&self, id: &[u8], kind: &str) -> Option<ElfFile> {
-        let is_it = |path: &Path| build_id::matches(id, build_id::build_id_of(path).as_deref());
+        let is_it = |path: &Path| build_id::matches(id, crate::build_id_of(path).as_deref());
         // The shortest spelling is the one without an old recording's padding.
         let unpadded = build_id::spellings(id).min_by_key(Vec::len).filter(|_| id.len() <= 20);
         ElfFile::open(&self.fetch(unpadded.as_deref().unwrap_or(id), kind, kind, is_it)?).ok()
@@ -94,14 +156,14 @@ impl Servers {
                 return None;
             }
         }
-        for server in self.servers.iter().filter(|server| server.failure.get().is_none()) {
-            match save(&format!("{}/buildid/{id}/{request}", server.url), &path, &is_it) {
-                Ok(true) => return Some(path),
-                Ok(false) => {}
-                Err(error) => drop(server.failure.set(error.to_string())),
+        let mut is_missing = true;
+        for server in &self.servers {
+            match server.fetch(&format!("{id}/{request}"), &path, &is_it) {
+                Some(true) => return Some(path),
+                answer => is_missing &= answer.is_some(),
             }
         }
-        if self.failures().is_empty() {
+        if is_missing {
             let _ = File::create_new(&path).or_else(|_| {
                 fs::remove_file(&path)?;
                 File::create_new(&path)
@@ -121,8 +183,6 @@ fn usual_cache() -> Option<PathBuf> {
         })
 }
 
-type Failure = Box<dyn std::error::Error>;
-
 /// Gives `false` if the server does not have the file.
 fn save(url: &str, path: &Path, is_it: impl Fn(&Path) -> bool) -> Result<bool, Failure> {
     let folder = path.parent().unwrap_or(path);
@@ -132,7 +192,7 @@ fn save(url: &str, path: &Path, is_it: impl Fn(&Path) -> bool) -> Result<bool, F
         return Ok(false);
     }
     if !is_it(partial.path()) {
-        return Err("it sent a file with another build id".into());
+        return Err(Failure::Lasting("it sent a file with another build id".into()));
     }
     // A source file's name can be too long for the file system, which is no fault of the server.
     Ok(partial.persist(path).is_ok())
@@ -140,10 +200,11 @@ fn save(url: &str, path: &Path, is_it: impl Fn(&Path) -> bool) -> Result<bool, F
 
 #[cfg(feature = "debuginfod")]
 fn download(url: &str, into: &mut File) -> Result<bool, Failure> {
-    use std::io::Read;
+    use std::io::{ErrorKind, Read};
 
+    const BROKEN: [ErrorKind; 2] = [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset];
     const LARGEST: u64 = 16 << 30;
-    let number = |name| std::env::var(name).ok()?.parse::<u64>().ok().filter(|&it| it > 0);
+    let number = |name| setting(name).filter(|&it| it > 0);
     let seconds = |seconds: u64| Some(Duration::from_secs(seconds.min(u32::MAX.into())));
     let patience = number("DEBUGINFOD_TIMEOUT").unwrap_or(90);
     // Deprecated only for its lack of post-quantum key exchange.
@@ -156,16 +217,30 @@ fn download(url: &str, into: &mut File) -> Result<bool, Failure> {
         .timeout_connect(seconds(patience.min(10)))
         .timeout_recv_response(seconds(patience))
         .timeout_global(seconds(number("DEBUGINFOD_MAXTIME").unwrap_or(900)));
-    let body = match config.build().new_agent().get(url).call() {
-        Ok(response) => response.into_body().into_reader(),
-        Err(ureq::Error::StatusCode(404)) => return Ok(false),
-        Err(error) => return Err(error.into()),
-    };
     let limit = number("DEBUGINFOD_MAXSIZE").unwrap_or(LARGEST);
-    Ok(std::io::copy(&mut body.take(limit.saturating_add(1)), into)? <= limit)
+    let failure = |error| match error {
+        // A server's answer to the header below.
+        ureq::Error::StatusCode(406) => Failure::TooLarge(limit),
+        ureq::Error::StatusCode(_) => Failure::Passing(error.to_string()),
+        ureq::Error::Io(ref cause) if BROKEN.contains(&cause.kind()) => {
+            Failure::Passing(error.to_string())
+        }
+        _ => Failure::Lasting(error.to_string()),
+    };
+    let request = config.build().new_agent().get(url).header("X-DEBUGINFOD-MAXSIZE", limit);
+    let body = match request.call() {
+        Err(ureq::Error::StatusCode(404)) => return Ok(false),
+        response => response.map_err(failure)?.into_body(),
+    };
+    let fits = body.content_length().is_none_or(|size| size <= limit);
+    let copy = || std::io::copy(&mut body.into_reader().take(limit.saturating_add(1)), into);
+    match fits.then(copy).transpose().map_err(|error| failure(error.into()))? {
+        Some(size) if size <= limit => Ok(true),
+        _ => Err(Failure::TooLarge(limit)),
+    }
 }
 
 #[cfg(not(feature = "debuginfod"))]
 fn download(_: &str, _: &mut File) -> Result<bool, Failure> {
-    Err("this skidless was built without the debuginfod feature".into())
+    Err(Failure::Lasting("this skidless was built without the debuginfod feature".into()))
 }

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::bytes::slice;
 use crate::dwarf::{DebugInfo, DwarfFiles, Purpose};
 use crate::elf::unwind_tables::{Function, UnwindTables};
 use crate::elf::{self, ElfFile, Placement, Section};
-use crate::finder::Origin;
+use crate::origin::Origin;
 use crate::symbols::SymbolTable;
 use crate::{ElfAddress, Position};
 
@@ -84,6 +83,15 @@ impl Image {
         files
     }
 
+    /// Whether a file that has been opened so far could not be read again.
+    pub fn has_changed(&self) -> bool {
+        let debug_files = [&self.local_debug_file, &self.downloaded_debug_file];
+        let debug_files = debug_files.into_iter().filter_map(|it| it.get()?.as_deref());
+        let others = self.dwarf_files.get().into_iter().flatten().flat_map(|it| it.opened());
+        let mut files = debug_files.chain(others.map(|(_, file)| file)).chain([&*self.file]);
+        files.any(|file| file.bytes.has_changed())
+    }
+
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| self.load_symbols())
     }
@@ -132,7 +140,8 @@ impl Image {
             return self.file.loaded_bytes(self.address_of(at)?.0, len);
         };
         starts.iter().zip(&self.file.sections).find_map(|(start, section)| {
-            slice(self.file.contents(section)?, at.0.checked_sub((*start)?)?, len)
+            let within = usize::try_from(at.0.checked_sub((*start)?)?).ok()?;
+            self.file.contents(section)?.get(within..)?.get(..usize::try_from(len).ok()?)
         })
     }
 }

@@ -1,8 +1,8 @@
 //! The kernel's own list of symbols: lines such as `ffffffffc0a01000 t probe\t[module]`.
 
 use crate::SymbolKind;
-use crate::bytes::{hex_field, whole_lines};
 use crate::symbols::{Batch, Binding, Definition, SymbolTable};
+use crate::text::{self, hex_field};
 
 pub(crate) struct Line<'a> {
     pub address: u64,
@@ -13,7 +13,10 @@ pub(crate) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let (address, &[letter, b' ', ref rest @ ..]) = hex_field(line)? else { return None };
+        let (address, &[letter, b' ' | b'\t', ref rest @ ..]) = hex_field(line)? else {
+            return None;
+        };
+        let rest = rest.trim_ascii_start();
         let in_brackets = rest.strip_suffix(b"]").and_then(|rest| {
             let bracket = memchr::memrchr(b'[', rest)?;
             Some((rest[..bracket].trim_ascii_end(), Some(&rest[bracket + 1..])))
@@ -38,14 +41,19 @@ impl<'a> Line<'a> {
 }
 
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    whole_lines(text).filter_map(Line::parse)
+    text::lines(text).filter_map(Line::parse)
 }
 
 /// The address of a symbol of the kernel proper.
 pub(crate) fn address_of(text: &[u8], name: &str) -> Option<u64> {
-    let found = memchr::memmem::find(text, format!(" {name}\n").as_bytes())?;
-    let start = memchr::memrchr(b'\n', &text[..found]).map_or(0, |newline| newline + 1);
-    Some(lines(&text[start..]).next()?.address)
+    let mut lines = tails_from(text, name).filter_map(|tail| lines(tail).next());
+    Some(lines.find(|line| line.name == name.as_bytes() && line.module.is_none())?.address)
+}
+
+/// The rest of `text` from each line that holds `word`, which is found faster than by parsing.
+fn tails_from<'a>(text: &'a [u8], word: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    let start_of_line = |at| memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+    memchr::memmem::find_iter(text, word).map(move |at| &text[start_of_line(at)..])
 }
 
 /// To a reader who may not see them, the kernel shows every address as zero.
@@ -62,8 +70,8 @@ pub(crate) fn kernel_symbols(text: &[u8], shift: u64) -> SymbolTable {
 
 /// A module's symbols as offsets from `base`, or else from its first function.
 pub(crate) fn module_symbols(text: &[u8], module: &str, base: Option<u64>) -> Option<SymbolTable> {
-    let first = memchr::memmem::find(text, format!("[{module}]\n").as_bytes())?;
-    let text = &text[memchr::memrchr(b'\n', &text[..first]).map_or(0, |newline| newline + 1)..];
+    let in_brackets = format!("[{module}]");
+    let text = tails_from(text, &in_brackets).next()?;
     let own = || lines(text).filter(|line| line.module == Some(module.as_bytes()));
     let functions = own().filter(|line| line.letter.eq_ignore_ascii_case(&b't'));
     let base = base.or_else(|| functions.map(|line| line.address).min()).filter(|&it| it != 0)?;

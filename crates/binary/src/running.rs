@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::bytes::Bytes;
+use crate::contents::Contents;
 use crate::elf::ElfFile;
 use crate::kallsyms::{self, Line};
-use crate::{BuildIdCache, build_id};
+use crate::{BuildIdCache, build_id, file};
 
 pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
 
@@ -48,12 +48,12 @@ pub fn kernel_build_id() -> Option<Vec<u8>> {
 /// copy in `cache` only the first lines are read, so call [`BuildIdCache::add_kallsyms`] first.
 pub fn kernel_text(cache: Option<&BuildIdCache>) -> Option<KernelText> {
     let (reference, start) = kernel_reference()?;
-    let size_in = |text: Bytes| {
+    let size_in = |text: Vec<u8>| {
         let end = ["_edata", "_etext"].iter().find_map(|name| kallsyms::address_of(&text, name))?;
         end.checked_sub(kallsyms::address_of(&text, reference)?)
     };
     let cached = || cache?.kallsyms(&kernel_build_id()?).and_then(|(_, text)| size_in(text));
-    let size = cached().or_else(|| size_in(Bytes::map_or_read(Path::new(KALLSYMS)).ok()?))?;
+    let size = cached().or_else(|| size_in(file::read(Path::new(KALLSYMS)).ok()?))?;
     Some(KernelText { reference, start, end: start.checked_add(size)? })
 }
 
@@ -131,7 +131,7 @@ pub fn vdso() -> Option<Vdso> {
     // `/proc/self/mem` would do without `unsafe`, but a program with file capabilities cannot open it.
     #[allow(unsafe_code)]
     let image = unsafe { std::slice::from_raw_parts(first_byte, size) }.to_vec();
-    Some(Vdso { build_id: ElfFile::parse(image.clone().into())?.build_id, image })
+    Some(Vdso { build_id: ElfFile::parse(Contents::Memory(image.clone()))?.build_id, image })
 }
 
 #[cfg(test)]

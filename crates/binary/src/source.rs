@@ -1,50 +1,11 @@
 //! From code to source: lines, inlined calls, parameters and variables.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::SystemTime;
 
-use crate::bytes::Bytes;
 use crate::dwarf::{DebugInfo, Purpose};
-use crate::{Binary, ElfAddress, Parameter, Position, SymbolKind, Unavailable, Variable};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourceLine {
-    pub file: Arc<str>,
-    /// Zero for code that the compiler ascribes to no one line.
-    pub line: u32,
-    /// Tells apart the basic blocks of one line; zero by default.
-    pub discriminator: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourceFrame {
-    /// Demangled.
-    pub function: Option<Arc<str>>,
-    /// In an outer frame, the line of the call.
-    pub line: Option<SourceLine>,
-    /// True of every frame but the last.
-    pub inlined: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct SourceFile {
-    pub text: String,
-    /// `None` for a download, which is of the right build whenever it was made.
-    pub modified: Option<SystemTime>,
-}
-
-impl SourceFile {
-    pub(crate) fn read(path: &Path) -> Result<Self, Unavailable> {
-        const LARGEST: usize = 256 << 20;
-        let bytes = Bytes::map(path).map_err(|error| Unavailable::from_io(path, &error))?;
-        if bytes.len() > LARGEST {
-            return Err(Unavailable::unreadable(path, "too large for a source file"));
-        }
-        let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
-        Ok(Self { text: String::from_utf8_lossy(&bytes).into(), modified })
-    }
-}
+use crate::{
+    Binary, ElfAddress, Parameter, Position, SourceFrame, SourceLine, SymbolKind, Variable,
+};
 
 impl Binary {
     /// The function at `at` and those that it was inlined into, innermost first. Empty without
@@ -78,6 +39,11 @@ impl Binary {
             Some((debug_info, address)) => debug_info.line_at(address),
             None => self.jit_code()?.line_at(at, u64::MAX),
         }
+    }
+
+    /// Whether any of its code has source lines.
+    pub fn has_line_table(&self) -> bool {
+        self.image().is_some_and(|image| image.debug_info(Purpose::Lines).is_some())
     }
 
     /// Whether this is one of the system's libraries, or the kernel.

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use foldhash::HashMap;
 
 use crate::Position;
-use crate::bytes::{Bytes, until_nul};
 use crate::demangle::{belongs_to_its_file, demangle, prefix_hash};
+use crate::text::until_nul;
 
 const NONE: u32 = u32::MAX;
 /// Entries that are searched together, so that their cache misses overlap.
@@ -131,7 +131,7 @@ pub(crate) struct SymbolTable {
     entries: Vec<Entry>,
     /// The start of the first entry of each [`RUN`]: small enough to stay in the processor's cache.
     run_starts: Vec<u64>,
-    strings: Vec<Bytes>,
+    strings: Vec<Vec<u8>>,
     demangled: OnceLock<Box<[OnceLock<Box<str>>]>>,
     /// For each entry, the next with the same [`prefix_hash`]. The last leads back to the first.
     similar: OnceLock<Vec<u32>>,
@@ -140,13 +140,13 @@ pub(crate) struct SymbolTable {
 impl SymbolTable {
     /// A table that keeps the order of `batch`, for an owner that has its own index by position.
     pub fn unsorted(batch: Batch) -> Self {
-        Self { entries: batch.entries, strings: vec![batch.own_strings.into()], ..Self::default() }
+        Self { entries: batch.entries, strings: vec![batch.own_strings], ..Self::default() }
     }
 
     /// Merges `batch` in. Its names are in `strings`, or else in the batch itself.
-    pub fn add(&mut self, mut batch: Batch, strings: Option<Bytes>) {
+    pub fn add(&mut self, mut batch: Batch, strings: Option<Vec<u8>>) {
         let number = self.strings.len() as u8;
-        self.strings.push(strings.unwrap_or_else(|| batch.own_strings.into()));
+        self.strings.push(strings.unwrap_or(batch.own_strings));
         batch.entries.iter_mut().for_each(|entry| entry.strings = number);
         if self.entries.is_empty() {
             self.entries = batch.entries;

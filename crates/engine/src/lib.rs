@@ -15,6 +15,7 @@ pub mod ibs;
 mod index;
 mod input;
 pub mod memory;
+mod open;
 mod options;
 mod profile;
 pub mod registers;
@@ -26,7 +27,7 @@ mod source;
 mod texts;
 mod timeline;
 
-pub use binaries::{Binaries, BinaryId, BinaryInfo, BinaryKind, Unusable};
+pub use binaries::{Binaries, BinaryId, BinaryInfo, BinaryKind};
 pub use error::Error;
 pub use events::{
     CannotChoose, Capabilities, Chosen, Definition, EventId, EventInfo, Precision, Rule, Shares,

@@ -1,14 +1,13 @@
 //! Recordings, opened together.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use skidless_perfdata::Attr;
 
 use crate::events::{Derived, EventList};
-use crate::{Binaries, Capabilities, Error, EventId, EventInfo, Input, Options, Source, Texts};
+use crate::{Binaries, Capabilities, EventId, EventInfo, Input, Options, Texts};
 
-/// Immutable once it is open, apart from what is loaded on first use.
+/// Scans share it between threads. Only a live one changes, apart from what is loaded on first use.
 pub struct Profile {
     pub inputs: Vec<Input>,
     pub binaries: Binaries,
@@ -20,27 +19,6 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn open(paths: &[impl AsRef<Path>], options: Options) -> Result<Self, Error> {
-        let mut profile = Self::empty(options);
-        for path in paths {
-            let input = Input::read(Source::open(path.as_ref())?, &mut profile)?;
-            profile.inputs.push(input);
-        }
-        Ok(profile)
-    }
-
-    pub(crate) fn empty(options: Options) -> Self {
-        Self {
-            inputs: Vec::new(),
-            binaries: Binaries::new(&options),
-            texts: Texts::default(),
-            options,
-            events: EventList::default(),
-            derived: OnceLock::new(),
-            record_bytes: 0,
-        }
-    }
-
     /// The recorded events, and then any that [`Self::choose_events`] has derived from them. Only a
     /// scan can count the samples of those, so they have the count of their recorded event.
     pub fn events(&self) -> &[EventInfo] {

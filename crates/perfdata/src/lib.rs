@@ -2,6 +2,9 @@
 //!
 //! [`Reader`] turns every form of a recording into runs of whole little-endian records, which
 //! [`Record`], [`Sample`] and [`SideBand`] borrow and decode. [`Writer`] goes the other way.
+//!
+//! The crate linux-perf-data also reads the format. It copies and sorts every record on one thread,
+//! and cannot write.
 
 mod attr;
 mod cursor;
@@ -21,7 +24,7 @@ pub use error::{Error, Malformed};
 pub use events::{Event, Events};
 pub use features::{BuildId, ClockData, Compression, CpuCount, Features, Group, PmuCaps};
 pub use flags::{AttrFlags, BranchFilter, ReadFormat, SampleType};
-pub use read::{Chunk, Damage, Metadata, Reader, Skipped, Storage, expansion_limit};
+pub use read::{Chunk, Damage, Metadata, Reader, Sequential, Skipped, Storage, expansion_limit};
 pub use record::{
     CpuMode, FileIdentity, Misc, Mmap, Note, Record, RecordType, Records, SideBand, Task, Trailer,
 };

@@ -45,7 +45,7 @@ impl Rewriter<'_> {
 
 /// Such a note goes into every output. Any other goes only where its event goes.
 pub(crate) fn is_about_recording(note: &Note) -> bool {
-    note.key == Note::ORIGIN || note.key == Note::FINDING
+    [Note::ORIGIN, Note::FINDING, Note::ENDED].contains(&&*note.key)
 }
 
 /// Names an input without its folder, since the message may be stored in the output.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ratatui::crossterm::style::{Attribute, SetAttribute};
 use ratatui::crossterm::{cursor, execute, terminal};
 use rustix::process::{Signal, getpgrp, getsid, kill_current_process_group};
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use signal_hook::consts::signal::*;
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -39,7 +39,8 @@ pub struct Modes(());
 impl Modes {
     /// `on_resume` is called when the screen must be drawn anew, after a stop.
     pub fn take(on_resume: impl Fn() + Send + 'static) -> io::Result<Self> {
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCONT, SIGTSTP])?;
+        let fatal = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU];
+        let mut signals = Signals::new(fatal.into_iter().chain([SIGCONT, SIGTSTP]))?;
         std::thread::Builder::new().spawn(move || {
             for signal in &mut signals {
                 let _no_drawing = io::stdout().lock();
@@ -77,7 +78,7 @@ fn enter() -> io::Result<()> {
     execute!(out, terminal::EnterAlternateScreen)
 }
 
-/// A terminal that has gone needs no mending, so errors do not matter.
+/// Errors are ignored, because they mean that the terminal has gone.
 fn leave() {
     let mut out = io::stdout().lock();
     if IS_TAKEN.swap(false, Ordering::Relaxed) {
@@ -87,7 +88,7 @@ fn leave() {
     }
 }
 
-/// For good.
+/// Restores the terminal, and does not take it again after a stop.
 pub fn give_back() {
     IS_WANTED.store(false, Ordering::Relaxed);
     leave();

@@ -1,6 +1,6 @@
 //! Why an annotation shows less than source and instructions, or shows them in the wrong place.
 
-use skidless_binary::Binary;
+use skidless_binary::{SymbolKind, Unavailable};
 use skidless_engine::{EventInfo, Profile};
 use skidless_findings::{Finding, Kind};
 
@@ -14,30 +14,47 @@ pub(super) fn of(
     let id = annotation.function.binary;
     let (info, binary) = (profile.binaries.info(id), profile.binaries.load(id));
     let name = &info.name;
-    if binary.and_then(Binary::machine).is_none() {
-        let why = match info.failure() {
-            Some(failure) => failure.to_string(),
-            None if info.is_in_kernel() => "its code is not at hand; give --vmlinux".into(),
-            None => {
-                "no file holds its code; have it write a jitdump, as node --perf-prof does".into()
+    let no_code = |why: &str| {
+        Finding::new(Kind::NoCode, format!("only addresses are shown for {name}: {why}"))
+    };
+    if let Some(failure) = info.failure() {
+        return Some(
+            match failure {
+                Unavailable::Changed => Finding::new(
+                    Kind::StaleBinary,
+                    format!("code or lines of {name} are missing: {failure}"),
+                ),
+                _ => no_code(&failure.to_string()),
             }
-        };
-        return Some(Finding::new(
-            Kind::NoCode,
-            format!("only addresses are shown for {name}: {why}"),
-        ));
-    }
-    if annotation.name.is_none() {
-        let message = format!(
-            "{name} is stripped, so where its functions begin is unknown and only the sampled \
-             places are shown; install its debug file, or set DEBUGINFOD_URLS"
+            .remedy(failure.remedy()),
         );
-        return Some(Finding::new(Kind::StrippedBinary, message));
     }
-    let message =
-        format!("no source lines for {name}; build it with -g, or install its debug file");
-    let has_lines = annotation.lines.iter().any(|line| line.source.is_some());
-    (wants_source && !has_lines).then(|| Finding::new(Kind::NoLineTable, message))
+    let Some(binary) = binary.filter(|it| it.machine().is_some()) else {
+        return Some(match info.is_in_kernel() {
+            true => no_code("its code is not at hand").remedy("give --vmlinux"),
+            false => no_code("no file holds its code")
+                .remedy("have the program write a jitdump, as node --perf-prof does"),
+        });
+    };
+    let Some(symbol) = annotation.function.symbol else {
+        let finding = Finding::new(
+            Kind::StrippedBinary,
+            format!("{name} is stripped, so its functions have no names"),
+        );
+        return Some(finding.remedy("install its debug file, or set DEBUGINFOD_URLS"));
+    };
+    // The linker writes the stubs, so no flag can give them lines.
+    let is_stub = binary.symbol(symbol).kind == SymbolKind::Plt;
+    if !wants_source || is_stub || annotation.lines.iter().any(|line| line.source.is_some()) {
+        return None;
+    }
+    let (what, remedy) = match binary.has_line_table() {
+        true => {
+            (format!("{} in {name}", binary.name(symbol)), "build that function's file with -g")
+        }
+        false => (name.clone(), "build it with -g, or install its debug file"),
+    };
+    Some(Finding::new(Kind::NoLineTable, format!("no source lines for {what}")).remedy(remedy))
 }
 
 impl Sampled {
@@ -45,20 +62,21 @@ impl Sampled {
     pub fn skid_findings(&self, profile: &Profile) -> impl Iterator<Item = Finding> {
         self.events.iter().zip(&self.skids).filter_map(|(&event, &skids)| {
             let EventInfo { name, capabilities, .. } = profile.event(event);
-            let message = if capabilities.precision == skidless_engine::Precision::BranchTarget {
-                format!(
+            if capabilities.precision == skidless_engine::Precision::BranchTarget {
+                let message = format!(
                     "samples of {name} lie at branch targets, so their shares do not single out an \
-                     instruction; read the executions beside it, or record without -b"
-                )
-            } else {
-                skids.then(|| {
-                    format!(
-                        "{name} is not precise: its samples skid past the instruction that caused \
-                         them, so the likely cause is marked; where the CPU can, record cycles:pp"
-                    )
-                })?
-            };
-            Some(Finding::new(Kind::Skid, message))
+                     instruction"
+                );
+                let remedy = "read the executions beside it, or record without -b";
+                return Some(Finding::new(Kind::Skid, message).remedy(remedy));
+            }
+            let message = format!(
+                "{name} is not precise: its samples skid past the instruction that caused them, so \
+                 the likely cause is marked"
+            );
+            skids.then(|| {
+                Finding::new(Kind::Skid, message).remedy("where the CPU can, record cycles:pp")
+            })
         })
     }
 }

@@ -43,7 +43,7 @@ impl Sources {
                         "the source file {path} was not found, so only line numbers are shown; \
                          restore it, give --symfs a folder that holds it, or set DEBUGINFOD_URLS"
                     ),
-                    _ => format!("no source text: {why}"),
+                    _ => format!("no source text: {why}; {}", why.remedy()),
                 };
                 Some(Finding::new(Kind::MissingSource, message).warn_if(is_own))
             }

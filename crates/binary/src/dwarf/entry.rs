@@ -71,7 +71,7 @@ impl<'u, 'a> Entry<'u, 'a> {
     }
 
     fn text(&self, name: DwAt) -> Option<&'a [u8]> {
-        Some(self.unit.raw().attr_string(self.raw.attr_value(name)?).ok()?.slice())
+        self.unit.raw().attr_string(self.raw.attr_value(name)?).ok()?.bytes().ok()
     }
 
     pub fn name(&self) -> Option<Cow<'a, str>> {

@@ -8,8 +8,9 @@ use gimli::{Dwarf, DwarfPackage, DwoId, RunTimeEndian, SectionId};
 use object::Endian;
 
 use super::{Purpose, Reader};
+use crate::contents::Contents;
 use crate::elf::ElfFile;
-use crate::finder::Origin;
+use crate::origin::Origin;
 
 const FOR_LINES: [&str; 10] = [
     ".debug_abbrev",
@@ -42,11 +43,15 @@ impl DwarfFiles {
         Self { main, origin: origin.clone(), alt, package: OnceLock::new(), split: OnceLock::new() }
     }
 
+    pub(super) fn jobs(&self) -> usize {
+        self.origin.search.jobs
+    }
+
     pub(super) fn dwarf(&self, purpose: Purpose) -> Dwarf<Reader<'_>> {
         let extra = if purpose == Purpose::Parameters { &FOR_PARAMETERS[..] } else { &[] };
         let names = [&FOR_LINES[..], extra].concat();
         let load = |file| {
-            ElfFile::unpack(file, &names);
+            ElfFile::unpack(file, &names, self.jobs());
             sections(file, |id| Some(id.name()).filter(|name| names.contains(name)))
         };
         let mut dwarf = load(&self.main);
@@ -82,7 +87,7 @@ impl DwarfFiles {
         Some(sections(file, SectionId::dwo_name))
     }
 
-    pub(super) fn opened(&self) -> Vec<(String, &ElfFile)> {
+    pub fn opened(&self) -> Vec<(String, &ElfFile)> {
         let package = self.package.get().and_then(Option::as_ref);
         let shared = [("alt", self.alt.as_ref()), ("dwp", package)];
         let shared = shared.into_iter().filter_map(|(name, file)| Some((name.to_owned(), file?)));
@@ -112,5 +117,8 @@ fn sections(file: &ElfFile, name: impl Fn(SectionId) -> Option<&'static str>) ->
 fn section<'a>(file: &'a ElfFile, name: Option<&str>) -> Reader<'a> {
     let endian =
         if file.endian.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    Reader::new(name.and_then(|name| file.section(name)).map_or(&[], |it| it.bytes), endian)
+    static EMPTY: Contents = Contents::Memory(Vec::new());
+    let found = name.and_then(|name| file.locate(file.entry(name)?));
+    let (contents, offset, size) = found.unwrap_or((&EMPTY, 0, 0));
+    Reader::new(contents, offset as usize, size as usize, endian)
 }

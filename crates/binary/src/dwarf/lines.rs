@@ -75,6 +75,6 @@ fn join_path(unit: UnitRef<'_, Reader<'_>>, file: u64) -> Option<Arc<str>> {
     let folder = file.directory(header).and_then(|folder| unit.attr_string(folder).ok());
     let name = unit.attr_string(file.path_name()).ok()?;
     let parts = [base, folder, Some(name)].into_iter().flatten();
-    let path: PathBuf = parts.map(|part| part.to_string_lossy().into_owned()).collect();
+    let path: PathBuf = parts.map(|part| part.text().into_owned()).collect();
     Some(path.to_string_lossy().into())
 }

@@ -5,6 +5,7 @@ mod files;
 mod functions;
 mod lines;
 mod parameters;
+mod reader;
 mod types;
 mod units;
 mod variables;
@@ -13,13 +14,12 @@ use std::sync::Arc;
 
 pub(crate) use self::files::DwarfFiles;
 pub use self::parameters::Parameter;
+use self::reader::Reader;
 pub use self::types::ValueType;
 use self::units::Units;
 pub use self::variables::Variable;
 use crate::elf::ElfFile;
 use crate::{ElfAddress, Machine, SourceFrame, SourceLine};
-
-type Reader<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 
 /// Chains of references and nested types are followed this far, since a damaged file can loop.
 const DEEPEST: usize = 32;

@@ -133,10 +133,10 @@ impl Convention {
             .static_string()?
             .strip_prefix("DW_LANG_C")
             .is_some_and(|rest| !rest.starts_with(char::is_alphabetic) && rest != "_sharp");
-        let normal = AttributeValue::CallingConvention(gimli::DW_CC_normal);
+        let is_normal = |it| matches!(it, AttributeValue::CallingConvention(gimli::DW_CC_normal));
         let mut stated =
             function.lineage().filter_map(|it| it.raw.attr_value(gimli::DW_AT_calling_convention));
-        if !(is_c_family || language == gimli::DW_LANG_Rust) || stated.any(|it| it != normal) {
+        if !(is_c_family || language == gimli::DW_LANG_Rust) || !stated.all(is_normal) {
             return None;
         }
         let (integers, floats) = argument_registers(machine);

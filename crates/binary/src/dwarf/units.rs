@@ -165,8 +165,8 @@ impl<'a> Units<'a> {
         let package = self.package.get_or_init(|| self.files.package()).as_ref();
         let packaged = package.and_then(|package| package.find_cu(id, &self.dwarf).ok()?);
         let dwarf = packaged.or_else(|| {
-            let name = raw.attr_string(raw.dwo_name().ok()??).ok()?.to_string_lossy();
-            let folder = raw.comp_dir.map(|it| it.to_string_lossy()).unwrap_or_default();
+            let name = raw.attr_string(raw.dwo_name().ok()??).ok()?.text();
+            let folder = raw.comp_dir.map(|it| it.text()).unwrap_or_default();
             let path = Path::new(&*folder).join(&*name);
             let mut dwarf = self.files.split((skeleton.number, self.len()), id, &path)?;
             dwarf.make_dwo(&self.dwarf);

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Write};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
 
@@ -10,6 +9,7 @@ use super::entry::{Entry, RawEntry, walk};
 use super::units::{Home, Units};
 use super::{DEEPEST, Reader};
 use crate::layers::Layers;
+use crate::parallel;
 
 /// Shown as `table[3].hits`, or as `table+0x38` where the type is not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,25 +55,11 @@ pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
 /// DWARF has no index of data by address, so every unit is read, by several threads if there are many.
 fn globals(units: &Units<'_>) -> Globals {
     const WORTH_A_THREAD: usize = 64;
-    let next = AtomicUsize::new(0);
-    let read = || {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let numbers = numbers.take_while(|&number| number < units.len());
-        Vec::from_iter(numbers.flat_map(|number| globals_of(units, number)))
-    };
-    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut globals = std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, read).ok();
-        let helpers = Vec::from_iter((1..cpus.min(units.len() / WORTH_A_THREAD)).filter_map(spawn));
-        let mut globals = read();
-        for helper in helpers {
-            globals.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        globals
-    });
-    // Where several claim an address, the same one must win in every run.
-    globals.sort_by_key(|(_, global)| global.unit);
-    globals.into_iter().collect()
+    let threads = units.files.jobs().min(units.len() / WORTH_A_THREAD);
+    parallel::map(units.len(), threads, |number| globals_of(units, number))
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn globals_of(units: &Units<'_>, number: usize) -> Vec<(Range<u64>, Global)> {

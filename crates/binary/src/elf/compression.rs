@@ -7,7 +7,7 @@ use object::elf;
 
 use super::ElfFile;
 use crate::Unavailable;
-use crate::bytes::Bytes;
+use crate::contents::Contents;
 
 /// Debug information shrinks about tenfold at best, and zlib cannot do better than this.
 const MOST_GROWTH: u64 = 1032;
@@ -59,12 +59,13 @@ impl Codec {
 
 /// Opens a kernel module, which distributions compress as a whole.
 pub(crate) fn open_module(path: &Path) -> Result<ElfFile, Unavailable> {
-    let bytes = Bytes::map(path).map_err(|error| Unavailable::from_io(path, &error))?;
-    let unpacked = Codec::of_file(&bytes).and_then(|codec| codec.unpack(&bytes, 0));
-    ElfFile::parse_from(path, unpacked.map_or(bytes, Bytes::from))
+    let bytes = Contents::open(path).map_err(Unavailable::from_io(path))?;
+    let codec = bytes.starting_at(0).and_then(Codec::of_file);
+    let unpacked = codec.and_then(|codec| codec.unpack(&bytes.read(0, bytes.size())?, 0));
+    ElfFile::parse_from(path, unpacked.map_or(bytes, Contents::Memory))
 }
 
 /// The ELF file inside `.gnu_debugdata`, which holds the symbols that `.dynsym` lacks.
 pub(crate) fn open_mini_debug_info(file: &ElfFile) -> Option<ElfFile> {
-    ElfFile::parse(Codec::Xz.unpack(file.section(".gnu_debugdata")?.bytes, 0)?.into())
+    ElfFile::parse(Contents::Memory(Codec::Xz.unpack(file.section(".gnu_debugdata")?.bytes, 0)?))
 }

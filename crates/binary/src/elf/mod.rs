@@ -16,8 +16,13 @@ use self::compression::Codec;
 pub(crate) use self::compression::{open_mini_debug_info, open_module};
 pub(crate) use self::plt::add_plt_entries;
 pub(crate) use self::symbols::{Placement, add_symbols, value_of};
-use crate::bytes::{Bytes, slice};
-use crate::{ElfAddress, Unavailable, build_id};
+use crate::contents::Contents;
+use crate::{ElfAddress, Unavailable, build_id, parallel};
+
+/// The build id of an ELF file, which may be a compressed kernel module.
+pub fn build_id_of(path: &Path) -> Option<Vec<u8>> {
+    open_module(path).ok()?.build_id
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Machine {
@@ -57,7 +62,7 @@ pub(crate) struct SectionEntry {
     pub link: u32,
     pub align: u64,
     pub entry_size: u64,
-    packed: Option<Packed>,
+    packed: Option<Box<Packed>>,
 }
 
 /// Where the compressed stream of a section is.
@@ -66,7 +71,7 @@ struct Packed {
     offset: u64,
     size: u64,
     unpacked_size: u64,
-    unpacked: OnceLock<Option<Vec<u8>>>,
+    unpacked: OnceLock<Option<Contents>>,
 }
 
 impl SectionEntry {
@@ -86,7 +91,7 @@ pub(crate) struct Segment {
 pub(crate) struct ElfFile {
     /// `None` for an image in memory.
     pub path: Option<PathBuf>,
-    pub bytes: Bytes,
+    pub bytes: Contents,
     pub endian: Endianness,
     pub is_64_bit: bool,
     pub machine: Machine,
@@ -97,26 +102,26 @@ pub(crate) struct ElfFile {
 
 impl ElfFile {
     pub fn open(path: &Path) -> Result<Self, Unavailable> {
-        let bytes = Bytes::map(path).map_err(|error| Unavailable::from_io(path, &error))?;
-        Self::parse_from(path, bytes)
+        Self::parse_from(path, Contents::open(path).map_err(Unavailable::from_io(path))?)
     }
 
-    pub fn parse_from(path: &Path, bytes: Bytes) -> Result<Self, Unavailable> {
+    pub fn parse_from(path: &Path, bytes: Contents) -> Result<Self, Unavailable> {
         let file = Self::parse(bytes)
             .ok_or_else(|| Unavailable::unreadable(path, "not a whole ELF file"))?;
         Ok(Self { path: Some(path.to_owned()), ..file })
     }
 
-    pub fn parse(bytes: Bytes) -> Option<Self> {
-        match FileKind::parse(&*bytes).ok()? {
-            FileKind::Elf32 => Self::parse_as::<FileHeader32<Endianness>>(&bytes).ok(),
-            FileKind::Elf64 => Self::parse_as::<FileHeader64<Endianness>>(&bytes).ok(),
-            _ => None,
-        }
+    pub fn parse(mut bytes: Contents) -> Option<Self> {
+        let headers = match FileKind::parse(&bytes).ok()? {
+            FileKind::Elf32 => Self::parse_as::<FileHeader32<Endianness>>(&bytes).ok()?,
+            FileKind::Elf64 => Self::parse_as::<FileHeader64<Endianness>>(&bytes).ok()?,
+            _ => return None,
+        };
+        bytes.forget();
+        Some(Self { bytes, ..headers })
     }
 
-    fn parse_as<Header: FileHeader<Endian = Endianness>>(bytes: &Bytes) -> object::Result<Self> {
-        let data = &**bytes;
+    fn parse_as<Header: FileHeader<Endian = Endianness>>(data: &Contents) -> object::Result<Self> {
         let header = Header::parse(data)?;
         let endian = header.endian()?;
         let table = header.sections(endian, data)?;
@@ -137,7 +142,7 @@ impl ElfFile {
         });
         Ok(Self {
             path: None,
-            bytes: bytes.clone(),
+            bytes: Contents::Memory(Vec::new()),
             endian,
             is_64_bit: header.is_type_64(),
             machine: Machine::from_code(header.e_machine(endian)),
@@ -145,6 +150,15 @@ impl ElfFile {
             sections: table.iter().map(entry).collect(),
             segments: segments.collect(),
         })
+    }
+
+    /// Checks that this is the build that a recording names.
+    pub fn having_id(self, id: &[u8]) -> Result<Self, Unavailable> {
+        if build_id::matches(id, self.build_id.as_deref()) {
+            return Ok(self);
+        }
+        let path = self.path.unwrap_or_default();
+        Err(Unavailable::Stale { path, recorded: id.to_vec(), found: self.build_id })
     }
 
     /// The section called `name`, if the file holds its contents.
@@ -162,27 +176,33 @@ impl ElfFile {
     }
 
     pub fn contents<'a>(&'a self, entry: &'a SectionEntry) -> Option<&'a [u8]> {
+        let (contents, offset, size) = self.locate(entry)?;
+        contents.get(offset, size)
+    }
+
+    /// What holds a section's bytes once they are decompressed, with their offset and size.
+    pub fn locate<'a>(&'a self, entry: &'a SectionEntry) -> Option<(&'a Contents, u64, u64)> {
         let Some(packed) = &entry.packed else {
-            return slice(&self.bytes, entry.offset, entry.size);
+            let is_whole = entry.offset.checked_add(entry.size)? <= self.bytes.size();
+            return is_whole.then_some((&self.bytes, entry.offset, entry.size));
         };
-        let stream = slice(&self.bytes, packed.offset, packed.size)?;
-        packed
-            .unpacked
-            .get_or_init(|| packed.codec?.section(stream, packed.unpacked_size))
-            .as_deref()
+        let unpack = || {
+            packed
+                .codec?
+                .section(&self.bytes.read(packed.offset, packed.size)?, packed.unpacked_size)
+        };
+        let unpacked = packed.unpacked.get_or_init(|| unpack().map(Contents::Memory));
+        Some((unpacked.as_ref()?, 0, packed.unpacked_size))
     }
 
     /// Decompresses the large ones among these sections side by side.
-    pub fn unpack(&self, names: &[&str]) {
+    pub fn unpack(&self, names: &[&str], jobs: usize) {
         const WORTH_A_THREAD: u64 = 64 << 10;
         let is_due = |it: &Packed| it.size > WORTH_A_THREAD && it.unpacked.get().is_none();
-        let entries = names.iter().filter_map(|name| self.entry(name));
-        std::thread::scope(|scope| {
-            for entry in entries.filter(|entry| entry.packed.as_ref().is_some_and(is_due)) {
-                // If no thread can be had, the first reader does the work.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, || self.contents(entry));
-            }
-        });
+        let mut due = Vec::from_iter(names.iter().filter_map(|name| self.entry(name)));
+        due.retain(|entry| entry.packed.as_deref().is_some_and(is_due));
+        due.sort_by_key(|entry| std::cmp::Reverse(entry.size));
+        parallel::map(due.len(), jobs, |number| self.locate(due[number]).is_some());
     }
 
     /// Zero-filled memory gets the offsets that it would have if the file held it.
@@ -206,8 +226,9 @@ impl ElfFile {
     /// The `len` bytes that the loader puts at `address`.
     pub fn loaded_bytes(&self, address: u64, len: u64) -> Option<&[u8]> {
         self.segments.iter().find_map(|segment| {
-            let contents = slice(&self.bytes, segment.offset, segment.file_size)?;
-            slice(contents, address.checked_sub(segment.address)?, len)
+            let within = address.checked_sub(segment.address)?;
+            within.checked_add(len).filter(|&end| end <= segment.file_size)?;
+            self.bytes.get(segment.offset.checked_add(within)?, len)
         })
     }
 }
@@ -216,7 +237,7 @@ fn section_entry<Header: FileHeader<Endian = Endianness>>(
     section: &Header::SectionHeader,
     name: &str,
     endian: Endianness,
-    data: &[u8],
+    data: &Contents,
 ) -> SectionEntry {
     let (offset, size) = (section.sh_offset(endian).into(), section.sh_size(endian).into());
     let packed = |codec, offset, size, unpacked_size| Packed {
@@ -238,7 +259,7 @@ fn section_entry<Header: FileHeader<Endian = Endianness>>(
     // The older GNU form: `.zdebug_info` holds "ZLIB", the size in big-endian, and the stream.
     let gnu_name = name.strip_prefix(".zdebug").map(|rest| format!(".debug{rest}"));
     let gnu = gnu_name.as_ref().and_then(|_| {
-        let unpacked_size = slice(data, offset, size)?.strip_prefix(b"ZLIB")?.first_chunk()?;
+        let unpacked_size = data.get(offset, size.min(12))?.strip_prefix(b"ZLIB")?.first_chunk()?;
         Some(packed(Some(Codec::Zlib), offset + 12, size - 12, u64::from_be_bytes(*unpacked_size)))
     });
     SectionEntry {
@@ -251,6 +272,6 @@ fn section_entry<Header: FileHeader<Endian = Endianness>>(
         link: section.sh_link(endian),
         align: section.sh_addralign(endian).into(),
         entry_size: section.sh_entsize(endian).into(),
-        packed: standard.or(gnu),
+        packed: standard.or(gnu).map(Box::new),
     }
 }

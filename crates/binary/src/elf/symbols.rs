@@ -1,13 +1,13 @@
 //! Reading `.symtab` and `.dynsym`.
 
-use object::Endianness;
 use object::elf::{self, Sym32, Sym64};
 use object::read::elf::Sym;
+use object::{Endianness, ReadRef};
 
 use super::{ElfFile, Machine, SectionEntry};
 use crate::SymbolKind;
-use crate::bytes::{Bytes, until_nul};
 use crate::symbols::{Batch, Binding, Definition, SymbolTable};
+use crate::text::until_nul;
 
 /// How the addresses of a file become positions.
 pub(crate) enum Placement {
@@ -87,15 +87,14 @@ impl RawSymbol {
 /// One symbol table of a file, with its strings.
 pub(super) struct RawTable<'a> {
     file: &'a ElfFile,
-    entries: &'a [u8],
-    strings: Bytes,
+    entries: &'a SectionEntry,
+    strings: &'a SectionEntry,
 }
 
 impl<'a> RawTable<'a> {
     pub fn new(file: &'a ElfFile, section: &'a SectionEntry) -> Option<Self> {
-        let strings = file.sections.get(section.link as usize)?;
-        let strings = file.bytes.part(strings.offset, strings.size)?;
-        Some(Self { file, entries: file.contents(section)?, strings })
+        file.locate(section)?;
+        Some(Self { file, entries: section, strings: file.sections.get(section.link as usize)? })
     }
 
     fn entry_size(&self) -> usize {
@@ -107,7 +106,13 @@ impl<'a> RawTable<'a> {
     }
 
     pub fn get(&self, index: usize) -> Option<RawSymbol> {
-        let bytes = self.entries.get(index.checked_mul(self.entry_size())?..)?;
+        let size = self.entry_size() as u64;
+        let offset = (index as u64).checked_mul(size).filter(|&at| at < self.entries.size)?;
+        self.parse(self.file.bytes.get(self.entries.offset.checked_add(offset)?, size)?)
+    }
+
+    #[inline]
+    fn parse(&self, bytes: &[u8]) -> Option<RawSymbol> {
         let endian = self.file.endian;
         Some(match self.file.is_64_bit {
             true => RawSymbol::new(object::from_bytes::<Sym64<_>>(bytes).ok()?.0, endian),
@@ -115,12 +120,27 @@ impl<'a> RawTable<'a> {
         })
     }
 
-    fn iter(&self) -> impl Iterator<Item = RawSymbol> {
-        (0..).map_while(|index| self.get(index))
+    /// Reads a part at a time, since the entries are not kept. `None` if the file has changed.
+    fn for_each(&self, mut visit: impl FnMut(RawSymbol)) -> Option<()> {
+        let (step, SectionEntry { offset, size, .. }) = (2048 * self.entry_size(), self.entries);
+        for start in (0..*size).step_by(step) {
+            let part = self
+                .file
+                .bytes
+                .read(offset.checked_add(start)?, (size - start).min(step as u64))?;
+            part.chunks(self.entry_size()).filter_map(|it| self.parse(it)).for_each(&mut visit);
+        }
+        Some(())
+    }
+
+    fn all_strings(&self) -> Option<Vec<u8>> {
+        self.file.bytes.read(self.strings.offset, self.strings.size)
     }
 
     pub fn name(&self, symbol: &RawSymbol) -> &[u8] {
-        until_nul(self.strings.get(symbol.name as usize..).unwrap_or_default())
+        let at = |within| self.strings.offset.saturating_add(within);
+        let range = at(symbol.name.into())..at(self.strings.size);
+        (&self.file.bytes).read_bytes_at_until(range, 0).unwrap_or_default()
     }
 
     /// Whether a symbol without a type names something. Arm marks where code and data begin with
@@ -169,9 +189,10 @@ pub(crate) fn add_symbols(
     placement: &Placement,
 ) {
     let Some(raw) = source.entry(name).and_then(|it| RawTable::new(source, it)) else { return };
-    let mut batch = Batch::with_capacity(raw.entries.len() / raw.entry_size());
+    let mut batch =
+        Batch::with_capacity((raw.entries.size as usize / raw.entry_size()).min(1 << 22));
     let mut file = 0;
-    for symbol in raw.iter() {
+    let read = raw.for_each(|symbol| {
         let name = symbol.name;
         file = if symbol.is_file { name } else { file };
         // A hidden symbol was global until the linker made it local.
@@ -179,12 +200,19 @@ pub(crate) fn add_symbols(
         if let Some(definition) = raw.define(symbol, loaded, placement) {
             batch.refer(definition, name, if is_static { file } else { 0 });
         }
+    });
+    if let Some(strings) = read.and_then(|()| raw.all_strings()) {
+        table.add(batch, Some(strings));
     }
-    table.add(batch, Some(raw.strings));
 }
 
 /// The value that `.symtab` gives `name`.
 pub(crate) fn value_of(file: &ElfFile, name: &str) -> Option<u64> {
     let raw = RawTable::new(file, file.entry(".symtab")?)?;
-    raw.iter().find(|symbol| raw.name(symbol) == name.as_bytes()).map(|symbol| symbol.value)
+    let (strings, mut value) = (raw.all_strings()?, None);
+    raw.for_each(|symbol| {
+        let is_it = strings.get(symbol.name as usize..).map(until_nul) == Some(name.as_bytes());
+        value = value.or(is_it.then_some(symbol.value));
+    })?;
+    value
 }

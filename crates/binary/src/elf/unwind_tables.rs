@@ -111,8 +111,8 @@ fn eh_frame_sections(file: &ElfFile) -> Option<(Option<Section<'_>>, Section<'_>
         let bytes = file.loaded_bytes(address, rests.find(|&rest| rest > 0)?)?;
         Some(Section { address: ElfAddress(address), bytes })
     };
-    let elf = FileHeader64::<object::Endianness>::parse(&*file.bytes).ok()?;
-    let programs = elf.program_headers(file.endian, &*file.bytes).ok()?;
+    let elf = FileHeader64::<object::Endianness>::parse(&file.bytes).ok()?;
+    let programs = elf.program_headers(file.endian, &file.bytes).ok()?;
     let program = programs.iter().find(|it| it.p_type(file.endian) == PT_GNU_EH_FRAME)?;
     let header = from(program.p_vaddr(file.endian))?;
     Some((Some(header), from(parse_header(file, header)?.0.eh_frame_ptr().direct().ok()?)?))

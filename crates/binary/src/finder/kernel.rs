@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Finder, Origin, checked};
-use crate::bytes::Bytes;
+use super::Finder;
+use crate::contents::Contents;
 use crate::elf::{self, ElfFile, Placement};
 use crate::image::Image;
-use crate::{Binary, Unavailable, build_id, cache, kallsyms, running};
+use crate::origin::Origin;
+use crate::{Binary, Unavailable, build_id, cache, file, kallsyms, running};
 
 /// A symbol of the kernel, and the address that it had during the recording.
 type Reference<'a> = Option<(&'a str, u64)>;
@@ -22,10 +23,10 @@ impl Finder {
     ) -> Result<Binary, Unavailable> {
         let id = build_id::known(build_id);
         let known_reference = reference.filter(|&(_, address)| address != 0);
-        if let Some(path) = &self.0.paths.kallsyms {
+        if let Some(path) = &self.search.paths.kallsyms {
             return from_kallsyms(path, &read_kallsyms(path)?, id, known_reference);
         }
-        if let Some(path) = &self.0.paths.vmlinux {
+        if let Some(path) = &self.search.paths.vmlinux {
             return self.named_vmlinux(path, id, known_reference);
         }
         if known_reference != reference {
@@ -37,13 +38,13 @@ impl Finder {
                 return Ok(binary);
             }
             // The copy may be from another boot, which only the reference makes up for.
-            let cached = self.0.cache.as_ref().filter(|_| reference.is_some());
+            let cached = self.search.cache.as_ref().filter(|_| reference.is_some());
             if let Some((path, text)) = cached.and_then(|cache| cache.kallsyms(id)) {
                 return from_kallsyms(&path, &text, Some(id), reference);
             }
         }
         self.running_kernel(id, reference).or_else(|why| {
-            let download = id.and_then(|id| self.0.servers.debug_file(id));
+            let download = id.and_then(|id| self.search.servers.debug_file(id));
             download.and_then(|file| self.with_vmlinux(file, reference)).ok_or(why)
         })
     }
@@ -61,7 +62,7 @@ impl Finder {
         let from_file = self.recorded_or_spare(path, id, std::iter::empty(), elf::open_module);
         let from_file = from_file.map(|file| {
             let placement = Placement::of_module(&file);
-            Binary::from_image(Image::new(file, placement, Origin::new(self, path, None)))
+            Binary::from_image(Image::new(file, placement, Origin::new(&self.search, path, None)))
         });
         if from_file.as_ref().is_ok_and(|binary| binary.symbol_count() > 0) {
             return from_file;
@@ -75,7 +76,7 @@ impl Finder {
         id: Option<&[u8]>,
         kernel: Option<&[u8]>,
     ) -> Option<Binary> {
-        if let Some(path) = &self.0.paths.kallsyms {
+        if let Some(path) = &self.search.paths.kallsyms {
             let symbols = kallsyms::module_symbols(&read_kallsyms(path).ok()?, name, None)?;
             return Some(Binary::from_symbols(symbols));
         }
@@ -84,11 +85,11 @@ impl Finder {
             Some(id) => build_id::matches(id, running::module_build_id(name).as_deref()),
             None => is_running(kernel?),
         };
-        if !is_same || !self.sees_this_machine() {
+        if !is_same || !self.search.sees_this_machine() {
             return None;
         }
         let text = self.running_kallsyms().ok()?;
-        kallsyms::module_symbols(&text, name, Some(loaded.address)).map(Binary::from_symbols)
+        kallsyms::module_symbols(text, name, Some(loaded.address)).map(Binary::from_symbols)
     }
 
     fn running_kernel(
@@ -96,19 +97,20 @@ impl Finder {
         id: Option<&[u8]>,
         reference: Reference<'_>,
     ) -> Result<Binary, Unavailable> {
-        if !self.sees_this_machine() || id.is_some_and(|id| !is_running(id)) {
+        if !self.search.sees_this_machine() || id.is_some_and(|id| !is_running(id)) {
             return Err(Unavailable::OtherKernel);
         }
         let text = self.running_kallsyms()?;
-        let agrees = |(name, address)| kallsyms::address_of(&text, name) == Some(address);
+        let agrees = |(name, address)| kallsyms::address_of(text, name) == Some(address);
         if id.is_none() && !reference.is_some_and(agrees) {
             return Err(Unavailable::OtherKernel);
         }
-        from_kallsyms(Path::new(running::KALLSYMS), &text, id, reference)
+        from_kallsyms(Path::new(running::KALLSYMS), text, id, reference)
     }
 
-    fn running_kallsyms(&self) -> Result<Bytes, Unavailable> {
-        self.0.running_kallsyms.get_or_init(|| read_kallsyms(Path::new(running::KALLSYMS))).clone()
+    fn running_kallsyms(&self) -> Result<&[u8], Unavailable> {
+        let read = || read_kallsyms(Path::new(running::KALLSYMS));
+        self.running_kallsyms.get_or_init(read).as_deref().map_err(Unavailable::clone)
     }
 
     fn named_vmlinux(
@@ -117,10 +119,10 @@ impl Finder {
         id: Option<&[u8]>,
         reference: Reference<'_>,
     ) -> Result<Binary, Unavailable> {
-        let bytes = Bytes::map(path).map_err(|error| Unavailable::unreadable(path, error))?;
+        let bytes = Contents::open(path).map_err(|error| Unavailable::unreadable(path, error))?;
         let file = ElfFile::parse_from(path, bytes)?;
         let file = match id {
-            Some(id) => checked(file, id)?,
+            Some(id) => file.having_id(id)?,
             None => file,
         };
         self.with_vmlinux(file, reference)
@@ -138,17 +140,18 @@ impl Finder {
             format!("/usr/lib/debug/lib/modules/{release}/vmlinux"),
             format!("/usr/lib/debug/boot/vmlinux-{release}.debug"),
         ];
-        let origin = Origin::new(self, Path::new(cache::KERNEL), None);
-        let mut paths = origin.paths_by_id(id).chain(usual.map(|it| self.rooted(Path::new(&it))));
+        let origin = Origin::new(&self.search, Path::new(cache::KERNEL), None);
+        let mut paths =
+            origin.paths_by_id(id).chain(usual.map(|it| self.search.rooted(Path::new(&it))));
         paths.find_map(|path| {
-            self.with_vmlinux(checked(ElfFile::open(&path).ok()?, id).ok()?, reference)
+            self.with_vmlinux(ElfFile::open(&path).ok()?.having_id(id).ok()?, reference)
         })
     }
 
     fn with_vmlinux(&self, file: ElfFile, reference: Reference<'_>) -> Option<Binary> {
         file.entry(".symtab")?;
         let shift = shift(reference, |name| elf::value_of(&file, name))?;
-        let origin = Origin::new(self, Path::new(cache::KERNEL), None);
+        let origin = Origin::new(&self.search, Path::new(cache::KERNEL), None);
         Some(Binary::from_image(Image::new(file, Placement::Shifted(shift), origin)))
     }
 }
@@ -162,8 +165,8 @@ fn shift(reference: Reference<'_>, listed: impl Fn(&str) -> Option<u64>) -> Opti
     reference.map_or(Some(0), |(name, recorded)| Some(recorded.wrapping_sub(listed(name)?)))
 }
 
-fn read_kallsyms(path: &Path) -> Result<Bytes, Unavailable> {
-    let text = Bytes::map_or_read(path).map_err(|error| Unavailable::unreadable(path, error))?;
+fn read_kallsyms(path: &Path) -> Result<Vec<u8>, Unavailable> {
+    let text = file::read(path).map_err(|error| Unavailable::unreadable(path, error))?;
     if kallsyms::lines(&text).next().is_none() {
         return Err(Unavailable::unreadable(path, "it lists no symbols"));
     }

@@ -1,62 +1,35 @@
 //! From what a recording says about a file to the right build of it.
 
-mod debug_files;
 mod kernel;
 
 use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use self::debug_files::Origin;
-use crate::bytes::Bytes;
-use crate::debuginfod::Servers;
+use crate::contents::Contents;
 use crate::elf::{ElfFile, Placement};
+use crate::file::{self, relative};
 use crate::image::Image;
-use crate::{Binary, BuildIdCache, SourceFile, Unavailable, build_id, cache, running};
+use crate::origin::Origin;
+use crate::search::Search;
+use crate::{Binary, SearchPaths, SourceFile, Unavailable, build_id, cache, running};
 
-/// Where to look. The default is the recorded paths, `/usr/lib/debug` and the running kernel.
-#[derive(Clone, Debug, Default)]
-pub struct SearchPaths {
-    /// Stands for `/`. With it, the cache is its `.debug` folder and no server is asked.
-    pub symfs: Option<PathBuf>,
-    pub build_id_cache: Option<PathBuf>,
-    pub kallsyms: Option<PathBuf>,
-    pub vmlinux: Option<PathBuf>,
-    pub debuginfod_urls: Vec<String>,
-    /// Where downloads are kept, if not where other debuginfod clients keep them.
-    pub debuginfod_cache: Option<PathBuf>,
-}
-
-impl SearchPaths {
-    /// Adds the user's build-id cache and the servers in `DEBUGINFOD_URLS` to the default.
-    pub fn from_environment() -> Self {
-        let urls = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
-        Self {
-            build_id_cache: BuildIdCache::default_folder(),
-            debuginfod_urls: urls.split_whitespace().map(str::to_owned).collect(),
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct Finder(Arc<Places>);
-
-struct Places {
-    paths: SearchPaths,
-    cache: Option<BuildIdCache>,
-    servers: Servers,
-    running_kallsyms: OnceLock<Result<Bytes, Unavailable>>,
+pub struct Finder {
+    search: Arc<Search>,
+    running_kallsyms: OnceLock<Result<Vec<u8>, Unavailable>>,
 }
 
 impl Finder {
+    /// Its binaries start no threads.
     pub fn new(paths: SearchPaths) -> Self {
-        let in_symfs = paths.symfs.as_ref().map(|symfs| symfs.join(".debug"));
-        let cache = in_symfs.or_else(|| paths.build_id_cache.clone()).map(BuildIdCache::new);
-        let urls = if paths.symfs.is_none() { &paths.debuginfod_urls[..] } else { &[] };
-        let servers = Servers::new(urls, paths.debuginfod_cache.clone());
-        Self(Arc::new(Places { paths, cache, servers, running_kallsyms: OnceLock::new() }))
+        Self::with_jobs(paths, NonZeroUsize::MIN)
+    }
+
+    /// Its binaries may use this many threads to load their debug information.
+    pub fn with_jobs(paths: SearchPaths, jobs: NonZeroUsize) -> Self {
+        Self { search: Arc::new(Search::new(paths, jobs.get())), running_kallsyms: OnceLock::new() }
     }
 
     /// A program, a library or the vDSO, by its `path` as recorded.
@@ -73,9 +46,9 @@ impl Finder {
         // A file that has taken the place of a deleted one is the same only if its id says so.
         let path = path.strip_suffix(b" (deleted)").filter(|_| id.is_some()).unwrap_or(path);
         let path = Path::new(OsStr::from_bytes(path));
-        let process = pid.filter(|_| id.is_some() && self.sees_this_machine());
+        let process = pid.filter(|_| id.is_some() && self.search.sees_this_machine());
         let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}")));
-        let origin = Origin::new(self, path, process.as_ref().map(|it| it.join("root")));
+        let origin = Origin::new(&self.search, path, process.as_ref().map(|it| it.join("root")));
         let file = if cache::is_vdso(path) {
             self.vdso(path, id)?
         } else {
@@ -87,13 +60,13 @@ impl Finder {
 
     /// The map that the process `pid` wrote of its generated code.
     pub fn perf_map(&self, pid: u32) -> Result<Binary, Unavailable> {
-        let usual = self.rooted(Path::new(&format!("/tmp/perf-{pid}.map")));
-        let contained = || map_in_container(pid).filter(|_| self.sees_this_machine());
+        let usual = self.search.rooted(Path::new(&format!("/tmp/perf-{pid}.map")));
+        let contained = || map_in_container(pid).filter(|_| self.search.sees_this_machine());
         let path = Some(usual)
             .filter(|it| it.exists())
             .or_else(contained)
             .ok_or(Unavailable::NoPerfMap)?;
-        let text = Bytes::map(&path).map_err(|error| Unavailable::from_io(&path, &error))?;
+        let text = file::read(&path).map_err(Unavailable::from_io(&path))?;
         Ok(Binary::from_perf_map(&text).found_at(path))
     }
 
@@ -101,28 +74,27 @@ impl Finder {
     /// The files of the process `pid` are tried too, in case it is in a container.
     pub fn jitdump(&self, path: &[u8], pid: Option<u32>) -> Result<Binary, Unavailable> {
         let recorded = Path::new(OsStr::from_bytes(path));
-        let usual = self.rooted(recorded);
-        let pid = pid.filter(|_| self.sees_this_machine() && !usual.exists());
+        let usual = self.search.rooted(recorded);
+        let pid = pid.filter(|_| self.search.sees_this_machine() && !usual.exists());
         let contained =
             pid.map(|pid| Path::new(&format!("/proc/{pid}/root")).join(relative(recorded)));
         let path = contained.unwrap_or(usual);
-        let bytes = Bytes::map(&path).map_err(|error| Unavailable::from_io(&path, &error))?;
-        let binary = Binary::from_jit_bytes(bytes);
-        Ok(binary
+        let bytes = file::read(&path).map_err(Unavailable::from_io(&path))?;
+        Ok(Binary::from_jitdump(&bytes)
             .ok_or_else(|| Unavailable::unreadable(&path, "not a jitdump file"))?
             .found_at(path))
     }
 
     /// What has gone wrong so far in asking debuginfod servers, one message for each server.
     pub fn server_failures(&self) -> Vec<String> {
-        self.0.servers.failures()
+        self.search.servers.failures()
     }
 
     /// The text of a source file of `binary`, by the path in a [`crate::SourceLine`].
     pub fn source_file(&self, binary: &Binary, path: &str) -> Result<SourceFile, Unavailable> {
-        let local = self.rooted(Path::new(path));
+        let local = self.search.rooted(Path::new(path));
         SourceFile::read(&local).or_else(|why| {
-            let download = binary.build_id().and_then(|id| self.0.servers.source(id, path));
+            let download = binary.build_id().and_then(|id| self.search.servers.source(id, path));
             Ok(SourceFile { modified: None, ..SourceFile::read(&download.ok_or(why)?)? })
         })
     }
@@ -136,40 +108,33 @@ impl Finder {
         open: fn(&Path) -> Result<ElfFile, Unavailable>,
     ) -> Result<ElfFile, Unavailable> {
         // Names such as `[heap]` are not files of the working directory.
-        let is_file = path.is_absolute() || !self.sees_this_machine();
-        let recorded = if is_file { open(&self.rooted(path)) } else { Err(Unavailable::Missing) };
+        let is_file = path.is_absolute() || !self.search.sees_this_machine();
+        let recorded =
+            if is_file { open(&self.search.rooted(path)) } else { Err(Unavailable::Missing) };
         let Some(id) = id else { return recorded };
-        recorded.and_then(|file| checked(file, id)).or_else(|why| {
-            let mut spares = self.cached(id, "elf").chain(spares);
-            let local = spares.find_map(|path| checked(open(&path).ok()?, id).ok());
-            local.or_else(|| self.0.servers.executable(id)).ok_or(why)
+        recorded.and_then(|file| file.having_id(id)).or_else(|why| {
+            let mut spares = self.search.cached(id, "elf").chain(spares);
+            let local = spares.find_map(|path| open(&path).ok()?.having_id(id).ok());
+            local.or_else(|| self.search.servers.executable(id)).ok_or(why)
         })
     }
 
     fn vdso(&self, name: &Path, id: Option<&[u8]>) -> Result<ElfFile, Unavailable> {
         let own = || {
-            let is_own = self.sees_this_machine() && name == Path::new(cache::VDSO);
-            ElfFile::parse(running::vdso().filter(|_| is_own)?.image.into())
+            let is_own = self.search.sees_this_machine() && name == Path::new(cache::VDSO);
+            ElfFile::parse(Contents::Memory(running::vdso().filter(|_| is_own)?.image))
         };
         let found = match id {
             None => own(),
             Some(id) => {
-                first_with_id(self.cached(id, "vdso"), id).or_else(|| checked(own()?, id).ok())
+                let cached =
+                    self.search.cached(id, "vdso").filter_map(|path| ElfFile::open(&path).ok());
+                cached
+                    .chain(std::iter::once_with(own).flatten())
+                    .find_map(|it| it.having_id(id).ok())
             }
         };
         found.ok_or(Unavailable::Missing)
-    }
-
-    fn cached<'a>(&'a self, id: &'a [u8], kind: &'a str) -> impl Iterator<Item = PathBuf> {
-        self.0.cache.iter().flat_map(move |cache| cache.entries(id, kind))
-    }
-
-    fn sees_this_machine(&self) -> bool {
-        self.0.paths.symfs.is_none()
-    }
-
-    fn rooted(&self, path: &Path) -> PathBuf {
-        self.0.paths.symfs.as_ref().map_or_else(|| path.to_owned(), |it| it.join(relative(path)))
     }
 }
 
@@ -179,29 +144,4 @@ fn map_in_container(pid: u32) -> Option<PathBuf> {
     let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
     let inner: u32 = pids.split_whitespace().last()?.parse().ok()?;
     Some(PathBuf::from(format!("/proc/{pid}/root/tmp/perf-{inner}.map"))).filter(|it| it.exists())
-}
-
-fn checked(file: ElfFile, id: &[u8]) -> Result<ElfFile, Unavailable> {
-    if build_id::matches(id, file.build_id.as_deref()) {
-        return Ok(file);
-    }
-    let path = file.path.unwrap_or_default();
-    Err(Unavailable::Stale { path, recorded: id.to_vec(), found: file.build_id })
-}
-
-fn first_with_id(mut paths: impl Iterator<Item = PathBuf>, id: &[u8]) -> Option<ElfFile> {
-    paths.find_map(|path| checked(ElfFile::open(&path).ok()?, id).ok())
-}
-
-/// `path` in a form that cannot lead out of the folder that it is joined to.
-pub(crate) fn relative(path: &Path) -> PathBuf {
-    let mut within = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => within.push(name),
-            Component::ParentDir => drop(within.pop()),
-            _ => {}
-        }
-    }
-    within
 }

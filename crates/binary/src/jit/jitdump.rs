@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use gimli::{EndianSlice, Reader, RunTimeEndian};
 
 use super::{Body, JitCode, Load};
-use crate::bytes::Bytes;
 use crate::{Machine, SourceLine};
 
 const CODE_LOAD: u32 = 0;
@@ -24,7 +23,6 @@ const V8_MARK: u32 = 0xdead_beef;
 type Input<'a> = EndianSlice<'a, RunTimeEndian>;
 
 struct Parser<'a> {
-    file: &'a Bytes,
     line_shift: u64,
     loads: Vec<Load<'a>>,
     /// The latest load of each function, by the number that the compiler gave it.
@@ -35,7 +33,7 @@ struct Parser<'a> {
 }
 
 /// Reads every whole record: the writer may have been killed, or may still be running.
-pub(crate) fn parse_jitdump(file: &Bytes) -> Option<JitCode> {
+pub(crate) fn parse_jitdump(file: &[u8]) -> Option<JitCode> {
     let endian = match file.first_chunk()? {
         b"DTiJ" => RunTimeEndian::Little,
         b"JiTD" => RunTimeEndian::Big,
@@ -46,7 +44,6 @@ pub(crate) fn parse_jitdump(file: &Bytes) -> Option<JitCode> {
     let [_time, flags] = [(); 2].map(|()| header.read_u64().ok());
     let has_clock = flags? & ARCH_TIMESTAMP == 0;
     let mut parser = Parser {
-        file,
         line_shift: if unused? == V8_MARK { V8_LINE_SHIFT } else { 0 },
         loads: Vec::new(),
         numbered: HashMap::default(),
@@ -93,9 +90,8 @@ impl<'a> Parser<'a> {
                 .or_else(|| self.lines(table, &code, Some(script_in(name)?)))
         });
         let lines = lines.unwrap_or_default();
-        let offset = body.offset_from(Input::new(self.file, body.endian()));
-        let code = self.file.part(offset as u64, size).filter(|code| code.len() <= body.len());
-        let body = code.map(|code| Arc::new(Body { code, lines }));
+        let code = usize::try_from(size).ok().and_then(|size| body.slice().get(..size));
+        let body = code.map(|code| Arc::new(Body { code: code.to_vec(), lines }));
         self.numbered.insert(number, self.loads.len());
         self.loads.push(Load { time, start, size, name, body });
         Ok(())

@@ -5,9 +5,9 @@ mod jitdump;
 use std::sync::Arc;
 
 pub(crate) use self::jitdump::parse_jitdump;
-use crate::bytes::{Bytes, hex_field, whole_lines};
 use crate::layers::Layers;
 use crate::symbols::{Batch, Definition, SymbolTable};
+use crate::text::{hex_field, lines};
 use crate::{Machine, Position, SourceLine, SymbolIndex, SymbolKind};
 
 /// One function, from when it was put at `start`.
@@ -21,7 +21,7 @@ struct Load<'a> {
 }
 
 struct Body {
-    code: Bytes,
+    code: Vec<u8>,
     /// Each from an offset into the code on, sorted.
     lines: Vec<(u64, SourceLine)>,
 }
@@ -79,7 +79,7 @@ impl JitCode {
 
 /// Reads lines of `START SIZE name`, both numbers in hexadecimal, and skips any other.
 pub(crate) fn parse_perf_map(text: &[u8]) -> JitCode {
-    let loads = whole_lines(text).filter_map(|line| {
+    let loads = lines(text).filter_map(|line| {
         let (start, rest) = hex_field(line)?;
         let (size, name) = hex_field(rest)?;
         Some(Load { time: 0, start, size, name, body: None })

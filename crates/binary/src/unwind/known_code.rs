@@ -114,9 +114,9 @@ impl Spot<'_> {
     }
 
     fn entry_point(&self) -> Option<ElfAddress> {
-        const FIELD_OFFSET: usize = 24;
+        const FIELD_OFFSET: u64 = 24;
         let file = &self.binary.image()?.file;
-        let address = u64::from_le_bytes(*file.bytes.get(FIELD_OFFSET..)?.first_chunk()?);
+        let address = u64::from_le_bytes(*file.bytes.get(FIELD_OFFSET, 8)?.first_chunk()?);
         let code = file.loaded_bytes(address, 8)?;
         // The first may be a landing pad for indirect branches, of four bytes on both machines.
         let begins = |start: &&[u8]| code.starts_with(start) || code[4..].starts_with(start);

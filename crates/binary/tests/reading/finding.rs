@@ -200,7 +200,7 @@ fn a_list_of_kernel_symbols_names_the_kernel_and_its_modules() {
     assert_eq!(extent(&module, "enter"), 0..0x40);
 
     let hidden = finder("0000000000000000 T _text\n").kernel(None, None).unwrap_err();
-    assert!(hidden.to_string().contains("kptr_restrict"));
+    assert!(hidden.remedy().contains("kptr_restrict"));
 }
 
 /// Looks for the type and the name of `NT_GNU_BUILD_ID`.

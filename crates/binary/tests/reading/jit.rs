@@ -12,9 +12,32 @@ fn name_at(binary: &Binary, at: u64, time: u64) -> Option<&str> {
 
 #[test]
 fn later_lines_of_a_map_win() {
-    let map = Binary::from_perf_map(b"1000 100 old one\nnonsense\n0x1040 0x20 new\n2000 10 unfini");
+    let map = Binary::from_perf_map(b"1000 100 old one\nnonsense\n0x1040 0x20 new\n2000 10 last");
     let names = [0xfff, 0x103f, 0x1040, 0x1060, 0x1100, 0x2000].map(|at| name_at(&map, at, 0));
-    assert_eq!(names, [None, Some("old one"), Some("new"), Some("old one"), None, None]);
+    assert_eq!(names, [None, Some("old one"), Some("new"), Some("old one"), None, Some("last")]);
+}
+
+#[test]
+fn lists_give_the_same_names_however_they_were_saved() {
+    let forms: [fn(&str) -> String; 5] = [
+        |text| text.trim_end().into(),
+        |text| text.replace('\n', "\r\n"),
+        |text| text.replace('\n', " \t\n\n "),
+        |text| text.replace(' ', "\t"),
+        |text| format!("\u{feff}{}", text.replace(' ', "  ")),
+    ];
+    for form in forms {
+        let map = Binary::from_perf_map(form("1000 10 alpha\n1010 10 gamma\n").as_bytes());
+        assert_eq!([0x1000, 0x1010].map(|at| name_at(&map, at, 0)), [Some("alpha"), Some("gamma")]);
+
+        let scratch = Scratch::default();
+        let list = form("100 T _text_end\n200 T _text\n300 t work\n900 t probe [driver]\n");
+        let kallsyms = Some(scratch.write("kallsyms", list));
+        let finder = Finder::new(SearchPaths { kallsyms, ..SearchPaths::default() });
+        let kernel = finder.kernel(None, Some(("_text", 0x1200))).unwrap();
+        assert_eq!(name_at(&kernel, 0x1308, 0), Some("work"));
+        assert_eq!(name_at(&finder.module(b"[driver]", None, None).unwrap(), 8, 0), Some("probe"));
+    }
 }
 
 fn record(kind: u32, time: u64, words: &[u64], tail: &[u8]) -> Vec<u8> {
@@ -37,7 +60,7 @@ fn made_up_dump() -> Vec<u8> {
 
 #[test]
 fn an_address_is_named_by_the_code_that_was_there_at_the_time() {
-    let dump = Binary::from_jitdump(made_up_dump()).unwrap();
+    let dump = Binary::from_jitdump(&made_up_dump()).unwrap();
     let at_times = |at| [9, 10, 20, 30].map(|time| name_at(&dump, at, time));
     assert_eq!(at_times(0x1000), [None, Some("first"), Some("first"), Some("second")]);
     assert_eq!(at_times(0x2003), [None, None, Some("first"), Some("first")]);
@@ -50,7 +73,7 @@ fn an_address_is_named_by_the_code_that_was_there_at_the_time() {
 #[test]
 fn a_dump_that_is_cut_keeps_its_whole_records() {
     let dump = made_up_dump();
-    let symbols = |size| Binary::from_jitdump(dump[..size].to_vec()).map(|it| it.symbol_count());
+    let symbols = |size| Binary::from_jitdump(&dump[..size]).map(|it| it.symbol_count());
     let mut counts: Vec<_> = (0..=dump.len()).map(symbols).collect();
     counts.dedup();
     assert_eq!(counts, [None, Some(0), Some(1), Some(2), Some(3)]);

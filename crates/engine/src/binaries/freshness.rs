@@ -21,15 +21,11 @@ struct Inode {
 pub(super) struct Recorded {
     pub on_this_host: bool,
     inode: Option<Inode>,
-    written: Option<SystemTime>,
+    ended: Option<SystemTime>,
 }
 
 impl Recorded {
-    pub fn new(
-        identity: FileIdentity<'_>,
-        on_this_host: bool,
-        written: Option<SystemTime>,
-    ) -> Self {
+    pub fn new(identity: FileIdentity<'_>, on_this_host: bool, ended: Option<SystemTime>) -> Self {
         let inode = match identity {
             FileIdentity::Inode { major, minor, inode: number @ 1.., generation }
                 if on_this_host =>
@@ -38,13 +34,13 @@ impl Recorded {
             }
             _ => None,
         };
-        Self { on_this_host, inode, written: written.filter(|_| on_this_host) }
+        Self { on_this_host, inode, ended: ended.filter(|_| on_this_host) }
     }
 
     /// Only on evidence: another device's numbers, as under an overlay, prove nothing.
     pub fn is_replaced_by(&self, path: &Path) -> bool {
         let Ok(status) = path.metadata() else { return false };
-        let newer = self.written.zip(status.modified().ok()).is_some_and(|(then, now)| now > then);
+        let newer = self.ended.zip(status.modified().ok()).is_some_and(|(then, now)| now > then);
         let differs = |inode: Inode| {
             let reused = || generation(path).is_some_and(|now| now != inode.generation as u32);
             inode.device == status.dev()

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use skidless_binary::{Binary, Unavailable};
 
-use super::{Binaries, BinaryId, BinaryKind};
+use super::{Binaries, BinaryId, BinaryInfo, BinaryKind};
 
 /// What each process has mapped, by its id.
 #[derive(Default)]
@@ -13,31 +13,22 @@ pub(super) struct Compilers {
     dumps: HashMap<u32, BinaryId>,
 }
 
-fn is_jitdump(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
-    name.starts_with(b"jit-") && name.ends_with(b".dump")
+impl Compilers {
+    pub fn note(&mut self, id: BinaryId, info: &BinaryInfo) {
+        let name = super::registrar::base_name(info.path());
+        let is_jitdump = name.starts_with(b"jit-") && name.ends_with(b".dump");
+        match (info.kind(), info.pid) {
+            (&BinaryKind::Generated { pid }, _) => self.code.insert(pid, id),
+            (BinaryKind::File, Some(pid)) if is_jitdump => self.dumps.insert(pid, id),
+            _ => None,
+        };
+    }
 }
 
 impl Binaries {
-    fn compilers(&self) -> &Compilers {
-        self.compilers.get_or_init(|| {
-            let mut compilers = Compilers::default();
-            for (id, info) in self.iter() {
-                match (info.kind(), info.pid) {
-                    (&BinaryKind::Generated { pid }, _) => compilers.code.insert(pid, id),
-                    (BinaryKind::File, Some(pid)) if is_jitdump(info.path()) => {
-                        compilers.dumps.insert(pid, id)
-                    }
-                    _ => None,
-                };
-            }
-            compilers
-        })
-    }
-
     /// The jitdump file if there is one, since it has times and lines; otherwise the map.
     pub(super) fn find_generated(&self, pid: u32) -> Result<Binary, Unavailable> {
-        let Some(&dump) = self.compilers().dumps.get(&pid) else {
+        let Some(&dump) = self.compilers.dumps.get(&pid) else {
             return self.finder.perf_map(pid);
         };
         let dump = self.finder.jitdump(self.info(dump).path(), Some(pid));
@@ -50,6 +41,6 @@ impl Binaries {
         let info = self.info(mapped);
         let has_no_file =
             *info.kind() == BinaryKind::Anonymous || info.path().starts_with(b"/memfd:");
-        has_no_file.then(|| self.compilers().code.get(&pid).copied()).flatten()
+        has_no_file.then(|| self.compilers.code.get(&pid).copied()).flatten()
     }
 }

@@ -7,6 +7,7 @@ mod registrar;
 pub(crate) use registrar::{Registered, Registrar};
 
 use std::borrow::Cow;
+use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
@@ -42,18 +43,6 @@ pub enum BinaryKind {
     Anonymous,
 }
 
-/// Why a binary gives no names.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Unusable {
-    #[error(transparent)]
-    Unavailable(#[from] Unavailable),
-    #[error(
-        "the file has been replaced since the recording, which has no build id for it; give \
-         --symfs a folder that holds the recorded build, or record again"
-    )]
-    Replaced,
-}
-
 /// What makes two mappings the same binary.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Identity {
@@ -62,16 +51,19 @@ struct Identity {
     build_id: Option<Vec<u8>>,
     /// Only where there is no build id to go by.
     recorded: Option<Recorded>,
+    /// It is part of a kernel whose release is not the running one, and has no build id. Addresses
+    /// prove nothing, since every kernel without KASLR is loaded at the same one.
+    is_of_other_kernel: bool,
+    archived: Option<Archived>,
 }
 
 pub struct BinaryInfo {
     identity: Identity,
-    archived: Option<Archived>,
     /// As reports show it: the base name, or a module's name in brackets.
     pub name: String,
     /// A process that mapped it, whose mount namespace may hold it.
     pid: Option<u32>,
-    loaded: OnceLock<Result<Binary, Unusable>>,
+    loaded: OnceLock<Result<Binary, Unavailable>>,
 }
 
 impl BinaryInfo {
@@ -89,7 +81,7 @@ impl BinaryInfo {
     }
 
     pub(crate) fn is_archived(&self) -> bool {
-        self.archived.is_some()
+        self.identity.archived.is_some()
     }
 
     pub fn is_in_kernel(&self) -> bool {
@@ -97,9 +89,12 @@ impl BinaryInfo {
         matches!(self.kind(), Kernel { .. } | Module { .. } | KernelSymbol)
     }
 
-    /// Why it could not be used, if it was needed.
-    pub fn failure(&self) -> Option<&Unusable> {
-        self.loaded.get()?.as_ref().err()
+    /// Why it could not be used, or not to the end, if it was needed.
+    pub fn failure(&self) -> Option<&Unavailable> {
+        match self.loaded.get()? {
+            Ok(binary) => binary.has_changed().then_some(&Unavailable::Changed),
+            Err(why) => Some(why),
+        }
     }
 
     /// Whether its names were needed, and it had no full table of symbols.
@@ -112,43 +107,42 @@ impl BinaryInfo {
         self.loaded.get().is_some_and(Result::is_ok)
     }
 
+    /// Whether it has no build id, so that a file newer than [`crate::Input::ended`] is refused.
+    pub fn is_judged_by_age(&self) -> bool {
+        self.identity.recorded.as_ref().is_some_and(|it| it.on_this_host)
+    }
+
     /// Whether it was used although nothing shows that it is the file that was recorded.
     pub fn is_unverified(&self) -> bool {
         self.is_loaded() && self.identity.recorded.as_ref().is_some_and(|it| !it.on_this_host)
     }
 }
 
+/// The ids stay valid as binaries are added, so one list can serve several profiles in turn.
 pub struct Binaries {
     list: Vec<BinaryInfo>,
-    ids: HashMap<(Identity, Option<Archived>), BinaryId>,
+    ids: HashMap<Identity, BinaryId>,
     finder: Finder,
-    /// Filled on first use, when the list is whole.
-    compilers: OnceLock<Compilers>,
+    compilers: Compilers,
+    jobs: NonZeroUsize,
     has_symfs: bool,
     demangle: bool,
-    /// Whether the running kernel's symbols and vDSO may be used without a build id to confirm them.
-    trusts_running_kernel: bool,
     has_kernel_file: bool,
 }
 
 impl Binaries {
-    pub(crate) fn new(options: &Options) -> Self {
+    pub fn new(options: &Options) -> Self {
         Self {
             list: Vec::new(),
             ids: HashMap::default(),
-            finder: Finder::new(options.search_paths.clone()),
-            compilers: OnceLock::new(),
+            finder: Finder::with_jobs(options.search_paths.clone(), options.jobs),
+            compilers: Compilers::default(),
+            jobs: options.jobs,
             has_symfs: options.search_paths.symfs.is_some(),
             demangle: options.demangle,
-            trusts_running_kernel: true,
             has_kernel_file: options.search_paths.kallsyms.is_some()
                 || options.search_paths.vmlinux.is_some(),
         }
-    }
-
-    /// Addresses prove nothing, since every kernel without KASLR is loaded at the same one.
-    pub(crate) fn note_kernel_release(&mut self, release: &str) {
-        self.trusts_running_kernel &= release == skidless_binary::running::kernel_release();
     }
 
     pub fn finder(&self) -> &Finder {
@@ -191,37 +185,37 @@ impl Binaries {
         format!("{}[{:x}]", self.info(id).name, linked.map_or(at.0, |address| address.0))
     }
 
-    fn find(&self, info: &BinaryInfo) -> Result<Binary, Unusable> {
+    fn find(&self, info: &BinaryInfo) -> Result<Binary, Unavailable> {
         let is_overridden = self.has_kernel_file && info.is_in_kernel();
-        if let Some(archived) = info.archived.as_ref().filter(|_| !is_overridden) {
-            return Ok(archived.load(info)?);
-        }
-        let (path, build_id) = (info.path(), info.build_id());
-        if build_id.is_none() && !self.trusts_running_kernel && !self.has_symfs {
-            match info.kind() {
-                BinaryKind::Kernel { .. } | BinaryKind::Module { kernel_build_id: None }
-                    if !self.has_kernel_file =>
-                {
-                    return Err(Unavailable::OtherKernel.into());
-                }
-                BinaryKind::File if path == b"[vdso]" => return Err(Unavailable::Missing.into()),
-                _ => {}
-            }
+        let (path, mut build_id) = (info.path(), info.build_id());
+        let archived = info.identity.archived.as_ref().filter(|_| !is_overridden);
+        let in_archive = archived.map(|it| Finder::with_jobs(it.search_paths(), self.jobs));
+        let finder = in_archive.as_ref().unwrap_or(&self.finder);
+        if let Some(archived) = archived {
+            build_id = archived.build_id(build_id);
+        } else if info.identity.is_of_other_kernel && !self.has_symfs && !is_overridden {
+            return Err(if info.is_in_kernel() {
+                Unavailable::OtherKernel
+            } else {
+                Unavailable::Missing
+            });
         }
         let binary = match info.kind() {
             BinaryKind::Kernel { reference } => {
                 let reference = reference.as_ref().map(|(name, address)| (&**name, *address));
-                self.finder.kernel(build_id, reference)
+                finder.kernel(build_id, reference)
             }
             BinaryKind::Module { kernel_build_id } => {
-                self.finder.module(path, build_id, kernel_build_id.as_deref())
+                finder.module(path, build_id, kernel_build_id.as_deref())
             }
-            BinaryKind::Generated { pid } => self.find_generated(*pid),
-            _ => self.finder.user(path, build_id, info.pid),
+            BinaryKind::Generated { pid } => {
+                archived.map_or_else(|| self.find_generated(*pid), Archived::generated_code)
+            }
+            _ => finder.user(path, build_id, info.pid),
         }?;
         match (&info.identity.recorded, binary.path()) {
             (Some(recorded), Some(found)) if recorded.is_replaced_by(found) => {
-                Err(Unusable::Replaced)
+                Err(Unavailable::Replaced)
             }
             _ => Ok(binary),
         }

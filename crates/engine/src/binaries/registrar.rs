@@ -31,11 +31,12 @@ pub(crate) struct Registrar<'a> {
     kernel_entry: Option<&'a BuildId>,
     kernel_build_id: Option<Vec<u8>>,
     on_this_host: bool,
-    written: Option<SystemTime>,
-    archive: Option<Arc<Archive>>,
+    on_this_kernel: bool,
+    ended: Option<SystemTime>,
+    archive: Option<&'a Arc<Archive>>,
 }
 
-fn base_name(path: &[u8]) -> &[u8] {
+pub(super) fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
@@ -61,8 +62,8 @@ impl<'a> Registrar<'a> {
     pub fn new(
         binaries: &'a mut Binaries,
         metadata: &'a Metadata,
-        written: Option<SystemTime>,
-        archive: Option<Arc<Archive>>,
+        ended: Option<SystemTime>,
+        archive: Option<&'a Arc<Archive>>,
     ) -> Self {
         let entries = &metadata.features.build_ids;
         let is_module = |path: &[u8]| module_name(path).is_some() || path.starts_with(b"[");
@@ -71,6 +72,7 @@ impl<'a> Registrar<'a> {
             kernel_entry.or(entries.iter().find(|it| it.in_kernel && !is_module(&it.path)));
         let this_host = rustix::system::uname();
         let is_this_host = |host: &String| host.as_bytes() == this_host.nodename().to_bytes();
+        let is_this_kernel = |it: &String| it.as_bytes() == this_host.release().to_bytes();
         Self {
             binaries,
             // The first entry for a path wins.
@@ -78,7 +80,8 @@ impl<'a> Registrar<'a> {
             kernel_entry,
             kernel_build_id: kernel_entry.map(|entry| entry.id.clone()),
             on_this_host: metadata.features.hostname.as_ref().is_none_or(is_this_host),
-            written,
+            on_this_kernel: metadata.features.os_release.as_ref().is_none_or(is_this_kernel),
+            ended,
             archive,
         }
     }
@@ -90,24 +93,28 @@ impl<'a> Registrar<'a> {
         }
     }
 
-    fn add(&mut self, mut identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
-        let archive = self.archive.as_ref();
-        let archived =
-            archive.and_then(|it| Archived::find(it, &identity.path, identity.build_id.as_deref()));
-        // The archive's maker has checked that it is the recorded file.
-        identity.recorded = identity.recorded.filter(|_| archived.is_none());
-        let Binaries { ids, list, .. } = &mut *self.binaries;
-        *ids.entry((identity, archived)).or_insert_with_key(|(identity, archived)| {
+    fn identify(&self, kind: BinaryKind, path: Vec<u8>, build_id: Option<Vec<u8>>) -> Identity {
+        let is_of_kernel = matches!(
+            kind,
+            BinaryKind::Kernel { .. } | BinaryKind::Module { kernel_build_id: None }
+        );
+        let is_of_other_kernel =
+            !self.on_this_kernel && build_id.is_none() && (is_of_kernel || path == b"[vdso]");
+        let archived = self.archive.and_then(|it| Archived::find(it, &path, build_id.as_deref()));
+        Identity { kind, path, build_id, recorded: None, is_of_other_kernel, archived }
+    }
+
+    fn add(&mut self, identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
+        let Binaries { ids, list, compilers, .. } = &mut *self.binaries;
+        *ids.entry(identity).or_insert_with_key(|identity| {
             let name =
                 name.unwrap_or_else(|| String::from_utf8_lossy(base_name(&identity.path)).into());
-            list.push(BinaryInfo {
-                identity: identity.clone(),
-                archived: archived.clone(),
-                name,
-                pid,
-                loaded: OnceLock::new(),
-            });
-            BinaryId(list.len() as u32 - 1)
+            let id = BinaryId(list.len() as u32);
+            let info =
+                BinaryInfo { identity: identity.clone(), name, pid, loaded: OnceLock::new() };
+            compilers.note(id, &info);
+            list.push(info);
+            id
         })
     }
 
@@ -117,8 +124,6 @@ impl<'a> Registrar<'a> {
             _ => mmap.protection & EXECUTABLE != 0,
         };
         let pid = mmap.pid as u32;
-        let recorded = Some(Recorded::new(mmap.identity, self.on_this_host, self.written));
-        let recorded = recorded.filter(|_| !self.binaries.has_symfs);
         let (kind, path, first_position) = match (has_no_file(mmap), executable) {
             (true, true) => {
                 (BinaryKind::Generated { pid }, format!("/tmp/perf-{pid}.map").into(), mmap.start)
@@ -128,12 +133,18 @@ impl<'a> Registrar<'a> {
             _ => (BinaryKind::File, mmap.path.to_vec(), mmap.file_offset),
         };
         let build_id = self.build_id(mmap).filter(|_| kind == BinaryKind::File);
-        let recorded = recorded.filter(|_| kind == BinaryKind::File && build_id.is_none());
         let name = match kind {
             BinaryKind::Generated { pid } => Some(format!("[JIT] tid {pid}")),
             _ => None,
         };
-        let binary = self.add(Identity { kind, path, build_id, recorded }, name, Some(pid));
+        let needs_check =
+            kind == BinaryKind::File && build_id.is_none() && !self.binaries.has_symfs;
+        let mut identity = self.identify(kind, path, build_id);
+        // An archive's maker has checked that it holds the recorded file.
+        if needs_check && identity.archived.is_none() {
+            identity.recorded = Some(Recorded::new(mmap.identity, self.on_this_host, self.ended));
+        }
+        let binary = self.add(identity, name, Some(pid));
         let is_shared = mmap.flags & SHARED != 0;
         Registered { binary, addresses: addresses(mmap), first_position, is_shared }
     }
@@ -147,8 +158,7 @@ impl<'a> Registrar<'a> {
             return None;
         }
         let kind = BinaryKind::Module { kernel_build_id: self.kernel_build_id.clone() };
-        let (path, build_id) = (mmap.path.to_vec(), self.build_id(mmap));
-        let identity = Identity { kind, path, build_id, recorded: None };
+        let identity = self.identify(kind, mmap.path.to_vec(), self.build_id(mmap));
         let binary = self.add(identity, module_name(mmap.path), None);
         Some(Registered { binary, addresses: addresses(mmap), first_position: 0, is_shared: true })
     }
@@ -159,8 +169,7 @@ impl<'a> Registrar<'a> {
         let kind = BinaryKind::Kernel { reference: Some(reference).filter(|_| !symbol.is_empty()) };
         let path = self.kernel_entry.map_or(KERNEL, |entry| &entry.path).to_vec();
         let is_vmlinux = path.windows(7).any(|part| part == b"vmlinux");
-        let identity =
-            Identity { kind, path, build_id: self.kernel_build_id.clone(), recorded: None };
+        let identity = self.identify(kind, path, self.kernel_build_id.clone());
         let binary = self.add(identity, is_vmlinux.then(|| "[kernel.vmlinux]".into()), None);
         // A recorder that may not see kernel addresses writes zeros.
         let addresses = if addresses(mmap) == (0..0) { 0..u64::MAX } else { addresses(mmap) };
@@ -168,8 +177,7 @@ impl<'a> Registrar<'a> {
     }
 
     pub fn kernel_symbol(&mut self, name: &[u8], address: u64, len: u32) -> Registered {
-        let kind = BinaryKind::KernelSymbol;
-        let identity = Identity { kind, path: name.to_vec(), build_id: None, recorded: None };
+        let identity = self.identify(BinaryKind::KernelSymbol, name.to_vec(), None);
         let binary = self.add(identity, None, None);
         Registered {
             binary,

@@ -1,16 +1,15 @@
-//! Filtering samples as they are recorded, before there is a timeline or a file to read.
+//! Filtering samples as they are recorded.
 
 use foldhash::HashMap;
 use skidless_perfdata::{
-    Event, Events, Features, LARGEST_RECORD, Metadata, Misc, Note, Part, Record, RecordType,
-    Records, SampleType, SideBand, Trailer, encode_note, encode_record,
+    Event, Events, Features, LARGEST_RECORD, Misc, Note, Part, Record, RecordType, Records,
+    SampleType, SideBand, Trailer, encode_note, encode_record,
 };
 
 use super::accumulator::Counter;
 use super::{Evaluator, Filter, accumulated_warning};
 use crate::ibs::Decoder;
-use crate::index::{EventCounts, Index};
-use crate::{Field, Input, Moment, Options, Profile, Resolver, Sample, Weight};
+use crate::{Binaries, Field, Options, Profile, Resolver, Sample, Weight};
 
 /// What `record --where` was asked for.
 #[derive(Clone, Debug)]
@@ -65,7 +64,6 @@ impl LiveRequest {
 /// One stream's filter.
 pub struct Live {
     request: LiveRequest,
-    /// Has one input, without records.
     profile: Profile,
     /// The period of each counter's samples since the last that was kept.
     pending: HashMap<Counter, u64>,
@@ -77,14 +75,14 @@ pub struct Live {
 impl Live {
     /// `events` are as the kernel has them.
     pub fn new(request: LiveRequest, events: &Events, features: &Features) -> Self {
-        let (mut metadata, mut index) = (Metadata::default(), Index::default());
-        (metadata.events, metadata.features) = (events.clone(), features.clone());
-        let opened_per_cpu_and_thread = Some((false, request.follows_threads));
-        let counts = EventCounts { opened_per_cpu_and_thread, ..EventCounts::default() };
-        index.health.events = vec![counts; events.list().len()];
-        let mut profile = Profile::empty(Options::default());
-        let input = Input::new(index, metadata, None, None, &mut profile);
-        profile.inputs.push(input);
+        let options = Options::default();
+        let profile = Profile::live(
+            events,
+            features,
+            request.follows_threads,
+            Binaries::new(&options),
+            options,
+        );
         let dropped = vec![Weight::default(); events.list().len()];
         Self { request, profile, pending: HashMap::default(), dropped, spare: Vec::new() }
     }
@@ -96,8 +94,8 @@ impl Live {
             (Resolver::new(profile), Evaluator::new(&request.filter));
         let mut count = 0;
         kept.clear();
-        for (order, record) in (0..).zip(Records(records)) {
-            let Some(sample) = parse(record, &profile.inputs[0], order) else {
+        for record in Records(records) {
+            let Some(sample) = profile.live_sample(record) else {
                 kept.extend_from_slice(record.bytes());
                 continue;
             };
@@ -107,22 +105,13 @@ impl Live {
                 *before = before.saturating_add(weight.period);
                 *dropped += weight;
                 count += 1;
-            } else if request.accumulate {
-                dropped.period = dropped.period.saturating_sub(*before);
-                write_with(
-                    &sample,
-                    Part::Period,
-                    weight.period.saturating_add(std::mem::take(before)),
-                    kept,
-                );
-            } else {
-                write_with(
-                    &sample,
-                    Part::StreamId,
-                    weight.period.saturating_add(std::mem::take(before)),
-                    kept,
-                );
+                continue;
             }
+            let mut part = Part::StreamId;
+            if request.accumulate {
+                (part, dropped.period) = (Part::Period, dropped.period.saturating_sub(*before));
+            }
+            write_with(&sample, part, weight.period.saturating_add(std::mem::take(before)), kept);
         }
         std::mem::swap(records, kept);
         count
@@ -147,14 +136,6 @@ impl Live {
             }
         }
     }
-}
-
-fn parse<'a>(record: Record<'a>, input: &'a Input, order: u64) -> Option<Sample<'a>> {
-    let events = &input.metadata.events;
-    let index = (record.kind() == RecordType::SAMPLE).then(|| events.of_sample(record))?.ok()??;
-    let fields = skidless_perfdata::Sample::parse(record, events.layout(index)).ok()?;
-    let (event, period, at) = (input.event_ids[index], fields.period(), Moment { time: 0, order });
-    Some(Sample { fields, owner: index as u32, input, event, period, at, accumulator: None })
 }
 
 /// Appends the sample with `word` as one of its parts, which it may have lacked.

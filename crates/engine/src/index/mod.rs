@@ -10,7 +10,6 @@ pub use health::{EventCounts, Health};
 pub(crate) use clock::Clock;
 pub(crate) use counters::{CounterValue, Counters};
 
-use std::fs::File;
 use std::io::Write;
 
 use foldhash::HashMap;
@@ -19,6 +18,7 @@ use skidless_perfdata::{
 };
 
 use crate::ibs::Decoder;
+use crate::source::spool::{Spool, SpoolWriter};
 use crate::{Error, Options, Source, Stage};
 
 /// A worker's unit of work, and of reading.
@@ -74,8 +74,7 @@ pub(crate) struct Index {
     pub deferred: HashMap<(i32, u64), DeferredChain>,
     pub health: Health,
     /// Records that the source does not hold as they are. Its number follows the source's files.
-    pub spool: Option<File>,
-    spooled: u64,
+    pub spool: Option<Spool>,
     /// [`Moment::order`] of the next record.
     pub order: u64,
     clock: Clock,
@@ -89,27 +88,36 @@ impl Index {
         options: &Options,
     ) -> Result<(Self, Metadata), Error> {
         let (mut index, size) = (Self { order, ..Self::default() }, source.size());
+        let mut spool = None;
         let metadata = source.read(|chunk, file, done| {
             options.report(Stage::Indexing, done, size);
             let (file, offset) = match chunk.offset {
                 Some(offset) => (file, offset),
-                None => (source.files.len(), index.spool(chunk.bytes)?),
+                None => {
+                    let spool = match &mut spool {
+                        Some(spool) => spool,
+                        none => none.insert(SpoolWriter::new()?),
+                    };
+                    spool.write_all(chunk.bytes).map_err(Error::Spool)?;
+                    (source.files.len(), spool.size() - chunk.bytes.len() as u64)
+                }
             };
             index.add(chunk, file, offset).map_err(|cause| Error::reading(&source.path, cause))
         })?;
         index.close_block();
+        index.spool = spool.map(SpoolWriter::finish).transpose()?;
         index.health.events.resize_with(metadata.events.list().len(), EventCounts::default);
         Ok((index, metadata))
     }
 
-    fn spool(&mut self, bytes: &[u8]) -> Result<u64, Error> {
-        let spool = match &mut self.spool {
-            Some(spool) => spool,
-            none => none.insert(crate::source::spool()?),
-        };
-        spool.write_all(bytes).map_err(Error::Spool)?;
-        self.spooled += bytes.len() as u64;
-        Ok(self.spooled - bytes.len() as u64)
+    /// For records that are not stored. `order` is the [`Moment::order`] of the first.
+    pub fn changes_among(
+        bytes: &[u8],
+        metadata: &Metadata,
+        order: u64,
+    ) -> Result<Changes, skidless_perfdata::Error> {
+        let mut index = Self { order, ..Self::default() };
+        index.add(Chunk { bytes, offset: None, metadata }, 0, 0).map(|()| index.changes)
     }
 
     fn add(

@@ -1,6 +1,7 @@
 //! From a path to seekable files, whatever the path names.
 
 pub mod archive;
+pub(crate) mod spool;
 mod wrapper;
 mod xz;
 
@@ -12,9 +13,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use skidless_binary::StableFile;
 use skidless_perfdata::{Chunk, Metadata, Reader, Storage};
 
 use crate::Error;
+use spool::SpoolWriter;
 
 /// The path that means standard input.
 pub const STANDARD_INPUT: &str = "-";
@@ -26,7 +29,7 @@ pub struct Source {
     pub written: Option<SystemTime>,
     /// Whether the wrapper ended early or was corrupt.
     pub wrapper_damaged: bool,
-    pub(crate) files: Vec<File>,
+    pub(crate) files: Vec<Box<dyn Storage>>,
     /// The binaries that came with the recording.
     pub(crate) archive: Option<Arc<archive::Archive>>,
     packed_size: u64,
@@ -37,11 +40,14 @@ impl Source {
         let main = if path.is_dir() { path.join("data") } else { path.to_owned() };
         let (file, written) = seekable(&main)?;
         let packed_size = file.size().map_err(|cause| Error::reading(path, cause))?;
-        let (file, wrapper_damaged) = wrapper::unwrap(file, path)?;
+        let (file, wrapper_damaged) = match wrapper::unwrap(&*file, path)? {
+            Some((spool, is_damaged)) => (Box::new(spool) as _, is_damaged),
+            None => (file, false),
+        };
         let mut files = vec![file];
         let (mut archive, mut written) = (None, written);
-        if wrapper::start_of(&files[0]) == wrapper::ARCHIVE {
-            let unpacked = archive::unpack(files.remove(0), !wrapper_damaged, path)?;
+        if wrapper::start_of(&*files[0]) == wrapper::ARCHIVE {
+            let unpacked = archive::unpack(&*files[0], !wrapper_damaged, path)?;
             (files, written) = (unpacked.recording, unpacked.written);
             archive = Some(Arc::new(unpacked.archive));
         } else if main.ends_with("data") {
@@ -51,7 +57,7 @@ impl Source {
     }
 
     /// The file with the header, and then a directory's `data.N` files.
-    pub fn files(&self) -> &[File] {
+    pub fn files(&self) -> &[Box<dyn Storage>] {
         &self.files
     }
 
@@ -73,8 +79,8 @@ impl Source {
         let (mut metadata, mut done) = (None, 0);
         for (number, file) in self.files.iter().enumerate() {
             let mut reader = match metadata.take() {
-                None => Reader::open(file, self.packed_size),
-                Some(known) => Reader::open_bare(file, known),
+                None => Reader::open(&**file, self.packed_size),
+                Some(known) => Reader::open_bare(&**file, known),
             }
             .map_err(failed)?;
             let mut position = reader.position();
@@ -89,10 +95,24 @@ impl Source {
     }
 }
 
-/// A pipe is copied to an unlinked file, because workers read out of order.
-fn seekable(path: &Path) -> Result<(File, Option<SystemTime>), Error> {
+/// A recording in a file, to which a recorder may still be appending.
+struct InPlace(StableFile);
+
+impl Storage for InPlace {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.size())
+    }
+
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.0.fill(buffer, offset)
+    }
+}
+
+/// A pipe is copied to a spool, because workers read out of order.
+fn seekable(path: &Path) -> Result<(Box<dyn Storage>, Option<SystemTime>), Error> {
     let cannot_open = |cause| Error::Open { path: path.to_owned(), cause };
-    let file = if path == Path::new(STANDARD_INPUT) {
+    let is_named = path != Path::new(STANDARD_INPUT);
+    let file = if !is_named {
         use std::os::fd::AsFd;
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
@@ -101,24 +121,21 @@ fn seekable(path: &Path) -> Result<(File, Option<SystemTime>), Error> {
     let mut file = file.map_err(cannot_open)?;
     let status = file.metadata().map_err(cannot_open)?;
     if status.is_file() {
-        return Ok((file, status.modified().ok()));
+        let file = StableFile::new(file, is_named.then_some(path), true).map_err(cannot_open)?;
+        return Ok((Box::new(InPlace(file)), status.modified().ok()));
     }
     // A device such as /dev/zero never ends, so look before copying.
     let mut start = Vec::new();
     file.by_ref().take(8).read_to_end(&mut start).map_err(cannot_open)?;
     let rest = if wrapper::may_be_recording(&start) { u64::MAX } else { 0 };
-    let mut spool = spool()?;
+    let mut spool = SpoolWriter::new()?;
     io::copy(&mut start.chain(file.take(rest)), &mut spool).map_err(Error::Spool)?;
-    Ok((spool, None))
-}
-
-pub(crate) fn spool() -> Result<File, Error> {
-    tempfile::tempfile().map_err(Error::Spool)
+    Ok((Box::new(spool.finish()?), None))
 }
 
 /// `data.0`, `data.1` and so on. They are found by name, because an unfinished directory does not
 /// say that it is one.
-fn ring_files(main: &Path) -> Result<Vec<File>, Error> {
+fn ring_files(main: &Path) -> Result<Vec<Box<dyn Storage>>, Error> {
     let folder = main.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let number =
         |path: &Path| path.file_name()?.to_str()?.strip_prefix("data.")?.parse::<u32>().ok();
@@ -127,9 +144,9 @@ fn ring_files(main: &Path) -> Result<Vec<File>, Error> {
     numbered.sort();
     let mut files = Vec::new();
     for (_, path) in numbered.into_iter().filter(|(_, path)| path.is_file()) {
-        let file = File::open(&path).map_err(|cause| Error::Open { path, cause })?;
+        let (file, _) = seekable(&path)?;
         // A neighbour with a header is a recording of its own that happens to have such a name.
-        if !wrapper::may_be_recording(&wrapper::start_of(&file)) {
+        if !wrapper::may_be_recording(&wrapper::start_of(&*file)) {
             files.push(file);
         }
     }

@@ -1,11 +1,12 @@
 //! Recordings inside gzip, xz or zstd. One layer is opened.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::cell::Cell;
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
-use skidless_perfdata::{Storage, expansion_limit};
+use skidless_perfdata::{Sequential, Storage, expansion_limit};
 
+use super::spool::{Spool, SpoolWriter};
 use crate::Error;
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -16,7 +17,7 @@ const RECORDINGS: [&[u8]; 4] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE", ARCHIVE];
 /// 128 MiB, which the highest levels of xz and zstd stay within.
 const WINDOW_LOG: u32 = 27;
 
-pub(super) fn start_of(file: &File) -> Vec<u8> {
+pub(super) fn start_of(file: &dyn Storage) -> Vec<u8> {
     file.read_section(0, 8).ok().flatten().unwrap_or_default()
 }
 
@@ -25,31 +26,51 @@ pub(super) fn may_be_recording(start: &[u8]) -> bool {
 }
 
 /// Whether the file begins as a recording or an archive does, inside any wrapper.
-pub fn is_recording(file: &File) -> bool {
+pub fn is_recording(file: &dyn Storage) -> bool {
     let mut start = start_of(file);
-    if let Ok(Some((decoder, _))) = decoder(file) {
+    if let Ok(Some((decoder, _))) = decoder(&start, Sequential::new(file)) {
         start.clear();
         let _ = decoder.take(8).read_to_end(&mut start);
     }
     RECORDINGS.contains(&&*start)
 }
 
-/// The file itself, or what it wraps; and whether the wrapper was damaged.
-pub(super) fn unwrap(file: File, path: &Path) -> Result<(File, bool), Error> {
-    if let Some((decoder, limit)) = decoder(&file).map_err(|cause| Error::reading(path, cause))? {
-        return spool(decoder, limit, &file, path);
+/// What the file wraps, and whether the wrapper was damaged. `None` if it has no wrapper.
+pub(super) fn unwrap(file: &dyn Storage, path: &Path) -> Result<Option<(Spool, bool)>, Error> {
+    let (consumed, failure) = (Cell::new(0), Cell::new(None));
+    let packed = Watched { reader: Sequential::new(file), consumed: &consumed, failure: &failure };
+    let decoder = decoder(&start_of(file), packed).map_err(|cause| Error::reading(path, cause))?;
+    let unwrapped = decoder.map(|(it, limit)| spool(it, || limit(consumed.get()), path));
+    failure.take().map_or(unwrapped.transpose(), |cause| Err(Error::reading(path, cause)))
+}
+
+/// Counts what a decoder reads, and keeps an error of the file apart from damage in its contents.
+struct Watched<'a> {
+    reader: Sequential<'a>,
+    consumed: &'a Cell<u64>,
+    failure: &'a Cell<Option<io::Error>>,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer).unwrap_or_else(|error| {
+            self.failure.set(Some(error));
+            0
+        });
+        self.consumed.set(self.consumed.get() + count as u64);
+        Ok(count)
     }
-    Ok((file, false))
 }
 
 /// How far so many packed bytes may expand.
 type Limit = fn(u64) -> u64;
 
 /// `None` if the file has no wrapper.
-fn decoder(mut file: &File) -> io::Result<Option<(Box<dyn Read + '_>, Limit)>> {
-    let start = start_of(file);
-    file.rewind()?;
-    let packed = BufReader::new(file);
+fn decoder<'a>(
+    start: &[u8],
+    packed: impl Read + 'a,
+) -> io::Result<Option<(Box<dyn Read + 'a>, Limit)>> {
+    let packed = BufReader::new(packed);
     Ok(if start.starts_with(GZIP) {
         Some((Box::new(flate2::bufread::MultiGzDecoder::new(packed)), gzip_limit))
     } else if start.starts_with(XZ) {
@@ -75,12 +96,11 @@ fn wants_larger_window(error: &io::Error) -> bool {
 
 fn spool(
     mut decoder: impl Read,
-    limit_for: Limit,
-    mut packed: &File,
+    limit: impl Fn() -> u64,
     path: &Path,
-) -> Result<(File, bool), Error> {
+) -> Result<(Spool, bool), Error> {
     let refuse = |why: &str| Error::reading(path, io::Error::other(why));
-    let mut spool = io::BufWriter::with_capacity(1 << 20, super::spool()?);
+    let mut spool = SpoolWriter::new()?;
     // Small reads, because a decoder that fails drops what it had produced in that call.
     let (mut buffer, mut total) = ([0; 4096], 0u64);
     let damaged = loop {
@@ -98,17 +118,12 @@ fn spool(
         if total == 0 && read.len() >= 8 && !RECORDINGS.contains(&&read[..8]) {
             return Err(Error::reading(path, skidless_perfdata::Error::Foreign));
         }
-        let crosses_mebibyte = (total ^ (total + read.len() as u64)) >> 20 != 0;
         total += read.len() as u64;
-        if crosses_mebibyte {
-            let limit =
-                limit_for(packed.stream_position().map_err(|cause| Error::reading(path, cause))?);
-            if total > limit {
-                return Err(Error::reading(
-                    path,
-                    skidless_perfdata::Error::ExpandsTooFar { limit },
-                ));
-            }
+        if total > limit() {
+            return Err(Error::reading(
+                path,
+                skidless_perfdata::Error::ExpandsTooFar { limit: limit() },
+            ));
         }
         spool.write_all(read).map_err(Error::Spool)?;
     };
@@ -117,6 +132,5 @@ fn spool(
             "its compression is cut or corrupt before any data; fetch another copy",
         ));
     }
-    let spool = spool.into_inner().map_err(|error| Error::Spool(error.into_error()))?;
-    Ok((spool, damaged))
+    Ok((spool.finish()?, damaged))
 }

@@ -1,4 +1,6 @@
 //! Threads and mappings at every moment, so that samples need no order.
+//!
+//! Records can be appended at any time. That changes no answer for an earlier moment.
 
 mod replay;
 mod space;
@@ -60,7 +62,11 @@ pub(crate) struct Timeline {
     processes: HashMap<i32, History<u32>>,
     spaces: Vec<Space>,
     cgroups: HashMap<u64, TextId>,
-    /// The view of a process that has no space. Those of the spaces follow it.
+    /// The process of each thread, as of the latest record.
+    pids: HashMap<i32, i32>,
+    /// The moment of the latest record.
+    now: Moment,
+    /// The view of a process that has no space.
     empty_view: u32,
     next_view: u32,
 }
@@ -107,9 +113,11 @@ impl Timeline {
     }
 
     fn view(&self, space: u32, at: Moment, valid: &mut Range<Moment>) -> View {
-        let Space { mappings, first_view, .. } = &self.spaces[space as usize];
-        let count = begun(mappings, |mapping| mapping.since, at, valid) as u32;
-        View { id: first_view + count, version: Some(Version { space, count }) }
+        let (mappings, first_view) =
+            (self.spaces[space as usize].mappings(), self.spaces[space as usize].first_view);
+        let count = begun(mappings, |mapping| mapping.since, at, valid);
+        let id = mappings[..count].last().map_or(first_view, |mapping| mapping.view);
+        View { id, version: Some(Version { space, count: count as u32 }) }
     }
 
     pub fn lookup(&self, view: View, address: u64) -> Lookup<'_> {

@@ -1,7 +1,7 @@
 //! Building the timeline from the side-band records, in their order of time.
 
 use foldhash::HashMap;
-use skidless_perfdata::{CpuMode, Metadata, Misc, Mmap, SideBand, Task};
+use skidless_perfdata::{CpuMode, Events, Misc, Mmap, SideBand, Task};
 
 use super::space::{Space, Version};
 use super::{KERNEL_SPACE, Mapping, Thread, Timeline};
@@ -11,47 +11,53 @@ use crate::{Moment, Texts};
 
 const KSYMBOL_UNREGISTERED: u16 = 1;
 
-struct Replay<'a> {
-    timeline: Timeline,
-    registrar: Registrar<'a>,
+struct Replay<'a, 'r> {
+    timeline: &'a mut Timeline,
+    registrar: Registrar<'r>,
     texts: &'a Texts,
-    /// The process of each thread.
-    pids: HashMap<i32, i32>,
-    now: Moment,
 }
 
 impl Timeline {
-    pub fn replay(
-        changes: &mut Changes,
-        metadata: &Metadata,
+    /// The ids of its views count up from `first_view`.
+    pub fn new(first_view: u32, texts: &Texts) -> Self {
+        let idle = Thread { comm: Some(texts.intern("swapper")), exited: false };
+        Self {
+            threads: HashMap::from_iter([(0, vec![(Moment::default(), idle)])]),
+            processes: HashMap::default(),
+            spaces: vec![Space::new(None, false, first_view + 1)],
+            cgroups: HashMap::default(),
+            pids: HashMap::from_iter([(0, 0)]),
+            now: Moment::default(),
+            empty_view: first_view,
+            next_view: first_view + 2,
+        }
+    }
+
+    /// A change that is older than one of an earlier call takes effect together with that one.
+    pub fn append(
+        &mut self,
+        mut changes: Changes,
+        events: &Events,
         registrar: Registrar<'_>,
         texts: &Texts,
-        first_view: u32,
-    ) -> Self {
-        let timeline = Self {
-            threads: HashMap::default(),
-            processes: HashMap::default(),
-            spaces: vec![Space::default()],
-            cgroups: HashMap::default(),
-            empty_view: first_view,
-            next_view: first_view + 1,
-        };
-        let mut replay =
-            Replay { timeline, registrar, texts, pids: HashMap::default(), now: Moment::default() };
-        replay.name(0, 0, b"swapper");
+    ) {
+        let mut replay = Replay { timeline: self, registrar, texts };
         for (at, record) in changes.in_order() {
-            let events = &metadata.events;
             let attr = events.of_side_band(record).map(|event| events.layout(event).attr());
             if let Some(Ok((change, _))) = attr.map(|attr| SideBand::parse(record, attr)) {
-                replay.now = at;
+                replay.timeline.now = replay.timeline.now.max(at);
                 replay.apply(change, record.misc());
             }
         }
-        replay.finish()
+    }
+
+    fn new_view(&mut self) -> u32 {
+        self.next_view += 1;
+        self.next_view - 1
     }
 }
 
-impl Replay<'_> {
+impl Replay<'_, '_> {
     fn apply(&mut self, change: SideBand<'_>, misc: Misc) {
         match change {
             SideBand::Comm { pid, tid, name } => {
@@ -86,8 +92,8 @@ impl Replay<'_> {
     }
 
     fn set_thread(&mut self, pid: i32, tid: i32, thread: Thread) {
-        self.pids.insert(tid, pid);
-        self.timeline.threads.entry(tid).or_default().push((self.now, thread));
+        self.timeline.pids.insert(tid, pid);
+        self.timeline.threads.entry(tid).or_default().push((self.timeline.now, thread));
     }
 
     fn name(&mut self, pid: i32, tid: i32, name: &[u8]) {
@@ -96,7 +102,7 @@ impl Replay<'_> {
 
     fn fork(&mut self, task: Task, synthesized: bool) {
         // A parent in another process than the record says is an earlier user of that thread id.
-        let is_parent = self.pids.get(&task.parent_tid) == Some(&task.parent_pid);
+        let is_parent = self.timeline.pids.get(&task.parent_tid) == Some(&task.parent_pid);
         let comm = self.thread(task.parent_tid).comm.filter(|_| is_parent);
         self.set_thread(task.pid, task.tid, Thread { comm, exited: false });
         if task.pid == task.tid && task.pid != task.parent_pid {
@@ -113,7 +119,7 @@ impl Replay<'_> {
     fn current_version(&self, pid: i32) -> Option<Version> {
         let number = self.current_space(pid)?;
         let space = &self.timeline.spaces[number as usize];
-        match space.mappings.len() as u32 {
+        match space.mappings().len() as u32 {
             // Skipping a space that adds nothing keeps a long line of forks short.
             0 if !space.began_with_exec => space.parent,
             count => Some(Version { space: number, count }),
@@ -121,11 +127,10 @@ impl Replay<'_> {
     }
 
     fn start_space(&mut self, pid: i32, parent: Option<Version>, began_with_exec: bool) -> u32 {
-        let mut space = Space::default();
-        (space.parent, space.began_with_exec) = (parent, began_with_exec);
+        let space = Space::new(parent, began_with_exec, self.timeline.new_view());
         let number = self.timeline.spaces.len() as u32;
         self.timeline.spaces.push(space);
-        self.timeline.processes.entry(pid).or_default().push((self.now, number));
+        self.timeline.processes.entry(pid).or_default().push((self.timeline.now, number));
         number
     }
 
@@ -148,17 +153,10 @@ impl Replay<'_> {
 
     fn map(&mut self, space: u32, what: Registered, is_gap: bool) {
         let Registered { binary, addresses, first_position, is_shared } = what;
-        let (start, end, since) = (addresses.start, addresses.end, self.now);
-        let mapping = Mapping { start, end, binary, is_shared, first_position, since, is_gap };
-        self.timeline.spaces[space as usize].mappings.push(mapping);
-    }
-
-    fn finish(self) -> Timeline {
-        let mut timeline = self.timeline;
-        for space in &mut timeline.spaces {
-            space.first_view = timeline.next_view;
-            timeline.next_view += space.mappings.len() as u32 + 1;
-        }
-        timeline
+        let (start, end, since) = (addresses.start, addresses.end, self.timeline.now);
+        let view = self.timeline.new_view();
+        let mapping =
+            Mapping { start, end, binary, is_shared, first_position, since, view, is_gap };
+        self.timeline.spaces[space as usize].push(mapping);
     }
 }

@@ -18,6 +18,8 @@ pub struct Mapping {
     /// The position in the binary of `start`.
     pub(super) first_position: u64,
     pub(super) since: Moment,
+    /// The id of its space's view from then on.
+    pub(super) view: u32,
     /// Hides what was there, and maps nothing.
     pub(super) is_gap: bool,
 }
@@ -36,19 +38,32 @@ pub(super) struct Version {
     pub count: u32,
 }
 
-#[derive(Default)]
 pub(super) struct Space {
     /// What lies under this space's own mappings. A fork copies nothing.
     pub parent: Option<Version>,
     pub began_with_exec: bool,
     /// Oldest first.
-    pub mappings: Vec<Mapping>,
+    mappings: Vec<Mapping>,
+    /// The id of its view before the first mapping.
     pub first_view: u32,
-    /// The index of each mapping, by its addresses.
+    /// Indexes into `mappings`. It is built on the first look-up after a change.
     layers: OnceLock<Layers<u32>>,
 }
 
 impl Space {
+    pub fn new(parent: Option<Version>, began_with_exec: bool, first_view: u32) -> Self {
+        Self { parent, began_with_exec, mappings: Vec::new(), first_view, layers: OnceLock::new() }
+    }
+
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.mappings
+    }
+
+    pub fn push(&mut self, mapping: Mapping) {
+        self.layers.take();
+        self.mappings.push(mapping);
+    }
+
     /// The newest of the first `count` mappings that holds `address`. Narrows `valid` to addresses
     /// with the same answer.
     pub fn newest_at(&self, address: u64, count: u32, valid: &mut Range<u64>) -> Option<&Mapping> {

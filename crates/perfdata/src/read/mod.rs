@@ -8,7 +8,7 @@ mod window;
 
 pub use metadata::{Damage, Metadata, Skipped};
 pub use unpack::expansion_limit;
-pub use window::Storage;
+pub use window::{Sequential, Storage};
 
 pub(crate) use header::MAGIC;
 pub(crate) use metadata::UPDATE_NAME;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 /// Bytes that can be read at any offset. Files are read and not mapped, so one that shrinks gives
 /// an error and not SIGBUS.
-pub trait Storage: Sync {
+pub trait Storage: Send + Sync {
     fn size(&self) -> io::Result<u64>;
 
     fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
@@ -29,12 +29,7 @@ impl Storage for File {
     }
 
     fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => io::Error::other(
-                "the file shrank while it was being read; wait for whatever is rewriting it",
-            ),
-            _ => error,
-        })
+        self.read_exact_at(buffer, offset)
     }
 }
 
@@ -46,6 +41,27 @@ impl Storage for &[u8] {
     fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let mut rest = self.get(offset as usize..).unwrap_or_default();
         io::Read::read_exact(&mut rest, buffer)
+    }
+}
+
+/// Reads a [`Storage`] from front to back.
+pub struct Sequential<'s> {
+    storage: &'s dyn Storage,
+    offset: u64,
+}
+
+impl<'s> Sequential<'s> {
+    pub fn new(storage: &'s dyn Storage) -> Self {
+        Self { storage, offset: 0 }
+    }
+}
+
+impl io::Read for Sequential<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.storage.size()?.saturating_sub(self.offset).min(buffer.len() as u64);
+        self.storage.fill(&mut buffer[..count as usize], self.offset)?;
+        self.offset += count;
+        Ok(count as usize)
     }
 }
 

@@ -23,6 +23,8 @@ impl Note {
     const FIGURE: &str = "figure";
     /// The value names the recording that this file's processes belong to.
     pub const ORIGIN: &str = "origin";
+    /// The value is when the original recording ended, in nanoseconds since 1970.
+    pub const ENDED: &str = "ended";
     /// The value is the period that a filter took out of the event. Several of these add up.
     pub const DROPPED_PERIOD: &str = "dropped-period";
     /// Each sample of the event holds its accumulated period in the place of its stream id.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use skidless_binary::{Binary, BuildIdCache};
 use skidless_engine::archive::{LISTS, Manifest, ROOT, Stored, TemporaryFolder};
@@ -29,15 +29,7 @@ pub(super) struct Contents {
 
 /// The name of a file of the recorded machine.
 fn under_root(path: &Path) -> PathBuf {
-    let mut parts = Vec::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => parts.push(name),
-            Component::ParentDir => drop(parts.pop()),
-            _ => {}
-        }
-    }
-    Path::new(ROOT).join(PathBuf::from_iter(parts))
+    Path::new(ROOT).join(skidless_binary::relative(path))
 }
 
 /// Whether the path also stood for another file, from which only this machine can tell it apart.

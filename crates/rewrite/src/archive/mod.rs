@@ -4,7 +4,7 @@ mod contents;
 mod needs;
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -12,6 +12,7 @@ use skidless_analysis::findings;
 use skidless_engine::archive::{MANIFEST, RECORDING};
 use skidless_engine::{Options, Profile, STANDARD_INPUT, Source};
 use skidless_findings::{Finding, Kind, Severity};
+use skidless_perfdata::{Sequential, Storage};
 
 use crate::{Error, OutputFile};
 use contents::Contents;
@@ -59,7 +60,7 @@ fn write(source: &Source, contents: &Contents, output: &OutputFile) -> Result<()
     for (number, file) in source.files().iter().enumerate() {
         let ring = number.checked_sub(1).map_or(String::new(), |ring| format!(".{ring}"));
         let name = format!("{RECORDING}/data{ring}");
-        append(&mut tar, name.as_ref(), file, source.written).map_err(&failed)?;
+        append(&mut tar, name.as_ref(), &**file, source.written).map_err(&failed)?;
     }
     for (name, path) in &contents.members {
         let file = File::open(path).map_err(Error::copying(path))?;
@@ -86,12 +87,11 @@ fn header(size: u64, modified: Option<SystemTime>) -> tar::Header {
 fn append(
     tar: &mut tar::Builder<impl io::Write>,
     name: &Path,
-    mut file: &File,
+    file: &dyn Storage,
     modified: Option<SystemTime>,
 ) -> io::Result<()> {
-    file.rewind()?;
-    let size = file.metadata()?.len();
-    let mut bytes = io::BufReader::with_capacity(256 << 10, file).take(size);
+    let size = file.size()?;
+    let mut bytes = io::BufReader::with_capacity(256 << 10, Sequential::new(file)).take(size);
     tar.append_data(&mut header(size, modified), name, &mut bytes)?;
     if bytes.limit() == 0 {
         Ok(())

@@ -52,6 +52,7 @@ fn carry_notes(rewriter: &mut Rewriter<'_>, is_one_recording: bool) {
             let place = translation.ids.get(&note.event_id).map_or(0, |&(_, place)| place);
             let about = (!is_about_recording(note)).then_some(place);
             if (is_one_recording || note.key != Note::ORIGIN)
+                && note.key != Note::ENDED
                 && (note.key == Note::DROPPED_PERIOD
                     || seen.insert((about, &note.key, &note.value)))
             {
@@ -59,5 +60,15 @@ fn carry_notes(rewriter: &mut Rewriter<'_>, is_one_recording: bool) {
                 rewriter.notes.push(Note { event_id, ..note.clone() });
             }
         }
+    }
+    // A binary without a build id is judged by its age, and the new file's own would pass any.
+    let profile = rewriter.profile;
+    let ends =
+        profile.inputs.iter().map(|input| input.ended?.duration_since(std::time::UNIX_EPOCH).ok());
+    let end = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
+    let is_needed = profile.binaries.iter().any(|(_, info)| info.is_judged_by_age());
+    if let Some((end, event)) = end.zip(rewriter.events.first()).filter(|_| is_needed) {
+        let (event_id, value) = (event.ids[0], end.as_nanos().to_string());
+        rewriter.notes.push(Note { event_id, key: Note::ENDED.into(), value });
     }
 }

@@ -11,9 +11,7 @@ pub(super) use unpack::unpack;
 
 use std::sync::Arc;
 
-use skidless_binary::{Binary, Finder, SearchPaths, Unavailable};
-
-use crate::{BinaryInfo, BinaryKind};
+use skidless_binary::{Binary, SearchPaths, Unavailable};
 
 /// The first member. A tar file begins with that name, so it is also the archive's magic number.
 pub const MANIFEST: &str = "skidless-archive";
@@ -43,34 +41,29 @@ impl Archived {
         Some(Self { archive: archive.clone(), stored })
     }
 
-    pub fn load(&self, info: &BinaryInfo) -> Result<Binary, Unavailable> {
+    /// The archive's maker found the binary, so it is looked for nowhere else.
+    pub fn search_paths(&self) -> SearchPaths {
         let folder = self.archive.folder.path();
-        let (id, list) = match &self.stored {
-            Stored::Build(id) => (Some(&id[..]), None),
-            Stored::AtPath => (None, None),
-            Stored::List(number) => {
-                (info.build_id(), Some(folder.join(format!("{LISTS}/{number}"))))
-            }
+        let kallsyms = match self.stored {
+            Stored::List(number) => Some(folder.join(format!("{LISTS}/{number}"))),
+            _ => None,
         };
-        let symfs = Some(folder.join(ROOT));
-        let finder = Finder::new(SearchPaths { symfs, kallsyms: list.clone(), ..<_>::default() });
-        match info.kind() {
-            BinaryKind::Kernel { reference } => {
-                finder.kernel(id, reference.as_ref().map(|(name, address)| (&**name, *address)))
-            }
-            BinaryKind::Module { .. } => finder.module(info.path(), id, None),
-            BinaryKind::Generated { .. } => {
-                let bytes =
-                    list.and_then(|it| std::fs::read(it).ok()).ok_or(Unavailable::Missing)?;
-                match bytes.first_chunk() {
-                    Some(b"DTiJ" | b"JiTD") => {
-                        Binary::from_jitdump(bytes).ok_or(Unavailable::Missing)
-                    }
-                    _ => Ok(Binary::from_perf_map(&bytes)),
-                }
-            }
-            _ => finder.user(info.path(), id, None),
+        SearchPaths { symfs: Some(folder.join(ROOT)), kallsyms, ..SearchPaths::default() }
+    }
+
+    /// The id to look for, given the one that the recording has.
+    pub fn build_id<'a>(&'a self, recorded: Option<&'a [u8]>) -> Option<&'a [u8]> {
+        match &self.stored {
+            Stored::Build(id) => Some(id),
+            Stored::AtPath => None,
+            Stored::List(_) => recorded,
         }
+    }
+
+    pub fn generated_code(&self) -> Result<Binary, Unavailable> {
+        let list = self.search_paths().kallsyms.and_then(|path| std::fs::read(path).ok());
+        let bytes = list.ok_or(Unavailable::Missing)?;
+        Ok(Binary::from_jitdump(&bytes).unwrap_or_else(|| Binary::from_perf_map(&bytes)))
     }
 }
 

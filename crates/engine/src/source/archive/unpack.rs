@@ -3,12 +3,15 @@
 
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read};
 use std::path::{Component, Path};
 use std::time::{Duration, SystemTime};
 
+use skidless_perfdata::{Sequential, Storage};
+
 use super::{Archive, LISTS, MANIFEST, Manifest, RECORDING, ROOT, TemporaryFolder};
 use crate::Error;
+use crate::source::spool::SpoolWriter;
 
 /// Each part of a name may take an inode.
 const MOST_NAME_PARTS: usize = 500_000;
@@ -19,17 +22,17 @@ const LARGEST_HEADERS: u64 = 64 << 10;
 
 pub(in crate::source) struct Unpacked {
     pub archive: Archive,
-    pub recording: Vec<File>,
+    pub recording: Vec<Box<dyn Storage>>,
     pub written: Option<SystemTime>,
 }
 
-/// Reads no more than it is allowed to.
-struct Rationed<'a> {
-    file: BufReader<File>,
+/// Like [`io::Take`], with a limit that can be changed while the tar reader owns it.
+struct Limited<'a> {
+    file: BufReader<Sequential<'a>>,
     allowance: &'a Cell<u64>,
 }
 
-impl Read for Rationed<'_> {
+impl Read for Limited<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.by_ref().take(self.allowance.get()).read(buffer)?;
         self.allowance.set(self.allowance.get() - count as u64);
@@ -48,15 +51,18 @@ fn damage(path: &Path) -> Error {
 /// `file` is plain tar, so it bounds the size of what it holds. `is_whole` is false if its
 /// compression ended in an error.
 pub(in crate::source) fn unpack(
-    mut file: File,
+    file: &dyn Storage,
     is_whole: bool,
     path: &Path,
 ) -> Result<Unpacked, Error> {
-    if !is_whole || file.rewind().is_err() {
+    if !is_whole {
         return Err(damage(path));
     }
     let allowance = &Cell::new(LARGEST_HEADERS);
-    let mut tar = tar::Archive::new(Rationed { file: BufReader::new(file), allowance });
+    let mut tar = tar::Archive::new(Limited {
+        file: BufReader::with_capacity(128 << 10, Sequential::new(file)),
+        allowance,
+    });
     let mut unpacker = Unpacker {
         path,
         manifest: None,
@@ -86,7 +92,7 @@ struct Unpacker<'a> {
     path: &'a Path,
     manifest: Option<Manifest>,
     folder: TemporaryFolder,
-    recording: Vec<File>,
+    recording: Vec<Box<dyn Storage>>,
     written: Option<SystemTime>,
     name_parts: usize,
 }
@@ -94,7 +100,7 @@ struct Unpacker<'a> {
 impl Unpacker<'_> {
     fn take(&mut self, member: &mut tar::Entry<'_, impl Read>) -> Result<(), Error> {
         let name = member.path().map_err(|_| damage(self.path))?.into_owned();
-        self.vet(&name, member.header().entry_type())?;
+        self.check_name(&name, member.header().entry_type())?;
         let seconds = member.header().mtime().ok().map(Duration::from_secs);
         let modified = seconds.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it));
         let is_file = member.header().entry_type().is_file();
@@ -108,9 +114,9 @@ impl Unpacker<'_> {
             }
             self.manifest = Some(Manifest::parse(&text).map_err(|why| refusal(self.path, why))?);
         } else if is_file && name.starts_with(RECORDING) {
-            let file = crate::source::spool()?;
-            self.copy(member, &file)?;
-            self.recording.push(file);
+            let mut spool = SpoolWriter::new()?;
+            self.copy(member, &mut spool)?;
+            self.recording.push(Box::new(spool.finish()?));
             // The time was rounded down.
             self.written = modified.and_then(|time| time.checked_add(Duration::from_secs(1)));
         } else if is_file && (name.starts_with(ROOT) || name.starts_with(LISTS)) {
@@ -124,7 +130,7 @@ impl Unpacker<'_> {
         Ok(())
     }
 
-    fn vet(&mut self, name: &Path, kind: tar::EntryType) -> Result<(), Error> {
+    fn check_name(&mut self, name: &Path, kind: tar::EntryType) -> Result<(), Error> {
         let parts = name.components().count();
         self.name_parts += parts.max(1);
         let fault = if !kind.is_file() && !kind.is_dir() {

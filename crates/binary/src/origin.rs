@@ -3,33 +3,35 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::Endian;
 
-use super::{Finder, relative};
 use crate::build_id;
-use crate::bytes::until_nul;
 use crate::elf::ElfFile;
+use crate::file::relative;
+use crate::search::Search;
+use crate::text::until_nul;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// Where a binary was when it ran, which is where the search for its companions starts.
 #[derive(Clone)]
 pub(crate) struct Origin {
-    finder: Finder,
+    pub search: Arc<Search>,
     pub path: PathBuf,
     /// The root folder of a process that mapped it.
     process_root: Option<PathBuf>,
 }
 
 impl Origin {
-    pub(super) fn new(finder: &Finder, path: &Path, process_root: Option<PathBuf>) -> Self {
-        Self { finder: finder.clone(), path: path.to_owned(), process_root }
+    pub fn new(search: &Arc<Search>, path: &Path, process_root: Option<PathBuf>) -> Self {
+        Self { search: search.clone(), path: path.to_owned(), process_root }
     }
 
-    pub(super) fn in_each_root(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    pub fn in_each_root(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         let in_process = self.process_root.as_ref().map(|root| root.join(relative(path)));
-        std::iter::once(self.finder.rooted(path)).chain(in_process)
+        std::iter::once(self.search.rooted(path)).chain(in_process)
     }
 
     /// The file with the DWARF of `binary`, or failing that one with its symbols.
@@ -55,7 +57,7 @@ impl Origin {
     }
 
     pub fn downloaded_debug_file(&self, id: &[u8]) -> Option<ElfFile> {
-        self.finder.0.servers.debug_file(id)
+        self.search.servers.debug_file(id)
     }
 
     /// The file into which dwz has moved what `debug_file` shares with others.
@@ -64,7 +66,7 @@ impl Origin {
         let name = Path::new(OsStr::from_bytes(name));
         let beside = debug_file.path.as_ref().and_then(|path| {
             let path = path.canonicalize().ok()?.parent()?.join(name).canonicalize().ok()?;
-            let symfs = self.finder.0.paths.symfs.as_ref().and_then(|it| it.canonicalize().ok());
+            let symfs = self.search.paths.symfs.as_ref().and_then(|it| it.canonicalize().ok());
             symfs.is_none_or(|symfs| path.starts_with(symfs)).then_some(path)
         });
         let named = self.in_each_root(&self.path.with_file_name(name)).chain(beside);
@@ -92,13 +94,13 @@ impl Origin {
     }
 
     fn cached_with(&self, file: &ElfFile, kind: &str) -> Vec<PathBuf> {
-        file.build_id.iter().flat_map(|id| self.finder.cached(id, kind)).collect()
+        file.build_id.iter().flat_map(|id| self.search.cached(id, kind)).collect()
     }
 
-    pub(super) fn paths_by_id<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = PathBuf> {
+    pub fn paths_by_id<'a>(&'a self, id: &'a [u8]) -> impl Iterator<Item = PathBuf> {
         let system = Path::new(DEBUG_FOLDER).join(build_id::link_path(id)).with_extension("debug");
         // A binary may have been stripped after it was cached.
-        let cached = ["debug", "elf"].into_iter().flat_map(|kind| self.finder.cached(id, kind));
+        let cached = ["debug", "elf"].into_iter().flat_map(|kind| self.search.cached(id, kind));
         self.in_each_root(&system).chain(cached)
     }
 
@@ -143,8 +145,7 @@ impl<'a> DebugLink<'a> {
     }
 
     fn has_checksum_of(&self, file: &ElfFile) -> bool {
-        let mut crc = flate2::Crc::new();
-        crc.update(&file.bytes);
-        crc.sum() == self.checksum
+        let mut sink = flate2::CrcWriter::new(std::io::sink());
+        file.bytes.write_to(&mut sink).is_ok() && sink.crc().sum() == self.checksum
     }
 }
