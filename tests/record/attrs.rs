@@ -47,8 +47,9 @@ fn the_same_flags_give_the_same_attrs_as_in_perf() {
         "-e mem:0x1000/8:w -e mem:0x2000:rw:u -e mem:0x3000",
         "-e software/config=2/H -F max --strict-freq",
     ] {
+        rig.run("rm", "-f ours").ok();
         rig.record(&format!("-N {flags} -o ours true"));
-        rig.perf(&format!("record -B -N --no-bpf-event {flags} -o theirs true"));
+        rig.perf(&format!("record -B -N --no-bpf-event -k mono {flags} -o theirs true"));
         assert_eq!(settings(&rig, "ours"), settings(&rig, "theirs"), "{flags}");
     }
 }

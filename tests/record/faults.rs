@@ -77,6 +77,38 @@ fn ctrl_c_and_sigterm_finish_the_file_and_end_the_command() {
 }
 
 #[test]
+fn after_ctrl_c_the_status_is_the_commands() {
+    let rig = need!(Rig::new());
+    // In a session of its own, the command can signal its whole group as a terminal would.
+    let killed = "kill -INT 0; sleep 9";
+    let slow = format!("trap \"sleep 0.6; exit 5\" INT; {killed}");
+    for tool in ["record", "stat", "mem record", "values record --at malloc"] {
+        for (script, status) in [(killed, 130), (&slow, 5)] {
+            let line = format!("-w env --default-signal=INT SKIDLESS {tool} sh -c '{script}'");
+            rig.run("setsid", &line).says(status, &[]);
+        }
+    }
+}
+
+#[test]
+fn a_pipe_is_complete_only_if_its_recorder_finished() {
+    let rig = need!(Rig::new());
+    rig.run("sh", "-c 'SKIDLESS record -e CALLS -o - ./work call 5 > whole'").ok();
+    rig.run(
+        "sh",
+        &format!("-c '{} record -e CALLS -o - ./work call 5 > perfs'", rig.perf.display()),
+    )
+    .ok();
+    ["whole", "perfs"].iter().for_each(|file| drop(rig.skidless(&format!("check -i {file}")).ok()));
+    let script = "./work call 5; until SKIDLESS script -i killed | grep -q counted; do :; done; kill -9 $PPID";
+    rig.scratch.write("script", script.replace("SKIDLESS", crate::rig::SKIDLESS));
+    rig.run("sh", "-c 'SKIDLESS record -e CALLS -o - sh script > killed'");
+    let checked = rig.skidless("check --format csv -i killed").says(1, &[]);
+    assert!(checked.stdout.contains("unfinished"), "{}", checked.stdout);
+    rig.run("sh", "-c 'SKIDLESS repair -i killed -o - | SKIDLESS check -i -'").ok();
+}
+
+#[test]
 fn a_closed_pipe_ends_the_recording_quietly() {
     let rig = need!(Rig::new());
     let line =

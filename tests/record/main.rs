@@ -1,6 +1,8 @@
 //! `record`, `stat`, `list` and `doctor` on live programs. perf is the independent reader.
 
 mod attrs;
+mod cache;
+mod earlier;
 mod faults;
 mod files;
 mod filtering;

@@ -42,6 +42,23 @@ fn the_recording_ends_with_its_target() {
 }
 
 #[test]
+fn children_that_already_run_are_named_as_the_cause_and_then_recorded() {
+    let rig = need!(Rig::new());
+    let mut server = rig.start("sh", "-c '(./work serve; :); :'");
+    server.ask(1);
+    let pid = server.child.id();
+    for (tool, found) in [("record", "Wrote 40 samples"), ("stat -x ;", "40;;mem")] {
+        for (flag, phrase) in [("", "add --descendants"), ("--descendants", found)] {
+            let mut running = rig.start(SKIDLESS, &format!("{tool} -e CALLS -p {pid} {flag} cat"));
+            running.ask(0);
+            server.ask(40);
+            let said = running.finish().says(0, &[phrase]).stderr;
+            assert_eq!(said.contains("--descendants"), flag.is_empty(), "{said}");
+        }
+    }
+}
+
+#[test]
 fn each_of_2000_threads_that_keep_spawning_is_sampled_once() {
     let rig = need!(Rig::new());
     let cpus = rig.run("getconf", "_NPROCESSORS_ONLN").stdout.trim().parse::<u64>().unwrap();
@@ -131,6 +148,13 @@ fn an_ordinary_user_records_at_paranoid_level_2_and_is_told_the_limits() {
     ] {
         need!(run(limits, &line)).says(1, &[phrase]);
     }
+    need!(run("--core=0", "record -e cs true")).says(1, &["only in the kernel", "CAP_PERFMON"]);
+    need!(run("--core=0", "stat -e cs sleep 0.01"))
+        .says(0, &["only in the kernel", "<not counted>"]);
+    let perfmon = "--reuid 65534 --inh-caps +perfmon --ambient-caps +perfmon";
+    let followed =
+        rig.run("setpriv", &format!("{perfmon} ./skidless record -e cs -c 1 sleep 0.01"));
+    assert!(written_and_lost(&followed.ok().stderr).0 > 0);
     need!(run("--core=0", "stat -e faults true")).says(0, &["faults:u"]);
     assert!(need!(run("--core=0", "doctor")).ok().stdout.contains("perf_event_paranoid=0"));
 }

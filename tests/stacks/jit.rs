@@ -10,7 +10,7 @@ fn node_is_named_from_its_map_and_from_its_jitdump() {
     let (scratch, source) = (Scratch::default(), include_str!("programs/busy.js"));
     scratch.write("busy.js", source);
     for flag in ["--perf-basic-prof", "--perf-prof"] {
-        record(&scratch, &format!("-k mono -g {} {flag} busy.js", node.display()));
+        record(&scratch, &format!("-g {} {flag} busy.js", node.display()));
         let functions = shares(&scratch, "sym", "");
         let pid = skidless(&scratch, "script -G -F pid").ok().stdout;
         let _ = std::fs::remove_file(format!(
@@ -24,15 +24,16 @@ fn node_is_named_from_its_map_and_from_its_jitdump() {
 }
 
 #[test]
-fn a_reused_address_is_named_by_the_time_or_else_doubted() {
+fn a_reused_address_is_named_by_the_time_or_else_not_at_all() {
     need!(perf_events());
     let (scratch, source) = (Scratch::default(), include_str!("programs/generator.c"));
     need!(scratch.build("gcc", "generator.c", source, "-O1"));
-    record(&scratch, "-k mono --call-graph dwarf ./generator");
+    record(&scratch, "--call-graph dwarf ./generator");
     shares(&scratch, "sym", "").has("earlier", 25.0).has("later_1", 25.0);
     let script = skidless(&scratch, "script -F ip,sym").ok();
     assert!(script.stdout.rfind("earlier") < script.stdout.find("later_1"));
     assert!(!script.stderr.contains("several generated"));
-    record(&scratch, "./generator");
-    skidless(&scratch, "report").says(0, &["several generated functions", "-k mono"]);
+    record(&scratch, "-k realtime ./generator");
+    let report = skidless(&scratch, "report").says(0, &["several generated functions", "-k mono"]);
+    assert!(!report.stdout.contains("earlier") && !report.stdout.contains("later_1"));
 }

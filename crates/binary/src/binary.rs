@@ -94,7 +94,7 @@ impl Binary {
         self.image().is_some_and(Image::proved_stripped)
     }
 
-    /// The innermost symbol that covers `at`; in generated code, the latest.
+    /// The innermost symbol that covers `at`. In generated code, a reused address has none.
     pub fn symbol_at(&self, at: Position) -> Option<SymbolIndex> {
         self.symbol_at_time(at, u64::MAX)
     }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use skidless_atomic_file::AtomicFile;
 
 use crate::build_id;
 use crate::elf::ElfFile;
@@ -187,15 +187,15 @@ fn usual_cache() -> Option<PathBuf> {
 fn save(url: &str, path: &Path, is_it: impl Fn(&Path) -> bool) -> Result<bool, Failure> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let mut partial = NamedTempFile::new_in(folder)?;
-    if !download(url, partial.as_file_mut())? {
+    let partial = AtomicFile::new_in(folder)?;
+    if !download(url, &mut partial.file().try_clone()?)? {
         return Ok(false);
     }
-    if !is_it(partial.path()) {
+    if !is_it(&partial.path()) {
         return Err(Failure::Lasting("it sent a file with another build id".into()));
     }
     // A source file's name can be too long for the file system, which is no fault of the server.
-    Ok(partial.persist(path).is_ok())
+    Ok(partial.commit(path).is_ok())
 }
 
 #[cfg(feature = "debuginfod")]

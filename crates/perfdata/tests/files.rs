@@ -116,8 +116,8 @@ fn every_cut_keeps_every_whole_sample() {
                 let expected = ends.iter().filter(|&&end| end <= cut).count() as u64;
                 assert!(samples.starts_with(&in_turns(expected)), "{form:?} cut at {cut}");
                 assert!(!is_plain || samples.len() as u64 == expected, "{form:?} cut at {cut}");
-                // A pipe that ends between two records looks whole.
-                let visible = form != Form::Pipe || (cut > ends[0] && !ends.contains(&cut));
+                // Before its opening note, a pipe that ends between two records looks whole.
+                let visible = form != Form::Pipe || cut >= ends[0];
                 assert!(!visible || !metadata.damage.is_empty(), "{form:?} cut at {cut}");
             }
         }

@@ -1,6 +1,7 @@
 //! Event syntax, machine descriptions and attr planning (internal to skidless).
 
 mod catalogue;
+pub mod counts;
 mod generic;
 mod machine;
 mod naming;
@@ -17,8 +18,8 @@ pub use machine::{Cpu, KernelVersion, Machine, Pmu, Vendor, parse_cpu_list};
 pub use naming::{describe, name_of};
 pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
 pub use plan::{
-    CallSource, Emulation, Fallbacks, LargePebs, Plan, PlannedEvent, PmuChoice, Request, Scope,
-    Symbolic, plan_counting, plan_sampling,
+    CallSource, Emulation, Fallbacks, LargePebs, MemoryEvents, Plan, PlannedEvent, PmuChoice,
+    Request, Scope, Symbolic, plan_counting, plan_sampling,
 };
 pub use refusal::Refusal;
 pub use syntax::{EventGroup, EventSpec, parse_events};

@@ -5,7 +5,9 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::EventType;
+use skidless_pmu::counts::{Count, Reading};
 use skidless_pmu::{Machine, Plan, Request, plan_counting};
 
 use crate::attach::{Attached, Opener, Rejection};
@@ -14,53 +16,23 @@ use crate::system::process::times_of_children;
 use crate::system::signals::{Signal, Signals};
 use crate::system::wait;
 use crate::system::workload::Workload;
+use crate::target::LeftOut;
 use crate::{Error, SystemCatalogue, Target};
 
 /// How often to look whether a target that is not our child has ended.
 const LOOK_AT_TARGET: Duration = Duration::from_millis(50);
-
-/// One event's count over all its threads and CPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Count {
-    pub raw: u64,
-    /// The estimate for the whole time, where the event had to take turns on a counter.
-    pub scaled: f64,
-    /// Nanoseconds for which it should have counted, and for which it did.
-    pub enabled: u64,
-    pub running: u64,
-}
-
-impl Count {
-    /// Each counter is scaled by its own share of the time.
-    fn add(&mut self, [raw, enabled, running]: [u64; 3]) {
-        self.raw += raw;
-        self.enabled += enabled;
-        self.running += running;
-        if running > 0 {
-            self.scaled += raw as f64 * (enabled as f64 / running as f64);
-        }
-    }
-}
-
-/// The counts since the last reading.
-pub struct Reading<'a> {
-    pub plan: &'a Plan,
-    /// For each event of the plan. `None` if the machine does not support it.
-    pub counts: Vec<Option<Count>>,
-    /// From the start of the run.
-    pub time: Duration,
-    /// From the last reading.
-    pub span: Duration,
-}
+/// How often to try to attach to all threads while none starts.
+const ATTEMPTS: usize = 8;
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct RunResult {
-    /// The command's, if it ended by itself; otherwise 0.
+    /// The command's exit status, or 0 if we had to terminate it.
     pub status: u8,
     pub was_interrupted: bool,
     /// The command's user and system time.
     pub times: [Duration; 2],
+    pub finding: Option<Finding>,
 }
 
 pub struct Counting<'a> {
@@ -99,6 +71,7 @@ impl<'a> Counting<'a> {
         report: &mut dyn FnMut(Reading<'_>),
     ) -> Result<RunResult, Error> {
         let mut workload = Workload::fork(self.command, &self.signals, false).context("fork")?;
+        let left_out = LeftOut::of(self.target);
         let mut counters = self.open(workload.as_ref().map(Workload::pid))?;
         let times_before = times_of_children();
         if *self.target != Target::Command {
@@ -115,7 +88,6 @@ impl<'a> Counting<'a> {
             result.was_interrupted = self.signals.pending().contains(&Signal::Stop);
             let status = workload.as_mut().and_then(Workload::status);
             if result.was_interrupted || status.is_some() || self.target.has_ended() {
-                result.status = status.filter(|_| !result.was_interrupted).unwrap_or(0);
                 break;
             }
             if let Some(interval) = interval.filter(|_| began.elapsed() >= due) {
@@ -125,29 +97,42 @@ impl<'a> Counting<'a> {
         }
         let time = began.elapsed();
         counters.attached.set_enabled(&counters.plan, false, |_| true)?;
-        report(counters.read(time));
-        workload.iter_mut().for_each(|workload| workload.terminate(&self.signals));
+        report(Reading { is_interrupted: result.was_interrupted, ..counters.read(time) });
+        result.finding = left_out.finding();
+        result.status = workload.map_or(0, |mut it| it.terminate(&self.signals));
         let times = times_of_children();
         result.times = [0, 1].map(|kind| times[kind] - times_before[kind]);
         Ok(result)
     }
 
     fn open(&mut self, workload: Option<i32>) -> Result<OpenCounters, Error> {
-        // One listing only: a thread that had its events twice would be counted twice.
-        let opener = Opener {
+        let mut opener = Opener {
             machine: self.machine,
             target: self.target,
             workload,
             for_each_cpu: false,
-            listings: 1,
+            listings: 2,
             cgroups: &[],
         };
-        let (mut unsupported, mut skipped) = (Vec::new(), Vec::new());
+        let (mut unsupported, mut skipped, mut attempts) = (Vec::new(), Vec::new(), 1);
         loop {
             let mut plan = plan_counting(&self.request, self.machine, &self.catalogue)?;
             opener.drop_events_without_cpus(&mut plan)?;
             let rejection = match opener.attach(&plan.events, &skipped) {
+                // A thread that started meanwhile may have its events twice, so begin again.
+                Ok(attached) if attached.may_overlap => {
+                    attempts += 1;
+                    opener.listings = if attempts < ATTEMPTS { 2 } else { 1 };
+                    continue;
+                }
                 Ok(attached) => {
+                    if opener.listings == 1 {
+                        let message = "threads kept starting while `stat` attached, so some may not be counted";
+                        plan.findings.push(
+                            Finding::new(Kind::ThreadsLeftOut, message)
+                                .remedy("let `stat` start the command"),
+                        );
+                    }
                     let attached =
                         if skipped.is_empty() { attached.unless_empty()? } else { attached };
                     let previous = vec![[0; 3]; attached.instances.len()];
@@ -202,26 +187,14 @@ impl OpenCounters {
         for (instance, previous) in self.attached.instances.iter().zip(&mut self.previous) {
             let words =
                 instance.descriptor.read().ok().and_then(|words| <[u64; 3]>::try_from(words).ok());
+            // Its count of zero would be no measurement.
+            let words = words.filter(|_| self.plan.events[instance.event].never_fires.is_none());
             if let Some((count, words)) = counts[instance.event].as_mut().zip(words) {
                 count.add([0, 1, 2].map(|index| words[index].saturating_sub(previous[index])));
                 *previous = words;
             }
         }
         let span = time - std::mem::replace(&mut self.last_reading, time);
-        Reading { plan: &self.plan, counts, time, span }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_counter_is_scaled_by_its_own_share_of_the_time() {
-        let mut count = Count::default();
-        for counter in [[100, 1000, 250], [30, 1000, 1000], [0, 1000, 0]] {
-            count.add(counter);
-        }
-        assert_eq!(count, Count { raw: 130, scaled: 430.0, enabled: 3000, running: 1250 });
+        Reading { plan: &self.plan, counts, time, span, is_interrupted: false }
     }
 }

@@ -27,7 +27,7 @@ mod target;
 pub use arming::check_uprobes;
 
 pub use control::Control;
-pub use count::{Count, Counting, Reading, RunResult};
+pub use count::{Counting, RunResult};
 pub use error::Error;
 pub use options::{Notice, Options, Switching};
 pub use selection::{Selection, Selector};

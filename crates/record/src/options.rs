@@ -67,5 +67,10 @@ pub enum Notice<'a> {
     Planned(&'a Plan),
     Enabled(bool),
     Dumped(&'a Path),
+    /// The run failed or was empty, so `path` is as before. What it did record is in `partial`.
+    EarlierKept {
+        path: &'a Path,
+        partial: Option<&'a Path>,
+    },
     UnknownCommand(&'a str),
 }

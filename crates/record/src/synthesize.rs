@@ -8,7 +8,7 @@ use skidless_perfdata::{
     AttrFlags, BuildId, Event, FileIdentity, Misc, Mmap, SideBand, Task, Trailer,
 };
 
-use crate::target::{status_number, threads_of};
+use crate::system::procfs::{status_number, threads_of};
 
 const EXECUTABLE: u32 = libc::PROT_EXEC as u32;
 

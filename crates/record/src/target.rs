@@ -4,16 +4,23 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use foldhash::HashMap;
+use skidless_findings::{Finding, Kind, counted};
 use skidless_pmu::{Machine, Refusal, Scope};
 
-use crate::system::process::mounts;
+use crate::system::process::{cpu_time, mounts};
+use crate::system::procfs::{numbered_entries, status, status_number, threads_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Target {
     /// The command. With any other target, a command only sets how long to measure.
     #[default]
     Command,
-    Processes(Vec<i32>),
+    /// The children that start later are inherited either way.
+    Processes {
+        pids: Vec<i32>,
+        with_descendants: bool,
+    },
     Threads(Vec<i32>),
     /// Every process of the user with this id.
     User(u32),
@@ -31,7 +38,7 @@ impl Target {
 
     pub(crate) fn check(&self, machine: &Machine) -> Result<(), Refusal> {
         let (cause, remedy) = match self {
-            Self::Processes(ids) | Self::Threads(ids) => {
+            Self::Processes { pids: ids, .. } | Self::Threads(ids) => {
                 let missing = ids.iter().find(|id| !Path::new(&format!("/proc/{id}")).exists());
                 (missing.map(|id| format!("there is no process or thread {id}")), "see `ps -eT`")
             }
@@ -48,7 +55,7 @@ impl Target {
     pub(crate) fn processes(&self) -> Vec<i32> {
         let mut pids = match self {
             Self::Command => Vec::new(),
-            Self::Processes(ids) | Self::Threads(ids) => {
+            Self::Processes { pids: ids, .. } | Self::Threads(ids) => {
                 ids.iter().filter_map(|&id| status_number(id, "Tgid")).collect()
             }
             Self::Cpus(_) => numbered_entries("/proc"),
@@ -59,6 +66,9 @@ impl Target {
                 numbered_entries("/proc").into_iter().filter(is_owned).collect()
             }
         };
+        if let Self::Processes { with_descendants: true, .. } = self {
+            pids.extend(descendants_of(&pids));
+        }
         pids.sort_unstable();
         pids.dedup();
         pids
@@ -79,7 +89,7 @@ impl Target {
         match self {
             Self::Threads(tids) => !tids.iter().any(is_running),
             // A process can outlive its first thread.
-            Self::Processes(pids) => {
+            Self::Processes { pids, .. } => {
                 !pids.iter().any(|pid| is_running(pid) || threads_of(*pid).iter().any(is_running))
             }
             _ => false,
@@ -87,23 +97,56 @@ impl Target {
     }
 }
 
-pub(crate) fn threads_of(pid: i32) -> Vec<i32> {
-    numbered_entries(&format!("/proc/{pid}/task"))
+/// The running descendants of `pids`, without the recorder and its command.
+fn descendants_of(pids: &[i32]) -> Vec<i32> {
+    let mut children = HashMap::<i32, Vec<i32>>::default();
+    for pid in numbered_entries("/proc").into_iter().filter(|&it| it != std::process::id() as i32) {
+        children.entry(status_number(pid, "PPid").unwrap_or(0)).or_default().push(pid);
+    }
+    let (mut waiting, mut found) = (pids.to_vec(), Vec::new());
+    while let Some(pid) = waiting.pop() {
+        let own = children.remove(&pid).unwrap_or_default();
+        waiting.extend(&own);
+        found.extend(own.into_iter().filter(|child| !pids.contains(child)));
+    }
+    found
 }
 
-fn numbered_entries(folder: &str) -> Vec<i32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+/// The descendants that `-p` does not cover, because they started before it attached.
+#[derive(Default)]
+pub(crate) struct LeftOut {
+    /// Each process with its CPU time at the start.
+    targets: Vec<(i32, u64)>,
+    descendants: Vec<(i32, u64)>,
 }
 
-pub(crate) fn status(tid: i32, key: &str) -> Option<String> {
-    let text = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let text = String::from_utf8_lossy(&text);
-    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
-}
+impl LeftOut {
+    /// Call it before attaching, since later children inherit the events.
+    pub fn of(target: &Target) -> Self {
+        let Target::Processes { with_descendants: false, .. } = target else {
+            return Self::default();
+        };
+        let timed =
+            |pids: &[i32]| pids.iter().filter_map(|&it| Some((it, cpu_time(it)?))).collect();
+        let pids = target.processes();
+        Self { targets: timed(&pids), descendants: timed(&descendants_of(&pids)) }
+    }
 
-pub(crate) fn status_number(tid: i32, key: &str) -> Option<i32> {
-    status(tid, key)?.parse().ok()
+    /// A finding if they have used over a twentieth as much CPU time as the target, or have ended.
+    pub fn finding(&self) -> Option<Finding> {
+        let used = |&(pid, before): &(i32, u64)| cpu_time(pid)?.checked_sub(before);
+        let total = |processes: &[(i32, u64)]| processes.iter().filter_map(used).sum::<u64>();
+        let is_notable = 20 * total(&self.descendants) > total(&self.targets);
+        let ran =
+            self.descendants.iter().filter(|it| used(it).is_none_or(|time| is_notable && time > 0));
+        let finding = Finding::if_any(Kind::DescendantsLeftOut, ran.count() as u64, |count| {
+            format!(
+                "work was done by {} that -p left out, because it follows only children that start later",
+                counted(count, "child process")
+            )
+        });
+        Some(finding?.remedy("add --descendants"))
+    }
 }
 
 /// Opens the cgroup called `name` in the hierarchy that perf events follow.

@@ -3,30 +3,31 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use skidless_atomic_file::AtomicFile;
 use skidless_engine::{STANDARD_INPUT, is_recording};
-use tempfile::TempPath;
 
 use crate::Error;
 
 /// The path that means standard output.
 pub const STANDARD_OUTPUT: &str = "-";
 
-/// Dropping it without [`Self::commit`] leaves the path as it was.
+/// Dropping it without [`Self::commit`] leaves the path as it was. Only its owner can read a new
+/// file, since a recording holds addresses and pieces of memory.
 pub struct OutputFile {
     path: PathBuf,
     file: File,
-    /// The temporary file and its final place. A stream has neither.
-    rename: Option<(TempPath, PathBuf)>,
+    /// The same file, and where it goes. A stream has neither.
+    pending: Option<(AtomicFile, PathBuf)>,
 }
 
 impl OutputFile {
     /// A symbolic link is followed. A device, a FIFO and `-` are written directly.
     pub fn create(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let failed = Error::writing(path);
-        let (file, rename) = if path == Path::new(STANDARD_OUTPUT) {
+        let (file, pending) = if path == Path::new(STANDARD_OUTPUT) {
             let file = duplicate(io::stdout()).map_err(&failed)?;
             protect(inputs, path, &file.metadata().map_err(&failed)?)?;
             (file, None)
@@ -40,15 +41,16 @@ impl OutputFile {
                 }
                 _ => {
                     let place = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                    let (file, temporary) = temporary_beside(&place).map_err(&failed)?;
-                    (file, Some((temporary, place)))
+                    let atomic = AtomicFile::new_in(place.parent().unwrap_or(&place));
+                    let atomic = atomic.map_err(&failed)?;
+                    (atomic.file().try_clone().map_err(&failed)?, Some((atomic, place)))
                 }
             }
         };
         if file.is_terminal() {
             return Err(Error::IsTerminal(path.to_owned()));
         }
-        Ok(Self { path: path.to_owned(), file, rename })
+        Ok(Self { path: path.to_owned(), file, pending })
     }
 
     /// For a page, a picture or an export. None of them can give a recording back, so they never
@@ -80,24 +82,14 @@ impl OutputFile {
 
     /// Whether it can only be written from front to back.
     pub fn is_stream(&self) -> bool {
-        self.rename.is_none()
+        self.pending.is_none()
     }
 
     /// Puts the file in its place.
     pub fn commit(self) -> Result<(), Error> {
-        let Some((temporary, place)) = self.rename else { return Ok(()) };
-        temporary.persist(place).map_err(|failure| Error::writing(&self.path)(failure.error))
+        let Some((atomic, place)) = self.pending else { return Ok(()) };
+        atomic.commit(&place).map_err(Error::writing(&self.path))
     }
-}
-
-/// Only its owner can read it, since a recording holds addresses and pieces of memory.
-fn temporary_beside(place: &Path) -> io::Result<(File, TempPath)> {
-    let folder = place.parent().unwrap_or(Path::new("."));
-    // `tempfile_in` would put its random name into an error.
-    let create = |name: &Path| {
-        File::options().read(true).write(true).create_new(true).mode(0o600).open(name)
-    };
-    Ok(tempfile::Builder::new().prefix(".skidless-").make_in(folder, create)?.into_parts())
 }
 
 fn duplicate(stream: impl AsFd) -> io::Result<File> {

@@ -3,7 +3,8 @@
 use iced_x86::Mnemonic;
 
 use crate::memory::Memory;
-use crate::op::{Op, slot};
+use crate::op::Op;
+use crate::slot;
 use crate::{Access, End, Source, State};
 
 /// A handler gave up. [`Machine::reason`] says why, so that results fit in registers.

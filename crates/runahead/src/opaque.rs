@@ -6,8 +6,9 @@ use iced_x86::{
 };
 
 use crate::machine::Machine;
-use crate::op::{segment_slot, slot};
+use crate::op::segment_slot;
 use crate::parts::{self, Flow, UNDEFINED};
+use crate::slot;
 use crate::{Culprit, End, extension};
 
 /// `fsave` writes the most.

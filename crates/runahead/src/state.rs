@@ -5,10 +5,10 @@ use iced_x86::Mnemonic;
 use crate::Registers;
 use crate::extension::Extension;
 use crate::flags::Flags;
-use crate::op::slot;
 use crate::parts::{
     self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTOR_STATE, X87_MODE,
 };
+use crate::slot;
 
 pub type Vector = [u8; 32];
 

@@ -1,8 +1,7 @@
 //! `skidless c2c record`.
 
-use skidless_pmu::{Machine, Refusal, Request};
+use skidless_pmu::{Machine, MemoryEvents, Refusal, Request};
 
-use crate::commands::mem::events::{Wanted, prepare};
 use crate::commands::record::Preset;
 
 /// As in perf, some letters mean something else here than in `record`.
@@ -25,6 +24,6 @@ impl Preset for Sharing {
     const ABOUT: &str = "Sample loads and stores, to find cache lines that threads fight over";
 
     fn apply(&self, request: &mut Request, machine: &Machine) -> Result<Option<String>, Refusal> {
-        prepare(request, Wanted { operation: None, least_latency: self.ldlat }, machine)
+        MemoryEvents { operation: None, least_latency: self.ldlat }.apply(request, machine)
     }
 }

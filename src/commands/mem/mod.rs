@@ -1,6 +1,5 @@
 //! `skidless mem`.
 
-pub(super) mod events;
 mod record;
 mod report;
 

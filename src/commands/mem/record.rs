@@ -5,14 +5,13 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args as _, FromArgMatches};
-use skidless_pmu::{Machine, Refusal, Request};
+use skidless_pmu::{Machine, MemoryEvents, Refusal, Request};
 
-use super::events::{Wanted, prepare};
 use super::{Common, Kind, operation};
 use crate::commands::record::{self, Preset};
 use crate::failure::usage;
 
-/// Those of the two commands' own flags that take the next word.
+/// The flags of `mem record` and `c2c record` that take the next word as their value.
 const WITH_VALUE: [&str; 6] = ["-e", "--event", "-t", "--type", "-l", "--ldlat"];
 
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub struct Words {
 }
 
 impl Words {
-    /// Only among the flags, which end at the first word that neither is one nor follows one.
+    /// Whether the flags hold `-p NUMBER`. They end at the first word that neither is one nor follows one.
     fn has_pid_after_p(&self) -> bool {
         let words = Vec::from_iter(self.words.iter().map(|word| word.to_string_lossy()));
         let are_flags =
@@ -83,8 +82,8 @@ impl Preset for Accesses {
     const ABOUT: &str = "Sample loads and stores with their addresses, sources and latencies";
 
     fn apply(&self, request: &mut Request, machine: &Machine) -> Result<Option<String>, Refusal> {
-        let wanted = Wanted { operation: operation(&self.kinds), least_latency: self.ldlat };
-        prepare(request, wanted, machine)
+        let wanted = MemoryEvents { operation: operation(&self.kinds), least_latency: self.ldlat };
+        wanted.apply(request, machine)
     }
 }
 

@@ -86,7 +86,8 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     }
     options.control = flags.control.as_deref().map(skidless_record::Control::open).transpose()?;
     let summary = skidless_record::record(options, &machine, &|notice| {
-        if !flags.quiet {
+        // Otherwise a script would go on to read the earlier recording unawares.
+        if !flags.quiet || matches!(notice, Notice::EarlierKept { .. }) {
             announce(notice, flags.verbose > 0);
         }
     })?;
@@ -136,6 +137,15 @@ fn announce(notice: Notice<'_>, verbose: bool) {
         Notice::Enabled(true) => say(format_args!("Events enabled")),
         Notice::Enabled(false) => say(format_args!("Events disabled")),
         Notice::Dumped(path) => say(format_args!("Wrote {}", path.display())),
+        Notice::EarlierKept { path, partial } => {
+            let this_run = partial.map_or("recorded no samples".into(), |it| {
+                format!("failed, and is in {}", it.display())
+            });
+            say(format_args!(
+                "warning: {} is still the earlier recording; this run {this_run}",
+                path.display()
+            ));
+        }
         Notice::UnknownCommand(line) => say(format_args!(
             "warning: the control command {line:?} is unknown; send enable [EVENT], \
              disable [EVENT], ping, stop or, with --overwrite, snapshot"
@@ -149,7 +159,11 @@ fn conclude(summary: &Summary) {
         few @ ([_] | [_, _] | [_, _, _]) => few.join(", "),
         many => format!("{} events", many.len()),
     };
-    let place = summary.path.as_deref().unwrap_or("standard output".as_ref()).display();
+    let megabytes = summary.bytes as f64 / 1e6;
+    let place = summary
+        .output
+        .as_ref()
+        .map_or(String::new(), |path| format!(" to {} ({megabytes:.1} MB)", path.display()));
     let at_least = if summary.loss_is_exact { "" } else { "at least " };
     let advice = match lost {
         0 => String::new(),
@@ -162,8 +176,7 @@ fn conclude(summary: &Summary) {
         0 => String::new(),
         count => format!("{count} dropped by --where; "),
     };
-    let megabytes = summary.bytes as f64 / 1e6;
     say(format_args!(
-        "Wrote {samples} samples of {events} to {place} ({megabytes:.1} MB); {dropped}{at_least}{lost} lost{advice}"
+        "Wrote {samples} samples of {events}{place}; {dropped}{at_least}{lost} lost{advice}"
     ));
 }

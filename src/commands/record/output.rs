@@ -57,9 +57,7 @@ impl OutputFlags {
         options.threads = self.threads;
         options.unbuffered = self.no_buffering;
         options.real_time = self.realtime.filter(|&priority| priority > 0);
-        options.cache = BuildIdCache::default_folder()
-            .filter(|_| !self.no_buildid_cache)
-            .map(BuildIdCache::new);
+        options.cache = if self.no_buildid_cache { None } else { cache()? };
         options.request.overwrite = self.overwrite;
         let switching = self.switch_output.unwrap_or_default();
         if self.overwrite && switching.at_size.is_some() {
@@ -74,4 +72,15 @@ impl OutputFlags {
         };
         Ok(())
     }
+}
+
+fn cache() -> Result<Option<BuildIdCache>, Refusal> {
+    const LIMIT: &str = "SKIDLESS_CACHE_SIZE";
+    let cache = BuildIdCache::default_folder().map(BuildIdCache::new);
+    let Some(text) = std::env::var(LIMIT).ok().filter(|it| !it.is_empty()) else {
+        return Ok(cache);
+    };
+    let mistake = |remedy| Refusal::mistake(format!("{LIMIT} is {text:?}"), remedy);
+    let limit = values::size(text.trim()).map_err(mistake)?;
+    Ok(cache.map(|cache| cache.with_limit(limit)))
 }

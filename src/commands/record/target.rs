@@ -16,6 +16,9 @@ pub struct TargetFlags {
     /// Measure these running processes
     #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = 1..=i64::from(i32::MAX), conflicts_with_all = ["all_cpus", "cpu"])]
     pid: Vec<i64>,
+    /// With -p, also measure the children that are already running, and theirs
+    #[arg(long, requires = "pid")]
+    descendants: bool,
     /// Measure these running threads
     #[arg(short, long, value_name = "TIDS", value_delimiter = ',', value_parser = 1..=i64::from(i32::MAX), conflicts_with_all = ["all_cpus", "cpu", "pid"])]
     tid: Vec<i64>,
@@ -46,7 +49,7 @@ impl TargetFlags {
                 )
             })?)
         } else if !self.pid.is_empty() {
-            Target::Processes(ids(&self.pid))
+            Target::Processes { pids: ids(&self.pid), with_descendants: self.descendants }
         } else if !self.tid.is_empty() {
             Target::Threads(ids(&self.tid))
         } else if self.all_cpus || whole_machine || self.command.is_empty() {

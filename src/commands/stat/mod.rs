@@ -1,6 +1,5 @@
 //! `skidless stat`.
 
-mod runs;
 mod table;
 mod text;
 
@@ -12,13 +11,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use skidless_output::document::{Cell, Format, Table};
+use skidless_pmu::counts::{Reading, Runs};
 use skidless_pmu::{Machine, Refusal, Request, parse_events};
-use skidless_record::{Counting, Reading, Target};
+use skidless_record::{Counting, Target};
 
 use super::record::target::TargetFlags;
 use super::record::{failure, warn};
 use crate::stdout::FormatArgs;
-use runs::Runs;
+
 use text::Style;
 
 #[derive(clap::Args)]
@@ -64,16 +64,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Counting::new(request, &machine, &target, &args.target.command).map_err(failure)?;
     let interval = args.interval_print.map(|millis| Duration::from_millis(millis.into()));
     let mut printer = Printer::new(&args);
-    let result = loop {
+    let mut status = 0;
+    loop {
         let result =
             counting.run(interval, &mut |reading| printer.take(&reading)).map_err(failure)?;
+        result.finding.iter().for_each(warn);
+        printer.runs.times =
+            printer.runs.times.or((target == Target::Command).then_some(result.times));
+        // A later success must not hide that an earlier run failed.
+        status = if status == 0 { result.status } else { status };
         if result.was_interrupted || interval.is_some() || printer.readings == args.repeat {
-            break result;
+            break;
         }
-    };
-    printer.runs.times = Some(result.times).filter(|_| target == Target::Command);
+    }
     printer.finish(&args.subject(&target))?;
-    Ok(ExitCode::from(result.status))
+    Ok(ExitCode::from(status))
 }
 
 /// Prints intervals as they come, and everything else at the end.
@@ -95,6 +100,10 @@ impl<'a> Printer<'a> {
     }
 
     fn take(&mut self, reading: &Reading<'_>) {
+        // A run that was cut short would lower the means of the whole ones.
+        if reading.is_interrupted && self.readings > 0 && self.args.interval_print.is_none() {
+            return;
+        }
         self.readings += 1;
         if self.readings == 1 {
             reading.plan.findings.iter().for_each(warn);
@@ -164,7 +173,7 @@ impl Args {
         let list = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
         match target {
             Target::Command => format!("'{}'", self.target.command.join(" ".as_ref()).display()),
-            Target::Processes(pids) => format!("process id '{}'", list(pids)),
+            Target::Processes { pids, .. } => format!("process id '{}'", list(pids)),
             Target::Threads(tids) => format!("thread id '{}'", list(tids)),
             Target::User(uid) => format!("user id '{uid}'"),
             Target::Cpus(_) => match &self.target.cpu {

@@ -2,7 +2,7 @@
 
 use skidless_output::document::Cell;
 
-use super::runs::Runs;
+use skidless_pmu::counts::Runs;
 
 pub const COLUMNS: [&str; 6] =
     ["elapsed_ns", "event", "count", "unit", "error_percent", "running_percent"];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::runs::{Row, Runs};
+use skidless_pmu::counts::{EventTotals, Runs};
 
 pub struct Style {
     separator: Option<String>,
@@ -41,7 +41,7 @@ impl Style {
         let (elapsed, seconds) = (&runs.elapsed, runs.elapsed.mean().unwrap_or(0.0));
         let (repeats, footer) = match elapsed.error() {
             Some(error) => (
-                format!(" ({} runs)", elapsed.len()),
+                format!(" ({} runs)", elapsed.count()),
                 format!(
                     "{seconds:18.6} +- {error:.6} seconds time elapsed  ( +-{:6.2}% )\n",
                     elapsed.noise()
@@ -69,17 +69,17 @@ impl Style {
         runs.rows.iter().map(|row| format!("{prefix}{}\n", line(row))).collect()
     }
 
-    fn columns(&self, runs: &Runs, row: &Row) -> Vec<String> {
+    fn columns(&self, runs: &Runs, row: &EventTotals) -> Vec<String> {
         let mut columns = vec![self.count(row), unit(row).to_owned(), row.name.clone()];
         columns.extend(runs.elapsed.error().map(|_| format!("{:.2}%", row.counts.noise())));
-        columns.push((row.running / runs.elapsed.len() as u64).to_string());
+        columns.push((row.running / runs.elapsed.count() as u64).to_string());
         columns.push(format!("{:.2}", row.share()));
         let metric = runs.metric(row).map(|(value, unit)| [format!("{value:.3}"), unit.to_owned()]);
         columns.extend(metric.unwrap_or_default());
         columns
     }
 
-    fn aligned(&self, runs: &Runs, row: &Row) -> String {
+    fn aligned(&self, runs: &Runs, row: &EventTotals) -> String {
         let metric = runs.metric(row).map(|(value, unit)| format!("# {value:8.3} {unit}"));
         let (count, metric) = (self.count(row), metric.unwrap_or_default());
         let mut line = format!("{count:>18} {:<4} {:<32} {metric:<37}", unit(row), row.name);
@@ -92,7 +92,7 @@ impl Style {
         line.trim_end().to_owned()
     }
 
-    fn count(&self, row: &Row) -> String {
+    fn count(&self, row: &EventTotals) -> String {
         let mut text = match (row.counts.mean(), &row.unit) {
             _ if !row.is_supported => return "<not supported>".to_owned(),
             (None, _) => return "<not counted>".to_owned(),
@@ -107,6 +107,6 @@ impl Style {
     }
 }
 
-fn unit(row: &Row) -> &str {
+fn unit(row: &EventTotals) -> &str {
     row.unit.as_ref().map_or("", |(_, unit)| unit)
 }

@@ -73,12 +73,13 @@ fn stripped(id: BinaryId, profile: &Profile, tally: &Tally) -> Option<Finding> {
 fn ambiguous_generated(tally: &Tally) -> Option<Finding> {
     let (samples, all) = (tally.ambiguous_generated, tally.samples());
     let message = format!(
-        "{} ({}) fell where several generated functions have been, and are named after the last; \
-         record with -k mono, and have the program write a jitdump file (node --perf-prof)",
+        "{} ({}) fell where several generated functions have been, so they have no name",
         counted(samples, "sample"),
         share(samples, all),
     );
-    let finding = Finding::new(Kind::ReusedJitAddresses, message).counting(samples);
+    let remedy =
+        "have the program write a jitdump file (node --perf-prof), and record with -k mono";
+    let finding = Finding::new(Kind::ReusedJitAddresses, message).counting(samples).remedy(remedy);
     (samples > 0).then(|| finding.warn_if(samples as f64 >= NOTABLE_SHARE * all as f64))
 }
 

@@ -98,6 +98,8 @@ pub(crate) struct ElfFile {
     pub build_id: Option<Vec<u8>>,
     pub sections: Vec<SectionEntry>,
     pub segments: Vec<Segment>,
+    /// Code or data has been left out, so the segments no longer say where the bytes are.
+    is_reduced: bool,
 }
 
 impl ElfFile {
@@ -132,6 +134,11 @@ impl ElfFile {
             let name = table.section_name(endian, section).unwrap_or_default();
             section_entry::<Header>(section, &String::from_utf8_lossy(name), endian, data)
         };
+        let is_left_out = |section: &Header::SectionHeader| {
+            let name = table.section_name(endian, section).unwrap_or_default();
+            section.sh_type(endian) == elf::SHT_NOBITS
+                && (!section.sh_flags(endian).contains(elf::SHF_WRITE) || name.ends_with(b"data"))
+        };
         let loads = programs.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
         let segments = loads.map(|load| Segment {
             address: load.p_vaddr(endian).into(),
@@ -149,6 +156,7 @@ impl ElfFile {
             build_id: section_notes.chain(segment_notes).find_map(|it| build_id::among(it, endian)),
             sections: table.iter().map(entry).collect(),
             segments: segments.collect(),
+            is_reduced: table.iter().any(is_left_out),
         })
     }
 
@@ -225,6 +233,17 @@ impl ElfFile {
 
     /// The `len` bytes that the loader puts at `address`.
     pub fn loaded_bytes(&self, address: u64, len: u64) -> Option<&[u8]> {
+        if self.is_reduced {
+            let kept = |it: &&SectionEntry| {
+                it.flags.contains(elf::SHF_ALLOC) && it.kind != elf::SHT_NOBITS
+            };
+            let mut sections = self.sections.iter().filter(kept);
+            return sections.find_map(|section| {
+                let within = address.checked_sub(section.address)?;
+                within.checked_add(len).filter(|&end| end <= section.size)?;
+                self.bytes.get(section.offset.checked_add(within)?, len)
+            });
+        }
         self.segments.iter().find_map(|segment| {
             let within = address.checked_sub(segment.address)?;
             within.checked_add(len).filter(|&end| end <= segment.file_size)?;

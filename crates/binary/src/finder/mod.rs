@@ -113,9 +113,14 @@ impl Finder {
             if is_file { open(&self.search.rooted(path)) } else { Err(Unavailable::Missing) };
         let Some(id) = id else { return recorded };
         recorded.and_then(|file| file.having_id(id)).or_else(|why| {
-            let mut spares = self.search.cached(id, "elf").chain(spares);
-            let local = spares.find_map(|path| open(&path).ok()?.having_id(id).ok());
-            local.or_else(|| self.search.servers.executable(id)).ok_or(why)
+            let with_id = |path: PathBuf| open(&path).ok()?.having_id(id).ok();
+            let local = self.search.cached(id, "elf").chain(spares).find_map(with_id);
+            // A debug file serves if its program headers are still those of the binary.
+            let is_intact = |file: &ElfFile| {
+                file.segments.iter().any(|it| it.is_code && it.file_size == it.memory_size)
+            };
+            let reduced = || self.search.cached(id, "debug").find_map(with_id).filter(is_intact);
+            local.or_else(|| self.search.servers.executable(id)).or_else(reduced).ok_or(why)
         })
     }
 

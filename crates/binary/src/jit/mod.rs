@@ -53,16 +53,20 @@ impl JitCode {
         Self { symbols, machine, has_times, layers, bodies }
     }
 
+    /// The `time` `u64::MAX` means that it is unknown, and then a reused address has no symbol.
     pub fn symbol_at(&self, at: Position, time: u64) -> Option<SymbolIndex> {
+        if time == u64::MAX && self.is_reused(at) {
+            return None;
+        }
         self.layers.topmost_of(at.0, |&(_, loaded)| loaded <= time).map(|&(index, _)| index)
     }
 
-    /// Whether the latest code at `at` took the place of code with another name.
+    /// Whether functions with different names have been at `at`.
     pub fn is_reused(&self, at: Position) -> bool {
-        let Some(latest) = self.symbol_at(at, u64::MAX) else { return false };
-        let earlier = self.layers.topmost_of(at.0, |&(index, _)| index < latest);
-        let name = |index| self.symbols.symbol(index).raw_name;
-        earlier.is_some_and(|&(index, _)| name(index) != name(latest))
+        let before = |&&(later, _): &&_| self.layers.topmost_of(at.0, |&(index, _)| index < later);
+        let loads = std::iter::successors(self.layers.topmost(at.0), before);
+        let mut names = loads.map(|&(index, _)| self.symbols.symbol(index).raw_name);
+        names.next().is_some_and(|latest| names.any(|name| name != latest))
     }
 
     pub fn bytes(&self, index: SymbolIndex) -> Option<&[u8]> {

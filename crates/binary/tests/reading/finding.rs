@@ -28,7 +28,7 @@ fn a_rebuilt_binary_is_stale_unless_the_cache_has_the_recorded_one() {
     let (program, id) = need!(build(&scratch, "before", ""));
     assert!(need!(call(&scratch, "readelf -n program")).contains(&hex(&id)));
     let cache = scratch.path(".debug");
-    BuildIdCache::new(&cache).add_file(&program, &id).unwrap();
+    BuildIdCache::new(&cache).add_file(&program, &program, &id).unwrap();
     let other = Scratch::default();
     fs::write(&program, fs::read(need!(build(&other, "after", "")).0).unwrap()).unwrap();
 
@@ -36,7 +36,7 @@ fn a_rebuilt_binary_is_stale_unless_the_cache_has_the_recorded_one() {
     assert!(matches!(stale, Unavailable::Stale { .. }) && stale.to_string().contains(&hex(&id)));
     let cached = find(with_cache(&cache), &program, Some(&id)).unwrap();
     assert_eq!((cached.symbols_named("before").len(), cached.symbols_named("after").len()), (1, 0));
-    assert!(BuildIdCache::new(scratch.path("second")).add_file(&program, &id).is_err());
+    assert!(BuildIdCache::new(scratch.path("second")).add_file(&program, &program, &id).is_err());
 }
 
 #[test]
@@ -44,15 +44,15 @@ fn the_cache_is_shared_with_perf() {
     let (ours, perfs) = (Scratch::default(), Scratch::default());
     let perf = need!(perf_6_12());
     let (program, id) = need!(build(&ours, "work", ""));
-    BuildIdCache::new(ours.path(".debug")).add_file(&program, &id).unwrap();
+    BuildIdCache::new(ours.path(".debug")).add_file(&program, &program, &id).unwrap();
     let listed = run(ours.command(&perf).args(["buildid-cache", "--list"])).ok().stdout;
     assert_eq!(listed.trim(), format!("{} {}", hex(&id), program.display()));
 
     run(perfs.command(&perf).args(["buildid-cache", "--add"]).arg(&program)).ok();
     let cache = perfs.path(".debug");
     assert!(find(with_cache(&cache), Path::new("/gone"), Some(&id)).is_ok());
-    // perf's entry is a hard link, which adding the file again must replace by a copy.
-    BuildIdCache::new(&cache).add_file(&program, &id).unwrap();
+    // perf's entry is a hard link, which adding the file again must not rely on.
+    BuildIdCache::new(&cache).add_file(&program, &program, &id).unwrap();
     fs::write(&program, "overwritten").unwrap();
     assert!(find(with_cache(&cache), &program, Some(&id)).is_ok());
 }
@@ -63,7 +63,7 @@ fn a_short_id_is_found_when_padded() {
     let (program, id) = need!(build(&scratch, "work", "-Wl,--build-id=md5"));
     let padded = [&id[..], &[0; 4]].concat();
     assert!(find(SearchPaths::default(), &program, Some(&padded)).is_ok());
-    BuildIdCache::new(scratch.path("cache")).add_file(&program, &id).unwrap();
+    BuildIdCache::new(scratch.path("cache")).add_file(&program, &program, &id).unwrap();
     assert!(find(with_cache(&scratch.path("cache")), Path::new("/gone"), Some(&padded)).is_ok());
 }
 
@@ -71,7 +71,7 @@ fn a_short_id_is_found_when_padded() {
 fn nothing_outside_a_symfs_is_used() {
     let scratch = Scratch::default();
     let (program, id) = need!(build(&scratch, "work", ""));
-    BuildIdCache::new(scratch.path("cache")).add_file(&program, &id).unwrap();
+    BuildIdCache::new(scratch.path("cache")).add_file(&program, &program, &id).unwrap();
     fs::create_dir_all(scratch.path("root/bin")).unwrap();
     fs::copy(&program, scratch.path("root/bin/copy")).unwrap();
     let paths =

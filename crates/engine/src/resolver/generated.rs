@@ -25,7 +25,8 @@ impl<'p> Resolver<'p> {
         let binary =
             self.profile.binaries.generated_under(mapped.binary, sample.task()?.0 as u32)?;
         let site = Site { binary, position: Position(address), ..mapped };
-        self.generated(site)?.symbol_at(site.instruction()).and(Some(site))
+        let (binary, at) = (self.generated(site)?, site.instruction());
+        (binary.is_reused(at) || binary.symbol_at(at).is_some()).then_some(site)
     }
 
     /// `None` unless the site is in generated code whose times are on the sample's clock.

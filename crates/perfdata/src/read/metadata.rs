@@ -14,7 +14,7 @@ pub(crate) const UPDATE_NAME: u64 = 2;
 pub enum Damage {
     /// The file ends before it has described its events.
     HeaderCut,
-    /// The recorder never completed the header.
+    /// The recorder never completed the header, or never closed its pipe.
     Unfinished,
     /// The data ends early, within the record at `offset`.
     Cut { offset: u64 },
@@ -48,6 +48,8 @@ pub struct Metadata {
     pub(crate) simpleperf: Vec<(String, String)>,
     /// Whether it was written as a stream, with no header but its records.
     pub is_pipe: bool,
+    /// The pipe has promised a closing note, which has not come yet.
+    pub(super) is_open: bool,
     pub(super) order: ByteOrder,
     /// The pieces so far of a simpleperf record that was too large for one.
     split_record: Vec<u8>,
@@ -134,6 +136,10 @@ impl Metadata {
         let first = text(body.c_string());
         match (kind, self.events.with_id(event_id)) {
             (UPDATE_NAME, Some(index)) => self.events.set_name(index, first),
+            (Note::UPDATE_KIND, _) if first == Note::STREAM => {
+                // An older skidless may have carried the note over into a file.
+                self.is_open = self.is_pipe && text(body.c_string()) == Note::OPEN;
+            }
             (Note::UPDATE_KIND, _) => {
                 self.notes.push(Note { event_id, key: first, value: text(body.c_string()) });
             }

@@ -166,6 +166,9 @@ impl<'s> Reader<'s> {
                 if self.unpacker.discard() && self.metadata.damage.is_empty() {
                     self.metadata.add_damage(Damage::Cut { offset: self.position() });
                 }
+                if self.metadata.is_open && self.metadata.damage.is_empty() {
+                    self.metadata.add_damage(Damage::Unfinished);
+                }
                 return Ok(None);
             }
             if let Some(found) = self.find_stored()? {

@@ -32,6 +32,12 @@ impl Note {
     /// The value lists, with commas, the pseudo events that the event was recorded for.
     pub const PSEUDO_EVENTS: &str = "pseudo-events";
 
+    /// A pipe begins with the value [`Self::OPEN`] and ends with [`Self::CLOSED`]. Nothing else
+    /// shows that its writer was killed between two records.
+    pub(crate) const STREAM: &str = "stream";
+    pub(crate) const OPEN: &str = "open";
+    pub(crate) const CLOSED: &str = "closed";
+
     /// Stores a finding, for readers to repeat.
     pub fn finding(event_id: u64, finding: &Finding) -> Self {
         let key = if finding.severity == Severity::Figure { Self::FIGURE } else { Self::FINDING };

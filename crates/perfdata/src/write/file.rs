@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use super::metadata::{encode_header_records, encode_pipe_start};
+use super::metadata::{encode_header_records, encode_pipe_start, encode_stream_state};
 use super::{attr_size, push_words};
 use crate::read::MAGIC;
-use crate::{Event, Features};
+use crate::{Event, Features, Note};
 
 const HEADER_SIZE: u64 = 104;
 const DATA_OFFSET_OFFSET: u64 = 40;
@@ -72,9 +72,13 @@ impl Writer {
         self.data_size
     }
 
-    /// Appends the features and completes the header. A pipe needs neither.
+    /// Appends the features and completes the header. A pipe gets only a closing note.
     pub fn finish(mut self, events: &[Event], features: &Features) -> io::Result<File> {
-        let Some(data_offset) = self.data_offset else { return Ok(self.file) };
+        let Some(data_offset) = self.data_offset else {
+            let mut end = Vec::new();
+            encode_stream_state(events, Note::CLOSED, &mut end);
+            return self.write(&end).map(|()| self.file);
+        };
         if self.data_size == self.provisional {
             // perf takes an empty data section for an unfinished one.
             let mut round = Vec::new();

@@ -88,8 +88,16 @@ pub(super) fn encode_pipe_start(events: &[Event], features: &Features) -> std::i
             push_words(out, event.ids.iter().copied());
         });
     }
+    encode_stream_state(events, Note::OPEN, &mut out);
     encode_header_records(events, features, &mut out);
     Ok(out)
+}
+
+/// Does nothing if no event has an id, which a note needs.
+pub(super) fn encode_stream_state(events: &[Event], state: &str, out: &mut Vec<u8>) {
+    if let Some(&event_id) = events.iter().flat_map(|event| &event.ids).next() {
+        encode_note(&Note { event_id, key: Note::STREAM.into(), value: state.into() }, out);
+    }
 }
 
 /// The features, event names and build ids, as records.

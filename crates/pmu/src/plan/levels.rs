@@ -1,12 +1,15 @@
 //! Which privilege levels an event sees.
 
-use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{AttrFlags as F, SampleType};
+use skidless_findings::Kind;
+use skidless_perfdata::{AttrFlags as F, EventType, SampleType};
 
 use super::{Draft, Planner, Scope};
 use crate::Refusal;
 
 pub(super) const LEVELS: F = F::EXCLUDE_USER.union(F::EXCLUDE_KERNEL).union(F::EXCLUDE_HV);
+
+/// Context switches, CPU migrations and cgroup switches.
+const SCHEDULER_EVENTS: [u64; 3] = [3, 4, 11];
 
 impl Planner<'_> {
     pub(super) fn set_levels(&mut self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
@@ -17,6 +20,7 @@ impl Planner<'_> {
         if has_own_cpus && self.request.scope != Scope::Cpus {
             return Err(Refusal::new("it counts for the whole machine", "add -a"));
         }
+        let mut denial = None;
         if let Err(why) = self.machine.permits(1)
             && !excluded.contains(F::EXCLUDE_KERNEL)
         {
@@ -25,8 +29,26 @@ impl Planner<'_> {
             }
             excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
             draft.append_modifier('u');
-            let Refusal { cause, remedy, .. } = why.of("the kernel's share is left out");
-            self.note(Finding::new(Kind::UserOnly, cause).remedy(remedy));
+            denial = Some(why.clone());
+            self.note(why.of("the kernel's share is left out").into_finding(Kind::UserOnly));
+        }
+        let attr = &draft.event.attr;
+        if attr.kind == EventType::SOFTWARE
+            && SCHEDULER_EVENTS.contains(&attr.config)
+            && excluded.contains(F::EXCLUDE_KERNEL)
+        {
+            let why = denial.unwrap_or_else(|| {
+                Refusal::new("the kernel was excluded", "leave :u and --all-user out")
+            });
+            let why = why.of(format_args!(
+                "{} happens only in the kernel, so it can never fire",
+                draft.spec.text
+            ));
+            // `stat` shows its default events as not counted, which needs no second warning.
+            if !self.request.events.is_empty() {
+                self.note(why.clone().into_finding(Kind::NeverFires));
+            }
+            draft.event.never_fires = Some(why);
         }
         let has_stacks = draft.event.attr.sample_type.contains(SampleType::CALLCHAIN);
         // Newer kernels treat their frames as privileged even in a sample of user mode.

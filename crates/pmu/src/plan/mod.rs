@@ -5,6 +5,7 @@ mod calls;
 mod counting;
 mod ibs;
 mod levels;
+mod memory;
 mod pebs;
 mod pseudo;
 mod resolve;
@@ -17,6 +18,7 @@ use skidless_perfdata::{Attr, BranchFilter, EventType, SampleType};
 
 pub use calls::{CallSource, Symbolic};
 pub use counting::plan_counting;
+pub use memory::MemoryEvents;
 pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
 pub use software::{Emulation, PmuChoice};
@@ -56,6 +58,7 @@ pub struct Request {
     pub branches: BranchFilter,
     pub interrupt_registers: u64,
     pub user_registers: u64,
+    /// By default, the monotonic clock wherever that costs no precision.
     pub clock: Option<i32>,
     pub running_time: bool,
     pub overwrite: bool,
@@ -136,6 +139,8 @@ pub struct PlannedEvent {
     pub symbol: Option<Symbolic>,
     /// The IBS pseudo events that it is recorded for.
     pub pseudo_events: Vec<String>,
+    /// Why it can have no samples and no count.
+    pub never_fires: Option<Refusal>,
     fallback: Option<Fallback>,
 }
 

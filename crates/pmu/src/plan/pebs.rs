@@ -86,7 +86,11 @@ pub(super) fn add_auxiliary_event(group: &mut Vec<Draft<'_>>) -> Result<(), Refu
     Ok(())
 }
 
-pub(super) fn predict(drafts: &[Draft<'_>], machine: &Machine) -> Option<LargePebs> {
+pub(super) fn predict(
+    drafts: &[Draft<'_>],
+    machine: &Machine,
+    has_clock: bool,
+) -> Option<LargePebs> {
     let precise = drafts.iter().filter(|draft| draft.event.attr.precise_ip > 0);
     let events =
         Vec::from_iter(precise.filter_map(|draft| Some((&draft.event.attr, draft.core()?))));
@@ -94,7 +98,9 @@ pub(super) fn predict(drafts: &[Draft<'_>], machine: &Machine) -> Option<LargePe
         return None;
     }
     let mut causes = Vec::new();
-    for cause in events.into_iter().flat_map(|(attr, core)| obstacles(attr, core, machine)) {
+    for cause in
+        events.into_iter().flat_map(|(attr, core)| obstacles(attr, core, machine, has_clock))
+    {
         if !causes.contains(&cause) {
             causes.push(cause);
         }
@@ -102,7 +108,12 @@ pub(super) fn predict(drafts: &[Draft<'_>], machine: &Machine) -> Option<LargePe
     Some(if causes.is_empty() { LargePebs::On } else { LargePebs::Off(causes) })
 }
 
-fn obstacles(attr: &Attr, core: &Pmu, machine: &Machine) -> impl Iterator<Item = &'static str> {
+fn obstacles(
+    attr: &Attr,
+    core: &Pmu,
+    machine: &Machine,
+    has_clock: bool,
+) -> impl Iterator<Item = &'static str> {
     let has = |fields| attr.sample_type.intersects(fields);
     let others = |mask: u64| mask & !CAPTURED_REGISTERS != 0;
     let sees_kernel = !attr.flags.contains(F::EXCLUDE_KERNEL);
@@ -115,7 +126,7 @@ fn obstacles(attr: &Attr, core: &Pmu, machine: &Machine) -> impl Iterator<Item =
         (has(S::CALLCHAIN | S::STACK_USER), "call stacks (-g, --call-graph)"),
         (has(S::RAW), "raw samples (-R)"),
         (has(S::DATA_PAGE_SIZE), "--data-page-size"),
-        (has(S::TIME) && attr.flags.contains(F::USE_CLOCKID), "a clock (-k)"),
+        (has(S::TIME) && has_clock, "a clock (-k)"),
         (has(S::TIME) && format(core) < 3, "timestamps before Skylake (use /time=0/)"),
         (others(attr.sample_regs_intr), "registers other than the general ones, ip and flags (-I)"),
         (has(S::REGS_USER) && !has(S::STACK_USER) && user_registers, "--user-regs"),

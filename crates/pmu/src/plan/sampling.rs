@@ -5,7 +5,9 @@ use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType 
 
 use super::pseudo::Folded;
 use super::resolve::resolve;
-use super::{Draft, Fallback, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs};
+use super::{
+    Draft, Fallback, LargePebs, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs,
+};
 use crate::options::XMM_REGISTERS;
 use crate::{CallGraph, Catalogue, Machine, Rate, Refusal, Vendor};
 use crate::{parse_events, parse_registers};
@@ -46,11 +48,15 @@ pub fn plan_sampling(
     }
     ibs::check_one_per_unit(&drafts)?;
     calls::check_breakpoints(&drafts, machine)?;
-    let large_pebs = pebs::predict(&drafts, machine);
+    let large_pebs = pebs::predict(&drafts, machine, request.clock.is_some());
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
     folded.label(&mut events, machine);
     events.push(planner.side_band(&events));
+    // A chosen clock turns large PEBS off, because the CPU stamps its records only with the TSC.
+    if request.clock.is_some() || large_pebs != Some(LargePebs::On) {
+        planner.set_clock(&mut events);
+    }
     Ok(Plan { events, findings: planner.findings, choice, large_pebs })
 }
 
@@ -150,6 +156,15 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// The default is the monotonic clock, because JIT compilers stamp their code with it.
+    pub(super) fn set_clock(&self, events: &mut [PlannedEvent]) {
+        const MONOTONIC: i32 = 1;
+        for PlannedEvent { attr, .. } in events {
+            attr.flags |= F::USE_CLOCKID;
+            attr.clockid = self.request.clock.unwrap_or(MONOTONIC);
+        }
+    }
+
     /// What the sampled events share with the side-band event.
     pub(super) fn set_common_fields(&self, attr: &mut Attr) {
         let request = self.request;
@@ -158,8 +173,7 @@ impl<'a> Planner<'a> {
             attr.sample_type |= S::CPU;
         }
         attr.flags |= F::SAMPLE_ID_ALL;
-        attr.flags.set(F::USE_CLOCKID, request.clock.is_some());
-        attr.clockid = request.clock.unwrap_or(0);
+
         attr.read_format = ReadFormat::ID;
         attr.read_format.set(ReadFormat::LOST, self.machine.kernel_is_at_least(6, 0));
         let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;

@@ -9,10 +9,10 @@ use crate::software::{Product, USUAL_PERIOD};
 use crate::syntax::Selector;
 use crate::{CallGraph, Machine, Rate, Refusal, Vendor, parse_registers};
 
-/// Bursts in a second of a thread's CPU time. It is prime.
+/// The most bursts in a second of a thread's CPU time. It is prime.
 const HIGHEST_FREQUENCY: u64 = 4001;
 const SECOND: u64 = 1_000_000_000;
-const MONOTONIC_CLOCK: i32 = 1;
+
 const RETURN_ADDRESS: u32 = 8;
 const CALL_REGISTERS: &str = "ax,bx,cx,dx,si,di,bp,sp,ip,r8,r9,r10,r11,r12,r13,r14,r15,\
     xmm0,xmm1,xmm2,xmm3,xmm4,xmm5,xmm6,xmm7";
@@ -242,10 +242,7 @@ impl Planner<'_> {
         let mut events = vec![event];
         events.push(self.side_band(&events));
         // The recorder reads the time of a burst itself, so it must be on a clock that it can read.
-        for PlannedEvent { attr, .. } in &mut events {
-            attr.flags |= F::USE_CLOCKID;
-            attr.clockid = request.clock.unwrap_or(MONOTONIC_CLOCK);
-        }
+        self.set_clock(&mut events);
         Ok(Plan { events, findings: self.findings, choice: Some(choice), large_pebs: None })
     }
 

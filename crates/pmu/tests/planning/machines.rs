@@ -61,6 +61,7 @@ impl Root {
         );
         self.pmu(pmu, "format/cmask=config:24-31 format/ldlat=config1:0-15 caps/max_precise=3");
         self.pmu(pmu, &format!("caps/branches=32 caps/pmu_name={core} events/mem-loads=event=0xcd,umask=0x1,ldlat=3"));
+        self.pmu(pmu, "events/mem-stores=event=0xd0,umask=0x82");
         if core != "skylake" {
             self.pmu(pmu, "events/mem-loads-aux=event=0x03,umask=0x82");
         }

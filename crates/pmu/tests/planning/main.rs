@@ -4,6 +4,7 @@ mod amd;
 mod calls;
 mod intel;
 mod machines;
+mod memory;
 mod software;
 mod syntax;
 
@@ -49,6 +50,16 @@ fn the_default_event_is_the_most_precise_that_the_machine_allows() {
         assert_eq!(event.attr.read_format.contains(ReadFormat::LOST), kernel == NEW, "{case}");
         assert!(plan.choice.unwrap().contains(&event.name), "{case}");
     }
+}
+
+#[test]
+fn the_clock_is_monotonic_unless_that_would_turn_large_pebs_off() {
+    let clock =
+        |model, request| plan_sampling(&request, &machine(model, NEW), &Names).unwrap().clock();
+    ALL.into_iter().for_each(|model| assert_eq!(clock(model, events("")), Some(1), "{model:?}"));
+    let large = with_period("cycles:pp", 100_003);
+    assert_eq!(clock(Skylake, large.clone()), None);
+    assert_eq!(clock(Skylake, Request { clock: Some(4), ..large }), Some(4));
 }
 
 #[test]

@@ -16,8 +16,8 @@ use super::probes::Probes;
 use super::request::{CpuRing, EXECUTE, SymbolRequest};
 use crate::error::out_of_descriptors;
 use crate::system::event::{EventFd, Subject};
+use crate::system::procfs::{status_number, threads_of};
 use crate::system::trace::Tracee;
-use crate::target::{status_number, threads_of};
 
 /// Marks the SIGTRAPs that are ours.
 pub(super) const TRAP_DATA: u64 = u64::from_le_bytes(*b"skidless");

@@ -15,8 +15,8 @@ use crate::attach::Attached;
 use crate::error::Context;
 use crate::ring::Rings;
 use crate::symbol_events::NOT_FOUND_REMEDY;
+use crate::system::procfs::{in_signal_set, status_number, threads_of};
 use crate::system::trace::{Stop, Tracee, next_stop};
-use crate::target::{status, status_number, threads_of};
 use crate::{Error, Options, Target};
 
 /// How often stops are polled for, in case the event loop does not call [`Tracer::wake`].
@@ -51,7 +51,7 @@ impl Tracer {
         }
         let child = workload.filter(|_| options.target == Target::Command);
         if options.per_thread
-            || !(child.is_some() || matches!(options.target, Target::Processes(_)))
+            || !(child.is_some() || matches!(options.target, Target::Processes { .. }))
         {
             let cause =
                 format!("{} is on a symbol, whose address differs by process", wanted[0].name);
@@ -197,11 +197,7 @@ impl TracerThread {
         let (pids, began) = (self.programs.pids(), Instant::now());
         pids.iter().for_each(|&pid| self.programs.forget(pid));
         self.is_leaving = true;
-        let expects_trap = |tid: i32| {
-            let pending =
-                status(tid, "SigPnd").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-            pending.is_some_and(|mask| mask >> (libc::SIGTRAP - 1) & 1 != 0) && is_traced(tid)
-        };
+        let expects_trap = |tid| in_signal_set(tid, "SigPnd", libc::SIGTRAP) && is_traced(tid);
         while pids.iter().flat_map(|&pid| threads_of(pid)).any(expects_trap)
             && began.elapsed() < TIMEOUT
         {

@@ -1,140 +1,88 @@
-//! Where a recording goes. An earlier recording is touched only once the new one has started.
+//! Where a recording goes: a stream, a file, a folder, or a series of files.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use skidless_pmu::Refusal;
-use tempfile::{Builder, TempDir, TempPath};
 
+use super::rotation::{Outcome, Rotation};
 use crate::system::process::timestamp;
-use crate::{Error, Options};
+use crate::{Error, Notice, Options};
 
 pub(crate) struct Destination {
     /// `None` is standard output.
-    pub path: Option<PathBuf>,
-    /// A pipe or a device, which gets the format that needs no seeking.
-    pub is_stream: bool,
-    /// The recording under a temporary name, which is removed if it never starts.
-    draft: Option<Draft>,
-    /// The files that were set aside, oldest first.
+    path: Option<PathBuf>,
+    /// `None` for a pipe or a device.
+    rotation: Option<Rotation>,
+    /// The finished files of `--switch-output`, oldest first.
     stamped: VecDeque<PathBuf>,
 }
 
-enum Draft {
-    File(TempPath),
-    Folder(TempDir),
-}
-
 impl Destination {
-    /// Also gives the file for the header, and then one for each of `threads`.
-    pub fn create(options: &Options, threads: usize) -> Result<(Self, Vec<File>), Refusal> {
+    /// Also returns the file for the header, and then `data_files` more.
+    pub fn create(options: &Options, data_files: usize) -> Result<(Self, Vec<File>), Refusal> {
         let shown = options.output.as_deref().unwrap_or("standard output".as_ref()).display();
-        let (destination, files) =
-            Self::open(options.output.as_deref(), threads).map_err(|error| {
-                Refusal::new(
-                    format!("cannot write to {shown}: {error}"),
-                    "choose another place with -o",
-                )
-            })?;
+        let opened = Self::open(options.output.as_deref(), data_files);
+        let (destination, files) = opened.map_err(|error| match error.kind() {
+            ErrorKind::ResourceBusy | ErrorKind::AlreadyExists => Refusal::new(
+                format!("another recorder is already writing to {shown}"),
+                "wait for it to end, or choose another place with -o",
+            ),
+            _ => Refusal::new(
+                format!("cannot write to {shown}: {error}"),
+                "choose another place with -o",
+            ),
+        })?;
         if files[0].is_terminal() {
-            return Err(Refusal::mistake(
-                "a recording is not text for a terminal",
-                "pipe it into a reader",
-            ));
+            let cause = "a recording is not text for a terminal";
+            return Err(Refusal::mistake(cause, "pipe it into a reader"));
         }
-        if destination.is_stream
-            && (threads > 0 || options.switching.is_on() || options.switching.stamp_last)
-        {
+        let switches = options.switching.is_on() || options.switching.stamp_last;
+        if destination.is_stream() && (data_files > 0 || switches) {
             let cause = format!("{shown} cannot hold several files");
             return Err(Refusal::mistake(cause, "name a file with -o"));
         }
         Ok((destination, files))
     }
 
-    fn open(path: Option<&Path>, threads: usize) -> io::Result<(Self, Vec<File>)> {
-        let new = |path, draft: Option<Draft>| Self {
-            path,
-            is_stream: draft.is_none(),
-            draft,
-            stamped: VecDeque::new(),
-        };
+    fn open(path: Option<&Path>, data_files: usize) -> io::Result<(Self, Vec<File>)> {
+        let new = |path, rotation| Self { path, rotation, stamped: VecDeque::new() };
         let Some(path) = path else {
             return Ok((new(None, None), vec![io::stdout().as_fd().try_clone_to_owned()?.into()]));
         };
         if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
-            return Ok((
-                new(Some(path.into()), None),
-                vec![File::options().write(true).open(path)?],
-            ));
+            let device = File::options().write(true).open(path)?;
+            return Ok((new(Some(path.into()), None), vec![device]));
         }
         // Renaming must replace the file, not a link to it such as /dev/stdout.
         let path =
             if path.is_symlink() { path.canonicalize()? } else { path.components().collect() };
-        for place in [&path, &path.with_added_extension("old")] {
-            if place.is_dir() && !is_recording_folder(place) {
-                return Err(io::Error::other(format!(
-                    "{} is a folder with other files",
-                    place.display()
-                )));
-            }
-        }
-        let parent =
-            path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        // `tempfile` would put its random name into this error.
-        rustix::fs::access(parent, rustix::fs::Access::WRITE_OK)?;
-        let mut builder = Builder::new();
-        builder.prefix(".skidless-");
-        let (draft, files) = if threads == 0 {
-            let (file, name) = builder.tempfile_in(parent)?.into_parts();
-            (Draft::File(name), vec![file])
-        } else {
-            let folder =
-                builder.permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
-            let names = ["data".to_owned()]
-                .into_iter()
-                .chain((0..threads).map(|stream| format!("data.{stream}")));
-            let files: io::Result<_> =
-                names.map(|name| create_private(&folder.path().join(name))).collect();
-            (Draft::Folder(folder), files?)
-        };
-        Ok((new(Some(path), Some(draft)), files))
+        let (rotation, files) = Rotation::claim(path.clone(), data_files)?;
+        Ok((new(Some(path), Some(rotation)), files))
     }
 
-    /// Gives the recording its name, and keeps the earlier one as `.old`.
-    pub fn commit(&mut self) -> io::Result<()> {
-        let (Some(path), Some(draft)) = (&self.path, self.draft.take()) else { return Ok(()) };
-        let old = path.with_added_extension("old");
-        match path.metadata() {
-            Ok(earlier) if earlier.len() == 0 && earlier.is_file() => fs::remove_file(path)?,
-            Ok(_) => {
-                // If this fails, so does the renaming.
-                let _ = if is_recording_folder(&old) {
-                    fs::remove_dir_all(&old)
-                } else {
-                    fs::remove_file(&old)
-                };
-                fs::rename(path, old)?;
-            }
-            Err(_) => {}
-        }
-        match draft {
-            Draft::File(name) => Ok(name.persist(path)?),
-            Draft::Folder(folder) => fs::rename(folder.keep(), path),
-        }
+    /// A stream gets the format that needs no seeking.
+    pub fn is_stream(&self) -> bool {
+        self.rotation.is_none()
+    }
+
+    /// Moves the recording to its path, once it `has_data` or if no earlier one is there.
+    pub fn publish(&mut self, has_data: bool) -> io::Result<()> {
+        let mut due = self.rotation.iter_mut().filter(|it| has_data || !it.has_earlier());
+        due.try_for_each(Rotation::publish)
     }
 
     /// Adds the time to the name of the finished file, and leaves at most `keep` such files.
     pub fn stamp(&mut self, keep: Option<usize>) -> io::Result<PathBuf> {
-        let path = self.path.as_deref().ok_or(io::ErrorKind::NotSeekable)?;
+        let both = self.path.as_ref().zip(self.rotation.as_ref());
+        let (path, rotation) = both.ok_or(ErrorKind::NotSeekable)?;
         let mut names = (timestamp()..).map(|time| path.with_added_extension(time.to_string()));
-        let name = names
-            .find(|name| !name.exists() && self.stamped.back() < Some(name))
-            .unwrap_or_default();
-        fs::rename(path, &name)?;
+        let name = names.find(|name| !name.exists() && self.stamped.back() < Some(name));
+        let name = name.unwrap_or_default();
+        fs::rename(rotation.current(), &name)?;
         self.stamped.push_back(name.clone());
         let surplus = self.stamped.len().saturating_sub(keep.unwrap_or(usize::MAX));
         // The user may have moved them away.
@@ -143,23 +91,27 @@ impl Destination {
     }
 
     /// The file that follows one which was stamped.
-    pub fn next_file(&self) -> io::Result<File> {
-        create_private(self.path.as_deref().ok_or(io::ErrorKind::NotSeekable)?)
+    pub fn next_file(&mut self) -> io::Result<File> {
+        self.rotation.as_mut().ok_or(ErrorKind::NotSeekable)?.next_file()
     }
-}
 
-fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
-}
-
-/// Whether it holds `data`, and else only `data.N`, so that nothing but a recording is replaced.
-fn is_recording_folder(path: &Path) -> bool {
-    let is_part = |entry: io::Result<fs::DirEntry>| {
-        let name = entry.map(|entry| entry.file_name()).unwrap_or_default();
-        let number = name.to_str().and_then(|name| name.strip_prefix("data."));
-        name == "data" || number.is_some_and(|number| number.parse::<u32>().is_ok())
-    };
-    path.join("data").is_file() && fs::read_dir(path).is_ok_and(|mut entries| entries.all(is_part))
+    /// Returns where the last file is, unless it was discarded.
+    pub fn close(
+        mut self,
+        outcome: Outcome,
+        notify: &dyn Fn(Notice<'_>),
+    ) -> io::Result<Option<PathBuf>> {
+        let Some(rotation) = self.rotation else {
+            return Ok(Some(self.path.unwrap_or_else(|| "standard output".into())));
+        };
+        let output = rotation.close(outcome)?;
+        if let Some(path) = self.path.filter(|it| output.as_ref() != Some(it) && it.exists())
+            && (output.is_some() || self.stamped.is_empty())
+        {
+            notify(Notice::EarlierKept { path: &path, partial: output.as_deref() });
+        }
+        Ok(output.or(self.stamped.pop_back()))
+    }
 }
 
 pub(crate) fn write_failure(error: io::Error) -> Error {

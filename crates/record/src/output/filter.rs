@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use skidless_perfdata::{Events, Part, Record, RecordType, Sample};
 
+use super::cache::SampledPages;
 use super::duplicates::Duplicates;
 use crate::Selector;
 use crate::symbol_events::SymbolEvents;
@@ -36,6 +37,8 @@ pub(crate) struct SampleFilter<'a> {
     pub symbol_events: &'a SymbolEvents,
     pub duplicates: Option<Duplicates>,
     pub selector: Option<Box<dyn Selector>>,
+    /// `None` unless binaries are cached only once a sample refers to them.
+    pub pages: Option<SampledPages>,
     pub counts: SampleCounts,
 }
 
@@ -92,6 +95,7 @@ impl SampleFilter<'_> {
                     return None;
                 }
                 self.counts.samples += 1;
+                self.pages.iter_mut().zip(&sample).for_each(|(pages, sample)| pages.add(sample));
                 return Some(sample.and_then(unused_dump));
             }
             RecordType::LOST => self.counts.lost_in_rings += word(1),

@@ -1,17 +1,21 @@
 //! From batches of records to files.
 
 mod binaries;
+mod cache;
 mod destination;
 mod duplicates;
 mod features;
 mod filter;
 mod history;
+mod rotation;
 mod stream;
 mod writer;
 
+pub(crate) use cache::SampledPages;
 pub(crate) use destination::Destination;
 pub(crate) use duplicates::Duplicates;
 pub(crate) use features::describe_run;
 pub(crate) use filter::{SampleCounts, SampleFilter};
+pub(crate) use rotation::{Outcome, needs_samples};
 pub(crate) use stream::{Progress, Stream, drain_to_file};
 pub(crate) use writer::{Header, WriterThread, Written};

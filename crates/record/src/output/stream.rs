@@ -18,6 +18,7 @@ use crate::{Error, Options};
 #[derive(Default)]
 pub(crate) struct Progress {
     pub bytes: AtomicU64,
+    pub has_samples: AtomicBool,
     /// A write has failed, or the size limit is reached.
     pub must_stop: AtomicBool,
 }
@@ -26,7 +27,7 @@ pub(crate) struct Stream<'a> {
     pub filter: SampleFilter<'a>,
     pub compressor: Option<Compressor>,
     packed: Vec<u8>,
-    progress: &'a Progress,
+    pub progress: &'a Progress,
     max_size: Option<u64>,
 }
 
@@ -38,6 +39,12 @@ impl<'a> Stream<'a> {
     ) -> io::Result<Self> {
         let compressor = options.compression.map(Compressor::new).transpose()?;
         Ok(Self { filter, compressor, packed: Vec::new(), progress, max_size: options.max_size })
+    }
+
+    /// Leaves in `samples` what is to be written.
+    pub fn filter(&mut self, samples: &mut Vec<u8>) {
+        self.filter.apply(samples);
+        self.progress.has_samples.fetch_or(self.filter.counts.samples > 0, Relaxed);
     }
 
     pub fn is_full(&self) -> bool {
@@ -69,7 +76,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             queue.consume(batch.samples, |samples| {
-                self.filter.apply(samples);
+                self.filter(samples);
                 file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }

@@ -2,6 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::SystemTime;
 
 use skidless_findings::{Finding, Kind};
@@ -12,11 +15,13 @@ use skidless_perfdata::{
 };
 
 use super::binaries::Binaries;
+use super::cache::Request;
 use super::destination::{Destination, write_failure};
 use super::filter::SampleCounts;
 use super::history::History;
+use super::rotation::needs_samples;
 use super::stream::Stream;
-use crate::drain::{Batch, Drops, Message, Queue};
+use crate::drain::{Batch, Drops, Message, Queue, TICK};
 use crate::synthesize::Synthesizer;
 use crate::{Error, Notice, Options};
 
@@ -33,7 +38,6 @@ pub(crate) struct Header {
 /// What the writer thread returns.
 #[derive(Default)]
 pub(crate) struct Written {
-    pub path: Option<std::path::PathBuf>,
     pub counts: SampleCounts,
     pub lost_side_band: u64,
     pub findings: Vec<Finding>,
@@ -41,7 +45,7 @@ pub(crate) struct Written {
 
 pub(crate) struct WriterThread<'a> {
     header: Header,
-    destination: Destination,
+    destination: &'a mut Destination,
     stream: Stream<'a>,
     options: &'a Options,
     notify: &'a (dyn Fn(Notice<'_>) + Sync),
@@ -53,14 +57,14 @@ pub(crate) struct WriterThread<'a> {
 impl<'a> WriterThread<'a> {
     pub fn new(
         header: Header,
-        destination: Destination,
+        destination: &'a mut Destination,
         stream: Stream<'a>,
         options: &'a Options,
         notify: &'a (dyn Fn(Notice<'_>) + Sync),
     ) -> Self {
-        let written = Written { path: destination.path.clone(), ..Written::default() };
+        let written = Written::default();
         let history = options.switching.is_on().then(History::default);
-        let binaries = Binaries::new(options.cache.clone());
+        let binaries = Binaries::new(options.cache.clone(), stream.filter.pages.is_some());
         Self { header, destination, stream, options, notify, binaries, history, written }
     }
 
@@ -70,22 +74,27 @@ impl<'a> WriterThread<'a> {
         let result = self.stream.stop_on_failure(result);
         self.written
             .findings
-            .extend(self.binaries.doubt().into_iter().chain(self.binaries.finish()));
+            .extend(self.binaries.unverified().into_iter().chain(self.binaries.finish()));
         self.written.counts = self.stream.filter.counts;
         result.map(|()| self.written).map_err(write_failure)
     }
 
     fn write_files(&mut self, queue: &Queue, file: File, existing: Vec<u8>) -> io::Result<()> {
-        self.destination.commit()?;
+        self.destination.publish(!needs_samples(&self.header.events))?;
         let mut records = self.describe_kernel();
         records.extend(existing);
         let mut writer = self.begin_file(file)?;
         self.write_side_band(&mut writer, &records, SystemTime::now(), false)?;
-        while let Ok(message) = queue.messages.recv() {
+        loop {
+            // With `--threads`, samples come without a message to this thread.
+            let message = queue.messages.recv_timeout(TICK);
+            self.destination.publish(self.stream.progress.has_samples.load(Relaxed))?;
             match message {
-                Message::Batch(_) if self.stream.is_full() => {}
-                Message::Batch(batch) => self.write_batch(&mut writer, batch, queue)?,
-                Message::Finish { drops, findings, notes, is_last } => {
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+                Ok(Message::Batch(_)) if self.stream.is_full() => {}
+                Ok(Message::Batch(batch)) => self.write_batch(&mut writer, batch, queue)?,
+                Ok(Message::Finish { drops, findings, notes, is_last }) => {
                     let mut records = Vec::new();
                     notes.iter().for_each(|note| encode_note(note, &mut records));
                     writer.write(&records)?;
@@ -94,7 +103,8 @@ impl<'a> WriterThread<'a> {
                         self.written.findings.extend(findings);
                         break;
                     }
-                    writer = self.begin_file(self.destination.next_file()?)?;
+                    let file = self.destination.next_file()?;
+                    writer = self.begin_file(file)?;
                     writer
                         .write(&self.history.as_mut().map(History::replay).unwrap_or_default())?;
                 }
@@ -142,7 +152,7 @@ impl<'a> WriterThread<'a> {
     fn begin_file(&mut self, file: File) -> io::Result<Writer> {
         self.update_features();
         let Header { events, features, index, notes, findings } = &self.header;
-        let mut writer = match self.destination.is_stream {
+        let mut writer = match self.destination.is_stream() {
             true => Writer::pipe(file, events, features)?,
             false => Writer::durable_file(file, events, features)?,
         };
@@ -163,7 +173,11 @@ impl<'a> WriterThread<'a> {
         // A round promises that nothing much older follows, which other rings would break.
         let ends_round = !self.options.request.overwrite && self.options.threads.is_none();
         queue.consume(batch.samples, |samples| {
-            self.stream.filter.apply(samples);
+            self.stream.filter(samples);
+            if let Some(pages) = &mut self.stream.filter.pages {
+                self.binaries.request(Request::Sampled(take(pages)));
+            }
+            self.destination.publish(self.stream.progress.has_samples.load(Relaxed))?;
             if ends_round {
                 encode_record(RecordType::FINISHED_ROUND, Misc::default(), samples, |_| {});
             }
@@ -234,16 +248,15 @@ impl<'a> WriterThread<'a> {
             SideBand::LostSamples { count }.encode(Misc::default(), &trailer, attr, &mut records);
         }
         findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
-        self.binaries.doubt().inspect(|finding| self.encode_finding(finding, &mut records));
+        self.binaries.unverified().inspect(|finding| self.encode_finding(finding, &mut records));
         writer.write(&records)?;
         self.update_features();
         writer.finish(&self.header.events, &self.header.features)?;
         let switching = self.options.switching;
         if !is_last || switching.stamp_last {
             let path = self.destination.stamp(switching.keep)?;
-            match is_last {
-                true => self.written.path = Some(path),
-                false => (self.notify)(Notice::Dumped(&path)),
+            if !is_last {
+                (self.notify)(Notice::Dumped(&path));
             }
         }
         Ok(())

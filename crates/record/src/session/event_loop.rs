@@ -16,7 +16,6 @@ use crate::{Control, Error, Figures, Notice};
 
 #[derive(Default)]
 pub(super) struct Ending {
-    pub status: u8,
     pub dropped_samples: u64,
     pub dropped_side_band: u64,
     pub drops_are_exact: bool,
@@ -112,11 +111,8 @@ impl<'a> EventLoop<'a> {
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
             self.finish_file(false)?;
         }
-        if signals.contains(&Signal::Stop) {
-            self.is_over = true;
-        } else if let Some(status) = self.workload.as_mut().and_then(|workload| workload.status()) {
-            (self.is_over, self.ending.status) = (true, status);
-        }
+        self.is_over |= signals.contains(&Signal::Stop)
+            || self.workload.as_mut().is_some_and(|workload| workload.status().is_some());
         Ok(())
     }
 
@@ -174,6 +170,7 @@ impl<'a> EventLoop<'a> {
         let flushed = self.drain.flush();
         let drops = self.count_drops();
         let mut findings = self.session.attached.symbol_events.findings(&self.session.plan);
+        findings.extend(self.session.left_out.finding());
         let bytes = self.session.progress.bytes.load(Relaxed);
         if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
             let message = "the recording stopped at its size limit";

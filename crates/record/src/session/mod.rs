@@ -22,7 +22,7 @@ use crate::output::{
     Destination, Duplicates, Header, Progress, SampleCounts, SampleFilter, Stream, WriterThread,
     Written,
 };
-use crate::output::{describe_run, drain_to_file};
+use crate::output::{Outcome, SampledPages, describe_run, drain_to_file, needs_samples};
 use crate::ring::{Ring, Rings};
 use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
@@ -30,7 +30,7 @@ use crate::system::file_clock;
 use crate::system::process::{raise_priority, run_in_real_time};
 use crate::system::signals::Signals;
 use crate::system::workload::Workload;
-use crate::target::open_cgroup;
+use crate::target::{LeftOut, open_cgroup};
 use crate::{Control, Error, Figures, Notice, Options, SystemCatalogue, Target};
 use event_loop::{Ending, EventLoop};
 
@@ -39,8 +39,8 @@ const LISTINGS: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    /// The last file that was written. `None` is standard output.
-    pub path: Option<PathBuf>,
+    /// Where the last file went. `None` if it was empty, and an earlier recording stayed instead.
+    pub output: Option<PathBuf>,
     /// The sampled events.
     pub events: Vec<String>,
     pub samples: u64,
@@ -54,7 +54,7 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     /// The software PMU's figures, if it made the samples.
     pub figures: Option<Figures>,
-    /// The command's, if it ended by itself; otherwise 0.
+    /// The command's exit status, or 0 if we had to terminate it.
     pub status: u8,
 }
 
@@ -72,7 +72,7 @@ pub fn record(
     let to_standard_output = options.output.is_none();
     let mut workload =
         Workload::fork(&options.command, &signals, to_standard_output).context("fork")?;
-    let catalogue = SystemCatalogue::default();
+    let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
     let child = workload.as_ref().map(Workload::pid);
@@ -91,6 +91,7 @@ pub fn record(
         options: &options,
         plan,
         attached,
+        left_out,
         tracer,
         software,
         events,
@@ -102,8 +103,8 @@ pub fn record(
     file_clock::pass(began);
     let summary = session.run(header, rings, workload.as_mut(), control);
     drop((session.tracer, session.software));
-    workload.iter_mut().for_each(|workload| workload.terminate(&session.signals));
-    summary
+    let status = workload.map_or(0, |mut it| it.terminate(&session.signals));
+    summary.map(|summary| Summary { status, ..summary })
 }
 
 fn open_events(
@@ -124,6 +125,13 @@ fn open_events(
     };
     let (mut plan, attached) =
         opener.open_plan(&options.request, |request| plan_sampling(request, machine, catalogue))?;
+    let mut sampled = plan.events.iter().filter(|event| !event.is_side_band);
+    if let Some(why) = &plan.events[0].never_fires
+        && sampled.all(|event| event.never_fires.is_some())
+        && !options.request.switch_events
+    {
+        return Err(why.clone());
+    }
     if attached.forbidden > 0 {
         let message = format!(
             "{} of the user's threads may not be watched, and are left out",
@@ -167,6 +175,7 @@ struct Session<'a> {
     options: &'a Options,
     plan: Plan,
     attached: Attached,
+    left_out: LeftOut,
     tracer: Tracer,
     software: Option<SoftwarePmu>,
     events: Events,
@@ -186,7 +195,7 @@ impl Session<'_> {
         control: Option<Control>,
     ) -> Result<Summary, Error> {
         let shares = share_out(&mut rings.samples, self.options.threads);
-        let (destination, mut files) = Destination::create(self.options, shares.len())?;
+        let (mut destination, mut files) = Destination::create(self.options, shares.len())?;
         let (stop_signal, stop_threads) = io::pipe().context("make a pipe")?;
         let (mut drain, queue) = Drain::new(rings);
         drain.software_samples =
@@ -201,7 +210,9 @@ impl Session<'_> {
         let streams: Vec<(Stream<'_>, File)> = streams?;
         self.take_priority()?;
         self.start(workload.as_deref_mut())?;
-        thread::scope(|scope| {
+        let needs_samples = needs_samples(&header.events);
+        let result = thread::scope(|scope| {
+            let destination = &mut destination;
             let stop = stop_signal.as_fd();
             let threads =
                 Vec::from_iter(shares.into_iter().zip(streams).map(|(samples, (stream, file))| {
@@ -213,12 +224,21 @@ impl Session<'_> {
                 WriterThread::new(header, destination, stream, self.options, self.notify)
                     .run(&queue, file, existing)
             });
-            let ending = EventLoop::new(self, drain, workload, control).run();
+            let ending = EventLoop::new(self, drain, workload.as_deref_mut(), control).run();
             let in_threads = join_threads(threads, stop_threads);
             let mut written = writer.join().expect("the writer does not panic")?;
             written.counts += in_threads?;
             Ok(self.summarize(written, ending?))
-        })
+        });
+        let outcome = match workload.and_then(Workload::status) {
+            _ if needs_samples && !self.progress.has_samples.load(Relaxed) => Outcome::Empty,
+            // A shell, `env` or `taskset` could not find or run the real command.
+            Some(126 | 127) => Outcome::Failed,
+            _ if result.is_err() => Outcome::Failed,
+            _ => Outcome::Succeeded,
+        };
+        let closed = destination.close(outcome, self.notify).context("rename the recording");
+        result.and_then(|summary| Ok(Summary { output: closed?, ..summary }))
     }
 
     fn stream(&self, features: &Features) -> Result<Stream<'_>, Error> {
@@ -228,6 +248,7 @@ impl Session<'_> {
             symbol_events: &self.attached.symbol_events,
             duplicates: may_overlap.then(|| Duplicates::new(instances)),
             selector: self.options.selection.as_ref().map(|it| it.selector(&self.events, features)),
+            pages: SampledPages::if_useful(self.events.list(), self.options),
             counts: SampleCounts::default(),
         };
         Stream::new(filter, self.options, &self.progress).context("start zstd")
@@ -276,7 +297,7 @@ impl Session<'_> {
     }
 
     fn summarize(&self, written: Written, ending: Ending) -> Summary {
-        let Written { path, counts, lost_side_band, mut findings } = written;
+        let Written { counts, lost_side_band, mut findings } = written;
         let lost_side_band = lost_side_band.max(ending.dropped_side_band);
         let mut note = |applies: bool, kind, message: String, remedy| {
             findings.extend(applies.then(|| Finding::new(kind, message).remedy(remedy)));
@@ -298,7 +319,6 @@ impl Session<'_> {
         let bytes = self.progress.bytes.load(Relaxed);
         let sampled = self.plan.events.iter().filter(|event| !event.is_side_band);
         Summary {
-            path,
             events: sampled.map(|event| event.name.clone()).collect(),
             samples: counts.samples,
             lost: counts.lost_in_rings.max(ending.dropped_samples) + counts.lost_in_hardware,
@@ -307,7 +327,7 @@ impl Session<'_> {
             bytes,
             findings,
             figures: ending.figures,
-            status: ending.status,
+            ..Summary::default()
         }
     }
 }

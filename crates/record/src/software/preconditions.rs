@@ -10,7 +10,7 @@ use rustix::process::{getegid, geteuid};
 use skidless_pmu::Refusal;
 
 use crate::system::pause::may_pause;
-use crate::target::{status, status_number};
+use crate::system::procfs::{status, status_number};
 use crate::{Options, Target};
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
@@ -27,11 +27,13 @@ pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal
             })?;
             check_thread(pid, "the command")
         }
-        (Target::Processes(ids) | Target::Threads(ids), _) => ids.iter().try_for_each(|&id| {
-            let name = format!("process {id}");
-            check_thread(id, &name)?;
-            check_word_size(format!("/proc/{id}/exe").as_ref(), &name)
-        }),
+        (Target::Processes { pids: ids, .. } | Target::Threads(ids), _) => {
+            ids.iter().try_for_each(|&id| {
+                let name = format!("process {id}");
+                check_thread(id, &name)?;
+                check_word_size(format!("/proc/{id}/exe").as_ref(), &name)
+            })
+        }
         _ => check_system(),
     }
 }

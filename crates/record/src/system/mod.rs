@@ -6,6 +6,7 @@ pub mod file_clock;
 mod libpfm;
 pub mod pause;
 pub mod process;
+pub mod procfs;
 pub mod signals;
 pub mod trace;
 pub mod tracefs;

@@ -90,6 +90,12 @@ pub fn read_clock(clock: i32) -> Option<[u64; 2]> {
         .then(|| values.map(|value| value.tv_sec as u64 * 1_000_000_000 + value.tv_nsec as u64))
 }
 
+/// The nanoseconds for which all threads of a process have run. `None` once it has been reaped.
+pub fn cpu_time(pid: i32) -> Option<u64> {
+    // This is the clock that `clock_getcpuclockid` would return.
+    read_clock(!pid << 3 | 2).map(|[time, _]| time)
+}
+
 /// The local time as the digits from the year down to hundredths of a second.
 #[allow(unsafe_code)]
 pub fn timestamp() -> u64 {

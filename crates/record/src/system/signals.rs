@@ -4,6 +4,7 @@ use std::io;
 use std::mem::{size_of, zeroed};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::checked;
 
@@ -25,6 +26,7 @@ pub struct Signals {
     mask: libc::sigset_t,
     /// What a workload starts with.
     pub(super) earlier_mask: libc::sigset_t,
+    was_interrupted: AtomicBool,
 }
 
 impl AsFd for Signals {
@@ -57,7 +59,7 @@ impl Signals {
             checked(libc::sigprocmask(libc::SIG_BLOCK, &mask, &mut earlier_mask))?;
             let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
             let descriptor = OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &mask, flags))?);
-            Ok(Self { descriptor, mask, earlier_mask })
+            Ok(Self { descriptor, mask, earlier_mask, was_interrupted: AtomicBool::new(false) })
         }
     }
 
@@ -89,12 +91,19 @@ impl Signals {
         }
     }
 
+    /// Whether [`Self::pending`] has seen SIGINT, which the workload has most likely got too.
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted.load(Relaxed)
+    }
+
     /// The signals that have arrived.
     pub fn pending(&self) -> Vec<Signal> {
         let next = || {
             let mut info = [0; size_of::<libc::signalfd_siginfo>()];
             rustix::io::read(&self.descriptor, &mut info).ok()?;
-            Some(match i32::from_ne_bytes(*info.first_chunk()?) {
+            let number = i32::from_ne_bytes(*info.first_chunk()?);
+            self.was_interrupted.fetch_or(number == libc::SIGINT, Relaxed);
+            Some(match number {
                 libc::SIGINT | libc::SIGTERM | libc::SIGHUP => Signal::Stop,
                 libc::SIGUSR2 => Signal::Dump,
                 libc::SIGTSTP => Signal::Suspend,

@@ -4,17 +4,20 @@ use std::ffi::{CString, OsString, c_char};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid};
 use skidless_pmu::Refusal;
 
+use super::procfs::in_signal_set;
 use super::signals::{Signal, Signals};
 use super::{checked, wait};
 
 /// After Ctrl-C, which reaches the workload too, it has this long to end in its own way.
 const GRACE: Duration = Duration::from_millis(250);
+/// It has this much longer if it has a handler for SIGINT.
+const GRACE_FOR_HANDLER: Duration = Duration::from_secs(3);
 
 pub struct Workload {
     pid: Pid,
@@ -103,16 +106,36 @@ impl Workload {
         self.status
     }
 
-    /// Asks it to end, and waits until it has or until we are told to stop once more.
-    pub fn terminate(&mut self, signals: &Signals) {
+    /// Waits for it to end, and sends it SIGTERM if it does not do so by itself. Another Ctrl-C
+    /// cuts each wait short. Returns its status, or 0 if it ended only because we asked.
+    pub fn terminate(&mut self, signals: &Signals) -> u8 {
         // One that never started leaves when this closes.
         self.go = None;
-        let mut asked = false;
-        while self.status().is_none() && !signals.pending().contains(&Signal::Stop) {
-            let _ = wait(&mut [PollFd::new(signals, PollFlags::IN)], GRACE);
-            if self.status().is_none() && !std::mem::replace(&mut asked, true) {
-                let _ = kill_process(self.pid, rustix::process::Signal::TERM);
-            }
+        // Programs such as `timeout` send their signal twice, so this wait is not cut short.
+        let began = Instant::now();
+        while self.status().is_none() && began.elapsed() < GRACE {
+            self.wait(signals, GRACE.saturating_sub(began.elapsed()));
+        }
+        if signals.was_interrupted() && in_signal_set(self.pid(), "SigCgt", libc::SIGINT) {
+            self.wait(signals, GRACE_FOR_HANDLER);
+        }
+        if let Some(status) = self.status() {
+            return status;
+        }
+        let _ = kill_process(self.pid, rustix::process::Signal::TERM);
+        self.wait(signals, Duration::MAX);
+        let is_our_doing = |&status: &u8| i32::from(status) == 128 + libc::SIGTERM;
+        self.status().filter(|it| signals.was_interrupted() && !is_our_doing(it)).unwrap_or(0)
+    }
+
+    /// Returns when it has ended, when we are told to stop, or after `timeout`.
+    fn wait(&mut self, signals: &Signals, timeout: Duration) {
+        let began = Instant::now();
+        while !signals.pending().contains(&Signal::Stop)
+            && self.status().is_none()
+            && let Some(left) = timeout.checked_sub(began.elapsed())
+        {
+            let _ = wait(&mut [PollFd::new(signals, PollFlags::IN)], left.min(GRACE));
         }
     }
 }

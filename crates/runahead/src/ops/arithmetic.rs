@@ -5,7 +5,8 @@ use iced_x86::{Instruction, Mnemonic};
 use super::shape::{Shape, shaped};
 use crate::flags::Flags;
 use crate::machine::{Machine, Outcome, sign_extend, truncate};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op) -> Option<Handler> {
     use Mnemonic::*;

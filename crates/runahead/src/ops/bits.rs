@@ -6,8 +6,9 @@ use super::arithmetic::logic;
 use super::moves::set;
 use crate::flags::Flags;
 use crate::machine::{Machine, Outcome, sign_extend};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
 use crate::parts::{self, Flow};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op, flow: &mut Flow) -> Option<Handler> {
     use Mnemonic::*;

@@ -4,7 +4,8 @@ use iced_x86::{Code, ConditionCode, Instruction};
 
 use super::moves::{pop, push};
 use crate::machine::{Machine, Outcome};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op) -> Option<Handler> {
     macro_rules! conditional {

@@ -4,7 +4,8 @@ use iced_x86::{Code, Instruction, Mnemonic};
 
 use super::shape::shaped;
 use crate::machine::{Machine, Outcome, sign_extend};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op) -> Option<Handler> {
     use Mnemonic::*;

@@ -6,7 +6,8 @@ use super::moves::set;
 use super::shape::shaped;
 use crate::End;
 use crate::machine::{Machine, Outcome, sign_extend, truncate};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op) -> Option<Handler> {
     Some(match (instruction.mnemonic(), instruction.op_count()) {

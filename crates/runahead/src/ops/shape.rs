@@ -2,7 +2,8 @@
 //! they run without branches of their own.
 
 use crate::machine::{Machine, Outcome, truncate};
-use crate::op::{Op, slot};
+use crate::op::Op;
+use crate::slot;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {

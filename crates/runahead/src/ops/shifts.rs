@@ -6,8 +6,9 @@ use super::moves::set;
 use super::shape::shaped;
 use crate::flags::Flags;
 use crate::machine::{Machine, Outcome, sign_extend, truncate};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
 use crate::parts::{self, Flow, UNDEFINED};
+use crate::slot;
 
 pub fn handler(instruction: &Instruction, op: &Op, flow: &mut Flow) -> Option<Handler> {
     use Mnemonic::*;

@@ -5,7 +5,8 @@ use iced_x86::{Instruction, Mnemonic};
 use super::arithmetic::subtract;
 use crate::End;
 use crate::machine::{Machine, Outcome, truncate};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 /// The most that one instruction may copy or fill, in bytes.
 const LONGEST_FILL: u64 = 64 << 10;

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use skidless_testkit::{Scratch, machine, need};
 
 use super::*;
-use crate::target::status;
+use crate::system::procfs::status;
 
 /// Prints how its wait for input ended. With an argument, it overfills a pipe instead.
 const WAITER: &str = r#"

@@ -6,9 +6,10 @@ use super::operands::{from_bytes, to_bytes};
 use super::{Avx512, Handler};
 use crate::extension::Zmm;
 use crate::machine::{Machine, Outcome};
-use crate::op::{Op, slot};
+use crate::op::Op;
 use crate::ops::vector;
 use crate::parts::Flow;
+use crate::slot;
 
 /// The immediate has a bit for each lane, so the upper half takes its upper bits.
 const SPLITS_IMMEDIATE: u8 = 1;

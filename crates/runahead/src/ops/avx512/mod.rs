@@ -13,8 +13,9 @@ use iced_x86::{EncodingKind, Instruction, InstructionInfo, OpKind, Register, Rou
 use crate::Culprit;
 use crate::extension::{self, Added};
 use crate::machine::{Machine, Outcome, Reason};
-use crate::op::{Op, register_slot, slot};
+use crate::op::{Op, register_slot};
 use crate::parts::Flow;
+use crate::slot;
 
 type Handler = fn(&mut Machine<'_>, &Avx512) -> Outcome;
 

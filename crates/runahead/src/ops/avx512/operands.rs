@@ -7,7 +7,7 @@ use iced_x86::Register;
 use super::Avx512;
 use crate::extension::{MASKS, Zmm};
 use crate::machine::{Machine, Outcome, truncate};
-use crate::op::slot;
+use crate::slot;
 
 /// Indexes wrap around at the end of the register.
 #[inline]

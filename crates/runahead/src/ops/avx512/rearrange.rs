@@ -4,7 +4,7 @@ use super::operands::{build, lane};
 use super::{Avx512, Handler, letter_size};
 use crate::extension::Zmm;
 use crate::machine::{Machine, Outcome};
-use crate::op::slot;
+use crate::slot;
 
 pub fn handler(name: &str, op: &mut Avx512) -> Option<Handler> {
     let starts = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));

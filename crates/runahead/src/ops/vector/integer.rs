@@ -2,7 +2,8 @@
 
 use super::lanes::{Lane, from_one, from_two, neighbours, selector};
 use crate::machine::{Machine, Outcome};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 /// Each lane of the result comes from the same lanes of the inputs.
 macro_rules! each {

@@ -2,7 +2,8 @@
 
 use crate::End;
 use crate::machine::{Machine, Outcome};
-use crate::op::{Op, slot};
+use crate::op::Op;
+use crate::slot;
 use crate::state::Vector;
 
 pub trait Lane: Copy {

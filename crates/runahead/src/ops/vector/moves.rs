@@ -2,8 +2,9 @@
 
 use super::lanes::{Lane, build, from_one, from_two, per_half, selector};
 use crate::machine::{Machine, Outcome};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
 use crate::parts::{Flow, HIGH_HALVES};
+use crate::slot;
 
 pub fn handler(name: &str, op: &Op, flow: &mut Flow) -> Option<Handler> {
     let (stores, loads) = (op.operands[0] == slot::MEMORY, op.operands[1] == slot::MEMORY);

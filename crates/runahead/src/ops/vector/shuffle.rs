@@ -2,7 +2,8 @@
 
 use super::lanes::{Lane, from_one, from_two, per_half, selector};
 use crate::machine::{Machine, Outcome};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 
 pub fn handler(name: &str, op: &Op) -> Option<Handler> {
     permutation(name, op).or_else(|| choice(name)).or_else(|| resizing(name))

@@ -2,7 +2,8 @@
 
 use super::lanes::{Lane, build, selector};
 use crate::machine::{Machine, Outcome, sign_extend};
-use crate::op::{Handler, Op, slot};
+use crate::op::{Handler, Op};
+use crate::slot;
 use crate::state::Vector;
 
 pub fn handler(name: &str) -> Option<Handler> {

@@ -2,25 +2,61 @@
 
 use std::time::Duration;
 
+use crate::Plan;
 use skidless_perfdata::{Attr, EventType};
-use skidless_record::Reading;
+
+/// One event's count over all its threads and CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    pub raw: u64,
+    /// The estimate for the whole time, where the event had to take turns on a counter.
+    pub scaled: f64,
+    /// Nanoseconds for which it should have counted, and for which it did.
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Count {
+    /// Each counter is scaled by its own share of the time.
+    pub fn add(&mut self, [raw, enabled, running]: [u64; 3]) {
+        self.raw += raw;
+        self.enabled += enabled;
+        self.running += running;
+        if running > 0 {
+            self.scaled += raw as f64 * (enabled as f64 / running as f64);
+        }
+    }
+}
+
+/// The counts since the last reading.
+pub struct Reading<'a> {
+    pub plan: &'a Plan,
+    /// For each event of the plan. `None` if the machine does not support it.
+    pub counts: Vec<Option<Count>>,
+    /// The time since the start of the run.
+    pub time: Duration,
+    /// The time since the last reading.
+    pub span: Duration,
+    /// A signal ended the run early.
+    pub is_interrupted: bool,
+}
 
 /// Measurements of one thing.
 #[derive(Clone, Default)]
 pub struct Series(Vec<f64>);
 
 impl Series {
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.0.len()
     }
 
     pub fn mean(&self) -> Option<f64> {
-        (!self.0.is_empty()).then(|| self.0.iter().sum::<f64>() / self.len() as f64)
+        (!self.0.is_empty()).then(|| self.0.iter().sum::<f64>() / self.count() as f64)
     }
 
     /// The standard error of the mean.
     pub fn error(&self) -> Option<f64> {
-        let (mean, count) = (self.mean().filter(|_| self.len() > 1)?, self.len() as f64);
+        let (mean, count) = (self.mean().filter(|_| self.count() > 1)?, self.count() as f64);
         let squares: f64 = self.0.iter().map(|value| (value - mean).powi(2)).sum();
         Some((squares / (count - 1.0) / count).sqrt())
     }
@@ -33,18 +69,18 @@ impl Series {
 }
 
 /// An event over all runs.
-pub struct Row {
+pub struct EventTotals {
     pub name: String,
     attr: Attr,
     pub unit: Option<(f64, String)>,
     pub is_supported: bool,
-    /// Of the runs in which it got a counter.
+    /// The count of each run in which it got a counter.
     pub counts: Series,
     pub enabled: u64,
     pub running: u64,
 }
 
-impl Row {
+impl EventTotals {
     /// The percentage of the time for which the event had a counter.
     pub fn share(&self) -> f64 {
         if self.enabled == 0 { 100.0 } else { 100.0 * self.running as f64 / self.enabled as f64 }
@@ -60,10 +96,10 @@ impl Row {
 }
 
 pub struct Runs {
-    pub rows: Vec<Row>,
+    pub rows: Vec<EventTotals>,
     /// In seconds.
     pub elapsed: Series,
-    /// The user and system time of the last run, if it was of a command.
+    /// The user and system time of the first run, if it was of a command.
     pub times: Option<[Duration; 2]>,
     scales: bool,
 }
@@ -84,7 +120,7 @@ impl Runs {
         self.elapsed.0.push(reading.span.as_secs_f64());
         if self.rows.is_empty() {
             self.rows.extend(reading.plan.events.iter().zip(&reading.counts).map(
-                |(event, count)| Row {
+                |(event, count)| EventTotals {
                     name: event.name.clone(),
                     attr: event.attr,
                     unit: event.unit.clone(),
@@ -106,9 +142,9 @@ impl Runs {
     }
 
     /// What a row's count means beside the others', and the unit of that.
-    pub fn metric(&self, row: &Row) -> Option<(f64, &'static str)> {
+    pub fn metric(&self, row: &EventTotals) -> Option<(f64, &'static str)> {
         let count = row.counts.mean()?;
-        let mean_of = |test: &dyn Fn(&Row) -> bool| {
+        let mean_of = |test: &dyn Fn(&EventTotals) -> bool| {
             self.rows.iter().find(|other| test(other))?.counts.mean().filter(|&mean| mean > 0.0)
         };
         if row.is_clock() {
@@ -118,14 +154,15 @@ impl Runs {
             RATIOS.iter().find(|ratio| row.is(EventType::HARDWARE, ratio.0))
         {
             // The same type of core, and the same privilege levels.
-            let scope = |row: &Row| (row.attr.config >> 32, row.attr.flags.bits() >> 4 & 0xf);
+            let scope =
+                |row: &EventTotals| (row.attr.config >> 32, row.attr.flags.bits() >> 4 & 0xf);
             let base =
                 mean_of(&|other| other.is(EventType::HARDWARE, base) && scope(other) == scope(row));
             if let Some(base) = base {
                 return Some((factor * count / base, unit));
             }
         }
-        let rate = count * 1e9 / mean_of(&Row::is_clock).filter(|_| row.unit.is_none())?;
+        let rate = count * 1e9 / mean_of(&EventTotals::is_clock).filter(|_| row.unit.is_none())?;
         let units = [(1e9, "G/sec"), (1e6, "M/sec"), (1e3, "K/sec")];
         let (size, unit) = match row.is(EventType::HARDWARE, 0) {
             true => (1e9, "GHz"),
@@ -137,10 +174,17 @@ impl Runs {
 
 #[cfg(test)]
 mod tests {
-    use skidless_pmu::{Plan, PlannedEvent};
-    use skidless_record::Count;
-
     use super::*;
+    use crate::PlannedEvent;
+
+    #[test]
+    fn each_counter_is_scaled_by_its_own_share_of_the_time() {
+        let mut count = Count::default();
+        for counter in [[100, 1000, 250], [30, 1000, 1000], [0, 1000, 0]] {
+            count.add(counter);
+        }
+        assert_eq!(count, Count { raw: 130, scaled: 430.0, enabled: 3000, running: 1250 });
+    }
 
     #[test]
     fn the_error_is_that_of_the_mean() {
@@ -160,7 +204,13 @@ mod tests {
         }
         let count = |raw, scaled| Some(Count { raw, scaled, enabled: 2, running: 1 });
         let counts = vec![count(7, 14.0), count(50, 100.0), count(100, 300.0)];
-        let reading = Reading { plan: &plan, counts, time: Duration::ZERO, span: Duration::ZERO };
+        let reading = Reading {
+            plan: &plan,
+            counts,
+            time: Duration::ZERO,
+            span: Duration::ZERO,
+            is_interrupted: false,
+        };
         for (scales, ratio) in [(true, 3.0), (false, 2.0)] {
             let mut runs = Runs::new(scales);
             runs.add(&reading);
