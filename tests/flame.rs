@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use skidless_analysis::flame::{self, Graph};
+use skidless_analysis::flame::{Graph, Stacks};
 use skidless_analysis::table::Order;
-use skidless_engine::{Options, Profile, Selection};
+use skidless_engine::{EventId, Options, Profile, Selection};
 use skidless_output::flame::{Measure, svg};
 use skidless_perfdata::{Misc, SampleFields};
 use skidless_testkit::made::{Made, in_kernel};
@@ -117,16 +117,16 @@ fn names_stay_text() {
 fn a_differential_graph_has_both_figures_and_keeps_what_vanished() {
     let before = made(&["cycles"], &[(0, "root;a", 10), (0, "root;leaf", 10)]);
     let after = made(&["cycles"], &[(0, "root;b", 20)]);
-    let [old, new] = [&before, &after].map(|scratch| {
+    let [mut old, new] = [&before, &after].map(|scratch| {
         let mut options = Options::default();
         options.search_paths.kallsyms = Some(scratch.path("kallsyms"));
         let profile = Profile::open(&[scratch.path("perf.data")], options).unwrap();
-        flame::stacks(&profile, &Selection::default(), &[]).unwrap().0.remove(0)
+        Stacks::scan(&profile, &Selection::default(), &[]).unwrap().0
     });
-    let old = old.renamed(|frame| if frame.name == "a" { "b".into() } else { frame.name.clone() });
+    old.frames.iter_mut().filter(|frame| frame.name == "a").for_each(|it| it.name = "b".into());
+    let graph = Graph::new((&new, &[EventId(0)]), Some((&old, &[EventId(0)])), Order::Caller);
     let mut picture = Vec::new();
-    svg::write(&Graph::between(&old, &new, Order::Caller), "", Measure::Period, &mut picture)
-        .unwrap();
+    svg::write(&graph, "", Measure::Period, &mut picture).unwrap();
     after.write("graph.svg", picture);
     let [_, same, grown, gone] = &need!(frames(&after, "graph.svg"))[..] else { panic!() };
     let figures = "before: 2 samples, period 20, 50.00%\nafter: 2 samples, period 40, 100.00%";

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use skidless_analysis::diff::gate::{self, Outcome};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
 use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
@@ -168,10 +168,11 @@ impl Args {
 fn draw(comparison: &Comparison<'_>, output: Destination) -> anyhow::Result<()> {
     let table = &comparison.tables[0];
     let graph = comparison.flame_graph(table)?;
-    let graph = graph.context("a flame graph needs samples in both recordings; select more")?;
+    let has_both = graph.total.now.samples > 0 && graph.total.before.samples > 0;
+    anyhow::ensure!(has_both, "a flame graph needs samples in both recordings; select more");
     let [before, after] = comparison.sides.map(|side| side.name());
     let title = format!("{}: from {before} to {after}", table.sections[1].name);
-    let measure = Measure::usual(graph.total);
+    let measure = Measure::usual(graph.total.now);
     output.shared().write(|out| svg::write(&graph, &title, measure, out).map_err(Error::Output))
 }
 

@@ -95,7 +95,7 @@ impl Samples<'_> {
         let visitor = Mutex::new(Visitor { visit, outcome: Ok(()), missed: Vec::new() });
         let new_worker = || Worker {
             visitor: visitor.lock().unwrap_or_else(PoisonError::into_inner),
-            locator: Locator::new(profile, Detail::as_in_reports(profile)),
+            locator: Locator::new(Detail::as_in_reports(profile)),
         };
         let scanned = profile.scan_in_order(&selection, new_worker, |worker| {
             // This ends the scan. The visitor's own error is the one that is returned.

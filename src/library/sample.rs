@@ -106,7 +106,7 @@ pub(super) struct Current<'c, 'p> {
 impl Source for Current<'_, '_> {
     fn get(&mut self, field: &engine::Field) -> Option<Value> {
         let key = field.read(self.sample, self.resolver);
-        let value = Value::of(self.resolver.profile.show(key));
+        let value = Value::of(self.resolver.profile.plain(key));
         if value.is_none() && self.missed.iter().all(|known| known.name != field.name) {
             self.missed.push(field.clone());
         }
@@ -118,7 +118,7 @@ impl Source for Current<'_, '_> {
             (self.locator.walk(self.sample, self.resolver), self.resolver.profile);
         let frames = self.locator.calls().map(|(address, binary, call)| Frame {
             address,
-            function: call.name(profile).into_owned(),
+            function: call.name(profile, None).into_owned(),
             binary: binary.map(|id| profile.binaries.info(id).name.clone()),
             is_inlined: call.is_inlined,
         });

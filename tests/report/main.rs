@@ -3,6 +3,7 @@
 mod against_perf;
 mod changing;
 mod checking;
+mod identity;
 mod known_profile;
 mod mistakes;
 mod resources;

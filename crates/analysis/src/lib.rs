@@ -1,13 +1,13 @@
 //! Tables, call trees and findings from recordings. Internal to skidless: nothing here is a stable
 //! interface.
 
+pub mod aggregate;
 pub mod annotate;
 pub mod branches;
 pub mod check;
 pub mod diff;
 pub mod findings;
 pub mod flame;
-pub mod groups;
 pub mod ibs;
 pub mod memory;
 pub mod samples;

@@ -14,6 +14,12 @@ pub(crate) fn with_parameters(raw: &[u8]) -> Cow<'_, str> {
     spell(raw, true)
 }
 
+/// The hash that ends a Rust name in the older mangling scheme.
+pub fn rust_hash(name: &str) -> Option<&str> {
+    let (_, hash) = name.rsplit_once("::h")?;
+    (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(hash)
+}
+
 fn spell(raw: &[u8], in_full: bool) -> Cow<'_, str> {
     // The strict check is several times faster.
     let text = str::from_utf8(raw).map_or_else(|_| String::from_utf8_lossy(raw), Cow::Borrowed);

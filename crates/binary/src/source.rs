@@ -24,6 +24,7 @@ impl Binary {
                     function: None,
                     line: Some(it),
                     inlined: false,
+                    declaration: None,
                 }))
             }
         };

@@ -23,6 +23,15 @@ pub struct SourceFrame {
     pub line: Option<SourceLine>,
     /// True of every frame but the last.
     pub inlined: bool,
+    /// For an inlined call, what tells its function from others of the same name.
+    pub declaration: Option<Arc<Declaration>>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Declaration {
+    /// As [`crate::Binary::name_with_parameters`], for C++ only.
+    pub signature: Option<String>,
+    pub line: Option<SourceLine>,
 }
 
 #[derive(Clone, Debug)]

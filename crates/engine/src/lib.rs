@@ -15,6 +15,7 @@ pub mod ibs;
 mod index;
 mod input;
 pub mod memory;
+mod names;
 mod open;
 mod options;
 mod profile;
@@ -36,6 +37,7 @@ pub use events::{
 pub use fields::*;
 pub use index::{EventCounts, Health, Moment};
 pub use input::Input;
+pub use names::{Apart, INLINED, Namesake, UNKNOWN, base_name, labels};
 pub use options::{Options, Progress, Stage};
 pub use profile::Profile;
 pub use resolver::*;

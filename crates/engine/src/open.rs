@@ -99,6 +99,7 @@ impl Profile {
             binaries,
             texts: Texts::default(),
             options,
+            names: Default::default(),
             events: EventList::default(),
             derived: OnceLock::new(),
             record_bytes: 0,

@@ -13,6 +13,7 @@ pub struct Profile {
     pub binaries: Binaries,
     pub texts: Texts,
     pub options: Options,
+    pub(crate) names: crate::names::Names,
     pub(crate) events: EventList,
     pub(crate) derived: OnceLock<Derived>,
     pub(crate) record_bytes: u64,

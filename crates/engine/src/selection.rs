@@ -8,7 +8,7 @@ use crate::Rule;
 use crate::filter::{Accumulator, Evaluator, Filter};
 use crate::ibs::{Bundle, BundleWeight, Bundler};
 use crate::index::Block;
-use crate::{EventId, Field, Key, Profile, Resolver, Sample, Value, Weight};
+use crate::{EventId, Field, Key, Profile, Resolver, Sample, Weight};
 
 /// Nanoseconds.
 pub type TimeSpan = RangeInclusive<u64>;
@@ -192,7 +192,9 @@ impl<'s> Selector<'s> {
         let mut lists = self.accumulator.selection.lists.iter().zip(&mut self.listed);
         lists.all(|((field, values), listed)| {
             let key = field.read(sample, resolver);
-            *listed.entry(key).or_insert_with(|| is_listed(key, values, resolver.profile))
+            *listed
+                .entry(key)
+                .or_insert_with(|| values.iter().any(|it| resolver.profile.is_named(key, it)))
         })
     }
 }
@@ -238,12 +240,4 @@ impl Delivery<'_, '_> {
             (self.receive)(sample, Some(bundle), resolver);
         }
     }
-}
-
-/// A binary may be listed by its name or by its path.
-fn is_listed(key: Key, values: &[String], profile: &Profile) -> bool {
-    let has = |text: &[u8]| values.iter().any(|value| value.as_bytes() == text);
-    let by_path = matches!(key, Key::Binary(Some(id)) if has(profile.binaries.info(id).path()));
-    let value = profile.show(key);
-    by_path || (value != Value::Absent && has(value.to_string().as_bytes()))
 }

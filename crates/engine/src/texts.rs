@@ -33,6 +33,11 @@ impl Texts {
         Arc::clone(&self.texts[id.0 as usize])
     }
 
+    /// For a text that was interned from a string.
+    pub(crate) fn as_str(&self, id: TextId) -> &str {
+        str::from_utf8(&self.texts[id.0 as usize]).unwrap_or_default()
+    }
+
     pub fn text(&self, id: TextId) -> Cow<'_, str> {
         let bytes = &self.texts[id.0 as usize];
         // The strict check is several times faster.

@@ -1,11 +1,10 @@
 //! `export --to folded` and `--to flamegraph`.
 
 use anyhow::{Context, ensure};
+use skidless_analysis::aggregate::{Order, Section, first_event, sections};
 use skidless_analysis::findings;
-use skidless_analysis::flame::{self, Graph, Stacks};
-use skidless_analysis::table::Order;
+use skidless_analysis::flame::{Graph, Stacks};
 use skidless_engine::{Field, Scope};
-use skidless_findings::{Finding, Kind};
 use skidless_output::flame::{Measure, folded, svg};
 
 use super::Args;
@@ -44,42 +43,33 @@ pub fn folded(args: &Args) -> anyhow::Result<()> {
         !args.flame.inverted,
         usage("folded stacks always begin at the root; --inverted is for --to flamegraph")
     );
-    let (stacks, measure) = read(args)?;
-    args.deliver(|out| folded::write(&stacks, measure, out))
+    let (stacks, section, measure) = read(args)?;
+    args.deliver(|out| folded::write(stacks, &section.events, measure, out))
 }
 
 pub fn graph(args: &Args) -> anyhow::Result<()> {
-    let (stacks, measure) = read(args)?;
+    let (stacks, section, measure) = read(args)?;
     let order = if args.flame.inverted { Order::Callee } else { Order::Caller };
-    let graph = Graph::new(&stacks, order);
-    args.deliver(|out| svg::write(&graph, &stacks.section.name, measure, out))
+    let graph = Graph::new((&stacks, &section.events), None, order);
+    args.deliver(|out| svg::write(&graph, &section.name, measure, out))
 }
 
-fn read(args: &Args) -> anyhow::Result<(Stacks, Measure)> {
+fn read(args: &Args) -> anyhow::Result<(Stacks, Section, Measure)> {
     let (profile, roots) = (args.input.open()?, &args.flame.split_by);
-    let (all, tally) = flame::stacks(&profile, &args.selection.selection(&profile)?, roots)?;
-    let chosen = first_event(all);
+    let (stacks, tally) = Stacks::scan(&profile, &args.selection.selection(&profile)?, roots)?;
+    let mut sections = sections(&profile, &tally);
+    sections.retain(|it| stacks.total(&it.events).samples > 0);
+    let chosen = first_event(sections);
     let mut findings = Vec::from_iter(chosen.as_ref().and_then(|it| it.1.clone()));
     findings.extend(findings::of(&profile, &tally));
     findings.extend(findings::of_fields(&profile, roots));
     reading::warn(&findings);
-    let (stacks, _) = chosen
+    let (section, _) = chosen
         .context("there is no sample to export; `skidless report` with the same flags says why")?;
-    let measure =
-        if args.flame.by_samples { Measure::Samples } else { Measure::usual(stacks.total()) };
-    Ok((stacks, measure))
-}
-
-/// These formats hold one event. On a hybrid CPU, that is the sum over its core types.
-fn first_event(mut all: Vec<Stacks>) -> Option<(Stacks, Option<Finding>)> {
-    all.retain(|stacks| stacks.total().samples > 0);
-    let first = all.first()?.section.events[0];
-    let chosen = all.remove(all.iter().rposition(|it| it.section.events.contains(&first))?);
-    let others = Vec::from_iter(all.iter().map(|it| format!("{:?}", it.section.name)));
-    let message = format!(
-        "this format holds one event, so it has {:?}; --event chooses another: {}",
-        chosen.section.name,
-        others.join(", ")
-    );
-    Some((chosen, (!others.is_empty()).then(|| Finding::new(Kind::SeveralEvents, message))))
+    let measure = if args.flame.by_samples {
+        Measure::Samples
+    } else {
+        Measure::usual(stacks.total(&section.events))
+    };
+    Ok((stacks, section, measure))
 }

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use skidless_binary::{Position, SymbolIndex};
 use skidless_engine::{
-    BinaryId, Error, EventId, Fold, Precision, Profile, Resolver, Sample, Selection, SiteId, Tally,
+    BinaryId, Error, EventId, Field, Key, Pending, Precision, Profile, Scan, Selection, Tally,
     Weight,
 };
-use skidless_perfdata::Misc;
+
+use crate::aggregate::{Grouped, group_by};
 
 /// A weight for each of [`Sampled::events`].
 pub type Hits = Vec<Weight>;
@@ -22,7 +23,8 @@ pub fn greatest_percent(hits: &[Weight], whole: &[Weight]) -> f64 {
 #[derive(Clone, Debug)]
 pub struct Function {
     pub binary: BinaryId,
-    /// `None` for all the code of a binary that no symbol covers.
+    /// The value of `sym`.
+    pub key: Key,
     pub symbol: Option<SymbolIndex>,
     pub total: Hits,
     /// By position.
@@ -30,6 +32,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// Its label beside its binary. `None` for the code that lies in no known function.
+    pub fn name(&self, profile: &Profile) -> Option<String> {
+        (!matches!(self.key, Key::UnknownCode(_))).then(|| profile.show(self.key).to_string())
+    }
+
     /// The [`super::Line::address`] that has the greatest share of any event.
     pub fn hottest_address(&self, profile: &Profile) -> Option<u64> {
         let share = |hits: &Hits| greatest_percent(hits, &self.total);
@@ -59,47 +66,43 @@ pub struct UnknownFunction {
     hint: String,
 }
 
-#[derive(Default)]
-struct Counter(HashMap<(SiteId, EventId), (Weight, u64)>);
-
 struct Count {
-    function: (BinaryId, Option<SymbolIndex>),
+    function: Key,
+    binary: BinaryId,
     position: u64,
     event: EventId,
     weight: Weight,
-    exact: u64,
-}
-
-impl Fold for Counter {
-    type Part = Vec<Count>;
-
-    #[inline]
-    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        if let Some(site) = resolver.frame(sample).and_then(|frame| frame.site) {
-            let (weight, exact) = self.0.entry((site, sample.event)).or_default();
-            *weight += Weight::of(sample);
-            *exact += u64::from(sample.misc().has(Misc::EXACT_IP));
-        }
-    }
-
-    fn finish(self, resolver: &mut Resolver<'_>) -> Vec<Count> {
-        let counts = self.0.into_iter().map(|((id, event), (weight, exact))| {
-            let site = resolver.site(id);
-            let function = (site.binary, resolver.function(id));
-            Count { function, position: site.position.0, event, weight, exact }
-        });
-        counts.collect()
-    }
+    is_exact: bool,
 }
 
 impl Sampled {
     pub fn scan(profile: &Profile, selection: &Selection) -> Result<Self, Error> {
-        let (parts, tally) = profile.scan(selection, Counter::default)?;
-        let counts: Vec<Count> = parts.into_iter().flatten().collect();
+        Ok(Scan::alone(profile, selection, Self::request)?.0)
+    }
+
+    /// The same, from a scan that may serve other views too.
+    pub fn request<'a>(scan: &mut Scan<'a>) -> Pending<'a, Self> {
+        let (profile, fields) =
+            (scan.profile, [Field::known("sym"), Field::position(), Field::known("exact")]);
+        group_by(scan, &fields).map(|grouped, tally| Self::of(&grouped, tally.clone(), profile))
+    }
+
+    fn of(grouped: &Grouped<Weight>, tally: Tally, profile: &Profile) -> Self {
+        let of_event = |event| {
+            grouped.unlabelled(event).filter_map(move |(keys, &weight)| match *keys {
+                [function, Key::Position(binary, Position(position)), exact] => {
+                    let is_exact = exact == Key::Unsigned(1);
+                    Some(Count { function, binary, position, event, weight, is_exact })
+                }
+                _ => None,
+            })
+        };
+        let counts = Vec::from_iter(grouped.events().flat_map(of_event));
         let mut exactness = BTreeMap::<EventId, (u64, u64)>::new();
         for count in &counts {
             let (exact, all) = exactness.entry(count.event).or_default();
-            (*exact, *all) = (*exact + count.exact, *all + count.weight.samples);
+            *exact += if count.is_exact { count.weight.samples } else { 0 };
+            *all += count.weight.samples;
         }
         let events: Vec<EventId> = exactness.keys().copied().collect();
         let skids = exactness.iter().map(|(&event, &(exact, all))| {
@@ -109,13 +112,12 @@ impl Sampled {
         let mut functions = by_function(counts, &events);
         // Numbers that are not negative have the order of their bits.
         functions.sort_by_cached_key(|it| Reverse(greatest_percent(&it.total, &whole).to_bits()));
-        Ok(Self { events, whole, skids: skids.collect(), functions, tally })
+        Self { events, whole, skids: skids.collect(), functions, tally }
     }
 
-    /// The functions with this name, and the copies that a compiler made of them.
+    /// The functions with this name or label, and the copies that a compiler made of them.
     pub fn named(&self, name: &str, profile: &Profile) -> Result<Vec<&Function>, UnknownFunction> {
         let binaries = &profile.binaries;
-        let named = || self.functions.iter().filter_map(|it| Some((it, it.symbol?)));
         let mut aliases = HashMap::default();
         let mut is_it = |binary: BinaryId, symbol: SymbolIndex| {
             let own = binaries.symbol_name(binary, symbol);
@@ -123,12 +125,14 @@ impl Sampled {
             own.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
                 || aliases.entry(binary).or_insert_with(find).contains(&symbol)
         };
-        let found: Vec<_> =
-            named().filter(|(it, symbol)| is_it(it.binary, *symbol)).map(|it| it.0).collect();
+        let found = Vec::from_iter(self.functions.iter().filter(|it| {
+            it.symbol.is_some_and(|symbol| is_it(it.binary, symbol))
+                || profile.is_named(it.key, name)
+        }));
         if !found.is_empty() {
             return Ok(found);
         }
-        let names = || named().map(|(it, symbol)| binaries.symbol_name(it.binary, symbol));
+        let names = || self.functions.iter().filter_map(|it| it.name(profile));
         let hint = match (names().find(|it| it.contains(name)), names().next()) {
             (Some(similar), _) => format!("did you mean {similar:?}?"),
             (None, Some(hottest)) => format!(
@@ -146,9 +150,10 @@ impl Sampled {
 fn by_function(counts: Vec<Count>, events: &[EventId]) -> Vec<Function> {
     let none = || vec![Weight::default(); events.len()];
     let mut functions = BTreeMap::new();
-    for Count { function: (binary, symbol), position, event, weight, .. } in counts {
-        let new = || Function { binary, symbol, total: none(), hits: BTreeMap::new() };
-        let function = functions.entry((binary, symbol)).or_insert_with(new);
+    for Count { function: key, binary, position, event, weight, .. } in counts {
+        let symbol = if let Key::Symbol(_, symbol) = key { Some(symbol) } else { None };
+        let new = || Function { binary, key, symbol, total: none(), hits: BTreeMap::new() };
+        let function = functions.entry((binary, key)).or_insert_with(new);
         let column = events.partition_point(|&other| other < event);
         function.total[column] += weight;
         function.hits.entry(position).or_insert_with(none)[column] += weight;

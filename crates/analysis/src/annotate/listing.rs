@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use skidless_binary::disassembly::{Flow, Instruction, Instructions, Printer, Syntax};
 use skidless_binary::{Binary, ElfAddress, Position, SourceLine};
-use skidless_engine::{Profile, Weight};
+use skidless_engine::{Key, Profile, Weight};
 use skidless_findings::Finding;
 
 use super::{Function, Hits, Sampled, Sources, limits, skid};
@@ -136,7 +136,7 @@ impl<'a> Annotator<'a> {
                     || line.source.as_ref().is_some_and(|it| sources.text(it).is_some())
             });
         }
-        let name = function.symbol.map(|it| binaries.symbol_name(function.binary, it).into_owned());
+        let name = function.name(self.profile);
         let annotation = Annotation { function, name, detail, lines };
         let limit = limits::of(&annotation, self.profile, self.sources.is_some());
         self.findings.extend(limit.filter(|it| !self.findings.contains(it)));
@@ -144,8 +144,14 @@ impl<'a> Annotator<'a> {
     }
 
     fn disassemble(&mut self, function: &Function, binary: &Binary) -> Option<Vec<Line>> {
-        let symbol = function.symbol?;
-        let (start, code) = (binary.symbol(symbol).start, binary.bytes_of(symbol)?);
+        let (start, code) = match function.key {
+            Key::Symbol(_, symbol) => (binary.symbol(symbol).start, binary.bytes_of(symbol)?),
+            Key::Unnamed(_, start) => {
+                let length = binary.function_bounds(start)?.end.0 - start.0;
+                (start, binary.bytes_at(start, length.try_into().ok()?)?)
+            }
+            _ => return None,
+        };
         let first = binary.address_of(start).map_or(start.0, |it| it.0);
         let instructions: Vec<_> = Instructions::new(binary.machine()?, code, first)?.collect();
         let index_of = |address| instructions.binary_search_by_key(&address, |it| it.address).ok();

@@ -86,16 +86,15 @@ impl Renames {
         self.0.get(earlier).map_or(earlier, |(later, _)| later)
     }
 
-    /// A program's threads are named after it.
     pub fn applies_to(field: &Field) -> bool {
         matches!(field.role, Role::ThreadName | Role::Binary)
     }
 
-    pub fn apply<'p>(&self, field: &Field, earlier: Value<'p>) -> Value<'p> {
+    /// A program's threads are named after it.
+    pub fn of_thread<'p>(&self, field: &Field, earlier: Value<'p>) -> Value<'p> {
         let Value::Text(text) = &earlier else { return earlier };
-        let longest = if field.role == Role::ThreadName { LONGEST_COMM } else { usize::MAX };
-        let cut = |name: &str| name[..name.floor_char_boundary(longest)].to_owned();
-        let mut pairs = self.0.iter().filter(|_| Self::applies_to(field));
+        let cut = |name: &str| name[..name.floor_char_boundary(LONGEST_COMM)].to_owned();
+        let mut pairs = self.0.iter().filter(|_| field.role == Role::ThreadName);
         let later = pairs.find(|(name, _)| cut(name) == *text).map(|(_, (later, _))| cut(later));
         later.map_or(earlier, |later| Value::Text(later.into()))
     }

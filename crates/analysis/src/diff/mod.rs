@@ -3,6 +3,7 @@
 mod binaries;
 mod events;
 pub mod gate;
+mod labels;
 mod names;
 mod noise;
 mod scan;
@@ -13,16 +14,16 @@ pub use noise::{Change, Verdict};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use skidless_engine::{Field, Profile, Selection, Value};
+use skidless_engine::{Apart, Field, Key, Profile, Selection, Value};
 use skidless_findings::Finding;
 
+use crate::aggregate::{Inclusive, Order, Section};
 use crate::findings;
-use crate::flame::{self, Frame, FrameKind, Graph};
-use crate::table::{Order, Section};
+use crate::flame::{Graph, Stacks};
 use binaries::Renames;
+use labels::Matched;
 use noise::{Amount, NoiseModel};
 use scan::Counts;
-use symbols::Wholes;
 
 /// One of the two recordings. Pairs of things have the earlier first.
 #[derive(Clone, Copy)]
@@ -100,10 +101,7 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
         return Err(Error::NoSamples(empty.name()));
     }
     let (pairs, mut findings) = events::pair(sides)?;
-    let scan = |wholes: &[Wholes; 2]| -> Result<_, Error> {
-        Ok([scan::scan(sides[0], query, &wholes[0])?, scan::scan(sides[1], query, &wholes[1])?])
-    };
-    let mut counts = scan(&Default::default())?;
+    let counts = [Counts::scan(sides[0], query)?, Counts::scan(sides[1], query)?];
     let has_samples =
         |side: usize| pairs.iter().any(|it| counts[side].total(&it[side]).weight.samples > 0);
     match [0, 1].map(has_samples) {
@@ -114,9 +112,7 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     let renames = Renames::between(sides, &counts);
     findings.extend(renames.findings().filter(|_| query.keys.iter().any(Renames::applies_to)));
     let (wholes, uneven) = symbols::uneven(sides, &counts, &renames);
-    if !uneven.is_empty() && query.keys.iter().any(scan::needs_symbols) {
-        // Adding up rows would count a stack once for each of its frames in the binary.
-        counts = scan(&wholes)?;
+    if query.keys.iter().any(symbols::are_needed_by) {
         findings.extend(uneven);
     }
     let side_findings = [0, 1].map(|index| {
@@ -126,7 +122,38 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
         Vec::from_iter(all.map(|it| it.about(format!("{}:", side.name()))))
     });
     findings.extend(side_findings.concat());
-    let joined = Vec::from_iter(pairs.iter().map(|it| join(it, sides, &counts, query, &renames)));
+    let matched = Matched::new(sides, &renames);
+    let join = |sections: &[Section; 2]| {
+        let mut amounts = Amounts::new();
+        for side in [0, 1] {
+            let profile = sides[side].profile;
+            let (events, wholes) = (&sections[side].events, &wholes[side]);
+            let table = Inclusive::new(
+                &counts[side].stacks,
+                events,
+                &query.keys,
+                query.children,
+                |column, key, frame| {
+                    let field = &query.keys[column];
+                    let binary =
+                        frame.filter(|_| symbols::are_needed_by(field)).map(|it| it.binary);
+                    match binary.and_then(|it| wholes.get(&profile.plain(it).to_string())) {
+                        Some(whole) => Key::Text(profile.texts.intern(whole)),
+                        None => matched.key(side, key, field.apart_among(&query.keys)),
+                    }
+                },
+            );
+            for (keys, sums) in table.rows.iter() {
+                let values = keys.iter().zip(&query.keys).map(|(&key, field)| match side {
+                    0 => renames.of_thread(field, profile.show(key)),
+                    _ => profile.show(key),
+                });
+                amounts.entry(values.collect()).or_default()[side] += sums.total;
+            }
+        }
+        amounts
+    };
+    let joined = Vec::from_iter(pairs.iter().map(join));
     let comparisons = joined.iter().map(BTreeMap::len).sum();
     if comparisons == 0 {
         return Err(Error::NoneSelected);
@@ -146,26 +173,6 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     Ok(Comparison { sides, tables: tables.map(table).collect(), findings, side_findings, renames })
 }
 
-fn join<'p>(
-    sections: &[Section; 2],
-    sides: [Side<'p>; 2],
-    counts: &[Counts; 2],
-    query: &Query,
-    renames: &Renames,
-) -> Amounts<'p> {
-    let mut amounts = Amounts::new();
-    for side in [0, 1] {
-        for (keys, &amount) in counts[side].rows(&sections[side]) {
-            let values = keys.iter().zip(&query.keys).map(|(&key, field)| {
-                let value = sides[side].profile.show(key);
-                if side == 0 { renames.apply(field, value) } else { value }
-            });
-            amounts.entry(values.collect()).or_default()[side] += amount;
-        }
-    }
-    amounts
-}
-
 fn ranked(amounts: Amounts<'_>, noise: NoiseModel) -> Vec<Row<'_>> {
     let row = |(values, amounts)| Row { values, change: noise.measure(amounts) };
     let mut rows = Vec::from_iter(amounts.into_iter().map(row));
@@ -178,23 +185,16 @@ fn ranked(amounts: Amounts<'_>, noise: NoiseModel) -> Vec<Row<'_>> {
 
 impl Comparison<'_> {
     /// Scans both recordings again, for their whole stacks.
-    pub fn flame_graph(&self, table: &Table<'_>) -> Result<Option<Graph>, Error> {
-        let mut found = Vec::new();
-        for (index, Side { profile, selection }) in self.sides.into_iter().enumerate() {
-            let rename = |frame: &Frame| {
-                let binary = frame.name.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
-                match binary.filter(|_| index == 0 && frame.kind == FrameKind::Unnamed) {
-                    Some(binary) => format!("[{}]", self.renames.later_name(binary)),
-                    None => names::of_function(&frame.name).into_owned(),
-                }
-            };
-            let (all, _) = flame::stacks(profile, selection, &[])?;
-            let events = &table.sections[index].events;
-            let is_it =
-                |it: &&flame::Stacks| it.section.events.iter().all(|it| events.contains(it));
-            // The sum over a hybrid CPU's core types comes after its parts.
-            found.extend(all.iter().rfind(is_it).map(|stacks| stacks.renamed(rename)));
+    pub fn flame_graph(&self, table: &Table<'_>) -> Result<Graph, Error> {
+        let scan =
+            |Side { profile, selection }| Stacks::scan(profile, selection, &[]).map(|it| it.0);
+        let mut stacks = [scan(self.sides[0])?, scan(self.sides[1])?];
+        let matched = Matched::new(self.sides, &self.renames);
+        for (side, stacks) in stacks.iter_mut().enumerate() {
+            let label = |key| matched.label(side, key, Apart::Everywhere).to_string();
+            stacks.rename(|frame| frame.function.needs_label().then(|| label(frame.function)));
         }
-        Ok(found.as_array().map(|[before, after]| Graph::between(before, after, Order::Caller)))
+        let [before, now] = [0, 1].map(|side| (&stacks[side], &table.sections[side].events[..]));
+        Ok(Graph::new(now, Some(before), Order::Caller))
     }
 }

@@ -2,6 +2,8 @@
 
 use skidless_engine::{Sample, Weight};
 
+use crate::aggregate::Measure;
+
 /// How often noise alone may pass for a change, once for all rows together and once for the totals.
 const FALSE_ALARMS: f64 = 0.005;
 
@@ -13,18 +15,20 @@ pub(super) struct Amount {
     variance: u128,
 }
 
-impl Amount {
+impl Measure for Amount {
     #[inline]
-    pub fn of(sample: &Sample<'_>) -> Self {
+    fn add_sample(&mut self, sample: &Sample<'_>) {
         let attr = sample.attr();
         let variance = |period: u64| {
             // The software PMU draws whole bursts, whose samples are much alike.
             let drawn = sample.capabilities().period_drawn(attr, period);
             u128::from(period) * u128::from(drawn.saturating_sub(1))
         };
-        Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) }
+        *self += Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) };
     }
+}
 
+impl Amount {
     /// The variance for each counted event, which is about the period of one sample.
     fn dispersion(self) -> f64 {
         self.variance as f64 / self.weight.period.max(1) as f64

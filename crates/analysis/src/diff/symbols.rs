@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use skidless_engine::{Field, Role, Scope};
 use skidless_findings::{Finding, Kind};
 
 use super::Side;
@@ -18,6 +19,13 @@ enum Named {
 
 /// By a binary's name in one recording: what stands for every function of it.
 pub(super) type Wholes = BTreeMap<String, String>;
+
+/// Whether a frame's value depends on its binary having symbols.
+pub(super) fn are_needed_by(field: &Field) -> bool {
+    let is_about_code =
+        matches!(field.role, Role::Function | Role::Instruction) || field.is_about_source();
+    is_about_code && field.scope() == Scope::Frame
+}
 
 /// For each binary that was seen, by its name.
 fn named<'p>(side: Side<'p>, counts: &Counts) -> BTreeMap<&'p str, Named> {

@@ -1,19 +1,20 @@
-//! Frames by name.
+//! The frames of a flame graph, by name.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use foldhash::HashMap;
+use skidless_engine::{Apart, Key, Profile, UNKNOWN, Value};
+
+use crate::aggregate::tree::alphabetical;
+use crate::aggregate::{FrameKeys, FrameRole};
 
 /// A name that has several kinds takes the first of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FrameKind {
     User,
     Kernel,
-    Inlined,
-    /// Code without a symbol, which is named after its binary: `[libz.so.1]`.
+    /// Code without a symbol, which is named after its binary.
     Unnamed,
+    Inlined,
     /// Stands for frames that are missing, such as the callers of a cut stack.
     Gap,
     /// Not code, but a value such as a thread's name.
@@ -30,53 +31,43 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(name: impl Into<String>, kind: FrameKind) -> Self {
+    pub fn new(name: impl Into<String>, kind: FrameKind) -> Self {
         Self { name: name.into(), kind, binaries: BTreeSet::new() }
     }
-}
 
-#[derive(Default)]
-pub(super) struct Frames {
-    list: Vec<Frame>,
-    numbers: HashMap<String, u32>,
-}
-
-impl Frames {
-    pub fn number(&mut self, frame: Frame) -> u32 {
-        if let Some(&number) = self.numbers.get(&frame.name) {
-            let known = &mut self.list[number as usize];
-            known.kind = known.kind.min(frame.kind);
-            known.binaries.extend(frame.binaries);
-            return number;
-        }
-        let number = self.list.len() as u32;
-        self.numbers.insert(frame.name.clone(), number);
-        self.list.push(frame);
-        number
-    }
-
-    pub fn finish(self) -> Arc<[Frame]> {
-        self.list.into()
+    pub(crate) fn of(keys: FrameKeys<'_>, profile: &Profile) -> Self {
+        let name = match profile.label(keys.function, Apart::Everywhere) {
+            Value::Text(name) => name.into_owned(),
+            _ => return Self::new(UNKNOWN, FrameKind::Unnamed),
+        };
+        let kind = match (keys.role, keys.binary, keys.function) {
+            (FrameRole::Cut, ..) => return Self::new(name, FrameKind::Gap),
+            (FrameRole::Inlined, ..) => FrameKind::Inlined,
+            (_, Key::Binary(Some(id)), _) if profile.binaries.info(id).is_in_kernel() => {
+                FrameKind::Kernel
+            }
+            (.., Key::Symbol(..)) => FrameKind::User,
+            _ => FrameKind::Unnamed,
+        };
+        let binaries = [profile.show(keys.binary).to_string()].into();
+        Self { name, kind, binaries }
     }
 }
 
-/// Each frame's place in alphabetical order. Unlike its number, that does not depend on which
-/// worker saw it first.
-pub(super) fn ranks(frames: &[Frame]) -> Vec<u32> {
-    let mut order = Vec::from_iter(0..frames.len());
-    order.sort_unstable_by_key(|&number| &frames[number].name);
-    let mut ranks = vec![0; frames.len()];
-    order.into_iter().zip(0..).for_each(|(number, rank)| ranks[number] = rank);
-    ranks
+/// One frame for each name, in alphabetical order, and the place among them of each of `frames`.
+pub(super) fn by_name(frames: &[Frame]) -> (Vec<Frame>, Vec<u32>) {
+    let (mut distinct, places) = alphabetical(frames, |frame| &frame.name);
+    for (frame, &place) in frames.iter().zip(&places) {
+        let merged = &mut distinct[place as usize];
+        merged.kind = merged.kind.min(frame.kind);
+        merged
+            .binaries
+            .extend(frame.binaries.difference(&merged.binaries).cloned().collect::<Vec<_>>());
+    }
+    (distinct, places)
 }
 
-/// How many frames two paths begin with alike.
-pub(super) fn shared(a: &[u32], b: &[u32]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a == b).count()
-}
-
-pub(super) fn compare(a: &[u32], b: &[u32], ranks: &[u32]) -> Ordering {
-    let fork = shared(a, b);
-    let rank = |path: &[u32]| path.get(fork).map(|&frame| ranks[frame as usize]);
-    rank(a).cmp(&rank(b))
+/// A path from the function that the sample counts for in a table, which is no inlined call.
+pub(super) fn from_sampled(path: &[u32], is_inlined: impl Fn(u32) -> bool) -> &[u32] {
+    &path[path.iter().position(|&frame| !is_inlined(frame)).unwrap_or(0)..]
 }

@@ -1,80 +1,123 @@
-//! Distinct stacks and their weights, for flame graphs.
+//! Flame graphs: the call tree of one event's stacks, by name.
 
 mod frames;
-mod graph;
-mod pruning;
-mod scan;
 mod timeline;
 
 pub use frames::{Frame, FrameKind};
-pub use graph::{Graph, Node};
 pub use timeline::{Activity, Level, Thread, Timeline};
 
-use std::sync::Arc;
+use std::ops::AddAssign;
 
-use skidless_engine::{Error, Field, Profile, Selection, Tally, Value, Weight};
+use skidless_engine::{
+    Apart, Error, EventId, Field, Profile, Scan, Selection, Tally, Value, Weight,
+};
 
-use crate::groups::Groups;
-use crate::table::{Section, sections};
-use frames::Frames;
+use crate::aggregate::tree::{self, Path, Shape};
+use crate::aggregate::{Depth, FrameKeys, Order, StackTable};
 
-/// One event's stacks. Those that read the same are one.
+/// The stacks of every event, with a name for each frame.
 pub struct Stacks {
-    pub section: Section,
-    frames: Arc<[Frame]>,
-    /// Places in `frames`, from the root.
-    paths: Groups<u32, Weight>,
-}
-
-/// The stacks of each event that has samples, in the order of [`sections`]. Each of `roots`, which
-/// are fields of a whole sample such as `comm`, adds a frame outside every stack.
-pub fn stacks(
-    profile: &Profile,
-    selection: &Selection,
-    roots: &[Field],
-) -> Result<(Vec<Stacks>, Tally), Error> {
-    let (mut scanned, tally) = scan::scan(profile, selection, roots, &|_| 0)?;
-    let mut root = |&key| match profile.show(key) {
-        Value::Absent => scanned.frames.number(Frame::new("[none]", FrameKind::Group)),
-        value => scanned.frames.number(Frame::new(value.to_string(), FrameKind::Group)),
-    };
-    let roots: Vec<Vec<u32>> =
-        scanned.contexts.iter().map(|(keys, ())| keys.iter().map(&mut root).collect()).collect();
-    let frames = scanned.frames.finish();
-    let of_section = |section: Section| {
-        let (mut paths, mut path) = (Groups::default(), Vec::new());
-        for cell in section.events.iter().flat_map(|event| &scanned.cells[event.0 as usize]) {
-            path.clone_from(&roots[cell.context as usize]);
-            path.extend(scanned.paths.keys(cell.path));
-            *paths.entry(&path) += cell.weight;
-        }
-        Stacks { section, frames: Arc::clone(&frames), paths }
-    };
-    Ok((sections(profile, &tally).into_iter().map(of_section).collect(), tally))
+    table: StackTable,
+    /// Those of the table, and then those of `roots`. A graph merges those that have one name.
+    pub frames: Vec<Frame>,
+    /// By context, the frames that lie outside its stacks, from the innermost.
+    roots: Vec<Vec<u32>>,
 }
 
 impl Stacks {
-    pub fn total(&self) -> Weight {
-        self.paths.iter().map(|(_, &weight)| weight).sum()
+    /// Each of `roots`, which are fields of a whole sample such as `comm`, adds a frame outside every
+    /// stack.
+    pub fn scan(
+        profile: &Profile,
+        selection: &Selection,
+        roots: &[Field],
+    ) -> Result<(Self, Tally), Error> {
+        let (table, tally) = Scan::alone(profile, selection, |scan| {
+            StackTable::request(scan, roots, Depth::Whole, |_| 0)
+        })?;
+        let mut frames = Vec::from_iter(table.frames().map(|keys| Frame::of(keys, profile)));
+        let mut root = |&key| {
+            frames.push(match profile.label(key, Apart::Everywhere) {
+                Value::Absent => Frame::new("[none]", FrameKind::Group),
+                value => Frame::new(value.to_string(), FrameKind::Group),
+            });
+            frames.len() as u32 - 1
+        };
+        let roots =
+            table.contexts().map(|keys| keys.iter().rev().map(&mut root).collect()).collect();
+        Ok((Self { table, frames, roots }, tally))
     }
 
-    /// In alphabetical order, each from its root.
-    pub fn sorted(&self) -> impl Iterator<Item = (impl Iterator<Item = &Frame>, Weight)> {
-        let mut paths = Vec::from_iter(self.paths.iter());
-        let ranks = frames::ranks(&self.frames);
-        paths.sort_unstable_by(|a, b| frames::compare(a.0, b.0, &ranks));
-        let spell = |&frame: &u32| &self.frames[frame as usize];
-        paths.into_iter().map(move |(path, &weight)| (path.iter().map(spell), weight))
+    pub fn total(&self, events: &[EventId]) -> Weight {
+        self.table.cells(events).map(|cell| cell.measure).sum()
     }
 
-    /// The same samples under other names. Stacks that then read the same become one.
-    pub fn renamed(&self, mut rename: impl FnMut(&Frame) -> String) -> Self {
-        let (mut frames, mut paths) = (Frames::default(), Groups::default());
-        let renamed = self.frames.iter().map(|it| Frame { name: rename(it), ..it.clone() });
-        let numbers = Vec::from_iter(renamed.map(|frame| frames.number(frame)));
-        for (path, &weight) in self.paths.iter() {
-            *paths.entry(&Vec::from_iter(path.iter().map(|&it| numbers[it as usize]))) += weight;
+    /// Gives each frame of code another name.
+    pub(crate) fn rename(&mut self, mut name: impl FnMut(FrameKeys<'_>) -> Option<String>) {
+        for (frame, keys) in self.frames.iter_mut().zip(self.table.frames()) {
+            frame.name = name(keys).unwrap_or_else(|| std::mem::take(&mut frame.name));
         }
-        Self { section: self.section.clone(), frames: frames.finish(), paths }
+    }
+}
+
+/// A node's figures. Where two profiles are compared, `before` is of the earlier one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weights {
+    pub now: Weight,
+    pub before: Weight,
+}
+
+impl AddAssign for Weights {
+    fn add_assign(&mut self, other: Self) {
+        self.now += other.now;
+        self.before += other.before;
+    }
+}
+
+/// Its function is a place in [`Graph::frames`].
+pub type Node = tree::Node<Weights>;
+
+pub struct Graph {
+    pub frames: Vec<Frame>,
+    /// In preorder, with siblings in alphabetical order.
+    pub nodes: Vec<Node>,
+    pub order: Order,
+    pub total: Weights,
+    pub is_comparison: bool,
+}
+
+/// Some events' stacks.
+pub type Side<'s> = (&'s Stacks, &'s [EventId]);
+
+impl Graph {
+    /// An inverted graph begins at the sampled functions, with the figures that a table gives them.
+    pub fn new(now: Side<'_>, before: Option<Side<'_>>, order: Order) -> Self {
+        let (mut frames, mut numbers, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
+        for (is_before, (side, events)) in
+            [(false, now)].into_iter().chain(before.map(|it| (true, it)))
+        {
+            for stack in side.table.stacks(events, |context| context) {
+                let is_skipped = |it: u32| {
+                    order == Order::Callee && side.frames[it as usize].kind == FrameKind::Inlined
+                };
+                let path = frames::from_sampled(stack.frames, is_skipped).iter();
+                let start = numbers.len();
+                numbers.extend(
+                    path.chain(&side.roots[stack.context as usize])
+                        .map(|it| it + frames.len() as u32),
+                );
+                let mut weights = Weights::default();
+                *(if is_before { &mut weights.before } else { &mut weights.now }) = stack.measure;
+                stacks.push((start..numbers.len(), weights));
+            }
+            frames.extend_from_slice(&side.frames);
+        }
+        let mut total = Weights::default();
+        stacks.iter().for_each(|stack| total += stack.1);
+        let mut paths =
+            Vec::from_iter(stacks.into_iter().map(|(range, it)| Path::new(&numbers[range], it, 0)));
+        let (frames, functions) = frames::by_name(&frames);
+        let nodes = tree::grow(&mut paths, &Shape::whole(order, &functions));
+        Self { frames, nodes, order, total, is_comparison: before.is_some() }
     }
 }

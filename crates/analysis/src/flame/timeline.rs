@@ -1,17 +1,18 @@
 //! Stacks by thread and time, at a level of detail that a page can hold.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
-use skidless_engine::{Error, Field, Profile, Sample, Selection, Tally, Value, Weight};
+use foldhash::HashMap;
+use skidless_engine::{Field, Key, Pending, Profile, Sample, Scan, Selection, Value, Weight};
 use skidless_perfdata::SampleType;
 
 use super::frames::{self, Frame, FrameKind};
-use super::pruning::Pruner;
-use super::scan::{self, Cell, Scanned};
-use crate::groups::Groups;
-use crate::table::{Section, sections};
+use crate::aggregate::tree::{self, Path, Shape};
+use crate::aggregate::{Cell, Depth, Groups, Order, Section, StackTable, sections};
+use crate::table::{self, Query, Table};
 
+/// A sampled function keeps its name in a pruned stack down to this fraction of the threshold.
+const LEAF_ALLOWANCE: f64 = 0.1;
 const MOST_SLICES: u32 = 256;
 /// Beyond this many nodes and cells, a page is slow to open even if it is small.
 const MOST_ITEMS: usize = 2_000_000;
@@ -53,18 +54,19 @@ pub struct Thread<'p> {
 }
 
 pub struct Timeline<'p> {
-    pub frames: Arc<[Frame]>,
+    /// In alphabetical order.
+    pub frames: Vec<Frame>,
     /// The first and the last nanosecond. `None` unless every sample has a time.
     pub span: Option<(u64, u64)>,
     pub sections: Vec<Section>,
     slices: u32,
-    /// By context.
-    threads: Vec<Thread<'p>>,
-    scanned: Scanned,
-    ranks: Vec<u32>,
-    /// The numbers of all paths, in alphabetical order.
-    sorted: Vec<u32>,
-    pruned_frame: u32,
+    table: StackTable,
+    /// For each frame of the table and then for `[pruned]`, a place in `frames`.
+    functions: Vec<u32>,
+    /// Each with its keys, by which those that read the same are ordered.
+    threads: Vec<(Thread<'p>, [Key; 3])>,
+    /// By context, a place in `threads`.
+    thread_of: Vec<u32>,
 }
 
 /// One section's samples.
@@ -92,31 +94,43 @@ fn span(profile: &Profile, selection: &Selection) -> Option<(u64, u64)> {
 }
 
 impl<'p> Timeline<'p> {
-    pub fn scan(profile: &'p Profile, selection: &Selection) -> Result<(Self, Tally), Error> {
-        let span = span(profile, selection);
+    /// The tables come from the same stacks, so the page needs only one pass for both.
+    pub fn with_tables<'a>(
+        scan: &mut Scan<'a>,
+        profile: &'p Profile,
+        query: &'a Query,
+    ) -> Pending<'a, (Self, Vec<Table<'p>>)>
+    where
+        'p: 'a,
+    {
+        let span = span(profile, scan.selection);
         // A slice of a sample or two would show only noise.
         let samples = profile.events().iter().map(|event| event.samples).max().unwrap_or(0);
         let slices = ((samples / 16).clamp(16, MOST_SLICES.into()) as u32).next_power_of_two();
         let slices = if span.is_some() { slices } else { 1 };
         let (first, last) = span.unwrap_or((0, 1));
         let scale = f64::from(slices) / (last - first) as f64;
-        let slicer = |sample: &Sample<'_>| {
+        let slicer = move |sample: &Sample<'_>| {
             let elapsed = sample.time().unwrap_or(0).saturating_sub(first);
             ((elapsed as f64 * scale) as u32).min(slices - 1)
         };
-        let fields = Vec::from_iter(["pid", "tid", "comm"].into_iter().flat_map(Field::named));
-        let (mut scanned, tally) = scan::scan(profile, selection, &fields, &slicer)?;
-        let threads = Vec::from_iter(scanned.contexts.iter().map(|(keys, ())| {
-            let [pid, tid, comm] = std::array::from_fn(|field| profile.show(keys[field]));
-            Thread { pid, tid, comm }
-        }));
-        let pruned_frame = scanned.frames.number(Frame::new("[pruned]", FrameKind::Gap));
-        let frames = std::mem::take(&mut scanned.frames).finish();
-        let ranks = frames::ranks(&frames);
-        let (sorted, sections) = (alphabetical(&scanned.paths, &ranks), sections(profile, &tally));
-        let timeline =
-            Self { frames, span, sections, slices, threads, scanned, ranks, sorted, pruned_frame };
-        Ok((timeline, tally))
+        let fields = [&query.keys[..], &["pid", "tid", "comm"].map(Field::known)].concat();
+        StackTable::request(scan, &fields, Depth::Whole, slicer).map(move |table, tally| {
+            let tables = table::of_stacks(&table, profile, query, tally);
+            let mut tasks = Groups::<Key, ()>::default();
+            let thread_of =
+                table.contexts().map(|keys| tasks.number(&keys[query.keys.len()..])).collect();
+            let threads = Vec::from_iter(tasks.iter().map(|(keys, ())| {
+                let keys: [Key; 3] = std::array::from_fn(|field| keys[field]);
+                let [pid, tid, comm] = keys.map(|key| profile.show(key));
+                (Thread { pid, tid, comm }, keys)
+            }));
+            let frames = table.frames().map(|keys| Frame::of(keys, profile));
+            let frames = Vec::from_iter(frames.chain([Frame::new("[pruned]", FrameKind::Gap)]));
+            let ((frames, functions), sections) =
+                (frames::by_name(&frames), sections(profile, tally));
+            (Self { frames, span, sections, slices, table, functions, threads, thread_of }, tables)
+        })
     }
 
     /// One for each section, or `None` if that would be too much for any page.
@@ -131,63 +145,91 @@ impl<'p> Timeline<'p> {
     }
 
     fn activity(&self, section: &Section, level: Level, room: usize) -> Option<Activity<'p>> {
-        let cells = section.events.iter().flat_map(|it| &self.scanned.cells[it.0 as usize]);
-        let mut weights = vec![Weight::default(); self.sorted.len()];
-        cells.clone().for_each(|cell| weights[cell.path as usize] += cell.weight);
-        let own = self.sorted.iter().copied().filter(|&path| weights[path as usize].samples > 0);
-        let own = Vec::from_iter(own);
-        let paths = own.iter().map(|&it| (self.scanned.paths.keys(it), weights[it as usize]));
-        let pruned = Pruner::new(paths.collect(), level.least_percent).prune(self.pruned_frame);
-        let (nodes, ends) = tree(&pruned.paths, &self.ranks, room)?;
-        let mut node_of = vec![0; self.sorted.len()];
-        for (&path, &number) in own.iter().zip(&pruned.numbers) {
-            node_of[path as usize] = ends[number as usize];
+        let distinct = self.table.sum_cells(&section.events, |_| 0);
+        let path = |(number, cell): (u32, &Cell)| {
+            Path::new(self.table.path(cell.path), cell.measure, number)
+        };
+        let mut paths = Vec::from_iter((0..).zip(&distinct).map(path));
+        let shortened = self.shorten(&mut paths, level.least_percent);
+        let mut pruned = Weight::default();
+        for path in &mut paths {
+            if let Some(short) = &shortened[path.number as usize] {
+                path.frames = short;
+                pruned += path.measure;
+            }
         }
-        let (mut threads, thread_of) = self.ranked_threads(cells.clone());
+        let tree = tree::grow(&mut paths, &Shape::whole(Order::Caller, &self.functions));
+        room.checked_sub(tree.len())?;
+        let mut node_of =
+            vec![0; distinct.iter().map(|it| it.path as usize + 1).max().unwrap_or(0)];
+        for (cell, node) in distinct.iter().zip(tree::deepest(&tree, &paths)) {
+            node_of[cell.path as usize] = node.unwrap_or_default();
+        }
+        let cells = self.table.cells(&section.events);
+        let (mut threads, places) = self.ranked_threads(cells.clone());
         let kept = threads.len().min(level.most_threads);
         let merged_threads = threads.drain(kept..).count();
         let slices = self.slices.min(level.most_slices);
-        let cells = summed(cells.map(|&Cell { path, context, slice, weight }| {
-            let thread = thread_of[context as usize].min(kept as u32);
-            ([thread, slice / (self.slices / slices), node_of[path as usize]], weight)
+        let cells = summed(cells.map(|&Cell { path, context, slice, measure }| {
+            let thread = places[self.thread_of[context as usize] as usize].min(kept as u32);
+            ([thread, slice / (self.slices / slices), node_of[path as usize]], measure)
         }));
-        Some(Activity { nodes, threads, merged_threads, slices, cells, pruned: pruned.weight })
+        let nodes = tree.iter().map(|node| (node.depth, node.function)).collect();
+        Some(Activity { nodes, threads, merged_threads, slices, cells, pruned })
     }
 
-    /// Gives the place of each context too.
+    /// By a path's number, what replaces it. A stack keeps its outer frames for as long as they are
+    /// heavy, and its sampled function, so the figures of heavy frames stay exact in both directions.
+    /// One frame stands for those between.
+    fn shorten(&self, paths: &mut [Path<'_, Weight>], least_percent: f64) -> Vec<Option<Vec<u32>>> {
+        let mut shortened = vec![None; paths.len()];
+        if least_percent == 0.0 {
+            return shortened;
+        }
+        let whole: Weight = paths.iter().map(|path| path.measure).sum();
+        let keeps = &|weight: &Weight| weight.percent_of(whole) >= least_percent;
+        let heavy =
+            tree::grow(paths, &Shape { keeps, ..Shape::whole(Order::Caller, &self.functions) });
+        let deepest = tree::deepest(&heavy, paths);
+        let function = |frame: u32| self.functions[frame as usize];
+        let is_inlined = |frame| self.frames[function(frame) as usize].kind == FrameKind::Inlined;
+        let sampled = |path: &Path<'_, _>| frames::from_sampled(path.frames, is_inlined)[0];
+        let mut own = HashMap::<u32, Weight>::default();
+        paths
+            .iter()
+            .for_each(|path| *own.entry(function(sampled(path))).or_default() += path.measure);
+        let gap = self.functions.len() as u32 - 1;
+        for path in paths {
+            let kept =
+                deepest[path.number as usize].map_or(0, |it| heavy[it as usize].depth as usize + 1);
+            let (light, outer) = path.frames.split_at(path.frames.len() - kept);
+            let share = own[&function(sampled(path))].percent_of(whole);
+            let leaf = (share >= LEAF_ALLOWANCE * least_percent).then(|| sampled(path));
+            let is_whole = light.is_empty() || leaf.is_some_and(|it| light == [it]);
+            // Where only inlined calls are light, a gap would pass for the sampled function.
+            let has_gap = !light.iter().all(|&it| is_inlined(it));
+            let inner = leaf.into_iter().chain([gap]).filter(|_| has_gap);
+            let short = || inner.chain(outer.iter().copied()).collect();
+            shortened[path.number as usize] = (!is_whole).then(short);
+        }
+        shortened
+    }
+
+    /// Gives the place of each of `self.threads` too.
     fn ranked_threads<'c>(
         &self,
         cells: impl Iterator<Item = &'c Cell>,
     ) -> (Vec<Thread<'p>>, Vec<u32>) {
         let mut weights = vec![Weight::default(); self.threads.len()];
-        cells.for_each(|cell| weights[cell.context as usize] += cell.weight);
+        cells.for_each(|cell| {
+            weights[self.thread_of[cell.context as usize] as usize] += cell.measure
+        });
         let mut order = Vec::from_iter((0..weights.len()).filter(|&it| weights[it].samples > 0));
-        let keys = |context: usize| self.scanned.contexts.keys(context as u32);
-        order.sort_unstable_by_key(|&it| (Reverse(weights[it]), &self.threads[it], keys(it)));
+        order.sort_unstable_by_key(|&it| (Reverse(weights[it]), &self.threads[it]));
         let mut places = vec![0; weights.len()];
-        order.iter().zip(0..).for_each(|(&context, place)| places[context] = place);
-        (order.into_iter().map(|context| self.threads[context].clone()).collect(), places)
+        order.iter().zip(0..).for_each(|(&thread, place)| places[thread] = place);
+        (order.into_iter().map(|thread| self.threads[thread].0.clone()).collect(), places)
     }
-}
-
-fn alphabetical(paths: &Groups<u32, ()>, ranks: &[u32]) -> Vec<u32> {
-    let mut numbers = Vec::from_iter(0..paths.len() as u32);
-    numbers.sort_by(|&a, &b| frames::compare(paths.keys(a), paths.keys(b), ranks));
-    numbers
-}
-
-type Nodes = Vec<(u32, u32)>;
-
-/// Gives the node where each path ends too.
-fn tree(paths: &Groups<u32, ()>, ranks: &[u32], room: usize) -> Option<(Nodes, Vec<u32>)> {
-    let (mut nodes, mut ends, mut last) = (Vec::new(), vec![0; paths.len()], &[][..]);
-    for number in alphabetical(paths, ranks) {
-        let path = paths.keys(number);
-        nodes.extend((0..).zip(path.iter().copied()).skip(frames::shared(last, path)));
-        (ends[number as usize], last) = (nodes.len() as u32 - 1, path);
-        room.checked_sub(nodes.len())?;
-    }
-    Some((nodes, ends))
 }
 
 fn summed(cells: impl Iterator<Item = ([u32; 3], Weight)>) -> Vec<([u32; 3], Weight)> {

@@ -8,17 +8,15 @@ pub use estimate::Estimate;
 pub use metrics::Metric;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use skidless_engine::{
-    Error, EventId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Tally, Value, Weight,
+    Error, EventId, Field, Key, Pending, Profile, Sample, Scan, Selection, Tally, Value, Weight,
 };
 use skidless_findings::{Finding, Kind};
 use skidless_hardware::ibs::{self, Unit};
 
-use crate::groups::Groups;
-use crate::table::Names;
+use crate::aggregate::{Grouped, Labels, Measure, group_by};
 use estimate::Moments;
 
 /// What a period counts, and so what rates are weighted by.
@@ -93,36 +91,20 @@ impl Measures {
     }
 }
 
-type Tables = BTreeMap<(EventId, Basis), Groups<Key, Measures>>;
-
-struct Collector<'q> {
-    fields: &'q [Field],
-    keys: Vec<Key>,
-    tables: Tables,
-}
-
-impl Fold for Collector<'_> {
-    type Part = Tables;
-
-    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+impl Measure for Measures {
+    #[inline]
+    fn add_sample(&mut self, sample: &Sample<'_>) {
         let Some(registers) = sample.ibs() else { return };
-        self.keys.clear();
-        self.keys.extend(self.fields.iter().map(|field| field.read(sample, resolver)));
-        let table = self.tables.entry((sample.event, Basis::of(&registers))).or_default();
         // The record's own period, even in an event that sums a latency.
-        let (measures, period) = (table.entry(&self.keys), sample.period().unwrap_or(1));
-        measures.weight += Weight { period, samples: 1 };
-        measures.only_slow |= registers.ld_lat_threshold().is_some()
+        let period = sample.period().unwrap_or(1);
+        self.weight += Weight { period, samples: 1 };
+        self.only_slow |= registers.ld_lat_threshold().is_some()
             || registers.op_l3_miss_only().or(registers.fetch_l3_miss_only()) == Some(true);
-        for (moments, metric) in measures.moments.iter_mut().zip(Metric::of(registers.unit())) {
+        for (moments, metric) in self.moments.iter_mut().zip(Metric::of(registers.unit())) {
             if let Some(value) = (metric.read)(&registers) {
                 *moments += Moments::of(period, value);
             }
         }
-    }
-
-    fn finish(self, _: &mut Resolver<'_>) -> Tables {
-        self.tables
     }
 }
 
@@ -132,32 +114,65 @@ pub fn overviews<'p>(
     selection: &Selection,
     fields: &[Field],
 ) -> Result<(Vec<Overview<'p>>, Tally), Error> {
-    let new = || Collector { fields, keys: Vec::new(), tables: Tables::new() };
-    let (parts, tally) = profile.scan(selection, new)?;
-    let (mut tables, mut names) = (Tables::new(), Names::new(profile));
-    for (section, groups) in parts.into_iter().flatten() {
-        tables.entry(section).or_default().merge(groups, |key| names.of(key));
+    Scan::alone(profile, selection, |scan| request(scan, profile, fields))
+}
+
+/// The same, from a scan that may serve other views too.
+pub fn request<'a, 'p: 'a>(
+    scan: &mut Scan<'a>,
+    profile: &'p Profile,
+    fields: &[Field],
+) -> Pending<'a, Vec<Overview<'p>>> {
+    let basis = Field::of_sample(
+        "basis",
+        "what the period counts",
+        skidless_engine::Kind::Unsigned,
+        |sample, _| Some(Key::Unsigned(Basis::of(&sample.ibs()?) as u64)),
+    );
+    let fields = [fields, &[basis]].concat();
+    group_by(scan, &fields).map(move |grouped: Grouped<Measures>, _| {
+        let (mut labels, mut overviews) = (Labels::new(profile, &fields), Vec::new());
+        for event in grouped.events() {
+            let groups = grouped.rows(&[event], &mut labels);
+            overviews.extend([Basis::Ops, Basis::Cycles, Basis::Fetches].into_iter().filter_map(
+                |basis| {
+                    let own = groups.iter().filter_map(|(keys, measures)| {
+                        Some((keys.strip_suffix(&[Key::Unsigned(basis as u64)])?, measures))
+                    });
+                    overview(event, basis, own, profile)
+                },
+            ));
+        }
+        overviews
+    })
+}
+
+/// `None` without any group.
+fn overview<'g, 'p>(
+    event: EventId,
+    basis: Basis,
+    groups: impl Iterator<Item = (&'g [Key], &'g Measures)>,
+    profile: &'p Profile,
+) -> Option<Overview<'p>> {
+    let (mut all, mut rows) = (Measures::default(), Vec::new());
+    for (keys, measures) in groups {
+        all += *measures;
+        rows.push((
+            measures.row(basis.unit(), keys.iter().map(|&key| profile.show(key)).collect()),
+            keys,
+        ));
     }
-    let overview = |((event, basis), groups): ((_, Basis), Groups<Key, Measures>)| {
-        let (mut all, mut rows) = (Measures::default(), Vec::new());
-        for (keys, measures) in groups.iter() {
-            all += *measures;
-            let values = keys.iter().map(|&key| profile.show(key)).collect();
-            rows.push((measures.row(basis.unit(), values), keys));
-        }
-        rows.sort_unstable_by(|(a, a_keys), (b, b_keys)| {
-            (Reverse(a.weight), &a.values, a_keys).cmp(&(Reverse(b.weight), &b.values, b_keys))
-        });
-        let rows = rows.into_iter().map(|(row, _)| row).collect();
-        Overview {
-            event,
-            basis,
-            only_slow: all.only_slow,
-            all: all.row(basis.unit(), Vec::new()),
-            rows,
-        }
-    };
-    Ok((tables.into_iter().map(overview).collect(), tally))
+    rows.sort_unstable_by(|(a, a_keys), (b, b_keys)| {
+        (Reverse(a.weight), &a.values, a_keys).cmp(&(Reverse(b.weight), &b.values, b_keys))
+    });
+    let (only_slow, rows) = (all.only_slow, Vec::from_iter(rows.into_iter().map(|(row, _)| row)));
+    (!rows.is_empty()).then(|| Overview {
+        event,
+        basis,
+        only_slow,
+        all: all.row(basis.unit(), Vec::new()),
+        rows,
+    })
 }
 
 impl Overview<'_> {

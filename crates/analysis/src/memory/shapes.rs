@@ -4,10 +4,10 @@
 use std::sync::{Mutex, PoisonError};
 
 use skidless_binary::{ElfAddress, Position};
-use skidless_engine::{EventId, Key, Profile};
+use skidless_engine::{EventId, Field, Key, Profile};
 
-use crate::groups::Groups;
-use crate::table::Names;
+use crate::aggregate::tree::alphabetical;
+use crate::aggregate::{Groups, Labels};
 
 /// Takes the number out of a key that has one.
 #[inline]
@@ -16,9 +16,8 @@ fn split(key: Key) -> (Key, Option<u64>) {
         Key::Unsigned(number) => (Key::Unsigned(0), Some(number)),
         Key::Signed(number) => (Key::Signed(0), Some(number.abs_diff(i64::MIN))),
         Key::Address(address) => (Key::Address(0), Some(address)),
-        Key::Unmapped(address) | Key::Unnamed(_, Position(address)) => {
-            (Key::Unmapped(0), Some(address))
-        }
+        Key::Unmapped(address) => (Key::Unmapped(0), Some(address)),
+        Key::Position(binary, at) => (Key::Position(binary, Position(0)), Some(at.0)),
         Key::Variable(binary, at) => (Key::Variable(binary, ElfAddress(0)), Some(at.0)),
         name => (name, None),
     }
@@ -32,6 +31,7 @@ pub(super) fn join(blank: Key, numbers: &mut impl Iterator<Item = u64>) -> Key {
         Key::Signed(_) => Key::Signed(i64::MIN.wrapping_add_unsigned(number())),
         Key::Address(_) => Key::Address(number()),
         Key::Unmapped(_) => Key::Unmapped(number()),
+        Key::Position(binary, _) => Key::Position(binary, Position(number())),
         Key::Variable(binary, _) => Key::Variable(binary, ElfAddress(number())),
         name => name,
     }
@@ -41,25 +41,29 @@ pub(super) fn join(blank: Key, numbers: &mut impl Iterator<Item = u64>) -> Key {
 #[derive(Default)]
 pub(super) struct Shapes(Mutex<Groups<Key, ()>>);
 
+#[derive(Clone)]
 pub(super) struct Shape {
     pub event: EventId,
     pub keys: Vec<Key>,
 }
 
 impl Shapes {
-    /// The shapes in an order that depends only on how they read, and the place in it of each number.
-    pub fn into_sorted(self, profile: &Profile) -> (Vec<Shape>, Vec<u64>) {
+    /// The distinct shapes under their labels, in an order that depends only on how they read, and
+    /// the place among them of each number.
+    pub fn into_sorted(self, profile: &Profile, columns: &[Field]) -> (Vec<Shape>, Vec<u32>) {
+        let mut labels = Labels::new(profile, columns);
+        let mut label =
+            |(column, &key)| if split(key).1.is_some() { key } else { labels.of(column, key) };
         let shapes = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let mut order: Vec<u32> = (0..shapes.len() as u32).collect();
-        let spell = |&key: &Key| (split(key).1.is_none().then(|| profile.show(key)), key);
-        order.sort_by_cached_key(|&number| Vec::from_iter(shapes.keys(number).iter().map(spell)));
-        let mut places = vec![0; order.len()];
-        (0..).zip(&order).for_each(|(place, &number)| places[number as usize] = place);
-        let shape = |number| match shapes.keys(number) {
-            [Key::Task(event, _), keys @ ..] => Shape { event: EventId(*event), keys: keys.into() },
+        let shapes = Vec::from_iter(shapes.iter().map(|(keys, ())| match keys {
+            [Key::Task(event, _), keys @ ..] => Shape {
+                event: EventId(*event),
+                keys: keys.iter().enumerate().map(&mut label).collect(),
+            },
             _ => unreachable!("a shape begins with its event"),
-        };
-        (order.into_iter().map(shape).collect(), places)
+        }));
+        let spell = |&key: &Key| (split(key).1.is_none().then(|| profile.show(key)), key);
+        alphabetical(&shapes, |shape| (shape.event, Vec::from_iter(shape.keys.iter().map(spell))))
     }
 }
 
@@ -67,13 +71,12 @@ impl Shapes {
 pub(super) struct Packer<'a> {
     shared: &'a Shapes,
     known: Groups<Key, Option<u32>>,
-    names: Names<'a>,
     shape: Vec<Key>,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(shared: &'a Shapes, profile: &'a Profile) -> Self {
-        Self { shared, known: Groups::default(), names: Names::new(profile), shape: Vec::new() }
+    pub fn new(shared: &'a Shapes) -> Self {
+        Self { shared, known: Groups::default(), shape: Vec::new() }
     }
 
     /// Replaces `words` by the shape's number and then the keys' own numbers.
@@ -88,10 +91,7 @@ impl<'a> Packer<'a> {
             words.extend(number);
         }
         let number = self.known.entry(&self.shape).get_or_insert_with(|| {
-            let by_name =
-                |&key: &Key| if split(key).1.is_some() { key } else { self.names.of(key) };
-            let named: Vec<Key> = self.shape.iter().map(by_name).collect();
-            self.shared.0.lock().unwrap_or_else(PoisonError::into_inner).number(&named)
+            self.shared.0.lock().unwrap_or_else(PoisonError::into_inner).number(&self.shape)
         });
         words[0] = (*number).into();
     }

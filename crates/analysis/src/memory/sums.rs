@@ -5,7 +5,7 @@ use std::io;
 use skidless_engine::Weight;
 
 use super::sorter::{Merge, Run, Sorter};
-use crate::groups::Groups;
+use crate::aggregate::Groups;
 
 /// Few enough for the table to stay in a core's own cache.
 const MOST_GROUPS: usize = 1 << 14;

@@ -162,7 +162,7 @@ pub fn table(
     let shapes = Shapes::default();
     let (parts, tally) = profile.scan(selection, || Counter {
         query,
-        packer: Packer::new(&shapes, profile),
+        packer: Packer::new(&shapes),
         repeats: Repeats::new(&query.keys),
         sums: Sums::default(),
         other_samples: 0,
@@ -172,7 +172,7 @@ pub fn table(
         runs.extend(part.map_err(Error::Spill)?);
         other_samples += others;
     }
-    let (shapes, places) = shapes.into_sorted(profile);
+    let (shapes, places) = shapes.into_sorted(profile, &query.keys);
     let (merge, wholes) = rank(runs, &shapes, &places, profile).map_err(Error::Spill)?;
     let sections = (0..).map(EventId).zip(wholes).filter(|(_, whole)| whole.weight.samples > 0);
     let section = |(event, whole)| {
@@ -184,17 +184,29 @@ pub fn table(
     Ok((Table { sections, rows: Rows { shapes, merge }, other_samples }, tally))
 }
 
+fn renumbered(runs: Vec<Run>, places: &[u32]) -> io::Result<Vec<Run>> {
+    let mut sums = Sums::default();
+    each_group(runs, |key, weights| {
+        let key = [&[places[key[0] as usize].into()], &key[1..]].concat();
+        weights.iter().for_each(|&([], weight)| sums.add(&key, weight));
+    })?;
+    sums.finish()
+}
+
 /// Gives the rows by cost, and the whole of each event.
 fn rank(
     runs: Vec<Run>,
     shapes: &[Shape],
-    places: &[u64],
+    places: &[u32],
     profile: &Profile,
 ) -> io::Result<(Merge, Vec<Measures>)> {
     let mut wholes = vec![foldhash::HashMap::<u64, Weight>::default(); profile.events().len()];
+    // Shapes that have one label, as in two builds of a program, have to be brought together.
+    let is_merged = shapes.len() < places.len();
+    let runs = if is_merged { renumbered(runs, places)? } else { runs };
     let mut sorter = Sorter::default();
     each_group(runs, |key, latencies| {
-        let place = places[key[0] as usize];
+        let place = if is_merged { key[0] } else { places[key[0] as usize].into() };
         let event = shapes[place as usize].event.0;
         let counts = latencies.iter().map(|&([latency], weight)| (latency, weight));
         let whole = &mut wholes[event as usize];

@@ -9,9 +9,8 @@ use skidless_engine::{
     BinaryId, Error, EventId, Item, Key, Profile, Resolver, Selection, Sequence, Tally, Weight,
 };
 
-use super::locator::CUT;
 use super::{Call, Detail, Location, Locator};
-use crate::groups::Groups;
+use crate::aggregate::Groups;
 
 /// One event in one thread, while the thread has one name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,7 +73,7 @@ impl Sequence for Worker {
         let is_cut = self.locator.walk(sample, resolver);
         self.stack.clear();
         self.stack.extend(self.locator.steps.iter().map(|step| step.location));
-        self.stack.extend(is_cut.then_some(CUT));
+        self.stack.extend(is_cut.then(|| self.locator.cut(resolver.profile)));
         let task = sample.task();
         let comm = task.map_or(Key::Absent, |(_, tid)| {
             resolver.thread(sample).comm.map_or(Key::UnnamedThread(tid), Key::Text)
@@ -94,11 +93,11 @@ impl Sequence for Worker {
 
 impl Worker {
     fn publish_new_stacks(&mut self, series: &mut Series) {
-        self.final_locations.resize(self.locator.locations.len(), None);
+        self.final_locations.resize(self.locator.locations().len(), None);
         for own in self.final_stacks.len()..self.stacks.len() {
             self.stack.clear();
             self.stack.extend(self.stacks.keys(own as u32).iter().map(|&location| {
-                let number = || series.number(&self.locator.locations[location as usize]);
+                let number = || series.number(&self.locator.locations()[location as usize]);
                 *self.final_locations[location as usize].get_or_insert_with(number)
             }));
             self.final_stacks.push(series.stacks.number(&self.stack));
@@ -114,7 +113,7 @@ pub fn series(
     mut receive: impl FnMut(Point) + Send,
 ) -> Result<Series, Error> {
     let new_worker = || Worker {
-        locator: Locator::new(profile, detail),
+        locator: Locator::new(detail),
         stacks: Groups::default(),
         points: Vec::new(),
         final_locations: Vec::new(),

@@ -1,19 +1,17 @@
 //! Counting the entries of branch stacks, each as one sample of period 1.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use skidless_engine::branches::{Cleaning, Hop, each_kept};
 use skidless_engine::filter::Evaluator;
 use skidless_engine::{
-    Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Scope, Selection, SiteId,
-    Tally, Weight,
+    Error, Field, Fold, Frame, Key, Profile, Resolver, Sample, Scope, Selection, SiteId, Tally,
+    Weight,
 };
 use skidless_perfdata::{AttrFlags, BranchFlags};
 
-use super::contexts::Contexts;
-use super::{Counted, Names, Query, Table, sections, sorted};
-use crate::groups::{Batched, Groups};
+use super::{Query, Table, of_groups};
+use crate::aggregate::contexts::Contexts;
+use crate::aggregate::{Batched, Grouped, Labels, sections};
 
 /// All that a row's keys can depend on. Fields are read once for each of these, not for each entry.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,18 +40,12 @@ impl Ends {
     }
 }
 
-#[derive(Default)]
-struct Counts {
-    by_event: BTreeMap<EventId, Groups<Key, Weight>>,
-    cleaning: Cleaning,
-}
-
 struct Counter<'q> {
     fields: &'q [Field],
     /// One that is about single branches.
     filter: Option<Evaluator<'q>>,
     /// Absent where a key depends on the branch.
-    contexts: Contexts<'q>,
+    contexts: Contexts,
     ends: Ends,
     entries: Batched<Distinct, u64>,
     cleaning: Cleaning,
@@ -62,7 +54,7 @@ struct Counter<'q> {
 }
 
 impl Fold for Counter<'_> {
-    type Part = Counts;
+    type Part = (Grouped<Weight>, Cleaning);
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         // Findings weigh a missing binary by the samples that were taken in it.
@@ -92,22 +84,22 @@ impl Fold for Counter<'_> {
         });
     }
 
-    fn finish(mut self, resolver: &mut Resolver<'_>) -> Counts {
-        let mut counts = Counts { cleaning: self.cleaning, ..Counts::default() };
-        let mut names = Names::new(resolver.profile);
+    fn finish(mut self, resolver: &mut Resolver<'_>) -> Self::Part {
+        let mut grouped = Grouped::default();
         for (Distinct { context, ends, flags }, count) in self.entries.into_sums() {
             let ([from, to], (event, of_sample)) =
                 (self.ends.frames[ends as usize], self.contexts.get(context));
             let hop = Hop { from, to, flags, adjoins_newer: false };
             let keys = self.fields.iter().zip(of_sample);
             self.keys.clear();
-            self.keys.extend(keys.map(|(field, &of_sample)| {
-                names.of(field.read_branch(hop, resolver).unwrap_or(of_sample))
-            }));
-            let groups = counts.by_event.entry(event).or_default();
-            *groups.entry(&self.keys) += Weight { period: count, samples: count };
+            self.keys.extend(
+                keys.map(|(field, &of_sample)| {
+                    field.read_branch(hop, resolver).unwrap_or(of_sample)
+                }),
+            );
+            *grouped.entry(event, &self.keys) += Weight { period: count, samples: count };
         }
-        counts
+        (grouped, self.cleaning)
     }
 }
 
@@ -115,10 +107,10 @@ fn scan(
     profile: &Profile,
     selection: &Selection,
     fields: &[Field],
-) -> Result<(Vec<Counts>, Tally), Error> {
+) -> Result<(Grouped<Weight>, Cleaning, Tally), Error> {
     let mut selection = selection.clone();
     let filter = selection.filter.take_if(|it| it.fields().iter().any(Field::is_of_branch));
-    profile.scan(&selection, || Counter {
+    let (parts, tally) = profile.scan(&selection, || Counter {
         fields,
         filter: filter.as_ref().map(Evaluator::new),
         contexts: Contexts::new(fields, |it| !it.is_of_branch() && it.scope() != Scope::Frame),
@@ -127,15 +119,10 @@ fn scan(
         cleaning: Cleaning::default(),
         keys: Vec::new(),
         hops: Vec::new(),
-    })
-}
-
-fn rows_of<'c>(
-    parts: &'c [Counts],
-    events: &'c [EventId],
-) -> impl Iterator<Item = (&'c [Key], &'c Weight)> {
-    let groups = parts.iter().flat_map(|part| events.iter().filter_map(|it| part.by_event.get(it)));
-    groups.flat_map(Groups::iter)
+    })?;
+    let mut cleaning = Cleaning::default();
+    parts.iter().for_each(|part| cleaning += part.1);
+    Ok((Grouped::merge(parts.into_iter().map(|part| part.0)), cleaning, tally))
 }
 
 /// A table for each event that has branches. The query's stack options do not apply.
@@ -144,28 +131,21 @@ pub fn branch_tables<'p>(
     selection: &Selection,
     query: &Query,
 ) -> Result<(Vec<Table<'p>>, Tally, Cleaning), Error> {
-    let (parts, tally) = scan(profile, selection, &query.keys)?;
+    let (grouped, cleaning, tally) = scan(profile, selection, &query.keys)?;
     let with_hidden = match query.relative || selection.lists.is_empty() {
         true => None,
         false => Some(scan(profile, &Selection { lists: Vec::new(), ..selection.clone() }, &[])?.0),
     };
-    let mut tables = Vec::new();
+    let (mut tables, mut labels) = (Vec::new(), Labels::new(profile, &query.keys));
     for section in sections(profile, &tally) {
-        let all = rows_of(with_hidden.as_ref().unwrap_or(&parts), &section.events);
-        let whole = all.map(|(_, &weight)| weight).sum();
-        let mut sum = Groups::<Key, Weight>::default();
-        rows_of(&parts, &section.events).for_each(|(keys, &weight)| *sum.entry(keys) += weight);
-        let counted =
-            sum.iter().map(|(keys, &own)| Counted { keys, own, total: own, tree: Vec::new() });
-        let rows = sorted(counted, whole, query, profile);
-        tables.extend((whole != Weight::default()).then_some(Table {
-            section,
-            whole,
-            rows,
-            counts_branches: true,
-        }));
+        let all = section
+            .events
+            .iter()
+            .flat_map(|&it| with_hidden.as_ref().unwrap_or(&grouped).unlabelled(it));
+        let all = all.map(|(_, &weight)| weight).sum();
+        let table = of_groups(&grouped, section, all, &mut labels, profile, query);
+        tables
+            .extend((all != Weight::default()).then_some(Table { counts_branches: true, ..table }));
     }
-    let mut cleaning = Cleaning::default();
-    parts.iter().for_each(|part| cleaning += part.cleaning);
     Ok((tables, tally, cleaning))
 }

@@ -1,22 +1,16 @@
 //! Samples grouped by fields: the table behind `report`.
 
 mod branches;
-pub(crate) mod contexts;
-mod flat;
-mod inclusive;
 mod order;
-mod sections;
-mod stacks;
-mod tree;
-pub(crate) mod walker;
+mod trees;
 
+pub use crate::aggregate::{Order, Section, sections};
 pub use branches::branch_tables;
-pub use sections::{Section, sections};
-pub use tree::{Node, Order, TreeQuery};
+pub use trees::{Node, TreeQuery};
 
-use foldhash::HashMap;
-use skidless_engine::{Error, Field, Key, Profile, Selection, Tally, Value, Weight};
+use skidless_engine::{Error, Field, Pending, Profile, Scan, Selection, Tally, Value, Weight};
 
+use crate::aggregate::{Depth, Grouped, Inclusive, Labels, StackTable, Sums, group_by};
 use order::{Counted, sorted};
 
 #[derive(Clone, Default)]
@@ -53,62 +47,82 @@ pub struct Table<'p> {
     pub counts_branches: bool,
 }
 
-/// With what their percentages are of.
-type Rows<'p> = (Weight, Vec<Row<'p>>);
-
 /// A table for each event that has samples.
 pub fn tables<'p>(
     profile: &'p Profile,
     selection: &Selection,
     query: &Query,
 ) -> Result<(Vec<Table<'p>>, Tally), Error> {
-    let finish = |tally: Tally, rows: &dyn Fn(&Section, Whole) -> Rows<'p>| {
-        let table = |section: Section| {
-            let all = section.events.iter().map(|event| tally.events[event.0 as usize]).sum();
-            let (whole, rows) = rows(&section, Whole { all, query });
-            Table { section, whole, rows, counts_branches: false }
-        };
-        (sections(profile, &tally).into_iter().map(table).collect(), tally)
-    };
-    if query.children || query.tree.is_some() {
-        let (stacks, tally) = stacks::scan(profile, selection, &query.keys)?;
-        Ok(finish(tally, &|section, whole| inclusive::rows(&stacks, section, whole, profile)))
-    } else {
-        let (counts, tally) = flat::scan(profile, selection, &query.keys)?;
-        Ok(finish(tally, &|section, whole| counts.rows(section, whole, profile)))
-    }
+    Scan::alone(profile, selection, |scan| request(scan, profile, query))
 }
 
-/// Decides what a table's percentages are of.
-#[derive(Clone, Copy)]
-struct Whole<'q> {
-    all: Weight,
-    query: &'q Query,
-}
-
-impl Whole<'_> {
-    fn given(self, selected: Weight) -> Weight {
-        if self.query.relative { selected } else { self.all }
-    }
-}
-
-/// [`Profile::by_name`], which is slow for names, with a memory.
-pub struct Names<'p> {
+/// The same, from a scan that may serve other views too.
+pub fn request<'a, 'p: 'a>(
+    scan: &mut Scan<'a>,
     profile: &'p Profile,
-    known: HashMap<Key, Key>,
+    query: &'a Query,
+) -> Pending<'a, Vec<Table<'p>>> {
+    if query.children || query.tree.is_some() {
+        let stacks = StackTable::request(scan, &query.keys, Depth::Whole, |_| 0);
+        return stacks.map(|stacks, tally| of_stacks(&stacks, profile, query, tally));
+    }
+    group_by(scan, &query.keys).map(|grouped, tally| {
+        let mut labels = Labels::new(profile, &query.keys);
+        let table = |section: Section| {
+            let all = section.weight_in(tally);
+            of_groups(&grouped, section, all, &mut labels, profile, query)
+        };
+        sections(profile, tally).into_iter().map(table).collect()
+    })
 }
 
-impl<'p> Names<'p> {
-    pub fn new(profile: &'p Profile) -> Self {
-        Self { profile, known: HashMap::default() }
-    }
+/// `all` has the samples that the selection hides too.
+fn of_groups<'p>(
+    grouped: &Grouped<Weight>,
+    section: Section,
+    all: Weight,
+    labels: &mut Labels<'_>,
+    profile: &'p Profile,
+    query: &Query,
+) -> Table<'p> {
+    let groups = grouped.rows(&section.events, labels);
+    let whole = if query.relative { groups.iter().map(|(_, &weight)| weight).sum() } else { all };
+    let counted =
+        groups.iter().map(|(keys, &own)| Counted { keys, own, total: own, tree: Vec::new() });
+    Table { section, whole, rows: sorted(counted, whole, query, profile), counts_branches: false }
+}
 
-    pub fn of(&mut self, key: Key) -> Key {
-        match key {
-            Key::Binary(_) | Key::Symbol(..) => {
-                *self.known.entry(key).or_insert_with(|| self.profile.by_name(key))
-            }
-            _ => self.profile.by_name(key),
+/// The query's keys must be the first fields of `stacks`.
+pub(crate) fn of_stacks<'p>(
+    stacks: &StackTable,
+    profile: &'p Profile,
+    query: &Query,
+    tally: &Tally,
+) -> Vec<Table<'p>> {
+    let mut labels = Labels::new(profile, &query.keys);
+    let functions = query.tree.map(|_| trees::Functions::new(stacks, query, &mut labels, profile));
+    let table = |section: Section| {
+        let inclusive = Inclusive::new(
+            stacks,
+            &section.events,
+            &query.keys,
+            query.children,
+            |column, key, _| labels.of(column, key),
+        );
+        let selected = inclusive.stacks.iter().map(|stack| stack.measure).sum();
+        let whole = if query.relative { selected } else { section.weight_in(tally) };
+        let mut trees =
+            functions.as_ref().map(|it| it.trees(&inclusive, query, whole)).unwrap_or_default();
+        let counted =
+            (0..).zip(inclusive.rows.iter()).map(|(row, (keys, &Sums { own, total, .. }))| {
+                Counted { keys, own, total, tree: trees.remove(&row).unwrap_or_default() }
+            });
+        Table {
+            section,
+            whole,
+            rows: sorted(counted, whole, query, profile),
+            counts_branches: false,
         }
-    }
+    };
+    sections(profile, tally).into_iter().map(table).collect()
 }

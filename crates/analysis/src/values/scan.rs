@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use skidless_binary::ValueType;
 use skidless_engine::registers::{Argument, Entry, Origin, State, function_named_by};
 use skidless_engine::{
-    Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId, Tally,
-    Weight,
+    Apart, Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId,
+    Tally, UNKNOWN, Weight,
 };
 
 use super::{Query, Shares, functions_wanted_by};
+use crate::aggregate::Labels;
 
 /// A function as one event saw it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,8 +84,11 @@ pub(super) fn scan<C: Collector>(
     };
     let (parts, tally) = profile.scan(selection, sorter)?;
     let mut collection = Collection::new();
-    for (caller, Group { arguments, series }) in parts.into_iter().flatten() {
-        for (series, collector) in series {
+    let mut labels = Labels::new(profile, &[]);
+    for (key, Group { arguments, series }) in parts.into_iter().flatten() {
+        let caller = labels.apart(key.caller, Apart::Everywhere);
+        for (mut series, collector) in series {
+            series.subject.function = function_label(&series.subject.event, key.function, profile);
             let position = series.position;
             let collected = collection.entry(series).or_insert_with(|| Collected {
                 argument: arguments.get(position).cloned(),
@@ -98,7 +102,7 @@ pub(super) fn scan<C: Collector>(
 }
 
 impl<C: Collector> Fold for Sorter<'_, C> {
-    type Part = Vec<(Key, Group<C>)>;
+    type Part = HashMap<GroupKey, Group<C>>;
 
     #[inline]
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
@@ -135,9 +139,17 @@ impl<C: Collector> Fold for Sorter<'_, C> {
         }
     }
 
-    fn finish(self, resolver: &mut Resolver<'_>) -> Self::Part {
-        let named = |(key, group): (GroupKey, _)| (resolver.profile.by_name(key.caller), group);
-        self.groups.into_iter().map(named).collect()
+    fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
+        self.groups
+    }
+}
+
+/// An event at a function's entry names it as the user did, who may have used an alias.
+fn function_label(event: &str, function: Key, profile: &Profile) -> String {
+    match (function_named_by(event), function) {
+        (Some(name), _) if profile.plain(function).to_string() != name => name.to_owned(),
+        (_, Key::Absent) => UNKNOWN.to_owned(),
+        (_, key) => profile.label(key, Apart::Everywhere).to_string(),
     }
 }
 
@@ -148,11 +160,7 @@ fn subject(
     profile: &Profile,
 ) -> Subject {
     let event = profile.event(sample.event).name.clone();
-    let function = match (function_named_by(&event), key.function) {
-        (Some(name), _) => name.to_owned(),
-        (None, Key::Absent) => "[unknown]".to_owned(),
-        (None, key) => profile.show(key).to_string(),
-    };
+    let function = function_label(&event, key.function, profile);
     let shares = match sample.capabilities().shares {
         // A breakpoint in the middle of a function.
         Shares::Calls if key.entry.is_none() => Shares::Events,

@@ -6,7 +6,8 @@ use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, UnitOffset, 
 
 use super::units::{Home, Unit, Units};
 use super::{DEEPEST, Reader};
-use crate::demangle::demangle;
+use crate::demangle::{demangle, rust_hash, with_parameters};
+use crate::{Declaration, SourceLine};
 
 pub(super) type RawEntry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
@@ -78,14 +79,32 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.lineage().find_map(|entry| entry.text(gimli::DW_AT_name)).map(String::from_utf8_lossy)
     }
 
+    fn linkage_name(&self) -> Option<&'a [u8]> {
+        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
+        self.lineage().find_map(|entry| names.into_iter().find_map(|name| entry.text(name)))
+    }
+
     /// The demangled linkage name, which has the namespaces, or else the plain name.
     pub fn full_name(&self) -> Option<Cow<'a, str>> {
-        let linkage = |entry: Self| {
-            entry
-                .text(gimli::DW_AT_linkage_name)
-                .or_else(|| entry.text(gimli::DW_AT_MIPS_linkage_name))
+        self.linkage_name().map(demangle).or_else(|| self.name())
+    }
+
+    pub fn declaration(&self) -> Declaration {
+        let file = |entry: Self| {
+            entry.unit.lines().path(entry.unit.raw(), entry.number(gimli::DW_AT_decl_file)?)
         };
-        self.lineage().find_map(linkage).map(demangle).or_else(|| self.name())
+        let line = self.lineage().find_map(|entry| entry.number(gimli::DW_AT_decl_line));
+        let place = self.lineage().find_map(file).zip(line);
+        // Rust's would be a hash, which differs for each inlined instance of a generic function.
+        let signature = self.linkage_name().map(with_parameters);
+        Declaration {
+            signature: signature.filter(|it| rust_hash(it).is_none()).map(Cow::into_owned),
+            line: place.map(|(file, line)| SourceLine {
+                file,
+                line: line as u32,
+                discriminator: 0,
+            }),
+        }
     }
 
     pub fn children(&self) -> Vec<Self> {

@@ -9,7 +9,7 @@ use super::Reader;
 use super::entry::{Entry, RawEntry, walk};
 use super::units::{Unit, Units, live_ranges};
 use crate::layers::Layers;
-use crate::{SourceFrame, SourceLine};
+use crate::{Declaration, SourceFrame, SourceLine};
 
 pub(super) struct Functions {
     all: Vec<Function>,
@@ -36,6 +36,7 @@ struct InlinedCall {
     line: u32,
     discriminator: u32,
     name: OnceLock<Option<Arc<str>>>,
+    declaration: OnceLock<Option<Arc<Declaration>>>,
 }
 
 impl Functions {
@@ -112,6 +113,7 @@ impl InlinedCall {
             line: number(gimli::DW_AT_call_line).unwrap_or(0) as u32,
             discriminator: number(gimli::DW_AT_GNU_discriminator).unwrap_or(0) as u32,
             name: OnceLock::new(),
+            declaration: OnceLock::new(),
         }
     }
 
@@ -134,7 +136,12 @@ pub(super) fn frames_at(units: &Units<'_>, address: u64) -> Option<Vec<SourceFra
     let unit = units.full(skeleton);
     let mut line = skeleton.line_at(address);
     let Some(function) = unit.functions().covering(address) else {
-        return Some(vec![SourceFrame { function: None, line: Some(line?), inlined: false }]);
+        return Some(vec![SourceFrame {
+            function: None,
+            line: Some(line?),
+            inlined: false,
+            declaration: None,
+        }]);
     };
     let name = |name: &OnceLock<Option<Arc<str>>>, offset| {
         name.get_or_init(|| Some(Entry::at(units, unit, offset)?.full_name()?.into())).clone()
@@ -144,13 +151,17 @@ pub(super) fn frames_at(units: &Units<'_>, address: u64) -> Option<Vec<SourceFra
     let mut frames = Vec::new();
     let mut next = calls.by_address.topmost(address).copied();
     while let Some(call) = next.map(|index| &calls.all[index]) {
-        frames.push(SourceFrame { function: name(&call.name, call.offset), line, inlined: true });
+        let declared = || Some(Entry::at(units, unit, call.offset)?.declaration().into());
+        let declaration = call.declaration.get_or_init(declared).clone();
+        let function = name(&call.name, call.offset);
+        frames.push(SourceFrame { function, line, inlined: true, declaration });
         (line, next) = (call.site(skeleton), call.within);
     }
     frames.push(SourceFrame {
         function: name(&function.name, function.offset),
         line,
         inlined: false,
+        declaration: None,
     });
     Some(frames)
 }

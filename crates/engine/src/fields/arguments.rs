@@ -63,7 +63,7 @@ fn read(
     let spell =
         || argument.spell(key, profile).map_or(key, |it| Key::Text(profile.texts.intern(it)));
     Some(match key {
-        Key::Unnamed(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
+        Key::Position(..) => *resolver.cache::<Pointers>().0.entry(key).or_insert_with(spell),
         _ => spell(),
     })
 }

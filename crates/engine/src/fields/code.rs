@@ -21,7 +21,7 @@ pub(super) fn fields() -> Vec<Field> {
             .role(Role::Binary)
             .titled("Shared Object")
             .basic(),
-        of_frame("sym", "the function, or else the offset in its binary", Text, function)
+        of_frame("sym", "the function; without a symbol, its binary and start", Text, function)
             .also_named(&["symbol"])
             .role(Role::Function)
             .titled("Symbol")
@@ -40,29 +40,30 @@ pub(super) fn fields() -> Vec<Field> {
     ]
 }
 
-pub(super) fn binary(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
+impl Field {
+    /// The byte of its binary at which a frame is. It is not listed, since users have `symoff`.
+    pub fn position() -> Self {
+        of_frame("position", "the place in the binary", Text, |frame, resolver| {
+            let site = frame.site.map(|id| resolver.site(id));
+            site.map_or(Key::Absent, |site| Key::Position(site.binary, site.position))
+        })
+    }
+}
+
+fn binary(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
     Key::Binary(frame.site.map(|site| resolver.site(site).binary))
 }
 
-pub(super) fn function(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
-    let Some(id) = frame.site else { return Key::Unmapped(frame.address) };
-    if let Some(name) = resolver.inlined_name(id) {
-        return name;
-    }
-    let site = resolver.site(id);
-    match resolver.function(id) {
-        Some(symbol) => Key::Symbol(site.binary, symbol),
-        None => Key::Unnamed(site.binary, site.position),
-    }
+fn function(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
+    frame.site.map_or(Key::UnknownCode(None), |id| resolver.function_key(id))
 }
 
 fn instruction(frame: Frame, resolver: &mut Resolver<'_>) -> Key {
-    let (Some(id), Key::Symbol(binary, symbol)) = (frame.site, function(frame, resolver)) else {
-        return function(frame, resolver);
-    };
-    let (binaries, position) = (&resolver.profile.binaries, resolver.site(id).position);
-    resolver.text(("symoff", id.index() as u64), || {
-        let offset = position.0.wrapping_sub(binaries.symbol_start(binary, symbol).0);
-        format!("{}+{offset:#x}", binaries.symbol_name(binary, symbol))
-    })
+    let Some(id) = frame.site else { return Key::Unmapped(frame.address) };
+    let site = resolver.site(id);
+    match resolver.function_key(id) {
+        Key::Symbol(binary, symbol) => Key::Offset(binary, symbol, resolver.offset_in(symbol, id)),
+        inlined @ Key::Inlined(..) => inlined,
+        _ => Key::Position(site.binary, site.position),
+    }
 }

@@ -19,7 +19,7 @@ use skidless_perfdata::SampleType;
 
 use crate::branches::Hop;
 use crate::registers::Register;
-use crate::{Frame, Resolver, Sample};
+use crate::{Apart, Frame, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
 pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
@@ -168,7 +168,8 @@ impl Field {
         }
     }
 
-    fn of_sample(
+    /// A view may also make one of its own, to group by something that users have no field for.
+    pub fn of_sample(
         name: impl Into<String>,
         about: &'static str,
         kind: Kind,
@@ -232,6 +233,15 @@ impl Field {
     /// Whether it is `sym`: the function of a frame, and not of its caller or of a branch.
     pub fn is_function(&self) -> bool {
         self.role == Role::Function && self.scope() == Scope::Frame
+    }
+
+    /// What its labels must tell a function apart from, in a table with these columns.
+    pub fn apart_among(&self, columns: &[Self]) -> Apart {
+        let is_its_binary = |other: &Self| {
+            let is_code = other.role == Role::Binary && !other.is_of_data;
+            is_code && (other.scope(), other.end) == (self.scope(), self.end)
+        };
+        if columns.iter().any(is_its_binary) { Apart::InBinary } else { Apart::Everywhere }
     }
 
     /// Whether reading it takes debug information.

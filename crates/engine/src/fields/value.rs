@@ -5,9 +5,10 @@ use std::fmt;
 
 use skidless_binary::{ElfAddress, Position, SymbolIndex};
 
-use crate::{BinaryId, Profile, TextId};
+use crate::{BinaryId, TextId};
 
-/// Cheap to hash and compare, and the same for every worker.
+/// Cheap to hash and compare, and the same for every worker. Code is identified by where it is, and
+/// gets its name only from [`crate::Profile::show`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Absent,
@@ -22,15 +23,46 @@ pub enum Key {
     /// `None` where nothing was mapped.
     Binary(Option<BinaryId>),
     Symbol(BinaryId, SymbolIndex),
-    /// Code that no symbol covers.
+    /// A function without a symbol, by the start that the unwind tables give it.
     Unnamed(BinaryId, Position),
+    /// All of a binary's code that lies in no known function; `None` where nothing was mapped.
+    UnknownCode(Option<BinaryId>),
+    /// A function that was inlined. The text holds its name and its declaration.
+    Inlined(BinaryId, TextId),
+    /// An instruction, by its offset in a symbol.
+    Offset(BinaryId, SymbolIndex, u32),
+    /// The same where a source line is wanted and there is none. perf spells it differently.
+    LinelessOffset(BinaryId, SymbolIndex, u32),
+    /// A byte of a binary.
+    Position(BinaryId, Position),
+    /// A source file, by its whole path.
+    File(BinaryId, TextId),
+    Line(BinaryId, TextId, u32),
     /// A byte of static data. It is spelled late, since an array has a name for each element.
     Variable(BinaryId, ElfAddress),
-    /// An address where nothing was mapped, in the place of a name.
+    /// An address in the place of a name.
     Unmapped(u64),
 }
 
 const _: () = assert!(size_of::<Key>() == 16);
+
+impl Key {
+    /// Whether it identifies code or data, and so needs the profile to name it.
+    #[inline]
+    pub fn needs_label(self) -> bool {
+        !matches!(
+            self,
+            Self::Absent
+                | Self::Unsigned(_)
+                | Self::Signed(_)
+                | Self::Address(_)
+                | Self::Text(_)
+                | Self::Task(..)
+                | Self::UnnamedThread(_)
+                | Self::Unmapped(_)
+        )
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value<'p> {
@@ -52,51 +84,5 @@ impl fmt::Display for Value<'_> {
             Self::Address(address) => write!(formatter, "{address:#x}"),
             Self::Text(text) => text.fmt(formatter),
         }
-    }
-}
-
-/// A stripped binary has a row for each address, and `format!` would take longer than the rest of it.
-fn full_width_hex(address: u64) -> String {
-    let digits =
-        (0..16).rev().map(|place| b"0123456789abcdef"[(address >> (4 * place)) as usize & 15]);
-    let mut text = String::with_capacity(18);
-    text.extend(b"0x".iter().copied().chain(digits).map(char::from));
-    text
-}
-
-impl Profile {
-    /// A key that equals another exactly when they read the same, as one function does in two
-    /// builds of a program. Process and thread ids stay apart.
-    pub fn by_name(&self, key: Key) -> Key {
-        match key {
-            Key::Unnamed(_, Position(address)) => Key::Unmapped(address),
-            Key::Binary(_) | Key::Symbol(..) | Key::Variable(..) => {
-                Key::Text(self.texts.intern(self.show(key).to_string()))
-            }
-            _ => key,
-        }
-    }
-
-    /// The value, as perf's `report` would name it.
-    pub fn show(&self, key: Key) -> Value<'_> {
-        Value::Text(match key {
-            Key::Absent => return Value::Absent,
-            Key::Unsigned(number) => return Value::Unsigned(number),
-            Key::Signed(number) => return Value::Signed(number),
-            Key::Address(address) => return Value::Address(address),
-            Key::Task(_, id) => return Value::Signed(id.into()),
-            Key::Text(text) => self.texts.text(text),
-            Key::UnnamedThread(tid) => format!(":{tid}").into(),
-            Key::Binary(Some(binary)) => (&self.binaries.info(binary).name).into(),
-            Key::Binary(None) => "[unknown]".into(),
-            Key::Symbol(binary, symbol) => self.binaries.symbol_name(binary, symbol),
-            Key::Variable(binary, at) => match self.binaries.variable_at(binary, at) {
-                Some(variable) => variable.to_string().into(),
-                None => return Value::Absent,
-            },
-            Key::Unnamed(_, Position(address)) | Key::Unmapped(address) => {
-                full_width_hex(address).into()
-            }
-        })
     }
 }

@@ -6,7 +6,7 @@ use super::Filter;
 use super::tree::{Number, Pattern, Scalar, Test};
 use crate::{Field, Key, Profile, Resolver, Sample, Value};
 
-/// Code without symbols has a key for each address, so answers cannot be kept without bound.
+/// Some fields have a key for each address, so answers cannot be kept without bound.
 const MOST_ANSWERS: usize = 1 << 16;
 
 /// A worker's use of a filter.
@@ -58,13 +58,12 @@ impl<'f> Evaluator<'f> {
     }
 }
 
-/// A binary fits by its name; by its path too, if the pattern is a path.
+/// An exact text fits any label, and a glob the plain name. A glob for a path fits a binary's path.
 fn fits(key: Key, patterns: &[Pattern], profile: &Profile) -> Option<bool> {
-    let name = Some(profile.show(key)).filter(|it| *it != Value::Absent)?.to_string();
+    let name = Some(profile.plain(key)).filter(|it| *it != Value::Absent)?.to_string();
     Some(patterns.iter().any(|pattern| match (key, pattern) {
-        (Key::Binary(Some(id)), Pattern::Exact(text) | Pattern::Glob(text))
-            if text.contains('/') =>
-        {
+        (_, Pattern::Exact(text)) => name == **text || profile.is_named(key, text),
+        (Key::Binary(Some(id)), Pattern::Glob(text)) if text.contains('/') => {
             pattern.fits(&String::from_utf8_lossy(profile.binaries.info(id).path()))
         }
         _ => pattern.fits(&name),
@@ -79,7 +78,7 @@ fn same_text(
     let [left, right] = fields.map(|field| field.read(sample, resolver));
     let profile = resolver.profile;
     (left != Key::Absent && right != Key::Absent)
-        .then(|| left == right || profile.show(left) == profile.show(right))
+        .then(|| left == right || profile.plain(left) == profile.plain(right))
 }
 
 fn integer(number: &Number, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<i128> {
@@ -97,7 +96,7 @@ fn value(number: &Number, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> O
             Key::Task(_, id) => id.into(),
             // A floating-point argument is kept as text.
             other => {
-                return resolver.profile.show(other).to_string().parse().ok().map(Scalar::Real);
+                return resolver.profile.plain(other).to_string().parse().ok().map(Scalar::Real);
             }
         },
         Number::Signed(number) => (integer(number, sample, resolver)? as i64).into(),

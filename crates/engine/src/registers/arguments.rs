@@ -101,7 +101,7 @@ impl Argument {
             }
             (Some(ValueType::Pointer), Key::Address(address)) => {
                 pointee(address, entry, sample, resolver)
-                    .map(|(binary, at)| Key::Unnamed(binary, at))
+                    .map(|(binary, at)| Key::Position(binary, at))
             }
             _ => None,
         };
@@ -112,7 +112,7 @@ impl Argument {
     pub fn spell(&self, key: Key, profile: &Profile) -> Option<String> {
         let binaries = &profile.binaries;
         match (key, &self.value_type) {
-            (Key::Unnamed(binary, at), Some(ValueType::Pointer)) => {
+            (Key::Position(binary, at), Some(ValueType::Pointer)) => {
                 let symbol = binaries.symbol_at(binary, at)?;
                 let name = binaries.symbol_name(binary, symbol);
                 Some(match at.0 - binaries.symbol_start(binary, symbol).0 {

@@ -15,7 +15,6 @@ pub use own::Spot;
 pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};
 pub use skidless_binary::unwind::Cut;
-pub use source::base_name;
 pub use tally::StackTally;
 
 use std::any::Any;

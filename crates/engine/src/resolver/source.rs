@@ -1,28 +1,32 @@
-//! Source lines and inlined calls, looked up once for each site.
+//! Functions, source lines and inlined calls, looked up once for each site.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use skidless_binary::{Binary, SourceFrame, SourceLine};
+use foldhash::HashMap;
+use skidless_binary::{Binary, Position, SourceFrame, SourceLine, SymbolIndex};
 
 use super::sites::Origin;
-use super::{Frame, Resolver, SiteId};
-use crate::{Key, Sample};
+use super::{Frame, Resolver, Site, SiteId};
+use crate::names::{inlined_key, path_id};
+use crate::{BinaryId, Key, Sample, TextId};
 
-/// What is known of each site, by its index.
+/// The vectors are indexed by site.
 #[derive(Default)]
 pub(super) struct Sources {
     frames: Vec<Option<Arc<[SourceFrame]>>>,
+    functions: Vec<Option<Key>>,
+    lines: Vec<Option<Key>>,
     user_lines: Vec<Option<Option<Key>>>,
+    files: HashMap<Arc<str>, TextId>,
+    inlined: HashMap<(BinaryId, usize), Key>,
+    last_unnamed: Option<(BinaryId, Range<Position>)>,
+    last_met: Option<(Key, bool)>,
 }
 
 fn slot<T>(known: &mut Vec<Option<T>>, id: SiteId) -> &mut Option<T> {
     known.resize_with(known.len().max(id.index() + 1), || None);
     &mut known[id.index()]
-}
-
-/// A source file's name without its folders, as perf shows it.
-pub fn base_name(line: &SourceLine) -> &str {
-    line.file.rsplit('/').next().unwrap_or_default()
 }
 
 impl<'p> Resolver<'p> {
@@ -50,14 +54,81 @@ impl<'p> Resolver<'p> {
         sites.map(|site| Frame { site: Some(site), ..frame }).collect()
     }
 
-    /// `name (inlined)`, for one of [`Self::inlined`].
+    /// The value of `sym`.
     #[inline]
-    pub(crate) fn inlined_name(&mut self, id: SiteId) -> Option<Key> {
-        let Origin::Inlined { within, level } = self.sites.origin(id) else { return None };
-        let name = self.source_frames(within)[level as usize].function.clone();
-        // A binary keeps each name for as long as it lives, so the address identifies it.
-        let source = ("inlined", name.as_ref().map_or(0, |name| name.as_ptr() as u64));
-        Some(self.text(source, || format!("{} (inlined)", name.as_deref().unwrap_or("[unknown]"))))
+    pub(crate) fn function_key(&mut self, id: SiteId) -> Key {
+        if let Some(&Some(known)) = self.sources.functions.get(id.index()) {
+            return known;
+        }
+        let (site, profile) = (self.site(id), self.profile);
+        let key = match (self.sites.origin(id), self.function(id)) {
+            (Origin::Inlined { within, level }, _) => {
+                let frame = &self.source_frames(within)[level as usize];
+                // A binary keeps these for as long as it lives, so their addresses identify them.
+                let source = frame.declaration.as_ref().map_or(0, |it| Arc::as_ptr(it).addr());
+                let new = || inlined_key(site.binary, frame, &profile.texts);
+                *self.sources.inlined.entry((site.binary, source)).or_insert_with(new)
+            }
+            (_, Some(symbol)) => Key::Symbol(site.binary, symbol),
+            (_, None) => self.function_without_symbol(site.binary, site.instruction()),
+        };
+        self.meet(key, !site.is_return);
+        *slot(&mut self.sources.functions, id).insert(key)
+    }
+
+    /// Sorted sites mostly lie in the function of the site before.
+    fn function_without_symbol(&mut self, binary: BinaryId, at: Position) -> Key {
+        let last = &mut self.sources.last_unnamed;
+        if !last.as_ref().is_some_and(|(id, bounds)| *id == binary && bounds.contains(&at)) {
+            let bounds = self.profile.binaries.load(binary).and_then(|it| it.function_bounds(at));
+            *last = bounds.map(|bounds| (binary, bounds));
+        }
+        last.as_ref().map_or(Key::UnknownCode(Some(binary)), |it| Key::Unnamed(binary, it.1.start))
+    }
+
+    /// Notes that a function or a file needs a name. `is_sampled` says that it is no mere caller.
+    pub fn meet(&mut self, key: Key, is_sampled: bool) {
+        if self.sources.last_met.replace((key, is_sampled)) != Some((key, is_sampled)) {
+            let new = || {
+                // Workers demangle in parallel, and the binary keeps the result.
+                self.profile.plain(key);
+                false
+            };
+            *self.tally.seen.entry(key).or_insert_with(new) |= is_sampled;
+        }
+    }
+
+    pub(crate) fn offset_in(&self, symbol: SymbolIndex, id: SiteId) -> u32 {
+        let site = self.site(id);
+        site.position.0.wrapping_sub(self.profile.binaries.symbol_start(site.binary, symbol).0)
+            as u32
+    }
+
+    /// The value of `srcline`. Without a line it is the place in the code, as perf spells it.
+    pub(crate) fn line_key(&mut self, id: SiteId) -> Key {
+        if let Some(known) = *slot(&mut self.sources.lines, id) {
+            return known;
+        }
+        let (site, profile) = (self.site(id), self.profile);
+        let key = match (self.line(id), self.function(id)) {
+            (Some(line), _) => self.key_of(&line, id),
+            (None, Some(symbol)) => {
+                self.meet(Key::Symbol(site.binary, symbol), !site.is_return);
+                Key::LinelessOffset(site.binary, symbol, self.offset_in(symbol, id))
+            }
+            (None, None) => Key::Text(
+                profile.texts.intern(profile.binaries.spell_address(site.binary, site.position)),
+            ),
+        };
+        *slot(&mut self.sources.lines, id).insert(key)
+    }
+
+    fn key_of(&mut self, line: &SourceLine, id: SiteId) -> Key {
+        let (Site { binary, is_return, .. }, texts) = (self.site(id), &self.profile.texts);
+        let known = self.sources.files.entry(Arc::clone(&line.file));
+        let path = *known.or_insert_with(|| path_id(&line.file, texts));
+        self.meet(Key::File(binary, path), !is_return);
+        Key::Line(binary, path, line.line)
     }
 
     /// The line that was running; for an inlined call, the line that calls it.
@@ -87,7 +158,7 @@ impl<'p> Resolver<'p> {
             let frames = self.source_frames(id);
             let mut lines = frames.iter().filter_map(|frame| frame.line.as_ref());
             let own = lines.find(|it| it.line != 0 && !binary.is_library_source(&it.file))?;
-            Some(Key::Text(self.profile.texts.intern(format!("{}:{}", base_name(own), own.line))))
+            Some(self.key_of(own, id))
         });
         *slot(&mut self.sources.user_lines, id).insert(key)
     }

@@ -2,9 +2,11 @@
 
 mod entries;
 mod ordered;
+mod shared;
 mod tally;
 
 pub use ordered::{Item, Place, Sequence};
+pub use shared::{Pending, Scan};
 pub use tally::{Tally, Weight};
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -13,7 +15,7 @@ use crate::filter::Accumulator;
 use crate::ibs::{Bundle, BundleWeight};
 use crate::index::Block;
 use crate::selection::Selector;
-use crate::{Error, Input, Profile, Resolver, Sample, Selection, SiteId, Stage};
+use crate::{Error, Input, Key, Profile, Resolver, Sample, Selection, SiteId, Stage};
 
 /// A worker's share of an analysis. The result of merging the parts must not depend on which
 /// worker saw which sample.
@@ -146,6 +148,9 @@ impl Profile {
         // In a damaged pipe, a late attr can leave a sample without the event that the index gave it.
         let indexed = self.inputs.iter().map(|input| input.health.unidentified_samples).sum();
         tally.malformed += tally.unidentified.saturating_sub(indexed);
+        let mut seen = std::mem::take(&mut tally.seen);
+        seen.extend(tally.binaries.iter().map(|(&id, &own)| (Key::Binary(Some(id)), own > 0)));
+        self.learn_names(seen);
         Ok((parts, tally))
     }
 }

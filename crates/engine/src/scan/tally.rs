@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use skidless_binary::Position;
 
+use crate::names::Seen;
 use crate::{BinaryId, Sample, StackTally};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +67,7 @@ pub struct Tally {
     pub stacks: StackTally,
     /// Samples at an address that several generated functions had, with no time to tell which.
     pub ambiguous_generated: u64,
+    pub(crate) seen: Seen,
 }
 
 impl Tally {
@@ -85,6 +87,9 @@ impl Tally {
         }
         self.probes.extend(other.probes);
         self.missing_deferred_chains += other.missing_deferred_chains;
+        for (key, is_sampled) in other.seen {
+            *self.seen.entry(key).or_default() |= is_sampled;
+        }
         self.stacks.merge(other.stacks);
         self.ambiguous_generated += other.ambiguous_generated;
     }

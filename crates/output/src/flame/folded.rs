@@ -3,20 +3,35 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use skidless_analysis::flame::Stacks;
+use skidless_analysis::aggregate::Order;
+use skidless_analysis::flame::{Graph, Stacks};
+use skidless_engine::EventId;
 
 use super::Measure;
 use crate::escape;
 
-pub fn write(stacks: &Stacks, measure: Measure, out: &mut dyn Write) -> io::Result<()> {
-    // Before sorting, since names that differ only in what is replaced become one.
-    let stacks = stacks.renamed(|frame| safe(&frame.name));
-    for (frames, weight) in stacks.sorted() {
-        for (depth, frame) in frames.enumerate() {
-            out.write_all(if depth == 0 { b"" } else { b";" })?;
-            out.write_all(frame.name.as_bytes())?;
+pub fn write(
+    mut stacks: Stacks,
+    events: &[EventId],
+    measure: Measure,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    // Names that differ only in what is replaced become one.
+    stacks.frames.iter_mut().for_each(|frame| frame.name = safe(&frame.name));
+    let graph = Graph::new((&stacks, events), None, Order::Caller);
+    // The current stack, and where its frame at each depth ends.
+    let (mut line, mut ends) = (String::new(), Vec::new());
+    for node in &graph.nodes {
+        ends.truncate(node.depth as usize);
+        line.truncate(ends.last().copied().unwrap_or(0));
+        line.extend([
+            if node.depth == 0 { "" } else { ";" },
+            &graph.frames[node.function as usize].name,
+        ]);
+        ends.push(line.len());
+        if node.ending.now.samples > 0 {
+            writeln!(out, "{line} {}", measure.of(node.ending.now))?;
         }
-        writeln!(out, " {}", measure.of(weight))?;
     }
     Ok(())
 }

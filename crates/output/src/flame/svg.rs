@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use skidless_analysis::flame::{Frame, FrameKind, Graph, Node};
+use skidless_analysis::flame::{Frame, FrameKind, Graph, Node, Weights};
 use skidless_analysis::table::Order;
 use skidless_engine::Weight;
 use skidless_findings::counted;
@@ -24,7 +24,7 @@ const LEAST_LABELLED: f64 = 1.5;
 pub fn write(graph: &Graph, title: &str, measure: Measure, out: &mut dyn Write) -> io::Result<()> {
     let picture = Picture { graph, measure };
     let placed = picture.place();
-    let rows = 1 + placed.iter().map(|it| it.node.depth + 1).max().unwrap_or(0);
+    let rows = 1 + placed.iter().map(|it| it.depth + 1).max().unwrap_or(0);
     let height = HEAD + rows * ROW + FOOT;
     let top = |row| HEAD + ROW * if graph.order == Order::Caller { rows - 1 - row } else { row };
     let (title, legend, foot) = (text(title), picture.legend(), height - 12);
@@ -42,17 +42,12 @@ pub fn write(graph: &Graph, title: &str, measure: Measure, out: &mut dyn Write) 
 <svg id="frames" x="1%" width="98%">
 "#
     )?;
-    let all = Frame { name: "all".into(), kind: FrameKind::Group, binaries: Default::default() };
-    picture.draw(
-        &all,
-        &Placed { node: picture.root(), left: 0.0, width: 100.0 },
-        0,
-        top(0),
-        out,
-    )?;
+    let all = Frame::new("all", FrameKind::Group);
+    let root = Placed { depth: 0, function: 0, weights: graph.total, left: 0.0, width: 100.0 };
+    picture.draw(&all, &root, 0, top(0), out)?;
     for it in &placed {
-        let row = it.node.depth + 1;
-        picture.draw(&graph.frames[it.node.frame as usize], it, row, top(row), out)?;
+        let row = it.depth + 1;
+        picture.draw(&graph.frames[it.function as usize], it, row, top(row), out)?;
     }
     writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
 }
@@ -62,7 +57,9 @@ const SCRIPT: &str = include_str!("script.js");
 
 /// In percent of the graph's width.
 struct Placed {
-    node: Node,
+    depth: u32,
+    function: u32,
+    weights: Weights,
     left: f64,
     width: f64,
 }
@@ -73,23 +70,17 @@ struct Picture<'g> {
 }
 
 impl Picture<'_> {
-    fn root(&self) -> Node {
-        let before = self.graph.before.unwrap_or_default();
-        Node { weight: self.graph.total, before, ..Node::default() }
-    }
-
     fn place(&self) -> Vec<Placed> {
-        let size =
-            |it: &Node| self.measure.of(it.weight) as f64 + self.measure.of(it.before) as f64;
-        let whole = size(&self.root()).max(1.0);
+        let size = |it: Weights| self.measure.of(it.now) as f64 + self.measure.of(it.before) as f64;
+        let whole = size(self.graph.total).max(1.0);
         // Where the next node of each depth begins.
         let mut edges = vec![0.0];
-        let place = |&node: &Node| {
+        let place = |node: &Node| {
             edges.truncate(node.depth as usize + 1);
-            let (left, width) = (edges[node.depth as usize], 100.0 * size(&node) / whole);
+            let (left, width) = (edges[node.depth as usize], 100.0 * size(node.total) / whole);
             edges[node.depth as usize] += width;
             edges.push(left);
-            Placed { node, left, width }
+            Placed { depth: node.depth, function: node.function, weights: node.total, left, width }
         };
         self.graph.nodes.iter().map(place).filter(|it| it.width >= LEAST_WIDTH).collect()
     }
@@ -100,9 +91,9 @@ impl Picture<'_> {
             Order::Caller => "Callers are below.",
             Order::Callee => "Sampled functions are on top, and their callers below.",
         };
-        match self.graph.before {
-            Some(_) => format!("Width: {measure} of both. Red grew, blue shrank. {order}"),
-            None => format!("Width: {measure}. Blue is the kernel, green is inlined. {order}"),
+        match self.graph.is_comparison {
+            true => format!("Width: {measure} of both. Red grew, blue shrank. {order}"),
+            false => format!("Width: {measure}. Blue is the kernel, green is inlined. {order}"),
         }
     }
 
@@ -111,30 +102,33 @@ impl Picture<'_> {
         format!("{}, period {}, {percent:.2}%", counted(weight.samples, "sample"), weight.period)
     }
 
-    fn details(&self, node: Node) -> String {
-        let now = self.figures(node.weight, self.graph.total);
-        let Some(whole) = self.graph.before else { return now };
-        let change = match [node.before, node.weight].map(|it| self.measure.of(it) as f64) {
+    fn details(&self, node: Weights) -> String {
+        let now = self.figures(node.now, self.graph.total.now);
+        if !self.graph.is_comparison {
+            return now;
+        }
+        let change = match [node.before, node.now].map(|it| self.measure.of(it) as f64) {
             [0.0, _] => "new".into(),
             [before, after] => format!("{:+.1}%", 100.0 * (after - before) / before),
         };
-        format!("before: {}\nafter: {now}\nchange: {change}", self.figures(node.before, whole))
+        format!(
+            "before: {}\nafter: {now}\nchange: {change}",
+            self.figures(node.before, self.graph.total.before)
+        )
     }
 
     /// An inner `svg` clips its label, whatever the font and the window.
     fn draw(
         &self,
         frame: &Frame,
-        &Placed { node, left, width }: &Placed,
+        &Placed { weights: node, left, width, .. }: &Placed,
         row: u32,
         top: u32,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let [red, green, blue] = match self.graph.before {
-            Some(_) => {
-                colours::of_change(self.measure.of(node.before), self.measure.of(node.weight))
-            }
-            None => colours::of_frame(frame),
+        let [red, green, blue] = match self.graph.is_comparison {
+            true => colours::of_change(self.measure.of(node.before), self.measure.of(node.now)),
+            false => colours::of_frame(frame),
         };
         let (name, details, height) = (text(&frame.name), self.details(node), ROW - 1);
         write!(

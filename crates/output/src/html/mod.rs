@@ -17,7 +17,7 @@ use skidless_analysis::branches::History;
 use skidless_analysis::flame::{Level, Timeline};
 use skidless_analysis::table::Table;
 use skidless_binary::disassembly::Syntax;
-use skidless_engine::{Profile, Selection};
+use skidless_engine::{Profile, Scan, Selection};
 use skidless_findings::Finding;
 
 use crate::annotate::Listing;
@@ -40,11 +40,14 @@ pub fn page(
     selected_by: Option<String>,
 ) -> Result<(String, Vec<Finding>), Error> {
     let Question { selection, query, .. } = question;
-    let (tables, mut findings) = question.count(profile)?;
+    let mut scan = Scan::new(profile, selection);
+    let stacks = Timeline::with_tables(&mut scan, profile, query);
+    let sampled = Sampled::request(&mut scan);
+    let tally = scan.run()?;
+    let ((timeline, tables), sampled) = (stacks.get(&tally), sampled.get(&tally));
+    let mut findings = question.findings(profile, &tables, &tally);
     let general = findings_json(&findings);
     let views = tabs(profile, selection, &mut findings)?;
-    let sampled = Sampled::scan(profile, selection)?;
-    let (timeline, _) = Timeline::scan(profile, selection)?;
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
 

@@ -313,7 +313,7 @@ impl<'s> Printer<'s> {
         let out = &mut self.page.text;
         for field in &plan.further {
             out.push(b' ');
-            match self.script.profile.show(field.read(sample, resolver)) {
+            match self.script.profile.plain(field.read(sample, resolver)) {
                 Value::Absent => out.push(b'-'),
                 Value::Text(text) => out.escaped(text.as_bytes()),
                 number => out.format(format_args!("{number}")),

@@ -157,7 +157,7 @@ impl Spot {
             Some(_) => {}
         }
         if columns.contains(Columns::SRCLINE) {
-            let text = line.map(|line| format!("{}:{}", base_name(line), line.line));
+            let text = line.map(|line| format!("{}:{}", base_name(&line.file), line.line));
             out.text("\n  ");
             out.escaped(
                 text.unwrap_or_else(|| binaries.spell_address(binary, position)).as_bytes(),

@@ -46,7 +46,7 @@ impl Question {
         Ok((tables, findings))
     }
 
-    fn findings(
+    pub(crate) fn findings(
         &self,
         profile: &Profile,
         tables: &[table::Table<'_>],

@@ -70,7 +70,7 @@ impl Annotatable {
         let functions = wanted.functions(sampled, profile);
         let item = |function: &&Function| {
             let (share, id) = (greatest_percent(&function.total, &sampled.whole), function.binary);
-            let name = function.symbol.map(|it| profile.binaries.symbol_name(id, it));
+            let name = function.name(profile);
             let name =
                 name.filter(|_| wanted.name.is_none()).map_or(String::new(), |it| format!("{it} "));
             Item {

@@ -1,7 +1,7 @@
 //! The code that a row of the report stands for.
 
 use skidless_analysis::annotate::{Function, Sampled};
-use skidless_engine::{Field, Profile, Selection};
+use skidless_engine::{Apart, Field, Key, Profile, Selection};
 
 use crate::console::Error;
 
@@ -40,20 +40,21 @@ impl Wanted {
         self.name.as_ref().or(self.line.as_ref().map(|line| &line.name)).map_or("", |it| it)
     }
 
-    /// Overloads and copies in several binaries share a name. An address stands for all the code of
-    /// its binary that has none.
+    /// A function's parts, and its copies in several builds, share a label.
     pub(super) fn functions<'s>(
         &self,
         sampled: &'s Sampled,
         profile: &Profile,
     ) -> Vec<&'s Function> {
-        let binaries = &profile.binaries;
+        let is_called = |key, label: &str| {
+            [Apart::InBinary, Apart::Everywhere]
+                .iter()
+                .any(|&it| profile.label(key, it).to_string() == label)
+        };
         let is_it = |function: &&Function| {
-            self.binary.as_ref().is_none_or(|name| *name == binaries.info(function.binary).name)
-                && self.name.as_ref().is_none_or(|name| match function.symbol {
-                    Some(symbol) => binaries.symbol_name(function.binary, symbol) == *name,
-                    None => name.starts_with("0x"),
-                })
+            let binary = Key::Binary(Some(function.binary));
+            self.binary.as_ref().is_none_or(|label| is_called(binary, label))
+                && self.name.as_ref().is_none_or(|label| is_called(function.key, label))
         };
         sampled.functions.iter().filter(is_it).collect()
     }

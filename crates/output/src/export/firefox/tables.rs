@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use skidless_analysis::samples::{Call, Series};
-use skidless_engine::{BinaryId, BinaryKind, Profile};
+use skidless_engine::{Apart, BinaryId, BinaryKind, Profile};
 
 use crate::export::numbering::Numbering;
 
@@ -113,7 +113,7 @@ impl<'t> Tables<'t> {
             let (name, library) = (self.strings.number(&info.name), self.libraries.number(id));
             self.resources.number(Resource { name, library })
         });
-        let name = self.strings.number(call.name(self.profile));
+        let name = self.strings.number(call.name(self.profile, Some(Apart::InBinary)));
         let own_file = call.line.as_ref().map(|line| self.strings.number(&*line.file));
         let file = *self.files.entry((name, resource)).or_insert(own_file);
         let function = self.functions.number(Function { name, file, resource });

@@ -41,7 +41,7 @@ impl<'s> Rows<'s> {
         let reader = Reader {
             event_names: distinct_event_names(profile).into_iter().map(intern).collect(),
             build_ids: HashMap::default(),
-            locator: Locator::new(profile, Detail::as_in_reports(profile)),
+            locator: Locator::new(Detail::as_in_reports(profile)),
             hops: Vec::new(),
             parameters: HashMap::default(),
             arguments: Vec::new(),

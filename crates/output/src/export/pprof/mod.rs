@@ -9,7 +9,7 @@ use std::io::{self, BufWriter, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use skidless_analysis::groups::Groups;
+use skidless_analysis::aggregate::Groups;
 use skidless_analysis::samples::{Call, Detail, Location, Track, distinct_event_names, series};
 use skidless_analysis::table::{Section, sections};
 use skidless_engine::{BinaryId, BinaryKind, Error, Profile, Tally, Weight};
@@ -123,7 +123,7 @@ impl<'p> Builder<'p> {
     }
 
     fn line(&mut self, call: &Call) -> Line {
-        let name = self.text(&call.name(self.profile));
+        let name = self.text(&call.name(self.profile, Some(skidless_engine::Apart::Everywhere)));
         let file = call.line.as_ref().map_or(0, |line| self.text(&line.file));
         let function_id = self.functions.number((name, file)) as u64 + 1;
         Line { function_id, line: call.line.as_ref().map_or(0, |it| it.line.into()) }

@@ -57,7 +57,7 @@ export class FlameGraph {
     this.onSource = onSource;
     /** @type {Choice} */
     this.chosen = { from: 0, to: activity.slices, threads: new Set() };
-    this.tree = new Tree(activity, this.chosen, false);
+    this.tree = new Tree(activity, this.frames, this.chosen, false);
     this.zoomed = this.tree.root;
     this.cursor = this.tree.root;
   }
@@ -69,7 +69,7 @@ export class FlameGraph {
     this.canvas.onpointerleave = () => this.describe(this.cursor);
     this.canvas.onclick = (event) => this.zoom(this.boxAt(event) ?? this.zoomed);
     const direction = choice("Direction", ["Top down", "Inverted"], (index) => {
-      this.tree = new Tree(this.activity, this.chosen, index === 1);
+      this.tree = new Tree(this.activity, this.frames, this.chosen, index === 1);
       this.zoom(this.tree.root);
     });
     const kinds = Object.entries(KINDS).filter(([kind]) => this.frames.some((frame) => frame[1] === kind));
@@ -100,7 +100,7 @@ export class FlameGraph {
   /** @param {Choice} chosen */
   select(chosen) {
     this.chosen = chosen;
-    this.tree = new Tree(this.activity, chosen, this.tree.isInverted);
+    this.tree = new Tree(this.activity, this.frames, chosen, this.tree.isInverted);
     this.zoom(this.tree.find(this.zoomed));
   }
 

@@ -1,6 +1,6 @@
 // The call tree of the selected samples, in either direction. It grows only as far as it is looked at.
 
-/** @import { Activity } from "./model.js" */
+/** @import { Activity, Frame } from "./model.js" */
 
 /**
  * @typedef {object} Choice Which samples count.
@@ -19,8 +19,8 @@
  */
 
 export class Tree {
-  /** @param {Activity} activity @param {Choice} chosen @param {boolean} isInverted */
-  constructor(activity, chosen, isInverted) {
+  /** @param {Activity} activity @param {Frame[]} frames @param {Choice} chosen @param {boolean} isInverted */
+  constructor(activity, frames, chosen, isInverted) {
     this.activity = activity;
     this.isInverted = isInverted;
     const { slices, strip, end, parent } = activity;
@@ -33,8 +33,13 @@ export class Tree {
       samples[node] += activity.samples[cell];
       size[node] += activity.size[cell];
     }
-    this.own = { samples, size };
     this.total = { samples: this.withCallees(samples), size: this.withCallees(size) };
+    // As in the table, a sample in an inlined call is its real function's own.
+    for (let node = parent.length - 1; node > 0; node--) {
+      if (frames[activity.frame[node]][1] !== "inlined" || parent[node] === 0) continue;
+      for (const own of [samples, size]) [own[parent[node]], own[node]] = [own[parent[node]] + own[node], 0];
+    }
+    this.own = { samples, size };
     /** @type {Box} */
     this.root = { frame: -1, parent: null, depth: 0, ...this.totalOf(0), nodes: [], children: null };
     if (!isInverted) this.root.nodes.push(0);

@@ -1,4 +1,4 @@
-//! The group-by under every analysis: a measure for each distinct slice of keys.
+//! A hash table from slices of keys to measures, for more groups than the caches hold.
 
 use std::hash::{BuildHasher, Hash};
 use std::hint::black_box;
@@ -52,23 +52,18 @@ impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
         }
     }
 
-    /// Adds many amounts. Each step is taken for all of them, so that their cache misses overlap.
-    pub(crate) fn add_all<'k>(&mut self, amounts: impl Iterator<Item = (&'k [K], M)> + Clone)
+    /// Numbers many groups. Each step is taken for all of them, so that their cache misses overlap.
+    pub(crate) fn number_all<'k>(&mut self, all: impl Iterator<Item = &'k [K]> + Clone) -> Vec<u32>
     where
         K: 'k,
-        M: AddAssign + Copy,
     {
-        let hashes = Vec::from_iter(amounts.clone().map(|(keys, _)| self.hash(keys)));
+        let hashes = Vec::from_iter(all.clone().map(|keys| self.hash(keys)));
         let likely =
             |&hash: &u32| Some(self.table.find(widen(hash), |it| it.1 == hash)?.0 as usize);
         let numbers = Vec::from_iter(hashes.iter().filter_map(likely));
         let starts = Vec::from_iter(numbers.iter().map(|&number| self.bounds[number]));
-        numbers.iter().for_each(|&number| _ = black_box(self.measures[number]));
         starts.iter().for_each(|&start| _ = black_box(self.keys.get(start).copied()));
-        for ((keys, amount), hash) in amounts.zip(hashes) {
-            let number = self.number_by_hash(keys, hash);
-            self.measures[number as usize] += amount;
-        }
+        all.zip(hashes).map(|(keys, hash)| self.number_by_hash(keys, hash)).collect()
     }
 
     fn insert(&mut self, keys: &[K], hash: u32) -> u32 {
@@ -84,19 +79,6 @@ impl<K: Copy + Eq + Hash, M: Default> Groups<K, M> {
     pub fn entry(&mut self, keys: &[K]) -> &mut M {
         let number = self.number(keys);
         self.measure_mut(number)
-    }
-
-    /// Adds `other`, with each of its keys passed through `convert`.
-    pub fn merge(&mut self, other: Self, mut convert: impl FnMut(K) -> K)
-    where
-        M: AddAssign,
-    {
-        let mut converted = Vec::new();
-        for (bounds, measure) in other.bounds.windows(2).zip(other.measures) {
-            converted.clear();
-            converted.extend(other.keys[bounds[0]..bounds[1]].iter().map(|&key| convert(key)));
-            *self.entry(&converted) += measure;
-        }
     }
 }
 
@@ -115,7 +97,7 @@ impl<K, M> Groups<K, M> {
         &mut self.measures[number as usize]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[K], &M)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&[K], &M)> + Clone {
         self.bounds.windows(2).map(|bounds| &self.keys[bounds[0]..bounds[1]]).zip(&self.measures)
     }
 }

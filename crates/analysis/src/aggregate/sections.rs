@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use skidless_engine::{EventId, Profile, Tally};
+use skidless_engine::{EventId, Profile, Tally, Weight};
+use skidless_findings::{Finding, Kind};
 
 /// An event, or the sum of one event over a hybrid CPU's core types.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
     pub events: Vec<EventId>,
+}
+
+impl Section {
+    /// Of all its samples, also those that the selection hides.
+    pub fn weight_in(&self, tally: &Tally) -> Weight {
+        self.events.iter().map(|event| tally.events[event.0 as usize]).sum()
+    }
 }
 
 /// How the PMUs of the core types are named.
@@ -32,4 +40,19 @@ pub fn sections(profile: &Profile, tally: &Tally) -> Vec<Section> {
         sections.push(Section { name: format!("{}/{rest}", pmus.join("+")), events });
     }
     sections
+}
+
+/// For a format that holds one event. On a hybrid CPU, that is the sum over its core types.
+pub fn first_event(mut all: Vec<Section>) -> Option<(Section, Option<Finding>)> {
+    let first = all.first()?.events[0];
+    let chosen = all.remove(all.iter().rposition(|it| it.events.contains(&first))?);
+    let others = Vec::from_iter(all.iter().map(|it| format!("{:?}", it.name))).join(", ");
+    let finding = Finding::new(
+        Kind::SeveralEvents,
+        format!("this format holds one event, so it has {:?}", chosen.name),
+    );
+    Some((
+        chosen,
+        (!all.is_empty()).then(|| finding.remedy(format!("--event chooses another: {others}"))),
+    ))
 }

@@ -2,12 +2,12 @@
 
 use skidless_engine::{EventId, Field, Key, Resolver, Sample};
 
-use crate::groups::Groups;
+use super::Groups;
 
 /// Distinct combinations of an event and the values of some fields.
-pub(crate) struct Contexts<'q> {
+pub(crate) struct Contexts {
     /// Each with its place among all fields.
-    fields: Vec<(usize, &'q Field)>,
+    fields: Vec<(usize, Field)>,
     /// A key for each of all fields, and then the event.
     groups: Groups<Key, ()>,
     /// Of the last sample, whose thread the next one mostly shares.
@@ -16,11 +16,11 @@ pub(crate) struct Contexts<'q> {
     last_number: u32,
 }
 
-impl<'q> Contexts<'q> {
+impl Contexts {
     /// Fields that are not `chosen` are absent in every context.
-    pub fn new(all: &'q [Field], chosen: impl Fn(&Field) -> bool) -> Self {
+    pub fn new(all: &[Field], chosen: impl Fn(&Field) -> bool) -> Self {
         Self {
-            fields: all.iter().enumerate().filter(|(_, field)| chosen(field)).collect(),
+            fields: all.iter().cloned().enumerate().filter(|(_, field)| chosen(field)).collect(),
             groups: Groups::default(),
             last_keys: vec![Key::Absent; all.len() + 1],
             last_event: None,
@@ -31,7 +31,7 @@ impl<'q> Contexts<'q> {
     #[inline]
     pub fn number(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u32 {
         let mut changed = self.last_event != Some(sample.event);
-        for &(place, field) in &self.fields {
+        for &(place, ref field) in &self.fields {
             let (last, key) = (&mut self.last_keys[place], field.read(sample, resolver));
             let is_same = match (&*last, &key) {
                 // Spares the commonest field, the thread's name, a jump through a table.
@@ -54,8 +54,8 @@ impl<'q> Contexts<'q> {
         (self.last_event, self.last_number) = (Some(event), self.groups.number(&self.last_keys));
     }
 
-    pub fn count(&self) -> u32 {
-        self.groups.len() as u32
+    pub fn iter(&self) -> impl Iterator<Item = (EventId, &[Key])> {
+        (0..self.groups.len() as u32).map(|number| self.get(number))
     }
 
     pub fn get(&self, number: u32) -> (EventId, &[Key]) {

@@ -1,0 +1,212 @@
+//! The names of functions, source files and binaries, which are the same in every view.
+//!
+//! Things that would read alike get a qualifier, as in `run (a/util.c)`. That depends on what else
+//! the recording holds, so each scan notes what it has met, and names are given after it.
+
+mod namesakes;
+mod qualifiers;
+
+pub use namesakes::{INLINED, Namesake, base_name, labels};
+pub use qualifiers::Apart;
+
+pub(crate) use namesakes::{inlined_key, path_id};
+
+use std::borrow::Cow;
+use std::sync::{PoisonError, RwLock};
+
+use foldhash::HashMap;
+use skidless_binary::Position;
+
+use crate::{BinaryId, Key, Profile, TextId, Value};
+use namesakes::Declared;
+
+/// Stands for the binary and the function at an address where nothing was mapped.
+pub const UNKNOWN: &str = "[unknown]";
+
+/// Functions, files and binaries, each with whether a sample was taken in it.
+pub(crate) type Seen = HashMap<Key, bool>;
+
+type Labels<'l, 'p> = &'l dyn Fn(Key) -> Option<Cow<'p, str>>;
+
+#[derive(Default)]
+pub(crate) struct Names(RwLock<Known>);
+
+#[derive(Default)]
+struct Known {
+    seen: Seen,
+    /// Only those that differ from the plain name.
+    labels: HashMap<(Key, Apart), TextId>,
+}
+
+impl Profile {
+    /// The value as views show it, beside its binary or where that does not matter.
+    pub fn show(&self, key: Key) -> Value<'_> {
+        self.label(key, Apart::InBinary)
+    }
+
+    /// The same, telling it apart from more or from less.
+    pub fn label(&self, key: Key, apart: Apart) -> Value<'_> {
+        self.spell(key, &|key| {
+            let known = self.names.0.read().unwrap_or_else(PoisonError::into_inner);
+            known.labels.get(&(key, apart)).map(|&label| self.texts.text(label))
+        })
+    }
+
+    /// The value without any qualifier, as perf names it. It does not depend on what scans have met.
+    pub fn plain(&self, key: Key) -> Value<'_> {
+        self.spell(key, &|_| None)
+    }
+
+    /// Whether `text` is the plain name, or any label that the value has or could be given.
+    pub fn is_named(&self, key: Key, text: &str) -> bool {
+        let plain = self.plain(key);
+        let split = |separator| text.rsplit_once(separator);
+        plain != Value::Absent && plain.to_string() == text
+            || match key {
+                Key::Line(binary, file, line) => split(":").is_some_and(|(name, number)| {
+                    number.parse() == Ok(line) && self.is_named(Key::File(binary, file), name)
+                }),
+                Key::Offset(binary, symbol, offset) => {
+                    split("+0x").is_some_and(|(name, number)| {
+                        u32::from_str_radix(number, 16) == Ok(offset)
+                            && self.is_named(Key::Symbol(binary, symbol), name)
+                    })
+                }
+                Key::LinelessOffset(binary, symbol, offset) => {
+                    split("+").is_some_and(|(name, number)| {
+                        number.parse() == Ok(offset)
+                            && self.is_named(Key::Symbol(binary, symbol), name)
+                    })
+                }
+                _ => Namesake::of(self, key, true).is_some_and(|it| it.may_be_labelled(text)),
+            }
+    }
+
+    /// The functions, files and binaries that scans have met so far.
+    pub fn namesakes(&self) -> Vec<Namesake<'_>> {
+        let known = self.names.0.read().unwrap_or_else(PoisonError::into_inner);
+        let seen = Vec::from_iter(known.seen.iter().map(|(&key, &sampled)| (key, sampled)));
+        drop(known);
+        seen.into_iter().filter_map(|(key, sampled)| Namesake::of(self, key, sampled)).collect()
+    }
+
+    /// Ends a scan, by giving labels to what it has met.
+    pub(crate) fn learn_names(&self, seen: Seen) {
+        let write = || self.names.0.write().unwrap_or_else(PoisonError::into_inner);
+        let (mut known, mut is_new) = (write(), false);
+        for (key, sampled) in seen {
+            is_new |= known.seen.get(&key).is_none_or(|&was| sampled && !was);
+            *known.seen.entry(key).or_default() |= sampled;
+        }
+        drop(known);
+        if !is_new {
+            return;
+        }
+        // A function's label may hold that of its binary, so binaries come first.
+        let (binaries, mut others): (Vec<_>, Vec<_>) =
+            self.namesakes().into_iter().partition(|it| matches!(it.key, Key::Binary(_)));
+        let qualified = |things: &[Namesake<'_>]| {
+            let all = labels(things, false).into_iter();
+            Vec::from_iter(
+                all.map(|(at, apart, it)| ((things[at].key, apart), self.texts.intern(it))),
+            )
+        };
+        let of_binaries = qualified(&binaries);
+        write().labels = of_binaries.into_iter().collect();
+        others.iter_mut().for_each(|it| it.binary = self.binary_label(it.binary_id));
+        let of_others = qualified(&others);
+        write().labels.extend(of_others);
+    }
+
+    /// The value, with the labels that `labels` has for the functions, files and binaries in it.
+    pub fn spell<'p>(&'p self, key: Key, labels: Labels<'_, 'p>) -> Value<'p> {
+        match key {
+            Key::Absent => Value::Absent,
+            Key::Unsigned(number) => Value::Unsigned(number),
+            Key::Signed(number) => Value::Signed(number),
+            Key::Address(address) => Value::Address(address),
+            Key::Task(_, id) => Value::Signed(id.into()),
+            Key::Variable(binary, at) => match self.binaries.variable_at(binary, at) {
+                Some(variable) => Value::Text(variable.to_string().into()),
+                None => Value::Absent,
+            },
+            _ => Value::Text(self.name(key, labels)),
+        }
+    }
+
+    fn name<'p>(&'p self, key: Key, labels: Labels<'_, 'p>) -> Cow<'p, str> {
+        let name = |key| self.name(key, labels);
+        let binary = |id| name(Key::Binary(Some(id)));
+        match key {
+            Key::Text(text) => self.texts.text(text),
+            Key::UnnamedThread(tid) => format!(":{tid}").into(),
+            Key::Binary(None) | Key::UnknownCode(None) => UNKNOWN.into(),
+            Key::Binary(Some(id)) => labels(key).unwrap_or((&self.binaries.info(id).name).into()),
+            Key::Symbol(id, symbol) => {
+                labels(key).unwrap_or_else(|| self.binaries.symbol_name(id, symbol))
+            }
+            Key::Inlined(_, text) => labels(key).unwrap_or_else(|| {
+                format!("{}{INLINED}", Declared::unpack(self.texts.as_str(text)).name).into()
+            }),
+            Key::File(_, path) => labels(key).unwrap_or(base_name(self.texts.as_str(path)).into()),
+            Key::Unnamed(id, start) => {
+                format!("{}@{:#x}", binary(id), self.linked(id, start)).into()
+            }
+            Key::UnknownCode(Some(id)) => match binary(id) {
+                name if name.starts_with('[') => name,
+                name => format!("[{name}]").into(),
+            },
+            Key::Offset(id, symbol, offset) => {
+                format!("{}+{offset:#x}", name(Key::Symbol(id, symbol))).into()
+            }
+            Key::LinelessOffset(id, symbol, offset) => {
+                format!("{}+{offset}", name(Key::Symbol(id, symbol))).into()
+            }
+            Key::Position(id, at) => match self.function_without_symbol(id, at) {
+                function @ Key::Unnamed(_, start) => {
+                    format!("{}+{:#x}", name(function), at.0 - start.0).into()
+                }
+                _ => format!("{}+{:#x}", binary(id), at.0).into(),
+            },
+            Key::Line(id, path, line) => format!("{}:{line}", name(Key::File(id, path))).into(),
+            Key::Unmapped(address) => full_width_hex(address).into(),
+            _ => self.spell(key, labels).to_string().into(),
+        }
+    }
+
+    fn binary_label(&self, id: BinaryId) -> Cow<'_, str> {
+        match self.show(Key::Binary(Some(id))) {
+            Value::Text(label) => label,
+            other => other.to_string().into(),
+        }
+    }
+
+    /// The address that a disassembler shows for a position.
+    fn linked(&self, binary: BinaryId, at: Position) -> u64 {
+        self.binaries.load(binary).and_then(|it| it.address_of(at)).map_or(at.0, |it| it.0)
+    }
+
+    /// The function at a position, for code whose meaning does not depend on the time.
+    pub fn function_at(&self, binary: BinaryId, at: Position) -> Key {
+        match self.binaries.symbol_at(binary, at) {
+            Some(symbol) => Key::Symbol(binary, symbol),
+            None => self.function_without_symbol(binary, at),
+        }
+    }
+
+    pub(crate) fn function_without_symbol(&self, binary: BinaryId, at: Position) -> Key {
+        match self.binaries.load(binary).and_then(|it| it.function_bounds(at)) {
+            Some(bounds) => Key::Unnamed(binary, bounds.start),
+            None => Key::UnknownCode(Some(binary)),
+        }
+    }
+}
+
+/// A table of data can have a row for each address, and `format!` would take most of its time.
+fn full_width_hex(address: u64) -> String {
+    let digits =
+        (0..16).rev().map(|place| b"0123456789abcdef"[(address >> (4 * place)) as usize & 15]);
+    let mut text = String::with_capacity(18);
+    text.extend(b"0x".iter().copied().chain(digits).map(char::from));
+    text
+}
