@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use skidless_binary::disassembly::{Flow, Instruction, Instructions, Printer, Syntax};
 use skidless_binary::{Binary, ElfAddress, Position, SourceLine};
-use skidless_engine::{Key, Profile, Weight};
+use skidless_engine::{Key, Profile, Weight, base_name};
 use skidless_findings::Finding;
 
 use super::{Function, Hits, Sampled, Sources, limits, skid};
@@ -74,9 +75,17 @@ pub struct Annotation<'a> {
     pub name: Option<String>,
     pub detail: Detail,
     pub lines: Vec<Line>,
+    /// By path.
+    file_labels: HashMap<Arc<str>, String>,
 }
 
 impl Annotation<'_> {
+    /// As in `main.c:12`, with folders where two of the function's files share a name.
+    pub fn spell(&self, line: &SourceLine) -> String {
+        let label = self.file_labels.get(&line.file).map_or(base_name(&line.file), String::as_str);
+        format!("{label}:{}", line.line)
+    }
+
     /// A line for each source line that has samples, in the order of the source.
     pub fn by_source_line(&self) -> Vec<Line> {
         sum_by_source(&self.lines).into_values().collect()
@@ -137,7 +146,9 @@ impl<'a> Annotator<'a> {
             });
         }
         let name = function.name(self.profile);
-        let annotation = Annotation { function, name, detail, lines };
+        let sources = lines.iter().flat_map(|line| line.source.iter().chain(&line.inlined_at));
+        let file_labels = self.profile.label_files(function.binary, sources.map(|it| &it.file));
+        let annotation = Annotation { function, name, detail, lines, file_labels };
         let limit = limits::of(&annotation, self.profile, self.sources.is_some());
         self.findings.extend(limit.filter(|it| !self.findings.contains(it)));
         annotation

@@ -1,7 +1,7 @@
 //! What the binaries say about the places that branches join.
 
 use skidless_binary::disassembly::{Flow, Instruction, Instructions};
-use skidless_binary::{Binary, Position, SourceLine, SymbolIndex};
+use skidless_binary::{Binary, Position, SymbolIndex};
 use skidless_engine::{BinaryId, Key, Profile};
 use skidless_pmu::sample::branch_type_name;
 
@@ -19,6 +19,10 @@ impl Place {
     pub fn at(self, position: u64) -> Self {
         Self { position, ..self }
     }
+
+    pub(super) fn in_binary(self) -> Option<(BinaryId, Position)> {
+        Some((self.binary?, Position(self.position)))
+    }
 }
 
 /// A taken branch.
@@ -35,7 +39,7 @@ pub struct Location {
     pub function: Key,
     /// The address that the linker assigned, or the position if the binary is missing.
     pub address: u64,
-    pub line: Option<SourceLine>,
+    pub line: Key,
 }
 
 /// What kind of branch an entry is.
@@ -132,12 +136,20 @@ impl<'p> Code<'p> {
         })
     }
 
+    /// Absent where neither a symbol nor the unwind tables tell.
+    pub(super) fn function(&self, place: Place) -> Key {
+        match place.in_binary().map(|(id, at)| self.profile.function_at(id, at)) {
+            None | Some(Key::UnknownCode(_)) => Key::Absent,
+            Some(function) => function,
+        }
+    }
+
     pub fn location(&self, place: Place) -> Location {
         Location {
             binary: Key::Binary(place.binary),
-            function: self.symbol(place).map_or(Key::Absent, |(id, it)| Key::Symbol(id, it)),
+            function: self.function(place),
             address: self.address(place).unwrap_or(place.position),
-            line: self.binary(place).and_then(|it| it.line_at(Position(place.position))),
+            line: place.in_binary().map_or(Key::Absent, |(id, at)| self.profile.line_at(id, at)),
         }
     }
 

@@ -4,7 +4,7 @@ use skidless_engine::{Error, Profile, Selection, Tally};
 use skidless_findings::Finding;
 
 use super::blocks::Layout;
-use super::code::Code;
+use super::code::{Code, Place};
 use super::scan::scan;
 use super::trace::Trace;
 
@@ -25,6 +25,12 @@ impl<'p> History<'p> {
         let code = Code::of(profile);
         let (trace, tally) = scan(code, selection, with_paths)?;
         Ok(Self { code, layout: Layout::of(&trace, code), trace, tally })
+    }
+
+    /// Gives labels to the functions and source files that tables of branches can show.
+    pub fn name_places(&self) {
+        let ends = self.trace.edges.iter().flat_map(|(edge, _)| [edge.from, edge.to]);
+        self.code.profile.name_places(ends.filter_map(Place::in_binary), true);
     }
 
     /// What limits the tables of branches, beyond what any scan finds.

@@ -78,9 +78,9 @@ pub struct Call {
 }
 
 pub fn calls(trace: &Trace, layout: &Layout, code: Code<'_>) -> Vec<Call> {
-    let function = |place: Place| match code.symbol(place) {
-        Some((binary, symbol)) => Ok(Key::Symbol(binary, symbol)),
-        None => Err(place),
+    let function = |place: Place| match code.function(place) {
+        Key::Absent => Err(place),
+        function => Ok(function),
     };
     let mut calls = BTreeMap::new();
     for (&(edge, taken), transfer) in trace.edges.iter().zip(&layout.transfers) {

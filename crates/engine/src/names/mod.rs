@@ -4,6 +4,7 @@
 //! the recording holds, so each scan notes what it has met, and names are given after it.
 
 mod namesakes;
+mod places;
 mod qualifiers;
 
 pub use namesakes::{INLINED, Namesake, base_name, labels};
@@ -184,21 +185,6 @@ impl Profile {
     /// The address that a disassembler shows for a position.
     fn linked(&self, binary: BinaryId, at: Position) -> u64 {
         self.binaries.load(binary).and_then(|it| it.address_of(at)).map_or(at.0, |it| it.0)
-    }
-
-    /// The function at a position, for code whose meaning does not depend on the time.
-    pub fn function_at(&self, binary: BinaryId, at: Position) -> Key {
-        match self.binaries.symbol_at(binary, at) {
-            Some(symbol) => Key::Symbol(binary, symbol),
-            None => self.function_without_symbol(binary, at),
-        }
-    }
-
-    pub(crate) fn function_without_symbol(&self, binary: BinaryId, at: Position) -> Key {
-        match self.binaries.load(binary).and_then(|it| it.function_bounds(at)) {
-            Some(bounds) => Key::Unnamed(binary, bounds.start),
-            None => Key::UnknownCode(Some(binary)),
-        }
     }
 }
 

@@ -1,12 +1,12 @@
 //! The second pass, on all workers: samples in no particular order.
 
+mod combined;
 mod entries;
 mod ordered;
-mod shared;
 mod tally;
 
+pub use combined::{Pending, Scan};
 pub use ordered::{Item, Place, Sequence};
-pub use shared::{Pending, Scan};
 pub use tally::{Tally, Weight};
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};

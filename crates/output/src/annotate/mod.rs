@@ -8,15 +8,9 @@ pub use text::TextStyle;
 use std::io::{self, Write};
 
 use skidless_analysis::annotate::{Annotation, Line, Sampled, Sources};
-use skidless_binary::SourceLine;
 use skidless_engine::{Profile, Value};
 
 use crate::document::{Cell, Format, Table};
-
-/// As in `main.c:12`.
-pub(crate) fn source_line(line: &SourceLine) -> String {
-    format!("{}:{}", line.file.rsplit('/').next().unwrap_or_default(), line.line)
-}
 
 pub struct Listing<'a> {
     pub profile: &'a Profile,
@@ -60,7 +54,7 @@ impl Listing<'_> {
             .data("sym", |(of, ..)| of.name.as_deref())
             .data("address", |(.., line)| line.address.map(Value::Address))
             .data("instruction", |(.., line)| line.instruction.as_deref())
-            .data("srcline", |(.., line)| line.source.as_ref().map(source_line))
+            .data("srcline", |(of, _, line)| line.source.as_ref().map(|it| of.spell(it)))
             .data("source", |(.., line)| self.source_text(line).map(str::trim))
             .data("likely_cause_percent", |(_, (event, _), it)| it.caused[event].map(Cell::Percent))
             .data("executions", |(.., line)| line.executions)

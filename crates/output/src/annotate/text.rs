@@ -6,7 +6,6 @@ use skidless_analysis::annotate::{Annotation, Detail, Line, greatest_percent};
 use skidless_binary::SourceLine;
 use skidless_findings::counted;
 
-use super::source_line;
 use super::{Listing, arrows};
 use crate::escape;
 
@@ -139,11 +138,12 @@ impl<'a> Page<'a> {
         let Some(source) = &line.source else { return "no source line".into() };
         let text = self.listing.source_text(line).unwrap_or_default().replace('\t', "    ");
         let text = if self.annotation.detail == Detail::SourceLines { &text } else { text.trim() };
+        let source = self.annotation.spell(source);
         match &line.inlined_at {
             Some(call) => {
-                format!("{}  {text}  (inlined at {})", source_line(source), source_line(call))
+                format!("{source}  {text}  (inlined at {})", self.annotation.spell(call))
             }
-            None => format!("{}  {text}", source_line(source)),
+            None => format!("{source}  {text}"),
         }
     }
 

@@ -9,7 +9,7 @@ use skidless_analysis::table::Table;
 use skidless_binary::SourceLine;
 use skidless_engine::Weight;
 
-use crate::annotate::{Listing, source_line};
+use crate::annotate::Listing;
 
 /// A listing shows this many of its hottest lines, each with its neighbours.
 const MOST_SAMPLED_LINES: usize = 300;
@@ -136,14 +136,14 @@ impl Lister<'_> {
         };
         let near = |at: usize| at.saturating_sub(context)..lines.len().min(at + context + 1);
         let shown = Vec::from_iter(BTreeSet::from_iter(self.hottest(lines).flat_map(near)));
-        let describe = |&index: &usize| self.instruction(&lines[index], total);
+        let describe = |&index: &usize| self.instruction(annotation, &lines[index], total);
         shown
             .chunk_by(|a, b| a + 1 == *b)
             .map(|run| passage("", run.iter().map(describe)))
             .collect()
     }
 
-    fn instruction(&self, line: &Line, total: Weight) -> Json {
+    fn instruction(&self, annotation: &Annotation<'_>, line: &Line, total: Weight) -> Json {
         let place = line.address.map_or(String::new(), |address| format!("{address:x}"));
         let text = line.instruction.as_deref().unwrap_or_default();
         let mut row = row(place, text, self.weight(&line.hits), total);
@@ -156,7 +156,7 @@ impl Lister<'_> {
             line.cycles.map(|cycles| format!("block takes {cycles:.1} cycles")),
         ];
         row["note"] = Vec::from_iter(notes.into_iter().flatten()).join(", ").into();
-        row["origin"] = line.source.as_ref().map(source_line).into();
+        row["origin"] = line.source.as_ref().map(|it| annotation.spell(it)).into();
         row
     }
 }

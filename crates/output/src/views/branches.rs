@@ -8,7 +8,6 @@ use skidless_engine::{Profile, Value};
 use skidless_findings::{Finding, Kind, counted};
 
 use super::view::{Error, Request, View};
-use crate::annotate::source_line;
 use crate::document::{Block, Builder, Cell, Document, Format, Table};
 
 pub const VIEW: View = View {
@@ -41,6 +40,7 @@ pub fn document<'a>(
     top: Option<usize>,
 ) -> Result<Document<'a>, Error> {
     let history = History::collect(profile, selection, names.contains(&"paths"))?;
+    history.name_places();
     let mut document = Document { findings: history.findings(profile), ..Document::default() };
     document.findings.extend(findings::of(profile, &history.tally));
     let (samples, entries) = (history.trace.samples.values().sum(), history.trace.cleaning.kept());
@@ -87,8 +87,8 @@ impl<'a> Tables<'_, 'a> {
         self.history.code.profile.show(self.history.code.location(place).function)
     }
 
-    fn line(&self, place: Place) -> Option<String> {
-        self.history.code.location(place).line.as_ref().map(source_line)
+    fn line(&self, place: Place) -> Value<'a> {
+        self.history.code.profile.show(self.history.code.location(place).line)
     }
 
     fn binary(&self, place: Place) -> Value<'a> {

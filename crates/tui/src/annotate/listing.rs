@@ -2,7 +2,6 @@
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotation, Detail, Line, Sampled, Sources};
-use skidless_binary::SourceLine;
 use skidless_engine::{EventId, Profile};
 use skidless_findings::Finding;
 
@@ -55,10 +54,6 @@ pub struct Listing<'a> {
 
 fn place(line: &Line) -> Option<(&str, u32)> {
     line.source.as_ref().map(|it| (&*it.file, it.line))
-}
-
-fn spell(line: &SourceLine) -> String {
-    format!("{}:{}", line.file.rsplit('/').next().unwrap_or_default(), line.line)
 }
 
 impl<'a> Listing<'a> {
@@ -143,8 +138,11 @@ impl<'a> Listing<'a> {
     pub fn source(&self, line: &Line) -> (String, String) {
         let Some(source) = &line.source else { return ("no source line".into(), String::new()) };
         let text = self.sources.text(source).unwrap_or_default().replace('\t', "    ");
-        let inlined = line.inlined_at.as_ref().map(|it| format!("  (inlined at {})", spell(it)));
-        (spell(source), text + &inlined.unwrap_or_default())
+        let inlined = line
+            .inlined_at
+            .as_ref()
+            .map(|it| format!("  (inlined at {})", self.annotation.spell(it)));
+        (self.annotation.spell(source), text + &inlined.unwrap_or_default())
     }
 
     pub fn rank(&self) -> Option<usize> {
@@ -158,8 +156,9 @@ impl<'a> Listing<'a> {
     /// To the hottest row of a `srcline`. That is a file and line, or else it stands for `address`.
     pub fn go_to_line(&mut self, srcline: &str, address: Option<u64>) {
         let line_of = |row: &usize| &self.lines()[self.rows[*row].line];
-        let is_it =
-            |row: &usize| line_of(row).source.as_ref().is_some_and(|it| spell(it) == srcline);
+        let is_it = |row: &usize| {
+            line_of(row).source.as_ref().is_some_and(|it| self.annotation.spell(it) == srcline)
+        };
         let is_at = |row: &usize| address.is_some() && line_of(row).address == address;
         let hot = || self.hot.iter().copied();
         let row = hot().find(is_it).or_else(|| hot().find(is_at));

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use skidless_binary::Position;
-use skidless_engine::{Field, Fold, Key, Profile, Resolver, Sample, Selection, Site, Tally, Value};
+use skidless_engine::{
+    BinaryId, Field, Fold, Key, Profile, Resolver, Sample, Selection, Site, Tally, Value,
+};
 use skidless_perfdata::EventType;
 use skidless_pmu::sample::{Arch, Operation, Snoop};
 
@@ -130,6 +132,8 @@ pub(super) fn describe<'p>(
     let new = || Collector { query, ranks, comm, uses: HashMap::default() };
     let (parts, tally) = profile.scan(selection, new)?;
     let mut by_line = vec![Vec::new(); ranks.len()];
+    let places = parts.iter().flatten().filter_map(|(who, _)| instruction(who, query));
+    profile.name_places(places, query.source_lines);
     parts.into_iter().flatten().for_each(|entry| by_line[entry.0.rank].push(entry));
     let lines = by_line.iter().zip(&ranking.chosen).map(|(entries, (Reverse(own), _))| {
         line(entries, 100.0 * *own as f64 / ranking.contention as f64, query, profile)
@@ -190,21 +194,19 @@ fn line<'p>(
     }
 }
 
+/// The instruction that made the access, or at least its last byte.
+fn instruction(who: &Who, query: &Query) -> Option<(BinaryId, Position)> {
+    who.site.filter(|_| query.grouping.instruction).map(|site| (site.binary, site.instruction()))
+}
+
 /// In the order of [`Use`]'s members.
 fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] {
     let grouping = query.grouping;
     let show = |wanted: bool, key: Key| if wanted { profile.show(key) } else { Value::Absent };
-    // The instruction that made the access, or at least its last byte.
-    let code = who
-        .site
-        .filter(|_| grouping.instruction)
-        .map(|site| (site.binary, Position(site.position.0.wrapping_sub(site.is_return.into()))));
-    let function =
-        code.and_then(|(id, at)| Some(Key::Symbol(id, profile.binaries.symbol_at(id, at)?)));
-    let source_line = code.filter(|_| query.source_lines).and_then(|(id, at)| {
-        let line = profile.binaries.load(id)?.line_at(at).filter(|it| it.line > 0)?;
-        Some(format!("{}:{}", line.file.rsplit('/').next()?, line.line))
-    });
+    let code = instruction(who, query);
+    let function = code.map(|(id, at)| profile.function_at(id, at));
+    let function = function.filter(|it| !matches!(it, Key::UnknownCode(_)));
+    let line = code.filter(|_| query.source_lines).map(|(id, at)| profile.line_at(id, at));
     [
         show(matches!(who.variable, Key::Variable(..)), who.variable),
         show(grouping.process || grouping.thread, who.process),
@@ -213,6 +215,6 @@ fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] 
         show(grouping.instruction, who.ip.map_or(Key::Absent, Key::Address)),
         profile.show(function.unwrap_or(Key::Absent)),
         show(grouping.instruction || grouping.binary, Key::Binary(who.site.map(|it| it.binary))),
-        source_line.map_or(Value::Absent, |text| Value::Text(text.into())),
+        profile.show(line.unwrap_or(Key::Absent)),
     ]
 }

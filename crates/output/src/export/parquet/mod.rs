@@ -5,6 +5,7 @@
 
 mod cells;
 mod encode;
+mod names;
 mod rows;
 mod schema;
 
@@ -34,6 +35,7 @@ pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<F
     let Request { profile, selection, lines } = request;
     let failed = |error| Error::Output(cause(error));
     let parts = schema::parts(profile, lines);
+    names::learn(profile, selection, &parts)?;
     let schema = SchemaDescriptor::new(schema::message(&parts).map_err(failed)?);
     let writer =
         SerializedFileWriter::new(out, schema.root_schema_ptr(), properties(&schema).into());
