@@ -165,7 +165,7 @@ fn the_gate_cannot_decide_on_part_of_a_run() {
 fn a_selection_that_empties_one_side_is_an_error() {
     let scratch = known_change();
     diff(&scratch, "--fail-above 10 -S leaf").says(1, &["of \"perf.data\" is", "both names"]);
-    diff(&scratch, "--fail-above 10 --where sym=='root'").says(1, &["of \"perf.data.old\" is"]);
+    diff(&scratch, r#"--fail-above 10 --where sym=="root""#).says(1, &["of \"perf.data.old\" is"]);
     diff(&scratch, "-S leaf,root").ok();
 }
 

@@ -70,7 +70,7 @@ fn any_size_works() {
         terminal.press("E End PageUp m Down q ? Down q f q w s y Enter C-u Enter C Home");
     }
     resize(("30", "5"));
-    terminal.press("End").shows(&["5.00% 5.00% 0x", "!1 Report"]);
+    terminal.press("End").shows(&["5.00% 5.00% [libx.so]", "!1 Report"]);
     resize(("110", "40"));
     terminal.shows(&["row 5/5", "95.00% 0.00% root"]);
     terminal.press("q").ends_with(0);

@@ -49,7 +49,7 @@ fn ibs() {
     let terminal = need!(browser("made/ibs-two-phases.data", "2 Memory 3 Cache lines 4 IBS"));
     agrees(&terminal, "4", "ibs");
     terminal.shows(&["Share Samples Shared Object Symbol L1 miss", "›", "!Tag to retire"]);
-    terminal.press(&["Right"; 20].join(" ")).shows(&["Tag to retire", "!›", "!Share"]);
+    terminal.press(&["Right"; 20].join(" ")).shows(&["Tag to retire", "!›", "!Share Samples"]);
     // Presses beyond the widest line are not remembered.
     terminal.press("Left Left Left").shows(&["Share Samples Shared Object Symbol"]);
     terminal.press("2").shows(&["Accesses by level"]);

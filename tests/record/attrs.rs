@@ -49,7 +49,8 @@ fn the_same_flags_give_the_same_attrs_as_in_perf() {
     ] {
         rig.run("rm", "-f ours").ok();
         rig.record(&format!("-N {flags} -o ours true"));
-        rig.perf(&format!("record -B -N --no-bpf-event -k mono {flags} -o theirs true"));
+        let clock = if flags.contains("-k ") { "" } else { "-k mono" };
+        rig.perf(&format!("record -B -N --no-bpf-event {clock} {flags} -o theirs true"));
         assert_eq!(settings(&rig, "ours"), settings(&rig, "theirs"), "{flags}");
     }
 }

@@ -93,13 +93,15 @@ fn a_comparison_matches_namesakes_across_builds_in_other_folders() {
             rows.as_array()
                 .unwrap()
                 .iter()
-                .filter(move |it| it["sym"].as_str().unwrap().starts_with(start))
+                .filter(move |it| it["sym"].as_str().is_some_and(|it| it.starts_with(start)))
         };
         let change = |row: &serde_json::Value| {
-            (row["after"].as_i64().unwrap() - row["before"].as_i64().unwrap() + 5) / 10 * 10
+            (row["after_samples"].as_i64().unwrap() - row["before_samples"].as_i64().unwrap() + 5)
+                / 10
+                * 10
         };
         let changes = Vec::from_iter(named("run").chain(named("scale")).map(change));
-        assert_eq!((&rows[0]["sym"], changes), (&a.into(), vec![300, 0, 0, 0, 0]), "{rows:#}");
+        assert_eq!((&rows[1]["sym"], changes), (&a.into(), vec![300, 0, 0, 0, 0]), "{rows:#}");
     }
 }
 
@@ -190,7 +192,9 @@ fn all_views_agree_on_inlined_and_unnamed_code() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| (it["sym"].as_str().unwrap(), it["after"].as_f64().unwrap())))[&unnamed],
+            .skip(1)
+            .map(|it| (it["sym"].as_str().unwrap(), it["after_samples"].as_f64().unwrap())))
+            [&unnamed],
         table[&unnamed]
     );
     for format in ["pprof", "firefox"] {

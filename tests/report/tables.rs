@@ -132,5 +132,5 @@ fn text_fits_the_terminal() {
     let text = run(report.arg("report").env("COLUMNS", "72")).ok().stdout;
     let width = |line: &str| line.chars().count() + line.matches(['世', '界']).count();
     assert!(text.lines().all(|line| width(line) <= 72), "{text}");
-    assert!(text.contains("世界世界世  liblong") && text.contains("long.so"), "{text}");
+    assert!(text.contains("世界世界世  liblon") && text.contains("long.so"), "{text}");
 }

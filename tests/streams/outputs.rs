@@ -88,9 +88,9 @@ fn a_failure_leaves_the_old_output_and_nothing_else() {
 fn a_killed_command_leaves_nothing_beside_its_output() {
     let rig = Rig::default();
     rig.shell("mkfifo in; mkdir to").ok();
-    for line in ["repair -i in -o", "archive -i in -o", "export -i in --to pprof -o"] {
+    for line in ["repair -i in -o", "merge in -o", "export -i in --to pprof -o"] {
         // The output is opened before the input, whose other end the shell waits for.
-        rig.shell(&format!("skidless {line} to/out & exec 3> in; kill -9 $!; wait")).ok();
+        rig.shell(&format!("\"$0\" {line} to/out & exec 3> in; kill -9 $!; wait")).ok();
         assert_eq!(rig.path("to").read_dir().unwrap().count(), 0, "{line}");
     }
 }

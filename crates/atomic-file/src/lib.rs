@@ -46,24 +46,21 @@ impl AtomicFile {
         };
         let mut builder = tempfile::Builder::new();
         builder.prefix(".skidless-");
-        match link(path) {
-            Ok(()) => Ok(()),
-            // Only `rename` replaces a file atomically, and it needs a name to start from.
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Ok(builder.make_in(&self.folder, link)?.persist(path)?)
-            }
-            // A file that was unlinked cannot be linked again, so it is copied.
-            Err(_) => {
-                let (mut copy, status) =
-                    (builder.tempfile_in(&self.folder)?, self.file.metadata()?);
-                self.file.rewind()?;
-                io::copy(&mut self.file, copy.as_file_mut())?;
-                // Some file systems have no permissions.
-                let _ = copy.as_file().set_permissions(status.permissions());
-                copy.as_file().set_modified(status.modified()?)?;
-                Ok(copy.persist(path).map(drop)?)
-            }
+        if link(path).is_ok() {
+            return Ok(());
         }
+        // Only `rename` replaces a file atomically, and it needs a name to start from.
+        if let Ok(linked) = builder.make_in(&self.folder, link) {
+            return Ok(linked.persist(path)?);
+        }
+        // A file that was unlinked cannot be linked again, so it is copied.
+        let (mut copy, status) = (builder.tempfile_in(&self.folder)?, self.file.metadata()?);
+        self.file.rewind()?;
+        io::copy(&mut self.file, copy.as_file_mut())?;
+        // Some file systems have no permissions.
+        let _ = copy.as_file().set_permissions(status.permissions());
+        copy.as_file().set_modified(status.modified()?)?;
+        Ok(copy.persist(path).map(drop)?)
     }
 }
 

@@ -61,6 +61,8 @@ pub struct BinaryInfo {
     identity: Identity,
     /// As reports show it: the base name, or a module's name in brackets.
     pub name: String,
+    /// The first binary with its name and build id, which may be itself.
+    pub(crate) first_copy: BinaryId,
     /// A process that mapped it, whose mount namespace may hold it.
     pid: Option<u32>,
     loaded: OnceLock<Result<Binary, Unavailable>>,
@@ -122,6 +124,8 @@ impl BinaryInfo {
 pub struct Binaries {
     list: Vec<BinaryInfo>,
     ids: HashMap<Identity, BinaryId>,
+    /// By name and build id.
+    first_copies: HashMap<(String, Vec<u8>), BinaryId>,
     finder: Finder,
     compilers: Compilers,
     jobs: NonZeroUsize,
@@ -135,6 +139,7 @@ impl Binaries {
         Self {
             list: Vec::new(),
             ids: HashMap::default(),
+            first_copies: HashMap::default(),
             finder: Finder::with_jobs(options.search_paths.clone(), options.jobs),
             compilers: Compilers::default(),
             jobs: options.jobs,

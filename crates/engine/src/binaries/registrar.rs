@@ -105,13 +105,15 @@ impl<'a> Registrar<'a> {
     }
 
     fn add(&mut self, identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
-        let Binaries { ids, list, compilers, .. } = &mut *self.binaries;
+        let Binaries { ids, list, compilers, first_copies, .. } = &mut *self.binaries;
         *ids.entry(identity).or_insert_with_key(|identity| {
             let name =
                 name.unwrap_or_else(|| String::from_utf8_lossy(base_name(&identity.path)).into());
             let id = BinaryId(list.len() as u32);
-            let info =
-                BinaryInfo { identity: identity.clone(), name, pid, loaded: OnceLock::new() };
+            let build = identity.build_id.clone().map(|build_id| (name.clone(), build_id));
+            let first_copy = build.map_or(id, |build| *first_copies.entry(build).or_insert(id));
+            let (identity, loaded) = (identity.clone(), OnceLock::new());
+            let info = BinaryInfo { identity, name, first_copy, pid, loaded };
             compilers.note(id, &info);
             list.push(info);
             id

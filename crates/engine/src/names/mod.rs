@@ -13,7 +13,7 @@ pub use qualifiers::Apart;
 pub(crate) use namesakes::{inlined_key, path_id};
 
 use std::borrow::Cow;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{OnceLock, PoisonError, RwLock};
 
 use foldhash::HashMap;
 use skidless_binary::Position;
@@ -35,8 +35,8 @@ pub(crate) struct Names(RwLock<Known>);
 #[derive(Default)]
 struct Known {
     seen: Seen,
-    /// Only those that differ from the plain name.
-    labels: HashMap<(Key, Apart), TextId>,
+    /// Only those that differ from the plain name. They are chosen when the first is needed.
+    labels: OnceLock<HashMap<(Key, Apart), TextId>>,
 }
 
 impl Profile {
@@ -49,7 +49,8 @@ impl Profile {
     pub fn label(&self, key: Key, apart: Apart) -> Value<'_> {
         self.spell(key, &|key| {
             let known = self.names.0.read().unwrap_or_else(PoisonError::into_inner);
-            known.labels.get(&(key, apart)).map(|&label| self.texts.text(label))
+            let labels = known.labels.get_or_init(|| self.choose_labels(&known.seen));
+            labels.get(&(key, apart)).map(|&label| self.texts.text(label))
         })
     }
 
@@ -85,38 +86,42 @@ impl Profile {
 
     /// The functions, files and binaries that scans have met so far.
     pub fn namesakes(&self) -> Vec<Namesake<'_>> {
-        let known = self.names.0.read().unwrap_or_else(PoisonError::into_inner);
-        let seen = Vec::from_iter(known.seen.iter().map(|(&key, &sampled)| (key, sampled)));
-        drop(known);
-        seen.into_iter().filter_map(|(key, sampled)| Namesake::of(self, key, sampled)).collect()
+        self.namesakes_of(&self.names.0.read().unwrap_or_else(PoisonError::into_inner).seen)
     }
 
-    /// Ends a scan, by giving labels to what it has met.
+    fn namesakes_of(&self, seen: &Seen) -> Vec<Namesake<'_>> {
+        seen.iter().filter_map(|(&key, &sampled)| Namesake::of(self, key, sampled)).collect()
+    }
+
+    /// Ends a scan, by adding what it has met to the things that get labels.
     pub(crate) fn learn_names(&self, seen: Seen) {
-        let write = || self.names.0.write().unwrap_or_else(PoisonError::into_inner);
-        let (mut known, mut is_new) = (write(), false);
+        let mut known = self.names.0.write().unwrap_or_else(PoisonError::into_inner);
         for (key, sampled) in seen {
-            is_new |= known.seen.get(&key).is_none_or(|&was| sampled && !was);
-            *known.seen.entry(key).or_default() |= sampled;
+            if known.seen.get(&key).is_none_or(|&was| sampled && !was) {
+                known.seen.insert(key, sampled);
+                known.labels.take();
+            }
         }
-        drop(known);
-        if !is_new {
-            return;
-        }
-        // A function's label may hold that of its binary, so binaries come first.
-        let (binaries, mut others): (Vec<_>, Vec<_>) =
-            self.namesakes().into_iter().partition(|it| matches!(it.key, Key::Binary(_)));
+    }
+
+    fn choose_labels(&self, seen: &Seen) -> HashMap<(Key, Apart), TextId> {
         let qualified = |things: &[Namesake<'_>]| {
             let all = labels(things, false).into_iter();
-            Vec::from_iter(
+            HashMap::from_iter(
                 all.map(|(at, apart, it)| ((things[at].key, apart), self.texts.intern(it))),
             )
         };
-        let of_binaries = qualified(&binaries);
-        write().labels = of_binaries.into_iter().collect();
-        others.iter_mut().for_each(|it| it.binary = self.binary_label(it.binary_id));
-        let of_others = qualified(&others);
-        write().labels.extend(of_others);
+        // A function's label may hold that of its binary, so binaries come first.
+        let (binaries, mut others): (Vec<_>, Vec<_>) =
+            self.namesakes_of(seen).into_iter().partition(|it| matches!(it.key, Key::Binary(_)));
+        let mut all = qualified(&binaries);
+        for thing in &mut others {
+            if let Some(&label) = all.get(&(Key::Binary(Some(thing.binary_id)), Apart::InBinary)) {
+                thing.binary = self.texts.text(label);
+            }
+        }
+        all.extend(qualified(&others));
+        all
     }
 
     /// The value, with the labels that `labels` has for the functions, files and binaries in it.
@@ -172,13 +177,6 @@ impl Profile {
             Key::Line(id, path, line) => format!("{}:{line}", name(Key::File(id, path))).into(),
             Key::Unmapped(address) => full_width_hex(address).into(),
             _ => self.spell(key, labels).to_string().into(),
-        }
-    }
-
-    fn binary_label(&self, id: BinaryId) -> Cow<'_, str> {
-        match self.show(Key::Binary(Some(id))) {
-            Value::Text(label) => label,
-            other => other.to_string().into(),
         }
     }
 

@@ -134,11 +134,7 @@ impl<'p> Namesake<'p> {
             Key::Binary(_) => {
                 // Copies of one build are one binary, wherever they lie.
                 let own = binaries.info(self.binary_id);
-                let mut all =
-                    binaries.iter().map(|(_, info)| info).filter(|it| it.name == own.name);
-                let first =
-                    all.find(|it| it.build_id().is_some() && it.build_id() == own.build_id());
-                let path = String::from_utf8_lossy(first.unwrap_or(own).path());
+                let path = String::from_utf8_lossy(binaries.info(own.first_copy).path());
                 (base_name(&path) == own.name).then(|| (path.into(), String::new()))
             }
             _ => {
