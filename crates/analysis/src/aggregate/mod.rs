@@ -11,6 +11,8 @@ mod labels;
 mod measure;
 mod sections;
 mod stacks;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tree;
 pub(crate) mod walker;
 

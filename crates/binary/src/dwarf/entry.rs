@@ -89,9 +89,11 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.linkage_name().map(demangle).or_else(|| self.name())
     }
 
-    pub fn declaration(&self) -> Declaration {
+    /// `skeleton` has the file names of a split unit.
+    pub fn declaration(&self, skeleton: &Unit<'a>) -> Declaration {
         let file = |entry: Self| {
-            entry.unit.lines().path(entry.unit.raw(), entry.number(gimli::DW_AT_decl_file)?)
+            let unit = if entry.unit.home == Home::Split { skeleton } else { entry.unit };
+            unit.lines().path(unit.raw(), entry.number(gimli::DW_AT_decl_file)?)
         };
         let line = self.lineage().find_map(|entry| entry.number(gimli::DW_AT_decl_line));
         let place = self.lineage().find_map(file).zip(line);

@@ -151,7 +151,7 @@ pub(super) fn frames_at(units: &Units<'_>, address: u64) -> Option<Vec<SourceFra
     let mut frames = Vec::new();
     let mut next = calls.by_address.topmost(address).copied();
     while let Some(call) = next.map(|index| &calls.all[index]) {
-        let declared = || Some(Entry::at(units, unit, call.offset)?.declaration().into());
+        let declared = || Some(Entry::at(units, unit, call.offset)?.declaration(skeleton).into());
         let declaration = call.declaration.get_or_init(declared).clone();
         let function = name(&call.name, call.offset);
         frames.push(SourceFrame { function, line, inlined: true, declaration });
