@@ -3,8 +3,8 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use skidless_analysis::findings;
 use skidless_analysis::samples::{Detail, Locator};
-use skidless_analysis::{findings, ibs};
 use skidless_engine::{self as engine, Item, Options, Profile, Resolver, Selection, Sequence};
 
 use super::sample::Current;
@@ -104,7 +104,7 @@ impl Samples<'_> {
         let visitor = visitor.into_inner().unwrap_or_else(PoisonError::into_inner);
         visitor.outcome?;
         let mut all = findings::of(profile, &scanned.map_err(unreadable)?);
-        all.extend(filters.iter().flat_map(|filter| ibs::findings::of_filter(profile, filter)));
+        all.extend(filters.iter().flat_map(|filter| findings::of_filter(profile, filter)));
         all.extend(findings::of_fields(profile, &visitor.missed));
         Ok(all.into_iter().filter(|finding| finding.is_warning()).map(Finding::of).collect())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use anyhow::Context;
-use skidless_analysis::ibs::findings;
+use skidless_analysis::findings;
 use skidless_engine::filter::Filter;
 use skidless_engine::{CannotChoose, Definition};
 use skidless_engine::{EventId, Field, Profile, Selection, TimeSpan};

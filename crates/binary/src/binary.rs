@@ -1,10 +1,14 @@
 //! Code with names: an ELF file, the kernel's list of symbols, or what a JIT compiler wrote down.
 
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::cache::{BuildIdCache, KERNEL, is_vdso};
+use crate::contents::Contents;
 use crate::elf::unwind_tables::Function;
+use crate::file;
 use crate::image::Image;
 use crate::jit::{self, JitCode};
 use crate::symbols::SymbolTable;
@@ -197,6 +201,27 @@ impl Binary {
     pub fn files(&self) -> Vec<&Path> {
         let companions = self.image().into_iter().flat_map(Image::companions);
         self.path().into_iter().chain(companions.filter_map(|(_, it)| it.path.as_deref())).collect()
+    }
+
+    /// Stores all of [`Self::files`], so that `cache` alone gives the same answers.
+    ///
+    /// Stores nothing, and gives `false`, for a binary without a build id.
+    pub fn store_in(&self, cache: &BuildIdCache) -> io::Result<bool> {
+        let Some(id) = self.build_id() else { return Ok(false) };
+        let store = |name: &Path, kind: &str, bytes: &_| {
+            cache.store((name, id), kind, bytes, self.modified())
+        };
+        let Some(image) = self.image() else {
+            let Some(list) = self.path() else { return Ok(false) };
+            let list = Contents::Memory(file::read(list)?);
+            return store(Path::new(KERNEL), "kallsyms", &list).map(|()| true);
+        };
+        let name = &image.origin.path;
+        store(name, if is_vdso(name) { "vdso" } else { "elf" }, &image.file.bytes)?;
+        for (kind, file) in image.companions() {
+            store(name, &kind, &file.bytes)?;
+        }
+        Ok(true)
     }
 
     /// Whether one of its files changed while it was in use, so that some answers were missing.

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::contents::Contents;
 use crate::elf::ElfFile;
 use crate::kallsyms::{self, Line};
-use crate::{BuildIdCache, build_id, file};
+use crate::{build_id, file};
 
 pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
 
@@ -42,18 +42,18 @@ pub fn kernel_build_id() -> Option<Vec<u8>> {
     build_id::in_notes_file(Path::new("/sys/kernel/notes"))
 }
 
-/// `None` if the kernel hides its addresses.
-///
-/// The kernel takes tens of milliseconds to list its symbols, and its end is listed late. With a
-/// copy in `cache` only the first lines are read, so call [`BuildIdCache::add_kallsyms`] first.
-pub fn kernel_text(cache: Option<&BuildIdCache>) -> Option<KernelText> {
+/// `None` if the kernel hides its addresses. The kernel takes tens of milliseconds to list its
+/// symbols, and its end is listed late.
+pub fn kernel_text() -> Option<KernelText> {
+    kernel_reference()?;
+    kernel_text_in(&file::read(Path::new(KALLSYMS)).ok()?)
+}
+
+/// The same with the size from a list of this kernel's symbols, which may be of an earlier boot.
+pub(crate) fn kernel_text_in(list: &[u8]) -> Option<KernelText> {
     let (reference, start) = kernel_reference()?;
-    let size_in = |text: Vec<u8>| {
-        let end = ["_edata", "_etext"].iter().find_map(|name| kallsyms::address_of(&text, name))?;
-        end.checked_sub(kallsyms::address_of(&text, reference)?)
-    };
-    let cached = || cache?.kallsyms(&kernel_build_id()?).and_then(|(_, text)| size_in(text));
-    let size = cached().or_else(|| size_in(file::read(Path::new(KALLSYMS)).ok()?))?;
+    let end = ["_edata", "_etext"].iter().find_map(|name| kallsyms::address_of(list, name))?;
+    let size = end.checked_sub(kallsyms::address_of(list, reference)?)?;
     Some(KernelText { reference, start, end: start.checked_add(size)? })
 }
 

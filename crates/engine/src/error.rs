@@ -11,7 +11,7 @@ pub enum Error {
     Read { path: PathBuf, cause: skidless_perfdata::Error },
     #[error(
         "cannot unpack the recording into {folder:?}: {0}; set TMPDIR to a writable folder with room",
-        folder = crate::source::spool::temporary_folder()
+        folder = crate::temporary_folder()
     )]
     Spool(io::Error),
     #[error("cannot write the output")]

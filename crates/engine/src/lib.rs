@@ -25,6 +25,7 @@ mod sample;
 mod scan;
 mod selection;
 mod source;
+mod temporary;
 mod texts;
 mod timeline;
 
@@ -45,5 +46,6 @@ pub use sample::Sample;
 pub use scan::*;
 pub use selection::*;
 pub use source::{STANDARD_INPUT, Source, archive, is_recording};
+pub use temporary::temporary_folder;
 pub use texts::{TextId, Texts};
 pub use timeline::{Mapping, Thread};

@@ -119,14 +119,14 @@ impl<'a> Survey<'a> {
 
     fn kernel(&self) -> Result<String, Refusal> {
         self.open("cpu-clock:k", Request::default())?;
-        skidless_binary::running::kernel_text(None)
-            .map(|_| "with its symbols".to_owned())
-            .ok_or_else(|| {
+        skidless_binary::running::kernel_text().map(|_| "with its symbols".to_owned()).ok_or_else(
+            || {
                 Refusal::new(
                     "it can be sampled, but hides its symbols",
                     "run `sudo sysctl kernel.kptr_restrict=0`",
                 )
-            })
+            },
+        )
     }
 
     fn exact_loss(&self) -> Result<String, Refusal> {

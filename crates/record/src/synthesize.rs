@@ -55,7 +55,7 @@ impl Synthesizer<'_> {
 
     /// The kernel and its modules, with their build ids. `None` if their addresses are hidden.
     pub fn kernel(&mut self, cache: Option<&BuildIdCache>) -> Option<Vec<BuildId>> {
-        let text = running::kernel_text(cache)?;
+        let text = cache.map_or_else(running::kernel_text, BuildIdCache::kernel_text)?;
         let name = format!("[kernel.kallsyms]{}", text.reference);
         self.kernel_mapping(text.start, text.end - text.start, text.start, name.as_bytes());
         let entry = |id, path: &[u8]| BuildId { in_kernel: true, id, path: path.to_vec() };

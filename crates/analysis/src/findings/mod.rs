@@ -2,10 +2,12 @@
 
 mod binaries;
 mod file;
+mod ibs;
 mod interrupts;
 mod loss;
 mod stacks;
 
+pub use ibs::{of_filter, unavailable};
 pub(crate) use interrupts::interrupts_off;
 pub(crate) use loss::Losses;
 pub use stacks::of_stacks;
@@ -54,7 +56,7 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);
         Finding::new(Kind::FieldNotRecorded, message)
     };
-    let of_ibs = |field| crate::ibs::findings::of_field(profile, field);
+    let of_ibs = |field| ibs::of_field(profile, field);
     fields.iter().filter_map(|it| of_ibs(it).or(is_missing(&it).then(|| finding(it)))).collect()
 }
 
@@ -72,8 +74,5 @@ pub fn of_columns(profile: &Profile, keys: &[Field], tables: &[Table<'_>]) -> Ve
 }
 
 fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
-    file::of(input)
-        .into_iter()
-        .chain(loss::of(input, profile))
-        .chain(crate::ibs::findings::of_input(input, profile))
+    file::of(input).into_iter().chain(loss::of(input, profile)).chain(ibs::of_input(input, profile))
 }

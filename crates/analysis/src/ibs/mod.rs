@@ -1,7 +1,6 @@
 //! The overview of an IBS recording: rates and latencies for each place in the code.
 
 mod estimate;
-pub mod findings;
 mod metrics;
 
 pub use estimate::Estimate;

@@ -17,7 +17,7 @@ pub enum Error {
     #[error(
         "cannot keep the rows that do not fit in memory in {folder:?}: {0}; set TMPDIR to a \
          writable folder with room",
-        folder = std::env::temp_dir()
+        folder = skidless_engine::temporary_folder()
     )]
     Spill(std::io::Error),
 }

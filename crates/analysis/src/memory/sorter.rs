@@ -64,7 +64,9 @@ impl Sorter {
     fn spill(&mut self, sorted: &[u64]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(Arc::new(tempfile::tempfile()?)),
+            none => {
+                none.insert(Arc::new(tempfile::tempfile_in(skidless_engine::temporary_folder())?))
+            }
         };
         let mut out = BufWriter::with_capacity(256 << 10, &**file);
         let start = out.stream_position()?;

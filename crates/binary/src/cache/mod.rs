@@ -11,6 +11,7 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use skidless_atomic_file::AtomicFile;
 
@@ -18,8 +19,8 @@ use self::ledger::Ledger;
 use crate::contents::Contents;
 use crate::elf::ElfFile;
 use crate::file::{self, open_regular, relative};
-use crate::running::{self, Vdso};
-use crate::{Binary, build_id, build_id_of, kallsyms};
+use crate::running::{self, KernelText, Vdso};
+use crate::{build_id, build_id_of, kallsyms};
 
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 pub(crate) const VDSO: &str = "[vdso]";
@@ -78,28 +79,18 @@ impl BuildIdCache {
         self.commit(copy, build_id, kind, status.mode() & 0o755)
     }
 
-    /// Stores all of [`Binary::files`], so that this cache alone gives the same answers.
-    ///
-    /// Stores nothing, and gives `false`, for a binary without a build id.
-    pub fn add_binary(&self, binary: &Binary) -> io::Result<bool> {
-        let Some(id) = binary.build_id() else { return Ok(false) };
-        let store = |name: &Path, kind: &str, bytes: &Contents| {
-            let copy = self.new_file(name, id)?;
-            bytes.write_to(&mut copy.file())?;
-            binary.modified().map_or(Ok(()), |time| copy.file().set_modified(time))?;
-            copy.commit(&self.link(id).join(kind))
-        };
-        let Some(image) = binary.image() else {
-            let Some(list) = binary.path() else { return Ok(false) };
-            return store(Path::new(KERNEL), "kallsyms", &Contents::Memory(file::read(list)?))
-                .map(|()| true);
-        };
-        let name = &image.origin.path;
-        store(name, if is_vdso(name) { "vdso" } else { "elf" }, &image.file.bytes)?;
-        for (kind, file) in image.companions() {
-            store(name, &kind, &file.bytes)?;
-        }
-        Ok(true)
+    /// Stores one file of a build, outside the limit, for a cache that becomes an archive.
+    pub(crate) fn store(
+        &self,
+        (name, id): (&Path, &[u8]),
+        kind: &str,
+        bytes: &Contents,
+        modified: Option<SystemTime>,
+    ) -> io::Result<()> {
+        let copy = self.new_file(name, id)?;
+        bytes.write_to(&mut copy.file())?;
+        modified.map_or(Ok(()), |time| copy.file().set_modified(time))?;
+        copy.commit(&self.link(id).join(kind))
     }
 
     /// Does nothing for a vDSO without a build id.
@@ -121,6 +112,12 @@ impl BuildIdCache {
         let text = file::read(Path::new(running::KALLSYMS))?;
         // Other users must not learn where the kernel lies.
         self.add_bytes(KERNEL, &id, "kallsyms", &text, 0o600)
+    }
+
+    /// As [`running::kernel_text`], but quick once [`Self::add_kallsyms`] has stored a copy.
+    pub fn kernel_text(&self) -> Option<KernelText> {
+        let copy = running::kernel_build_id().and_then(|id| self.kallsyms(&id));
+        copy.and_then(|(_, text)| running::kernel_text_in(&text)).or_else(running::kernel_text)
     }
 
     /// Where the file `kind` of a build may be. Asking counts as a use of it.

@@ -215,7 +215,7 @@ fn the_running_kernel_names_only_its_own_recordings() {
         has_build_id(&fs::read("/sys/kernel/notes").unwrap()),
         "the kernel has no build id"
     ));
-    let (text, id) = (running::kernel_text(None).unwrap(), running::kernel_build_id().unwrap());
+    let (text, id) = (running::kernel_text().unwrap(), running::kernel_build_id().unwrap());
     let (here, moved) = ((text.reference, text.start), (text.reference, text.start + (2 << 20)));
     let finder = Finder::new(SearchPaths::default());
     assert_eq!(finder.kernel(Some(&[1; 20]), Some(here)).unwrap_err(), Unavailable::OtherKernel);
@@ -226,7 +226,7 @@ fn the_running_kernel_names_only_its_own_recordings() {
     let cache = BuildIdCache::new(scratch.folder());
     cache.add_kallsyms().unwrap();
     assert!(scratch.path("[kernel.kallsyms]").join(hex(&id)).join("kallsyms").is_file());
-    assert_eq!(running::kernel_text(Some(&cache)), Some(text));
+    assert_eq!(cache.kernel_text(), Some(text));
     let cached = Finder::new(with_cache(scratch.folder())).kernel(Some(&id), Some(moved)).unwrap();
     assert_ne!(cached.path(), Some(Path::new("/proc/kallsyms")));
     assert_eq!(extent(&cached, "schedule").start, start + (2 << 20));

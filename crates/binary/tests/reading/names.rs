@@ -190,7 +190,7 @@ fn the_vdso() {
 #[test]
 fn a_kernel_that_has_moved() {
     need!(machine::kernel_addresses());
-    let text = running::kernel_text(None).unwrap();
+    let text = running::kernel_text().unwrap();
     let start = text.start - (1 << 24);
     let scratch = Scratch::default();
     let list = scratch.write("kallsyms", std::fs::read("/proc/kallsyms").unwrap());

@@ -79,7 +79,7 @@ fn assert_same_frames(scratch: Scratch, expected: &[Vec<SourceFrame>], files: us
     assert_eq!(inlined_frames(&binary), expected);
     assert_eq!(binary.files().len(), files, "{:?}", binary.files());
     let cache = Scratch::default();
-    assert!(BuildIdCache::new(cache.folder()).add_binary(&binary).unwrap());
+    assert!(binary.store_in(&BuildIdCache::new(cache.folder())).unwrap());
     drop(scratch);
     let cached = find(with_cache(cache.folder()), &program, binary.build_id()).unwrap();
     assert_eq!(inlined_frames(&cached), expected);

@@ -7,29 +7,17 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use skidless_perfdata::Storage;
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::Error;
+use crate::{Error, temporary_folder};
 
 /// Bytes in a frame before compression.
 const FRAME: usize = 256 << 10;
 const LEVEL: i32 = -1;
-
-/// `TMPDIR` if it is set. Otherwise `/tmp`, unless that is in memory and `/var/tmp` can be used.
-pub(crate) fn temporary_folder() -> PathBuf {
-    let is_tmpfs = rustix::fs::statfs("/tmp")
-        .is_ok_and(|it| i128::from(it.f_type) == i128::from(libc::TMPFS_MAGIC));
-    let is_usable = || rustix::fs::access("/var/tmp", rustix::fs::Access::WRITE_OK).is_ok();
-    match std::env::var_os("TMPDIR") {
-        None if is_tmpfs && is_usable() => "/var/tmp".into(),
-        _ => std::env::temp_dir(),
-    }
-}
 
 /// The value that others hold already, or else a new one. Thousands of inputs then need only one
 /// descriptor.

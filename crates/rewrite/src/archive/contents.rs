@@ -86,7 +86,7 @@ impl Contents {
             let list = binary.path().or(search_paths.kallsyms.as_deref());
             return self.add_list(list.unwrap_or(RUNNING_KERNEL.as_ref())).map(Some);
         }
-        if BuildIdCache::new(self.staging.path()).add_binary(binary)? {
+        if binary.store_in(&BuildIdCache::new(self.staging.path()))? {
             return Ok(binary.build_id().map(|id| Stored::Build(id.to_vec())));
         }
         let files = binary.files();

@@ -41,7 +41,7 @@ impl<'p> TableScreen<'p> {
     pub fn count(profile: &'p Profile, choice: &Choice, settings: Settings) -> Result<Self, Error> {
         let question = choice.for_tables();
         let (tables, mut findings) = (settings.count)(&question, profile)?;
-        let of_filter = |filter| skidless_analysis::ibs::findings::of_filter(profile, filter);
+        let of_filter = |filter| skidless_analysis::findings::of_filter(profile, filter);
         findings.splice(..0, question.selection.filter.iter().flat_map(of_filter));
         let kernel = profile.binaries.iter().filter(|(_, info)| info.is_in_kernel());
         let zooms = choice.zooms.iter();

@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tempfile::TempDir;
 
-use crate::source::spool::{shared, temporary_folder};
+use crate::source::spool::shared;
+use crate::temporary_folder;
 
 /// Only its owner can enter it.
 pub struct TemporaryFolder {

@@ -5,7 +5,7 @@ use skidless_engine::{Field, Input, Profile, Role};
 use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::{Caps, Cpu, Unit};
 
-use crate::findings::of_fields;
+use super::of_fields;
 
 /// Samples whose registers say nothing.
 pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
