@@ -20,7 +20,7 @@ mod jit;
 mod kallsyms;
 mod layers;
 mod origin;
-mod parallel;
+pub mod parallel;
 pub mod running;
 mod search;
 mod source;

@@ -1,6 +1,6 @@
 //! Numbering what a sample says apart from where it was taken.
 
-use skidless_engine::{EventId, Field, Key, Resolver, Sample};
+use skidless_engine::{EventId, Field, Key, Resolver, Role, Sample, TextId};
 
 use super::Groups;
 
@@ -14,13 +14,20 @@ pub(crate) struct Contexts {
     last_keys: Vec<Key>,
     last_event: Option<EventId>,
     last_number: u32,
+    /// True if the thread decides all fields, which is the usual case and spares reading them.
+    is_of_thread: bool,
+    last_thread: (usize, Option<(i32, i32)>, Option<TextId>),
 }
 
 impl Contexts {
     /// Fields that are not `chosen` are absent in every context.
     pub fn new(all: &[Field], chosen: impl Fn(&Field) -> bool) -> Self {
+        let fields = Vec::from_iter(all.iter().cloned().enumerate().filter(|it| chosen(&it.1)));
+        let of_thread = [Role::Process, Role::Thread, Role::ThreadName];
         Self {
-            fields: all.iter().cloned().enumerate().filter(|(_, field)| chosen(field)).collect(),
+            is_of_thread: fields.iter().all(|(_, field)| of_thread.contains(&field.role)),
+            last_thread: Default::default(),
+            fields,
             groups: Groups::default(),
             last_keys: vec![Key::Absent; all.len() + 1],
             last_event: None,
@@ -30,15 +37,22 @@ impl Contexts {
 
     #[inline]
     pub fn number(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u32 {
+        if self.is_of_thread {
+            let thread = (sample.input.number, sample.task(), resolver.thread(sample).comm);
+            if self.last_event == Some(sample.event) && self.last_thread == thread {
+                return self.last_number;
+            }
+            self.last_thread = thread;
+        }
+        self.read(sample, resolver)
+    }
+
+    #[inline(never)]
+    fn read(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> u32 {
         let mut changed = self.last_event != Some(sample.event);
         for &(place, ref field) in &self.fields {
             let (last, key) = (&mut self.last_keys[place], field.read(sample, resolver));
-            let is_same = match (&*last, &key) {
-                // Spares the commonest field, the thread's name, a jump through a table.
-                (Key::Text(last), Key::Text(text)) => last == text,
-                (last, key) => last == key,
-            };
-            if !is_same {
+            if *last != key {
                 (*last, changed) = (key, true);
             }
         }

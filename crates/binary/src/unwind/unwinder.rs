@@ -1,5 +1,7 @@
 //! The walk up a stack, and the rules that it remembers.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::abi::{Abi, RAX};
@@ -20,6 +22,9 @@ const MOST_RULES: usize = 100_000;
 #[derive(Default)]
 pub struct Unwinder {
     rules: HashMap<(u32, bool, Position), Rule>,
+    /// The rows that rules came from, by binary and first address, each with its end. Most new
+    /// places lie in a row that is known, and finding a row takes running its function's program.
+    rows: BTreeMap<(u32, u64), (u64, Rule)>,
     context: Box<Context>,
 }
 
@@ -123,6 +128,7 @@ impl Unwinder {
         }
         if self.rules.len() >= MOST_RULES {
             self.rules.clear();
+            self.rows.clear();
         }
         let rule = self.work_out(abi, code, is_return).unwrap_or(Rule::NoInformation);
         self.rules.insert(key, rule);
@@ -136,8 +142,17 @@ impl Unwinder {
         if let Some(rule) = spot.overriding_rule() {
             return Some(rule);
         }
+        let address = spot.address.0;
+        let known = self.rows.range((code.id, 0)..=(code.id, address)).next_back();
+        if let Some((_, &(_, rule))) = known.filter(|(_, (end, _))| address < *end) {
+            return Some(rule);
+        }
         match binary.unwind_entry(spot.address).map(|it| it.row(spot.address, &mut self.context)) {
-            Some(Ok(row)) => Some(Rule::of(abi, &row)),
+            Some(Ok(row)) => {
+                let (start, rule) = (row.rules.start_address(), Rule::of(abi, &row));
+                self.rows.insert((code.id, start), (row.rules.end_address(), rule));
+                Some(rule)
+            }
             Some(Err(error)) => Some(Rule::Cut(error.into())),
             None => spot.fallback_rule(|at| binary.unwind_entry(at).is_some()),
         }

@@ -35,6 +35,11 @@ impl Binaries {
         dump.or_else(|why| self.finder.perf_map(pid).map_err(|_| why))
     }
 
+    #[inline]
+    pub(crate) fn has_generated_code(&self) -> bool {
+        !self.compilers.code.is_empty()
+    }
+
     /// The generated code of the process `pid`, if code that runs in `mapped` may be some of it.
     /// Compilers switch their memory between writable and executable, or map it twice.
     pub(crate) fn generated_under(&self, mapped: BinaryId, pid: u32) -> Option<BinaryId> {

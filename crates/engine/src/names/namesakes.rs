@@ -1,11 +1,11 @@
 //! What is known of a function, a file or a binary that may share its name, and its label.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::mem::discriminant;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use skidless_binary::{Binary, SourceFrame, SymbolIndex, rust_hash};
+use skidless_binary::{Binary, SourceFrame, SymbolIndex, parallel, rust_hash};
 
 use super::qualifiers::{Apart, Described, Detail, choose};
 use crate::{BinaryId, BinaryKind, Key, Profile, TextId, Texts};
@@ -79,9 +79,9 @@ pub struct Namesake<'p> {
     pub(super) binary_id: BinaryId,
     profile: &'p Profile,
     is_sampled: bool,
-    signature: OnceCell<Cow<'p, str>>,
+    signature: OnceLock<Cow<'p, str>>,
     /// The path and the line, from the debug information.
-    source: OnceCell<Option<(String, String)>>,
+    source: OnceLock<Option<(String, String)>>,
 }
 
 impl<'p> Namesake<'p> {
@@ -271,28 +271,39 @@ pub fn labels(things: &[Namesake<'_>], across_builds: bool) -> Vec<(usize, Apart
     for (index, it) in things.iter().enumerate() {
         groups.entry((discriminant(&it.key), &it.name)).or_default().push(index);
     }
-    let (details, mut labels) = (Detail::all(across_builds), Vec::new());
+    let groups = Vec::from_iter(groups.into_values().filter(|group| group.len() > 1));
+    let details = Detail::all(across_builds);
+    // A group may need a binary's debug information, which takes a while to load.
+    let jobs = things.first().map_or(1, |it| it.profile.options.jobs.get());
+    parallel::map(groups.len(), jobs, |at| label_group(things, groups[at].clone(), &details))
+        .concat()
+}
+
+fn label_group(
+    things: &[Namesake<'_>],
+    mut group: Vec<usize>,
+    details: &[Detail],
+) -> Vec<(usize, Apart, String)> {
+    let mut labels = Vec::new();
     let mut label = |group: &[usize], apart| {
         let members = Vec::from_iter(group.iter().map(|&index| &things[index]));
-        let chosen = group.iter().zip(choose(&members, &details)).filter(|it| !it.1.is_empty());
+        let chosen = group.iter().zip(choose(&members, details)).filter(|it| !it.1.is_empty());
         labels
             .extend(chosen.map(|(&index, details)| (index, apart, things[index].label(&details))));
     };
-    for mut group in groups.into_values().filter(|group| group.len() > 1) {
-        let first = &things[group[0]];
-        let is_own = matches!(first.key, Key::Symbol(..))
-            && !IN_ANY_PROGRAM.contains(&&*first.name)
-            && !first.name.ends_with("@plt");
-        group.sort_by_key(|&index| &things[index].binary);
-        let by_binary = || group.chunk_by(|&a, &b| things[a].binary == things[b].binary);
-        match first.is_function() {
-            true => by_binary().for_each(|group| label(group, Apart::InBinary)),
-            false => label(&group, Apart::InBinary),
-        }
-        match first.is_function() && !is_own {
-            true => by_binary().for_each(|group| label(group, Apart::Everywhere)),
-            false => label(&group, Apart::Everywhere),
-        }
+    let first = &things[group[0]];
+    let is_own = matches!(first.key, Key::Symbol(..))
+        && !IN_ANY_PROGRAM.contains(&&*first.name)
+        && !first.name.ends_with("@plt");
+    group.sort_by_key(|&index| &things[index].binary);
+    let by_binary = || group.chunk_by(|&a, &b| things[a].binary == things[b].binary);
+    match first.is_function() {
+        true => by_binary().for_each(|group| label(group, Apart::InBinary)),
+        false => label(&group, Apart::InBinary),
+    }
+    match first.is_function() && !is_own {
+        true => by_binary().for_each(|group| label(group, Apart::Everywhere)),
+        false => label(&group, Apart::Everywhere),
     }
     labels
 }

@@ -7,7 +7,7 @@ use skidless_pmu::sample::Arch;
 
 use super::stack::{Stack, Verdict};
 use super::{Frame, Resolver, SiteId, Usage};
-use crate::Sample;
+use crate::{BinaryId, Sample};
 
 /// The default of `kernel.perf_event_max_stack`.
 const USUAL_DEPTH_LIMIT: usize = 127;
@@ -129,11 +129,11 @@ impl<'p> Resolver<'p> {
     }
 
     #[inline]
-    fn role(&mut self, id: SiteId) -> Role {
+    fn role(&mut self, id: SiteId) -> (Role, BinaryId) {
         match self.roles.get(id.index()) {
             Some(&Some(role)) => role,
             _ => {
-                let role = self.work_out_role(id);
+                let role = (self.work_out_role(id), self.site(id).binary);
                 self.roles.resize(self.roles.len().max(id.index() + 1), None);
                 *self.roles[id.index()].insert(role)
             }
@@ -175,12 +175,13 @@ impl<'p> Resolver<'p> {
     /// A stack is cut only on evidence: it reaches no root, and some code in it explains why.
     pub(super) fn judge_frame_pointers(&mut self, sample: &Sample<'_>, mended: bool) -> Verdict {
         let (start, end) = (self.stack.user_start, self.stack.frames.len());
-        // The first frame that spoiled the frame pointer, and the first of those that kept none
-        // since it was last known to be good.
+        // The binaries of the first frame that spoiled the frame pointer, and of the first that
+        // kept none since it was last known to be good.
         let (mut spoiler, mut suspect, mut first_gap) = (None, None, None);
         for place in start..end {
             let Some(site) = self.stack.frames[place].site else { break };
-            let kind = match self.role(site) {
+            let (role, binary) = self.role(site);
+            let kind = match role {
                 Role::UnnamedInThreadLibrary
                     if suspect.is_none() && self.is_start_up(sample, place) =>
                 {
@@ -201,16 +202,16 @@ impl<'p> Resolver<'p> {
                     let has_caller =
                         place == start && (mended || self.kernel_adds_caller(sample, site));
                     if kind == FrameKind::NoFramePointer {
-                        spoiler = spoiler.or(Some(site));
+                        spoiler = spoiler.or(Some(binary));
                     }
                     if !has_caller {
                         (suspect, first_gap) =
-                            (suspect.or(Some(site)), first_gap.or(Some(place + 1)));
+                            (suspect.or(Some(binary)), first_gap.or(Some(place + 1)));
                     }
                 }
             }
         }
-        let culprit = spoiler.or(suspect).map(|site| self.site(site).binary);
+        let culprit = spoiler.or(suspect);
         let cut = match (is_full(sample, end - usize::from(mended)), culprit) {
             (true, _) if spoiler.is_none() => Some(Cut::ChainFull),
             (_, Some(_)) => Some(Cut::NoFramePointer),

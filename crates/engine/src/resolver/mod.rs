@@ -24,7 +24,7 @@ use skidless_binary::SymbolIndex;
 use skidless_perfdata::CpuMode;
 
 use crate::timeline::{Context, Lookup, View};
-use crate::{Input, Key, Mapping, Moment, Profile, Sample, Tally, TextId, Thread};
+use crate::{BinaryId, Input, Key, Mapping, Moment, Profile, Sample, Tally, TextId, Thread};
 use frame_pointers::Role;
 use own::Own;
 use sites::Sites;
@@ -53,8 +53,10 @@ pub struct Resolver<'p> {
     /// The last sample's stack, since each field of a key may ask for it.
     stack: Stack,
     unwinding: Option<Box<Unwinding>>,
-    /// By site.
-    roles: Vec<Option<Role>>,
+    /// By site, each with its binary, which spares a look at the much larger table of sites.
+    roles: Vec<Option<(Role, BinaryId)>>,
+    /// What becomes [`StackTally::cut`].
+    cuts: HashMap<(Cut, Option<BinaryId>), u64>,
     sources: Sources,
     texts: HashMap<(&'static str, u64), TextId>,
     caches: Vec<Box<dyn Any>>,
@@ -71,6 +73,16 @@ enum Usage {
     Return,
 }
 
+#[cold]
+fn refill<'c, 'p>(
+    cached: &'c mut Option<(u32, Lookup<'p>)>,
+    input: &'p Input,
+    view: View,
+    address: u64,
+) -> &'c mut Lookup<'p> {
+    &mut cached.insert((view.id, input.timeline.lookup(view, address))).1
+}
+
 impl<'p> Resolver<'p> {
     pub fn new(profile: &'p Profile) -> Self {
         Self {
@@ -83,6 +95,7 @@ impl<'p> Resolver<'p> {
             stack: Stack::default(),
             unwinding: None,
             roles: Vec::new(),
+            cuts: HashMap::default(),
             sources: Sources::default(),
             texts: HashMap::default(),
             caches: Vec::new(),
@@ -140,7 +153,7 @@ impl<'p> Resolver<'p> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lookup(
         &mut self,
         input: usize,
@@ -151,10 +164,7 @@ impl<'p> Resolver<'p> {
         let slot = sites::slot(view.id, address >> 16, CACHED_LOOKUPS);
         let lookup = match &mut self.lookups[slot] {
             Some((id, lookup)) if *id == view.id && lookup.valid.contains(&address) => lookup,
-            stale => {
-                let lookup = self.profile.inputs[input].timeline.lookup(view, address);
-                &mut stale.insert((view.id, lookup)).1
-            }
+            stale => refill(stale, &self.profile.inputs[input], view, address),
         };
         lookup.mapping.filter(|_| !lookup.before_exec || usage != Usage::Current)
     }
@@ -177,7 +187,7 @@ impl<'p> Resolver<'p> {
         Frame { address, site }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_site(
         &mut self,
         sample: &Sample<'_>,
@@ -188,6 +198,9 @@ impl<'p> Resolver<'p> {
         let mapping = self.lookup(sample.input.number, view, address, usage)?;
         let (binary, is_return) = (mapping.binary, usage == Usage::Return);
         let mapped = Site { binary, position: mapping.position_of(address), is_return };
+        if !self.profile.binaries.has_generated_code() {
+            return Some(mapped);
+        }
         Some(self.hidden_generated(sample, mapped, address).unwrap_or(mapped))
     }
 
@@ -264,6 +277,7 @@ impl<'p> Resolver<'p> {
 
     pub(crate) fn into_tally(mut self) -> Tally {
         self.tally_binaries();
+        self.tally.stacks.cut.extend(self.cuts);
         self.tally
     }
 }

@@ -154,6 +154,8 @@ impl Resolver<'_> {
         std::hint::black_box(own.ahead.iter().filter(|it| sites.find(it.1).is_some()).count());
         own.ahead_ids.clear();
         own.ahead_ids.extend(own.ahead.iter().map(|it| sites.number(it.1)));
+        let roles = own.ahead_ids.iter().filter_map(|id| self.roles.get(id.index()));
+        std::hint::black_box(roles.flatten().count());
         own.passed = 0;
         &own.ahead_ids
     }

@@ -102,7 +102,7 @@ impl Resolver<'_> {
             let tally = &mut self.tally.stacks;
             tally.judged += 1;
             match cut {
-                Some(cut) => *tally.cut.entry((cut, culprit)).or_default() += 1,
+                Some(cut) => *self.cuts.entry((cut, culprit)).or_default() += 1,
                 None => tally.with_gaps += u64::from(first_gap.is_some()),
             }
         }

@@ -11,6 +11,8 @@ pub use tally::{Tally, Weight};
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use skidless_binary::parallel;
+
 use crate::filter::Accumulator;
 use crate::ibs::{Bundle, BundleWeight};
 use crate::index::Block;
@@ -124,21 +126,13 @@ impl Profile {
         tasks: usize,
         work: impl Fn(&mut Resolver<'_>) -> Result<T, Error> + Sync,
     ) -> Result<(Vec<T>, Tally), Error> {
-        let run = || {
+        let run = |_| {
             let mut resolver = Resolver::new(self);
             resolver.tally.events.resize(self.events().len(), Weight::default());
             work(&mut resolver).map(|part| (part, resolver.into_tally()))
         };
-        let results = std::thread::scope(|scope| {
-            // A thread that cannot start leaves its share to the others.
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, run).ok();
-            let others: Vec<_> = (1..self.options.jobs.get().min(tasks)).map_while(spawn).collect();
-            let own = run();
-            let join = |other: std::thread::ScopedJoinHandle<'_, _>| {
-                other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            others.into_iter().map(join).chain([own]).collect::<Vec<_>>()
-        });
+        let workers = self.options.jobs.get().min(tasks).max(1);
+        let results = parallel::map(workers, workers, run);
         let (mut parts, mut tally) = (Vec::new(), Tally::default());
         for result in results {
             let (part, counted) = result?;

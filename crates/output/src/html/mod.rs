@@ -17,6 +17,7 @@ use skidless_analysis::branches::History;
 use skidless_analysis::flame::{Level, Timeline};
 use skidless_analysis::table::Table;
 use skidless_binary::disassembly::Syntax;
+use skidless_binary::parallel;
 use skidless_engine::{Profile, Scan, Selection};
 use skidless_findings::Finding;
 
@@ -44,19 +45,46 @@ pub fn page(
     let stacks = Timeline::with_tables(&mut scan, profile, query);
     let sampled = Sampled::request(&mut scan);
     let tally = scan.run()?;
-    let ((timeline, tables), sampled) = (stacks.get(&tally), sampled.get(&tally));
+    let (timeline, tables) = stacks.get(&tally);
     let mut findings = question.findings(profile, &tables, &tally);
-    let general = findings_json(&findings);
-    let views = tabs(profile, selection, &mut findings)?;
+    let (finest, report) = parallel::join(
+        profile.options.jobs.get(),
+        || Level::ALL.iter().enumerate().find_map(|(at, &it)| Some((at, packed(&timeline, it)?))),
+        || report(profile, question, selected_by, &tables, &sampled.get(&tally), &mut findings),
+    );
+    let (report, mut page) = (report?, String::new());
+    // This keeps as much detail of the stacks as fits.
+    let coarser = &Level::ALL[finest.as_ref().map_or(0, |it| it.0 + 1)..];
+    let coarser = coarser.iter().filter_map(|&level| packed(&timeline, level));
+    for stacks in finest.map(|it| it.1).into_iter().chain(coarser) {
+        page = assets::page(&[&report, &stacks?]);
+        if page.len() <= MOST_BYTES {
+            break;
+        }
+    }
+    Ok((page, findings))
+}
+
+/// The element with all but the stacks. The views' findings are added to `findings`.
+fn report(
+    profile: &Profile,
+    Question { selection, query, .. }: &Question,
+    selected_by: Option<String>,
+    tables: &[Table<'_>],
+    sampled: &Sampled,
+    findings: &mut Vec<Finding>,
+) -> Result<String, Error> {
+    let general = findings_json(findings);
+    let views = tabs(profile, selection, findings)?;
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
 
     let layout = history.as_ref().map(|it| &it.layout);
-    let mut annotator = Annotator::new(profile, &sampled, layout, Syntax::Att);
-    let annotations = Vec::from_iter(source::hottest(&sampled).map(|it| annotator.annotate(it)));
+    let mut annotator = Annotator::new(profile, sampled, layout, Syntax::Att);
+    let annotations = Vec::from_iter(source::hottest(sampled).map(|it| annotator.annotate(it)));
     annotator.findings.extend(sampled.skid_findings(profile));
     let sources = annotator.sources.as_ref();
-    let listing = Listing { profile, sampled: &sampled, annotations: &annotations, sources };
+    let listing = Listing { profile, sampled, annotations: &annotations, sources };
     let report =
         Report { profile, query, format: Format::Page, show_samples: true, show_period: false };
     let most = (MOST_FUNCTIONS / tables.len().max(1)).max(LEAST_FUNCTIONS_OF_EVENT);
@@ -76,22 +104,15 @@ pub fn page(
         "events": Json::from_iter(events),
         "views": views,
     });
-    Ok((assemble(report, &timeline)?, findings))
+    Ok(assets::json_element("report", report)?)
 }
 
-/// Keeps as much detail of the stacks as fits.
-fn assemble(report: Json, timeline: &Timeline<'_>) -> std::io::Result<String> {
-    let (report, mut page) = (assets::json_element("report", report)?, String::new());
-    for level in Level::ALL {
-        let Some(activities) = timeline.at(level) else { continue };
-        let (description, numbers) = stacks::encode(timeline, &activities, level);
-        let stacks = assets::json_element("stacks", description)?;
-        page = assets::page(&[&report, &stacks, &assets::element("numbers", &numbers)?]);
-        if page.len() <= MOST_BYTES {
-            break;
-        }
-    }
-    Ok(page)
+/// The elements with the stacks, or `None` if that level has too much for any page.
+fn packed(timeline: &Timeline<'_>, level: Level) -> Option<std::io::Result<String>> {
+    let (description, numbers) = stacks::encode(timeline, &timeline.at(level)?, level);
+    let elements =
+        [assets::json_element("stacks", description), assets::element("numbers", &numbers)];
+    Some(elements.into_iter().collect())
 }
 
 /// A tab for each view that has something to show. A view's own findings go on its tab, and are

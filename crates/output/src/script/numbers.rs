@@ -7,6 +7,8 @@ use crate::escape;
 
 pub(super) trait Append {
     fn text(&mut self, text: &str);
+    /// The first `len` bytes of `source`. It is quickest if they are few and more follow them.
+    fn start_of(&mut self, source: &[u8], len: usize);
     /// Text from a recording.
     fn escaped(&mut self, bytes: &[u8]);
     fn blanks(&mut self, count: usize);
@@ -21,6 +23,33 @@ pub(super) trait Append {
     fn wide_hex(&mut self, number: u64);
     /// For what is rare, or done once and kept.
     fn format(&mut self, arguments: fmt::Arguments<'_>);
+}
+
+const SHORT: usize = 64;
+
+/// Text that many lines repeat, with what it was spelled from.
+#[derive(Clone)]
+pub(super) struct Repeated<K> {
+    key: Option<K>,
+    /// With spare bytes after `len`, for [`Append::start_of`].
+    text: Vec<u8>,
+    len: usize,
+}
+
+impl<K: PartialEq> Repeated<K> {
+    pub const NONE: Self = Self { key: None, text: Vec::new(), len: 0 };
+
+    /// Calls `spell` unless `key` is the same as the last time.
+    #[inline(always)]
+    pub fn append(&mut self, key: K, spell: impl FnOnce(&mut Vec<u8>), out: &mut Vec<u8>) {
+        if self.key.as_ref() != Some(&key) {
+            self.text.clear();
+            spell(&mut self.text);
+            (self.key, self.len) = (Some(key), self.text.len());
+            self.text.extend_from_slice(&[0; SHORT]);
+        }
+        out.start_of(&self.text, self.len);
+    }
 }
 
 /// A byte for each digit, the most significant first.
@@ -64,6 +93,18 @@ impl Append for Vec<u8> {
     #[inline]
     fn text(&mut self, text: &str) {
         self.extend_from_slice(text.as_bytes());
+    }
+
+    #[inline(always)]
+    fn start_of(&mut self, source: &[u8], len: usize) {
+        // A copy of fixed size, and a cut, are faster than a call that copies the right size.
+        match source.first_chunk::<SHORT>().filter(|_| len <= SHORT) {
+            Some(chunk) => {
+                self.extend_from_slice(chunk);
+                self.truncate(self.len() - (SHORT - len));
+            }
+            None => self.extend_from_slice(&source[..len]),
+        }
     }
 
     fn escaped(&mut self, bytes: &[u8]) {
@@ -113,7 +154,6 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn hex(&mut self, number: u64) {
-        // A copy of fixed size, and a cut, are faster than a copy of the right size.
         let zeros = leading_zero_digits(number);
         self.extend_from_slice(&hex_digits(number << (4 * zeros)).to_be_bytes());
         self.truncate(self.len() - zeros as usize);

@@ -32,8 +32,7 @@ impl Page {
     }
 }
 
-#[inline]
-pub(super) fn append_time(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
+fn append_time(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
     out.unsigned(time / 1_000_000_000, 5);
     append_second_fraction(out, time, nanoseconds);
     out.text(": ");

@@ -6,8 +6,8 @@ use skidless_perfdata::{Misc, RecordType};
 
 use super::Options;
 use super::columns::{Columns, columns};
-use super::numbers::Append;
-use super::page::{Gap, Page, TimeOrigin, append_second_fraction, append_time};
+use super::numbers::{Append, Repeated};
+use super::page::{Gap, Page, TimeOrigin, append_second_fraction};
 use super::plan::Plan;
 use crate::escape;
 
@@ -44,14 +44,21 @@ const CACHED: usize = 1024;
 pub(super) struct Prefixes<'p> {
     options: &'p Options,
     texts: &'p Texts,
-    recent: Vec<(Option<Who>, Vec<u8>)>,
+    recent: Vec<Repeated<Who>>,
+    second: Repeated<u64>,
     /// The last second since 1970 that was spelled.
     date: Option<(u64, String)>,
 }
 
 impl<'p> Prefixes<'p> {
     pub fn new(options: &'p Options, texts: &'p Texts) -> Self {
-        Self { options, texts, recent: vec![(None, Vec::new()); CACHED], date: None }
+        Self {
+            options,
+            texts,
+            recent: vec![Repeated::NONE; CACHED],
+            second: Repeated::NONE,
+            date: None,
+        }
     }
 
     #[inline]
@@ -64,12 +71,7 @@ impl<'p> Prefixes<'p> {
             pads_comm: plan.pads_comm,
         };
         let slot = who.task.1.wrapping_add(who.cpu.wrapping_mul(61)) as usize % CACHED;
-        let (known, text) = &mut self.recent[slot];
-        if *known != Some(who) {
-            *known = Some(who);
-            who.spell(self.texts, text);
-        }
-        page.text.extend_from_slice(text);
+        self.recent[slot].append(who, |text| who.spell(self.texts, text), &mut page.text);
         let time = prefix.time.unwrap_or(u64::MAX);
         if plan.columns.contains(Columns::MISC) {
             page.text.format(format_args!("{:5} ", misc_letters(prefix.kind, prefix.misc)));
@@ -80,7 +82,10 @@ impl<'p> Prefixes<'p> {
         match (plan.columns.contains(Columns::TIME), self.options.time_origin) {
             (false, _) => {}
             (true, TimeOrigin::Clock) => {
-                append_time(&mut page.text, time, self.options.nanoseconds)
+                let (second, out) = (time / 1_000_000_000, &mut page.text);
+                self.second.append(second, |text| text.unsigned(second, 5), out);
+                append_second_fraction(out, time, self.options.nanoseconds);
+                out.text(": ");
             }
             (true, _) => page.leave(Gap::Time(time)),
         }
@@ -104,7 +109,6 @@ impl<'p> Prefixes<'p> {
 impl Who {
     #[cold]
     fn spell(self, texts: &Texts, out: &mut Vec<u8>) {
-        out.clear();
         if self.columns.contains(Columns::COMM) {
             let name = match self.comm {
                 Comm::Named(text) => escape::bytes_for_terminal(&texts.get(text)).into_owned(),

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use skidless_engine::{
-    Cut, Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, SiteId, Thread,
-    Value,
+    Cut, EventId, Frame, Input, Item, Moment, Place, Resolver, Sample, Selection, Sequence, SiteId,
+    Thread, Value,
 };
 use skidless_perfdata::{
     AttrFlags, Callchain, ChainEntry, CpuMode, Part, Record, RecordType, Registers, SideBand,
@@ -13,7 +13,7 @@ use skidless_pmu::sample::{Arch, DataSource};
 
 use super::code::Names;
 use super::columns::{Columns, columns};
-use super::numbers::Append;
+use super::numbers::{Append, Repeated};
 use super::page::{Gap, Page};
 use super::plan::{Plan, has_aux_trace};
 use super::prefix::{Comm, Prefix, Prefixes};
@@ -40,6 +40,8 @@ pub(super) struct Printer<'s> {
     selection: &'s Selection,
     pub page: Page,
     prefixes: Prefixes<'s>,
+    /// The period and the event's name, by input, event and period.
+    event: Repeated<(usize, EventId, u64)>,
     names: Names<'s>,
     sources: Sources,
     stack: Vec<Frame>,
@@ -114,6 +116,7 @@ impl<'s> Printer<'s> {
             selection,
             page: Page::default(),
             prefixes: Prefixes::new(&script.options, &script.profile.texts),
+            event: Repeated::NONE,
             names: Names::new(script.profile, script.options.kernel_paths),
             sources: Sources::default(),
             stack: Vec::new(),
@@ -167,20 +170,23 @@ impl<'s> Printer<'s> {
             misc: sample.misc(),
         };
         self.prefixes.append(&prefix, plan, &mut self.page);
-        let out = &mut self.page.text;
-        if plan.columns.contains(Columns::PERIOD) {
-            out.unsigned(sample.period.unwrap_or(sample.attr().sample_period), 10);
-            out.push(b' ');
-        }
-        if plan.columns.contains(Columns::EVENT) {
-            out.text(&plan.label);
-        }
-        if plan.columns.contains(Columns::FLAGS) {
-            out.blanks(FLAGS_WIDTH);
-        }
+        let period = sample.period.unwrap_or(sample.attr().sample_period);
+        let spell = |out: &mut Vec<u8>| {
+            if plan.columns.contains(Columns::PERIOD) {
+                out.unsigned(period, 10);
+                out.push(b' ');
+            }
+            if plan.columns.contains(Columns::EVENT) {
+                out.text(&plan.label);
+            }
+            if plan.columns.contains(Columns::FLAGS) {
+                out.blanks(FLAGS_WIDTH);
+            }
+        };
+        self.event.append((sample.input.number, sample.event, period), spell, &mut self.page.text);
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame(&mut self, lead: u8, frame: Frame, manner: Manner, resolver: &mut Resolver<'_>) {
         let out = &mut self.page.text;
         if !manner.is_plain() {

@@ -1,7 +1,6 @@
 //! From cells to a row group's compressed column chunks, several at a time.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -13,6 +12,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::SchemaDescriptor;
+use skidless_binary::parallel;
 use skidless_engine::{Key, Profile, Value};
 
 use super::cells::Cells;
@@ -35,23 +35,9 @@ impl RowGroup<'_> {
         largest_first.sort_by_cached_key(|&column| {
             Reverse(self.batches.iter().map(|batch| batch[column].values.len()).sum::<usize>())
         });
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let taken =
-                std::iter::from_fn(|| largest_first.get(next.fetch_add(1, Ordering::Relaxed)));
-            Vec::from_iter(taken.map(|&column| (column, self.encode_column(column))))
-        };
-        let threads = self.profile.options.jobs.get().min(largest_first.len());
-        let mut chunks = std::thread::scope(|scope| {
-            // A thread that cannot start leaves its share to the others.
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let others = Vec::from_iter((1..threads).map_while(spawn));
-            let mut chunks = work();
-            for other in others {
-                chunks.extend(other.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
-            }
-            chunks
-        });
+        let encode = |task: usize| (largest_first[task], self.encode_column(largest_first[task]));
+        let mut chunks =
+            parallel::map(largest_first.len(), self.profile.options.jobs.get(), encode);
         chunks.sort_unstable_by_key(|(column, _)| *column);
         chunks.into_iter().map(|(_, chunk)| chunk).collect()
     }
