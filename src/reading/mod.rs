@@ -36,7 +36,13 @@ pub struct InputArgs {
     /// The kernel's image
     #[arg(short = 'k', long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
-    /// Show C++ and Rust names as the linker sees them
+    /// Look for source files under this folder instead of /
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<PathBuf>,
+    /// With --prefix, first take this many folders off each source path
+    #[arg(long, value_name = "N", requires = "prefix")]
+    prefix_strip: Option<usize>,
+    /// Show names as the linker sees them
     #[arg(long, overrides_with = "demangle")]
     no_demangle: bool,
     #[arg(long, hide = true)]
@@ -76,6 +82,13 @@ impl InputArgs {
         options.jobs = self.jobs.unwrap_or(options.jobs);
         options.max_stack = self.max_stack.unwrap_or(options.max_stack);
         let paths = &mut options.search_paths;
+        if let Some(prefix) = &self.prefix {
+            ensure!(
+                prefix.is_dir(),
+                "--prefix names {prefix:?}, which is no folder; check the path"
+            );
+            paths.source_prefix = Some((prefix.clone(), self.prefix_strip.unwrap_or(0)));
+        }
         for (flag, given, path) in [
             ("--symfs", &self.symfs, &mut paths.symfs),
             ("--kallsyms", &self.kallsyms, &mut paths.kallsyms),

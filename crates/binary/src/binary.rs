@@ -122,6 +122,12 @@ impl Binary {
         self.jit_code().is_some_and(|code| code.has_times)
     }
 
+    /// Whether any of its generated functions comes with unwind tables.
+    pub fn has_generated_tables(&self) -> bool {
+        let mut all = (0..self.symbol_count() as u32).map(SymbolIndex);
+        self.jit_code().is_some_and(|code| all.any(|it| code.unwind_tables(it).is_some()))
+    }
+
     /// # Panics
     /// If `index` is not of this binary.
     pub fn symbol(&self, index: SymbolIndex) -> Symbol<'_> {

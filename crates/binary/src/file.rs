@@ -50,6 +50,18 @@ pub fn relative(path: &Path) -> PathBuf {
     within
 }
 
+/// Paths from debug information are kept as text, which loses bytes that are not UTF-8. This finds
+/// them again in the folders along the path.
+pub(crate) fn with_original_bytes(path: PathBuf) -> PathBuf {
+    path.iter().fold(PathBuf::new(), |folder, name| {
+        let has_lost = name.to_string_lossy().contains(char::REPLACEMENT_CHARACTER);
+        let entries = has_lost.then(|| Path::new(".").join(&folder).read_dir().ok()).flatten();
+        let mut names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let original = names.find(|it| it.to_string_lossy() == name.to_string_lossy());
+        folder.join(original.as_deref().unwrap_or(name))
+    })
+}
+
 /// The device, the inode, the size and the time of the last write.
 type Version = (u64, u64, u64, (i64, i64));
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use crate::dwarf::{DebugInfo, DwarfFiles, Purpose};
 use crate::elf::unwind_tables::{Function, UnwindTables};
 use crate::elf::{self, ElfFile, Placement, Section};
+use crate::go::GoCode;
 use crate::origin::Origin;
 use crate::symbols::SymbolTable;
 use crate::{ElfAddress, Position};
@@ -17,6 +18,9 @@ pub(crate) struct Image {
     downloaded_debug_file: OnceLock<Option<Arc<ElfFile>>>,
     symbols: OnceLock<SymbolTable>,
     unwind_tables: UnwindTables,
+    go_code: OnceLock<Option<Box<GoCode>>>,
+    /// See [`crate::Binary::is_library_source`].
+    pub own_package: OnceLock<Option<String>>,
     dwarf_files: OnceLock<Option<Arc<DwarfFiles>>>,
     /// One for each [`Purpose`].
     debug_info: [OnceLock<DebugInfo>; 2],
@@ -32,6 +36,8 @@ impl Image {
             downloaded_debug_file: OnceLock::new(),
             symbols: OnceLock::new(),
             unwind_tables: UnwindTables::default(),
+            go_code: OnceLock::new(),
+            own_package: OnceLock::new(),
             dwarf_files: OnceLock::new(),
             debug_info: Default::default(),
         }
@@ -61,6 +67,10 @@ impl Image {
 
     pub fn unwind_entry(&self, address: ElfAddress) -> Option<Function<'_>> {
         self.unwind_tables.function_at(&self.file, || self.section(".debug_frame"), address)
+    }
+
+    pub fn go_code(&self) -> Option<&GoCode> {
+        self.go_code.get_or_init(|| GoCode::of(&self.file).map(Box::new)).as_deref()
     }
 
     fn dwarf_files(&self) -> Option<&Arc<DwarfFiles>> {
@@ -98,7 +108,9 @@ impl Image {
 
     /// Never starts a search for a debug file, so it is `false` until the symbols are loaded.
     pub fn proved_stripped(&self) -> bool {
-        self.symbols.get().is_some() && self.holder_of(".symtab").is_none()
+        self.symbols.get().is_some()
+            && self.holder_of(".symtab").is_none()
+            && self.go_code().is_none()
     }
 
     fn load_symbols(&self) -> SymbolTable {
@@ -113,6 +125,9 @@ impl Image {
             add(&mini, ".symtab");
         }
         add(source, ".dynsym");
+        if let Some(code) = (!source.has(".symtab")).then(|| self.go_code()).flatten() {
+            table.add(code.symbols(&self.file), None);
+        }
         if matches!(self.placement, Placement::FileOffsets) && table.len() > 0 {
             elf::add_plt_entries(&mut table, &self.file);
         }

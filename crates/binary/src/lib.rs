@@ -15,6 +15,7 @@ mod dwarf;
 mod elf;
 mod file;
 mod finder;
+mod go;
 mod image;
 mod jit;
 mod kallsyms;

@@ -1,4 +1,4 @@
-//! What a recorder needs to know about the running kernel.
+//! What a recorder needs to know about the running kernel and its processes.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -7,11 +7,23 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 
 use crate::contents::Contents;
-use crate::elf::ElfFile;
+use crate::elf::{ElfFile, read_from_process};
 use crate::kallsyms::{self, Line};
 use crate::{build_id, file};
 
 pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
+
+/// The id that a process sees for itself, and so names its perf map by.
+pub fn pid_in_container(pid: u32) -> Option<u32> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+    pids.split_whitespace().last()?.parse().ok()
+}
+
+/// The build id of a deleted file that the process has mapped as `path`.
+pub fn build_id_in_process(pid: u32, path: &[u8]) -> Option<Vec<u8>> {
+    ElfFile::parse(Contents::Memory(read_from_process(pid, path)?))?.build_id
+}
 
 /// Where the kernel lies in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

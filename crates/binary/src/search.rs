@@ -14,6 +14,8 @@ pub struct SearchPaths {
     pub build_id_cache: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,
+    /// The folder under which source files are, and how many folders to take off their paths first.
+    pub source_prefix: Option<(PathBuf, usize)>,
     pub debuginfod_urls: Vec<String>,
     /// Where downloads are kept, if not where other debuginfod clients keep them.
     pub debuginfod_cache: Option<PathBuf>,
@@ -55,6 +57,14 @@ impl Search {
 
     pub fn sees_this_machine(&self) -> bool {
         self.paths.symfs.is_none()
+    }
+
+    /// Where a source file is that was compiled as `path`.
+    pub fn source_path(&self, path: &Path) -> PathBuf {
+        let Some((prefix, stripped)) = &self.paths.source_prefix else { return self.rooted(path) };
+        let within = relative(path);
+        let folders = within.iter().count().saturating_sub(1);
+        prefix.join(PathBuf::from_iter(within.iter().skip(folders.min(*stripped))))
     }
 
     /// Where a file of the recorded machine is on this one.

@@ -48,8 +48,7 @@ impl Unavailable {
                  kernel.perf_event_paranoid=1"
             }
             Self::NoPerfMap => {
-                "put it back, or record again with node --perf-basic-prof, python -X perf, java \
-                 -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit or the like"
+                "put it back, or record again, with --runtimes if it is Java, Node.js or Python"
             }
         }
     }

@@ -14,6 +14,7 @@ pub mod filter;
 pub mod ibs;
 mod index;
 mod input;
+pub mod live;
 pub mod memory;
 mod names;
 mod open;
@@ -38,7 +39,7 @@ pub use events::{
 pub use fields::*;
 pub use index::{EventCounts, Health, Moment};
 pub use input::Input;
-pub use names::{Apart, INLINED, Namesake, UNKNOWN, base_name, labels};
+pub use names::{Apart, GAP, INLINED, Namesake, UNKNOWN, base_name, labels};
 pub use options::{Options, Progress, Stage};
 pub use profile::Profile;
 pub use resolver::*;

@@ -42,6 +42,7 @@ pub enum Kind {
     NeverFires,
     KernelHidden,
     NotCached,
+    RuntimeNotDescribed,
     AccumulatedPeriods,
     InterruptsOff,
     Aliasing,
@@ -82,6 +83,7 @@ pub enum Kind {
     Skid,
     // Stacks.
     CutStacks,
+    NotUnwound,
     ShortenedStacks,
     SkippedCallers,
     DoubtfulCallers,

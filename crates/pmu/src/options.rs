@@ -22,12 +22,17 @@ pub enum CallGraph {
     FramePointers(u16),
     /// A dump of this many bytes of the stack.
     Dwarf(u32),
+    /// A dump of at most this many bytes, which the recorder unwinds and does not store.
+    Unwound(u32),
     Lbr,
 }
 
 impl CallGraph {
     /// A record's size is 16 bits, and a multiple of 8.
     const LARGEST_DUMP: u32 = 65_528;
+
+    /// What plain `-g` means. A record must also have room for the kernel's call chain.
+    pub const USUAL_DUMP: u32 = 62 << 10;
 
     /// Parses `fp[,FRAMES]`, `dwarf[,BYTES]`, `lbr` or `no`.
     pub fn parse(text: &str) -> Result<Self, Refusal> {

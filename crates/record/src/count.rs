@@ -70,7 +70,9 @@ impl<'a> Counting<'a> {
         interval: Option<Duration>,
         report: &mut dyn FnMut(Reading<'_>),
     ) -> Result<RunResult, Error> {
-        let mut workload = Workload::fork(self.command, &self.signals, false).context("fork")?;
+        let mut workload =
+            Workload::fork(self.command, crate::runtimes::environment(false), &self.signals, false)
+                .context("fork")?;
         let left_out = LeftOut::of(self.target);
         let mut counters = self.open(workload.as_ref().map(Workload::pid))?;
         let times_before = times_of_children();

@@ -9,12 +9,11 @@ use std::time::{Duration, SystemTime};
 use rustix::event::{PollFd, PollFlags};
 use rustix::thread::{MembarrierCommand, membarrier};
 use skidless_findings::Finding;
-use skidless_perfdata::Note;
+use skidless_perfdata::{Events, Note};
 
 use crate::Error;
 use crate::error::Context;
-use crate::ring::{Ring, Rings};
-
+use crate::ring::{Ring, Rings, has_large_dumps};
 use crate::system::{file_clock, lock, wait};
 
 /// The longest that a record stays in a ring, and so about the most that a crash can lose.
@@ -24,6 +23,8 @@ pub(crate) const TICK: Duration = Duration::from_millis(200);
 const LARGEST_BACKLOG: usize = 512 << 20;
 /// With more than this in the queue, the writer does without compression until it has caught up.
 const TOLERABLE_BACKLOG: usize = 32 << 20;
+/// With more than this, it does without unwinding too.
+const BACKLOG_FOR_UNWINDING: usize = 128 << 20;
 
 /// One pass over the rings.
 pub(crate) struct Batch {
@@ -54,6 +55,8 @@ pub(crate) enum Message {
 
 pub(crate) struct Drain {
     rings: Rings,
+    /// `None` unless some have large stack dumps.
+    events: Option<Events>,
     /// The samples that the software PMU has made since the last pass.
     pub software_samples: Arc<Mutex<Vec<u8>>>,
     sender: Sender<Message>,
@@ -70,13 +73,14 @@ pub(crate) struct Queue {
 }
 
 impl Drain {
-    pub fn new(rings: Rings) -> (Self, Queue) {
+    pub fn new(rings: Rings, events: &Events) -> (Self, Queue) {
         let ((sender, messages), (recycle, spare_buffers)) = (channel(), channel());
         let backlog = Arc::<AtomicUsize>::default();
         let queue = Queue { messages, spare_buffers: recycle, backlog: backlog.clone() };
         (
             Self {
                 rings,
+                events: has_large_dumps(events).then(|| events.clone()),
                 software_samples: Arc::default(),
                 sender,
                 spare_buffers,
@@ -133,9 +137,12 @@ impl Drain {
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
         batch.samples.append(&mut lock(&self.software_samples));
         let mut rings = self.rings.samples.iter_mut().filter(|ring| wanted(ring));
-        let read = rings.try_for_each(|ring| ring.read(&mut batch.samples));
+        let read = rings.try_for_each(|ring| ring.read(self.events.as_ref(), &mut batch.samples));
         let read = read.and_then(|()| {
-            self.rings.side_band.iter_mut().try_for_each(|ring| ring.read(&mut batch.side_band))
+            self.rings
+                .side_band
+                .iter_mut()
+                .try_for_each(|ring| ring.read(None, &mut batch.side_band))
         });
         if !(batch.samples.is_empty() && batch.side_band.is_empty()) {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
@@ -153,6 +160,10 @@ impl Drain {
 impl Queue {
     pub fn is_behind(&self) -> bool {
         self.backlog.load(Relaxed) > TOLERABLE_BACKLOG
+    }
+
+    pub fn is_far_behind(&self) -> bool {
+        self.backlog.load(Relaxed) > BACKLOG_FOR_UNWINDING
     }
 
     /// Lets `write` use a batch's samples, and returns their buffer, whose pages are mapped already.

@@ -1,7 +1,7 @@
 //! The system calls behind recording and counting (internal to skidless).
 //!
 //! ```text
-//! kernel rings -> event loop (drains, never waits) -> queue -> writer (filters, compresses, writes)
+//! kernel rings -> event loop (drains, never waits) -> queue -> writer (filters, unwinds, writes)
 //!                                                                `-> build-id cache thread
 //! ```
 
@@ -14,8 +14,9 @@ mod drain;
 mod error;
 mod options;
 mod output;
+mod processing;
 mod ring;
-mod selection;
+mod runtimes;
 mod session;
 mod software;
 mod survey;
@@ -30,7 +31,7 @@ pub use control::Control;
 pub use count::{Counting, RunResult};
 pub use error::Error;
 pub use options::{Notice, Options, Switching};
-pub use selection::{Selection, Selector};
+pub use processing::{Processing, Processor, Stacks};
 pub use session::{Summary, record};
 pub use software::Figures;
 pub use survey::{Ability, Survey};

@@ -8,7 +8,7 @@ use skidless_binary::BuildIdCache;
 use skidless_findings::Finding;
 use skidless_pmu::{Plan, Request};
 
-use crate::{Control, Selection, Target};
+use crate::{Control, Processing, Target};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -36,7 +36,9 @@ pub struct Options {
     /// When, from the start, to enable (true) or disable the events. Sorted by time.
     pub schedule: Vec<(Duration, bool)>,
     pub control: Option<Control>,
-    pub selection: Option<Box<dyn Selection>>,
+    pub processing: Option<Box<dyn Processing>>,
+    /// Have Java, Node.js and Python describe the code that they generate.
+    pub runtimes: bool,
     /// Findings that the caller has made, to be stored in the file.
     pub findings: Vec<Finding>,
     pub cache: Option<BuildIdCache>,
@@ -73,4 +75,6 @@ pub enum Notice<'a> {
         partial: Option<&'a Path>,
     },
     UnknownCommand(&'a str),
+    /// It cannot wait for the end, since the user may want to start again.
+    Finding(&'a Finding),
 }

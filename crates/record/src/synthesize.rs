@@ -44,7 +44,10 @@ impl Synthesizer<'_> {
         let read = |tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
         let maps =
             read(pid).or_else(|| threads_of(pid).into_iter().find_map(read)).unwrap_or_default();
-        for mmap in maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(pid, line)) {
+        let lines = maps.split(|&byte| byte == b'\n');
+        let mut mappings = Vec::from_iter(lines.filter_map(|line| parse_mapping(pid, line)));
+        restore_moved_code(&mut mappings);
+        for mmap in mappings {
             if mmap.protection & EXECUTABLE != 0 {
                 self.push(SideBand::Mmap(mmap), Misc::USER);
             } else if self.event.attr.flags.contains(AttrFlags::MMAP_DATA) {
@@ -84,6 +87,26 @@ impl Synthesizer<'_> {
             path,
         };
         self.push(SideBand::Mmap(mmap), Misc::KERNEL);
+    }
+}
+
+/// A program that has copied its code to huge pages has anonymous memory in the middle of its file.
+/// The file's offsets on both sides show that.
+fn restore_moved_code(mappings: &mut [Mmap<'_>]) {
+    for index in 2..mappings.len() {
+        let [before, own, after] = [2, 1, 0].map(|back| mappings[index - back]);
+        let bias = |it: &Mmap<'_>| it.start.wrapping_sub(it.file_offset);
+        let is_code = own.has_no_file() && own.protection & EXECUTABLE != 0;
+        let adjoins = before.start + before.len == own.start && own.start + own.len == after.start;
+        if is_code
+            && adjoins
+            && !before.has_no_file()
+            && (before.path, bias(&before)) == (after.path, bias(&after))
+        {
+            let (path, identity) = (before.path, before.identity);
+            mappings[index - 1] =
+                Mmap { path, identity, file_offset: before.file_offset + before.len, ..own };
+        }
     }
 }
 

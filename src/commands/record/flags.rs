@@ -44,6 +44,9 @@ pub struct Flags {
     /// Give each thread a ring, instead of each CPU; implies --no-inherit
     #[arg(long, conflicts_with_all = ["all_cpus", "cpu", "cgroup"])]
     per_thread: bool,
+    /// Have Java, Node.js and Python 3.12 or later give their functions names
+    #[arg(long)]
+    runtimes: bool,
     #[command(flatten, next_help_heading = "Output")]
     output: OutputFlags,
 }
@@ -91,6 +94,7 @@ impl Flags {
             command: self.target.command.clone(),
             cgroups: self.cgroup.clone(),
             per_thread: self.per_thread,
+            runtimes: self.runtimes,
             schedule,
             ..Options::default()
         };

@@ -1,6 +1,7 @@
 //! `skidless record`.
 
 mod flags;
+mod live;
 mod output;
 mod plan_text;
 mod refused;
@@ -14,9 +15,9 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use skidless_findings::{Finding, Kind};
-use skidless_pmu::{Machine, Refusal, Request, plan_sampling};
-use skidless_record::{Error, Notice, Summary, SystemCatalogue};
+use skidless_findings::{Finding, Kind, share};
+use skidless_pmu::{Machine, Refusal, Request, Scope, plan_sampling};
+use skidless_record::{Error, Notice, Stacks, Summary, SystemCatalogue};
 
 use flags::Flags;
 
@@ -71,7 +72,9 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
     let choice = preset.apply(&mut options.request, &machine)?;
-    flags.selection.apply(&mut options, &machine)?;
+    let filter = flags.selection.filter(&mut options.request, &machine)?;
+    let follows_threads = options.request.scope != Scope::Cpus;
+    options.processing = Some(Box::new(live::Live { filter, follows_threads }));
     options.findings.extend(preset.findings(&options.request));
     if !flags.quiet {
         choice.inspect(|choice| say(format_args!("Sampling {choice}")));
@@ -93,6 +96,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
     })?;
     if !flags.quiet {
         summary.findings.iter().for_each(warn);
+        describe_stacks(&summary.stacks);
         summary.figures.iter().for_each(|figures| say(format_args!("Software PMU: {figures}")));
         conclude(&summary);
     }
@@ -121,7 +125,7 @@ fn say(line: std::fmt::Arguments<'_>) {
 }
 
 pub(super) fn warn(finding: &Finding) {
-    say(format_args!("warning: {finding}"));
+    say(format_args!("warning: {}", skidless_output::escape::for_terminal(&finding.to_string())));
 }
 
 fn announce(notice: Notice<'_>, verbose: bool) {
@@ -134,6 +138,7 @@ fn announce(notice: Notice<'_>, verbose: bool) {
             }
             plan.findings.iter().for_each(warn);
         }
+        Notice::Finding(finding) => warn(finding),
         Notice::Enabled(true) => say(format_args!("Events enabled")),
         Notice::Enabled(false) => say(format_args!("Events disabled")),
         Notice::Dumped(path) => say(format_args!("Wrote {}", path.display())),
@@ -150,6 +155,13 @@ fn announce(notice: Notice<'_>, verbose: bool) {
             "warning: the control command {line:?} is unknown; send enable [EVENT], \
              disable [EVENT], ping, stop or, with --overwrite, snapshot"
         )),
+    }
+}
+
+fn describe_stacks(Stacks { all, whole, findings }: &Stacks) {
+    findings.iter().filter(|finding| finding.is_warning()).for_each(warn);
+    if *all > 0 {
+        say(format_args!("Unwound {all} stacks; {whole} ({}) are whole", share(*whole, *all)));
     }
 }
 

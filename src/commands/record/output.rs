@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use skidless_binary::BuildIdCache;
-use skidless_pmu::Refusal;
+use skidless_pmu::{CallGraph, Refusal};
 use skidless_record::{Options, Switching};
 
 use super::values;
@@ -59,6 +59,17 @@ impl OutputFlags {
         options.real_time = self.realtime.filter(|&priority| priority > 0);
         options.cache = if self.no_buildid_cache { None } else { cache()? };
         options.request.overwrite = self.overwrite;
+        if let Some(CallGraph::Unwound(bytes)) = options.request.call_graph {
+            let eighth = self.mmap_pages.map_or(usize::MAX, |ring| ring / 8);
+            let bytes = eighth.min(bytes as usize) as u32;
+            options.request.call_graph = Some(match self.threads {
+                // The rings hold the recording, and dumps would leave room for few samples.
+                _ if self.overwrite => CallGraph::FramePointers(0),
+                // Those threads see no mappings, so the reader must unwind.
+                Some(_) => CallGraph::Dwarf(bytes),
+                None => CallGraph::Unwound(bytes),
+            });
+        }
         let switching = self.switch_output.unwrap_or_default();
         if self.overwrite && switching.at_size.is_some() {
             let cause = "with --overwrite, the file does not grow until it is dumped";

@@ -11,6 +11,9 @@ pub fn describe(plan: &Plan) -> String {
         if event.is_member {
             fields.push(("group", "that of the event above".to_owned()));
         }
+        if event.unwound.is_some() {
+            fields.push(("stacks", "unwound while recording".to_owned()));
+        }
         if let Some(cpus) = &event.cpus {
             fields.push(("cpus", Vec::from_iter(cpus.iter().map(u32::to_string)).join(",")));
         }

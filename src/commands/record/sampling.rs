@@ -30,10 +30,10 @@ pub struct SamplingFlags {
     /// Fail instead of lowering a frequency to the kernel's limit
     #[arg(long)]
     strict_freq: bool,
-    /// Record call stacks, by frame pointers unless --call-graph says otherwise
+    /// Record whole call stacks, with or without frame pointers
     #[arg(short = 'g')]
     stacks: bool,
-    /// Record call stacks by fp[,FRAMES], dwarf[,BYTES] or lbr
+    /// Record call stacks as perf does: by fp[,FRAMES], dwarf[,BYTES] or lbr
     #[arg(long, value_name = "METHOD", verbatim_doc_comment)]
     call_graph: Option<String>,
     /// Leave the kernel's frames out of call stacks
@@ -106,7 +106,7 @@ impl SamplingFlags {
         let lists: Result<Vec<_>, _> = self.event.iter().map(|list| parse_events(list)).collect();
         let frequency =
             self.freq.map(|values::Frequency(hertz)| hertz.unwrap_or(machine.max_sample_rate));
-        let call_graph = self.call_graph.as_deref().or(self.stacks.then_some("fp"));
+        let method = self.call_graph.as_deref().map(CallGraph::parse).transpose()?;
         let branches = self.branch_filter.as_deref().or(self.branch_any.then_some("any"));
         let registers = |names: &Option<String>| {
             names.as_ref().map_or(Ok(0), |names| parse_registers(names, machine))
@@ -117,7 +117,7 @@ impl SamplingFlags {
             all_kernel: self.all_kernel,
             rate: self.count.map(Rate::Period).or(frequency.map(Rate::Frequency)),
             strict_frequency: self.strict_freq,
-            call_graph: call_graph.map(CallGraph::parse).transpose()?,
+            call_graph: method.or(self.stacks.then_some(CallGraph::Unwound(CallGraph::USUAL_DUMP))),
             only_user_frames: self.user_callchains,
             only_kernel_frames: self.kernel_callchains,
             fields: self.fields(),

@@ -1,13 +1,13 @@
 //! `record --where`.
 
-use skidless_engine::filter::{Filter, Live, LiveRequest};
-use skidless_perfdata::{Event, Events, Features, Note, SampleType};
-use skidless_pmu::{Machine, Refusal, Request, Scope, parse_registers};
-use skidless_record::{Options, Selection, Selector};
+use skidless_engine::filter::Filter;
+use skidless_engine::live::FilterRequest;
+use skidless_perfdata::SampleType;
+use skidless_pmu::{Machine, Refusal, Request, parse_registers};
 
 use crate::reading::Expression;
 
-const AFTERWARDS: &str = "record without it, and use `skidless filter` afterwards";
+pub const AFTERWARDS: &str = "record without it, and use `skidless filter` afterwards";
 
 #[derive(clap::Args)]
 pub struct SelectionFlags {
@@ -20,24 +20,23 @@ pub struct SelectionFlags {
 }
 
 impl SelectionFlags {
-    pub fn apply(&self, options: &mut Options, machine: &Machine) -> Result<(), Refusal> {
+    /// Also adds what the expression reads to `request`.
+    pub fn filter(
+        &self,
+        request: &mut Request,
+        machine: &Machine,
+    ) -> Result<Option<FilterRequest>, Refusal> {
         let joined = Filter::all(&self.filter)
             .map_err(|it| Refusal::mistake(it.to_string(), "give one --where"))?;
-        let Some(filter) = &joined else { return Ok(()) };
-        let follows_threads = options.request.scope != Scope::Cpus;
-        let live = LiveRequest {
-            filter: filter.clone(),
-            accumulate: self.accumulate_period,
-            follows_threads,
-        };
+        let Some(filter) = joined else { return Ok(None) };
+        let live = FilterRequest { filter, accumulate: self.accumulate_period };
         if let Some(field) = live.field_out_of_reach() {
             let cause = format!("--where cannot read `{}` while recording", field.name);
             return Err(Refusal::mistake(cause, AFTERWARDS));
         }
-        record_fields(filter, &mut options.request, machine)?;
-        options.request.fields.set(SampleType::STREAM_ID, !live.accumulate);
-        options.selection = Some(Box::new(Where(live)));
-        Ok(())
+        record_fields(&live.filter, request, machine)?;
+        request.fields.set(SampleType::STREAM_ID, !live.accumulate);
+        Ok(Some(live))
     }
 }
 
@@ -59,30 +58,4 @@ fn record_fields(filter: &Filter, request: &mut Request, machine: &Machine) -> R
         request.fields |= SampleType::RAW;
     }
     Ok(())
-}
-
-#[derive(Debug)]
-struct Where(LiveRequest);
-
-impl Selection for Where {
-    fn prepare(&self, events: &mut [Event], features: &Features) -> Result<Vec<Note>, Refusal> {
-        let refusal = |why| Refusal::mistake(format!("cannot use --where: {why}"), AFTERWARDS);
-        self.0.prepare(events, features).map_err(refusal)
-    }
-
-    fn selector(&self, events: &Events, features: &Features) -> Box<dyn Selector> {
-        Box::new(LiveSelector(Live::new(self.0.clone(), events, features)))
-    }
-}
-
-struct LiveSelector(Live);
-
-impl Selector for LiveSelector {
-    fn apply(&mut self, records: &mut Vec<u8>) -> u64 {
-        self.0.sift(records)
-    }
-
-    fn close(&mut self, out: &mut Vec<u8>) {
-        self.0.close(out);
-    }
 }

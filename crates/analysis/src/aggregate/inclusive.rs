@@ -44,7 +44,10 @@ impl<'t, M: Measure> Inclusive<'t, M> {
             contexts.number(&Vec::from_iter(keys.map(|(column, &key)| label(column, key, None))))
         }));
         let frames = Vec::from_iter(table.frames());
-        let is_called = frames.iter().map(|frame| frame.role == FrameRole::Called).collect();
+        let is_called = frames
+            .iter()
+            .map(|frame| matches!(frame.role, FrameRole::Called | FrameRole::Gap))
+            .collect();
         let mut this = Self {
             stacks: Vec::new(),
             rows: Groups::default(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use skidless_engine::{
-    EventId, Field, Fold, Frame, Key, Kind, Pending, Profile, Resolver, Sample, Scan, Scope,
+    EventId, Field, Fold, Frame, GAP, Key, Kind, Pending, Profile, Resolver, Sample, Scan, Scope,
     SiteId, UNKNOWN, Weight,
 };
 
@@ -31,6 +31,8 @@ pub enum FrameRole {
     Inlined,
     /// It stands for the callers that a cut stack lacks.
     Cut,
+    /// It stands for a caller that was skipped.
+    Gap,
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +122,7 @@ impl<M: Measure> StackTable<M> {
         self.frames.iter().map(|(keys, ())| {
             let (values, &[function, binary, role]) =
                 keys.split_last_chunk().expect("each frame ends in these three");
-            let roles = [FrameRole::Inlined, FrameRole::Cut];
+            let roles = [FrameRole::Inlined, FrameRole::Cut, FrameRole::Gap];
             let role = roles.into_iter().find(|&it| role == Key::Unsigned(it as u64));
             FrameKeys { values, function, binary, role: role.unwrap_or(FrameRole::Called) }
         })
@@ -248,6 +250,7 @@ impl Describe for ByFields {
         let (name, role) = match mark {
             Mark::Nowhere => return self.number(FrameRole::Called, |_| Key::Absent),
             Mark::Stray => (UNKNOWN, FrameRole::Called),
+            Mark::Gap => (GAP, FrameRole::Gap),
             Mark::Cut => (CUT, FrameRole::Cut),
         };
         let name = Key::Text(profile.texts.intern(name));

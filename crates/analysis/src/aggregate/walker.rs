@@ -17,6 +17,8 @@ pub(crate) enum Mark {
     /// Callers where nothing is mapped. They are data that the walk mistook for addresses, and each
     /// value would make a row of its own, so any run of them is one frame.
     Stray,
+    /// A caller that a walk along frame pointers skipped.
+    Gap,
     Cut,
 }
 
@@ -42,14 +44,25 @@ pub(crate) struct Walker<D> {
     by_address: HashMap<(Option<SiteId>, u64), u32>,
     ranges: Vec<Range<usize>>,
     numbers: Vec<u32>,
-    marks: [Option<u32>; 3],
+    marks: [Option<u32>; 4],
     recorded: Vec<Frame>,
+    gaps: Vec<usize>,
 }
 
 impl<D: Describe> Walker<D> {
     pub fn new(describer: D, uses_addresses: bool) -> Self {
-        let (by_site, by_address, ranges, numbers, marks, recorded) = Default::default();
-        Self { describer, uses_addresses, by_site, by_address, ranges, numbers, marks, recorded }
+        let (by_site, by_address, ranges, numbers, marks, recorded, gaps) = Default::default();
+        Self {
+            describer,
+            uses_addresses,
+            by_site,
+            by_address,
+            ranges,
+            numbers,
+            marks,
+            recorded,
+            gaps,
+        }
     }
 
     /// Gives `push` at least one number with its address, from the innermost. Says whether the stack
@@ -62,8 +75,16 @@ impl<D: Describe> Walker<D> {
         mut push: impl FnMut(u32, Option<u64>),
     ) -> bool {
         resolver.call_path(sample, &mut self.recorded);
+        resolver.gaps(sample, &mut self.gaps);
+        let mut gaps_passed = 0;
         for index in 0..self.recorded.len() {
             let frame = self.recorded[index];
+            if self.gaps.get(gaps_passed) == Some(&index) {
+                gaps_passed += 1;
+                if frame.site.is_some() {
+                    push(self.mark(Mark::Gap, resolver.profile), None);
+                }
+            }
             if frame.site.is_some() || index == 0 {
                 self.describe(Some(frame), resolver, &mut push);
             } else if index == 1 || self.recorded[index - 1].site.is_some() {

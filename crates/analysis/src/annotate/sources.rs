@@ -41,7 +41,7 @@ impl Sources {
                 let message = match why {
                     Unavailable::Missing => format!(
                         "the source file {path} was not found, so only line numbers are shown; \
-                         restore it, give --symfs a folder that holds it, or set DEBUGINFOD_URLS"
+                         restore it, give --prefix a folder that holds it, or set DEBUGINFOD_URLS"
                     ),
                     _ => format!("no source text: {why}; {}", why.remedy()),
                 };

@@ -8,10 +8,11 @@ use skidless_findings::{Finding, Kind, counted, share};
 
 /// A smaller share of the stacks is left to `check`.
 const NOTABLE_SHARE: f64 = 0.01;
+/// Even with frame pointers, a function has none in its first and last instructions.
+const NOTABLE_GAPS: f64 = 0.1;
 const LARGEST_DUMP: u32 = 65528;
 const MOST_NAMED: usize = 3;
-const FRAME_POINTERS: &str = "record with --call-graph dwarf, or build with \
-    -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer (Rust: -C force-frame-pointers=yes)";
+const FRAME_POINTERS: &str = "record with -g alone, which unwinds, and with no precise event";
 
 pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
     let some = |count| {
@@ -34,7 +35,7 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
         (
             Kind::DoubtfulCallers,
             tally.doubtful_callers,
-            "may give `caller` or `userline` from too far up: a function in them had no frame \
+            "lack `caller`, or may give `userline` from too far up: a function in them had no frame \
              pointer",
             FRAME_POINTERS,
         ),
@@ -54,7 +55,7 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
         (
             Kind::SkippedCallers,
             tally.with_gaps,
-            "lack the caller of a function that had no frame pointer",
+            "have `[gap]` for the caller of a function that had no frame pointer",
             FRAME_POINTERS,
         ),
         (
@@ -65,7 +66,8 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
         ),
     ];
     for (kind, count, what, remedy) in doubts.into_iter().filter(|it| it.1 > 0) {
-        let matters = matches!(kind, Kind::DoubtfulCallers | Kind::ShortenedStacks);
+        let matters = matches!(kind, Kind::DoubtfulCallers | Kind::ShortenedStacks)
+            || kind == Kind::SkippedCallers && count as f64 >= NOTABLE_GAPS * tally.judged as f64;
         let finding = Finding::new(kind, format!("{} {what}", some(count))).remedy(remedy);
         findings.push(finding.counting(count).warn_if(matters));
     }
@@ -89,11 +91,11 @@ fn commonest(binaries: &[(u64, Option<BinaryId>)], profile: &Profile) -> String 
 /// The reason and the remedy.
 fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
     const BY_FRAME_POINTERS: &str = "build with frame pointers and record with -g";
-    let dump = profile.attrs().map(|attr| attr.sample_stack_user).max().unwrap_or(0) & !1;
+    let dump = profile.attrs().map(|attr| attr.sample_stack_user).max().unwrap_or(0) & !7;
     match cut {
         Cut::NoFramePointer => format!("the code has no frame pointers{place}; {FRAME_POINTERS}"),
         Cut::ChainFull => "they are deeper than the kernel follows; raise the sysctl \
-             kernel.perf_event_max_stack, or record with --call-graph dwarf"
+             kernel.perf_event_max_stack, or record with -g alone, which unwinds"
             .into(),
         Cut::DumpTooShort if dump < LARGEST_DUMP - 2048 => format!(
             "they are larger than the dump of {dump} bytes; record with --call-graph dwarf,{LARGEST_DUMP}"
@@ -127,7 +129,7 @@ fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
         }
         Cut::BadRule => format!("the unwind tables lead nowhere{place}; {BY_FRAME_POINTERS}"),
         Cut::UnsupportedMachine => {
-            format!("only x86-64 and arm64 code can be unwound{place}; {BY_FRAME_POINTERS}")
+            format!("only x86 and arm64 code can be unwound{place}; {BY_FRAME_POINTERS}")
         }
     }
 }

@@ -41,7 +41,7 @@ impl Frame {
             _ => return Self::new(UNKNOWN, FrameKind::Unnamed),
         };
         let kind = match (keys.role, keys.binary, keys.function) {
-            (FrameRole::Cut, ..) => return Self::new(name, FrameKind::Gap),
+            (FrameRole::Cut | FrameRole::Gap, ..) => return Self::new(name, FrameKind::Gap),
             (FrameRole::Inlined, ..) => FrameKind::Inlined,
             (_, Key::Binary(Some(id)), _) if profile.binaries.info(id).is_in_kernel() => {
                 FrameKind::Kernel

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use skidless_binary::{Position, SourceLine};
 use skidless_engine::{
-    Apart, BinaryId, Field, Frame, INLINED, Key, Profile, Resolver, Sample, UNKNOWN, Value,
+    Apart, BinaryId, Field, Frame, GAP, INLINED, Key, Profile, Resolver, Sample, UNKNOWN, Value,
 };
 
 use crate::aggregate::walker::{CUT, Describe, Mark, Walker};
@@ -111,8 +111,11 @@ impl Locator {
 
 impl Describe for Locations {
     fn mark(&mut self, mark: Mark, profile: &Profile) -> u32 {
-        let function =
-            Key::Text(profile.texts.intern(if mark == Mark::Cut { CUT } else { UNKNOWN }));
+        let function = Key::Text(profile.texts.intern(match mark {
+            Mark::Cut => CUT,
+            Mark::Gap => GAP,
+            Mark::Nowhere | Mark::Stray => UNKNOWN,
+        }));
         let calls = vec![Call { function, line: None, is_inlined: false }];
         self.list.push(Location { place: None, address: 0, calls });
         self.list.len() as u32 - 1

@@ -7,7 +7,7 @@
 mod ledger;
 mod reduce;
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -17,13 +17,17 @@ use skidless_atomic_file::AtomicFile;
 
 use self::ledger::Ledger;
 use crate::contents::Contents;
-use crate::elf::ElfFile;
+use crate::elf::{ElfFile, read_from_process};
 use crate::file::{self, open_regular, relative};
 use crate::running::{self, KernelText, Vdso};
 use crate::{build_id, build_id_of, kallsyms};
 
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 pub(crate) const VDSO: &str = "[vdso]";
+/// The names of the files that perf has none of: a perf map or a jitdump file, and what a process
+/// had mapped of a deleted binary.
+pub(crate) const GENERATED: &str = "generated";
+pub(crate) const MAPPED: &str = "mapped";
 
 /// Also `[vdso32]` and `[vdsox32]`.
 pub(crate) fn is_vdso(name: &Path) -> bool {
@@ -91,6 +95,26 @@ impl BuildIdCache {
         bytes.write_to(&mut copy.file())?;
         modified.map_or(Ok(()), |time| copy.file().set_modified(time))?;
         copy.commit(&self.link(id).join(kind))
+    }
+
+    /// Stores what the process `pid` has mapped of the deleted file `name`, if that has `build_id`.
+    pub fn add_from_process(&self, pid: u32, name: &Path, build_id: &[u8]) -> io::Result<()> {
+        let has = |kind| self.entries(build_id, kind).any(|it| it.exists());
+        let read = || read_from_process(pid, name.as_os_str().as_encoded_bytes());
+        let image = (!["elf", "debug", MAPPED].into_iter().any(has)).then(read).flatten();
+        let file =
+            image.and_then(|it| ElfFile::parse(Contents::Memory(it))?.having_id(build_id).ok());
+        let Some(file) = file else { return Ok(()) };
+        let copy = self.new_file(name, build_id)?;
+        file.bytes.write_to(&mut copy.file())?;
+        self.commit(copy, build_id, MAPPED, 0o600)
+    }
+
+    /// Stores a perf map or a jitdump file under `id`, which the recording gives to its code.
+    pub fn add_generated(&self, mut original: &File, name: &Path, id: &[u8]) -> io::Result<()> {
+        let copy = self.new_file(name, id)?;
+        io::copy(&mut original, &mut copy.file())?;
+        self.commit(copy, id, GENERATED, 0o600)
     }
 
     /// Does nothing for a vDSO without a build id.

@@ -1,6 +1,8 @@
 //! One ELF file, of either width and byte order.
 
 mod compression;
+mod in_memory;
+mod in_zip;
 mod plt;
 mod symbols;
 pub(crate) mod unwind_tables;
@@ -14,6 +16,7 @@ use object::{Endianness, FileKind};
 
 use self::compression::Codec;
 pub(crate) use self::compression::{open_mini_debug_info, open_module};
+pub(crate) use self::in_memory::read_from_process;
 pub(crate) use self::plt::add_plt_entries;
 pub(crate) use self::symbols::{Placement, add_symbols, value_of};
 use crate::contents::Contents;

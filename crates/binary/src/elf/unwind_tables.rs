@@ -55,6 +55,16 @@ enum AnyTable<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// The first entry of an `.eh_frame` of generated code. Compilers disagree on what its addresses
+    /// are relative to, so only distances from its start mean anything.
+    pub fn generated(bytes: &'a [u8]) -> Option<Self> {
+        let contents = Section { address: ElfAddress(1 << 40), bytes };
+        let mut table = Table::new(EhFrame::new(bytes, LittleEndian), contents);
+        table.section.set_address_size(8);
+        let &(start, offset) = table.index().0.first()?;
+        Some(Self { entry: table.entry(offset, ElfAddress(start))?, table: AnyTable::Eh(table) })
+    }
+
     pub fn addresses(&self) -> Range<u64> {
         self.entry.initial_address()..self.entry.end_address()
     }

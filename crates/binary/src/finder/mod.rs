@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::contents::Contents;
-use crate::elf::{ElfFile, Placement};
+use crate::elf::{ElfFile, Placement, read_from_process};
 use crate::file::{self, relative};
 use crate::image::Image;
 use crate::origin::Origin;
@@ -46,16 +46,42 @@ impl Finder {
         // A file that has taken the place of a deleted one is the same only if its id says so.
         let path = path.strip_suffix(b" (deleted)").filter(|_| id.is_some()).unwrap_or(path);
         let path = Path::new(OsStr::from_bytes(path));
-        let process = pid.filter(|_| id.is_some() && self.search.sees_this_machine());
-        let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}")));
+        let pid = pid.filter(|_| id.is_some() && self.search.sees_this_machine());
+        let process = pid.map(|pid| PathBuf::from(format!("/proc/{pid}")));
         let origin = Origin::new(&self.search, path, process.as_ref().map(|it| it.join("root")));
         let file = if cache::is_vdso(path) {
             self.vdso(path, id)?
         } else {
             let spares = origin.in_each_root(path).skip(1).chain(process.map(|it| it.join("exe")));
-            self.recorded_or_spare(path, id, spares, ElfFile::open)?
+            let file = self.recorded_or_spare(path, id, spares, ElfFile::open);
+            file.or_else(|why| id.and_then(|id| self.as_it_was_mapped(path, id, pid)).ok_or(why))?
         };
         Ok(Binary::from_image(Image::new(file, Placement::FileOffsets, origin)))
+    }
+
+    /// The part of a deleted file that a process has mapped, or had when it was recorded.
+    fn as_it_was_mapped(&self, path: &Path, id: &[u8], pid: Option<u32>) -> Option<ElfFile> {
+        let kept = self.search.cached(id, cache::MAPPED).find_map(|it| ElfFile::open(&it).ok());
+        let read = || read_from_process(pid?, path.as_os_str().as_bytes());
+        kept.or_else(|| ElfFile::parse(Contents::Memory(read()?)))?.having_id(id).ok()
+    }
+
+    /// The library that was mapped from `offset` in the zip file at `path`.
+    pub fn in_zip(&self, path: &[u8], offset: u64) -> Result<Binary, Unavailable> {
+        let path = Path::new(OsStr::from_bytes(path));
+        let file = ElfFile::in_zip(&self.search.rooted(path), offset)?;
+        let image = Image::new(file, Placement::FileOffsets, Origin::new(&self.search, path, None));
+        // The library's build id is not that of the file, which an archive must hold whole.
+        Ok(Binary::from_image(image).with_build_id(None))
+    }
+
+    /// The map or the jitdump file that the recorder kept under `id`.
+    pub fn kept_code(&self, id: &[u8]) -> Option<Binary> {
+        self.search.cached(id, cache::GENERATED).find_map(|path| {
+            let bytes = file::read(&path).ok()?;
+            let binary = Binary::from_jitdump(&bytes);
+            Some(binary.unwrap_or_else(|| Binary::from_perf_map(&bytes)).found_at(path))
+        })
     }
 
     /// The map that the process `pid` wrote of its generated code.
@@ -92,7 +118,7 @@ impl Finder {
 
     /// The text of a source file of `binary`, by the path in a [`crate::SourceLine`].
     pub fn source_file(&self, binary: &Binary, path: &str) -> Result<SourceFile, Unavailable> {
-        let local = self.search.rooted(Path::new(path));
+        let local = file::with_original_bytes(self.search.source_path(Path::new(path)));
         SourceFile::read(&local).or_else(|why| {
             let download = binary.build_id().and_then(|id| self.search.servers.source(id, path));
             Ok(SourceFile { modified: None, ..SourceFile::read(&download.ok_or(why)?)? })
@@ -143,10 +169,7 @@ impl Finder {
     }
 }
 
-/// A process in a container names its map by the pid that it sees itself.
 fn map_in_container(pid: u32) -> Option<PathBuf> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
-    let inner: u32 = pids.split_whitespace().last()?.parse().ok()?;
+    let inner = running::pid_in_container(pid)?;
     Some(PathBuf::from(format!("/proc/{pid}/root/tmp/perf-{inner}.map"))).filter(|it| it.exists())
 }

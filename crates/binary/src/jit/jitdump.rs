@@ -12,6 +12,7 @@ use crate::{Machine, SourceLine};
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const DEBUG_INFO: u32 = 2;
+const UNWINDING_INFO: u32 = 4;
 const RECORD_HEADER: usize = 16;
 /// The times are readings of the CPU's cycle counter, not of a clock that samples use.
 const ARCH_TIMESTAMP: u64 = 1;
@@ -29,6 +30,8 @@ struct Parser<'a> {
     numbered: HashMap<u64, usize>,
     /// Lines come before the code that they describe, and name it by its address.
     pending_lines: HashMap<u64, Input<'a>>,
+    /// The `.eh_frame` of the next load.
+    pending_tables: &'a [u8],
     file_names: HashMap<&'a [u8], Arc<str>>,
 }
 
@@ -48,6 +51,7 @@ pub(crate) fn parse_jitdump(file: &[u8]) -> Option<JitCode> {
         loads: Vec::new(),
         numbered: HashMap::default(),
         pending_lines: HashMap::default(),
+        pending_tables: &[],
         file_names: HashMap::default(),
     };
     let mut rest = Input::new(file.get(size? as usize..)?, endian);
@@ -58,6 +62,7 @@ pub(crate) fn parse_jitdump(file: &[u8]) -> Option<JitCode> {
             CODE_LOAD => parser.load(time, body),
             CODE_MOVE => parser.relocate(time, body),
             DEBUG_INFO => parser.keep_lines(body),
+            UNWINDING_INFO => parser.keep_tables(body),
             _ => Ok(()),
         };
     }
@@ -91,7 +96,8 @@ impl<'a> Parser<'a> {
         });
         let lines = lines.unwrap_or_default();
         let code = usize::try_from(size).ok().and_then(|size| body.slice().get(..size));
-        let body = code.map(|code| Arc::new(Body { code: code.to_vec(), lines }));
+        let unwind_tables = std::mem::take(&mut self.pending_tables).to_vec();
+        let body = code.map(|code| Arc::new(Body { code: code.to_vec(), lines, unwind_tables }));
         self.numbered.insert(number, self.loads.len());
         self.loads.push(Load { time, start, size, name, body });
         Ok(())
@@ -104,6 +110,14 @@ impl<'a> Parser<'a> {
             let Load { size, name, body, .. } = self.loads[index].clone();
             self.loads.push(Load { time, start, size, name: &name[..name.len().min(1024)], body });
         }
+        Ok(())
+    }
+
+    /// The record holds `.eh_frame` and then its index, which one function does not need.
+    fn keep_tables(&mut self, mut body: Input<'a>) -> gimli::Result<()> {
+        let (size, index_size, _mapped_size) =
+            (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        self.pending_tables = body.split(size.saturating_sub(index_size) as usize)?.slice();
         Ok(())
     }
 

@@ -24,6 +24,8 @@ struct Body {
     code: Vec<u8>,
     /// Each from an offset into the code on, sorted.
     lines: Vec<(u64, SourceLine)>,
+    /// An `.eh_frame` with this one function, or nothing.
+    unwind_tables: Vec<u8>,
 }
 
 pub(crate) struct JitCode {
@@ -71,6 +73,10 @@ impl JitCode {
 
     pub fn bytes(&self, index: SymbolIndex) -> Option<&[u8]> {
         Some(&self.bodies[index.0 as usize].as_ref()?.code)
+    }
+
+    pub fn unwind_tables(&self, index: SymbolIndex) -> Option<&[u8]> {
+        Some(&*self.bodies[index.0 as usize].as_ref()?.unwind_tables).filter(|it| !it.is_empty())
     }
 
     pub fn line_at(&self, at: Position, time: u64) -> Option<SourceLine> {

@@ -10,6 +10,8 @@ pub(super) const MOST_PRESERVED: usize = 11;
 
 pub(super) struct Abi {
     pub machine: Machine,
+    /// The bytes in an address.
+    pub word: u8,
     pub instruction_pointer: Register,
     pub stack_pointer: Register,
     pub frame_pointer: Register,
@@ -33,6 +35,7 @@ pub(super) const RAX: Register = 0;
 
 static X86_64: Abi = Abi {
     machine: Machine::X86_64,
+    word: 8,
     instruction_pointer: 16,
     stack_pointer: 7,
     frame_pointer: 6,
@@ -47,6 +50,21 @@ static X86_64: Abi = Abi {
     address_bits: &[64],
 };
 
+/// Its signal trampolines are in the vDSO, and are not known by their code.
+static X86: Abi = Abi {
+    machine: Machine::X86,
+    word: 4,
+    instruction_pointer: 8,
+    stack_pointer: 4,
+    frame_pointer: 5,
+    link_register: None,
+    preserved: &[5, 3, 6, 7],
+    sampled: &[0, 3, 1, 2, 6, 7, 5, 4, 8],
+    signal_context_offset: 0,
+    signal_context: &[],
+    address_bits: &[32],
+};
+
 /// `x0` to `x30`, `sp` and `pc`, which DWARF, perf and the signal context all order alike.
 const ARM64_ORDER: &[Register] = &[
     0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
@@ -55,6 +73,7 @@ const ARM64_ORDER: &[Register] = &[
 
 static ARM64: Abi = Abi {
     machine: Machine::Arm64,
+    word: 8,
     instruction_pointer: 32,
     stack_pointer: 31,
     frame_pointer: 29,
@@ -69,7 +88,7 @@ static ARM64: Abi = Abi {
 
 impl Abi {
     pub fn of(machine: Machine) -> Option<&'static Self> {
-        [&X86_64, &ARM64].into_iter().find(|abi| abi.machine == machine)
+        [&X86_64, &ARM64, &X86].into_iter().find(|abi| abi.machine == machine)
     }
 }
 

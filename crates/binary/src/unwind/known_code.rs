@@ -1,6 +1,7 @@
 //! Rules for code whose call frame information is missing or misleading by design.
 
-use super::Cut;
+use std::num::NonZeroI16;
+
 use super::abi::Abi;
 use super::rule::{Offsets, Rule};
 use crate::disassembly::Instructions;
@@ -43,7 +44,7 @@ impl Spot<'_> {
         let (code, system_call) = self.sigreturn();
         let in_trampoline =
             self.follows(code, 0) || !self.is_return && self.follows(code, system_call);
-        in_trampoline.then_some(Rule::SignalTrampoline).or_else(|| self.go_stack_switch())
+        in_trampoline.then_some(Rule::SignalTrampoline).or_else(|| self.go_rule())
     }
 
     /// What holds where the tables say nothing. `has_entry` tells whether they cover an address.
@@ -52,7 +53,7 @@ impl Spot<'_> {
             return Some(Rule::Root);
         }
         if self.is_return {
-            return self.starts_coroutine().then_some(Rule::Root);
+            return (self.starts_coroutine() || self.starts_musl_thread()).then_some(Rule::Root);
         }
         let (sigreturn, _) = self.sigreturn();
         if self.follows(sigreturn, sigreturn.len()) {
@@ -71,7 +72,7 @@ impl Spot<'_> {
 
     /// The trampoline, and the offset of its second instruction.
     fn sigreturn(&self) -> (&'static [u8], usize) {
-        if self.is_x86() { (X86_SIGRETURN, 7) } else { (ARM64_SIGRETURN, 4) }
+        if self.abi.link_register.is_none() { (X86_SIGRETURN, 7) } else { (ARM64_SIGRETURN, 4) }
     }
 
     /// Whether the frame's address is `distance` bytes past the start of `code`.
@@ -88,16 +89,37 @@ impl Spot<'_> {
         Some(self.binary.name(self.binary.symbol_at(position)?))
     }
 
-    /// Go's tables describe these functions as if they stayed on one stack.
-    fn go_stack_switch(&self) -> Option<Rule> {
-        if !self.is_return || !self.binary.image()?.file.has(".gopclntab") {
-            return None;
+    /// Go's own table is in every build, unlike its `.debug_frame`. Neither knows that some functions
+    /// change stacks, or where the frame pointer is saved.
+    fn go_rule(&self) -> Option<Rule> {
+        let (name, size) = self.binary.image()?.go_code()?.frame_at(self.address)?;
+        match name.strip_prefix(b"runtime.").filter(|_| self.is_return) {
+            Some(b"goexit" | b"mstart" | b"rt0_go" | b"mcall" | b"morestack") => {
+                return Some(Rule::Root);
+            }
+            Some(b"systemstack" | b"asmcgocall") => {
+                return Some(Rule::OtherStack { has_frame_record: size > 0 });
+            }
+            _ if size == 0 => return Some(Rule::Offsets(Offsets::leaf(self.abi, 0))),
+            _ => {}
         }
-        match self.name_at(self.position)?.trim_end_matches(".abi0").strip_prefix("runtime.")? {
-            "goexit" | "mstart" | "rt0_go" | "mcall" | "morestack" => Some(Rule::Root),
-            "systemstack" | "asmcgocall" => Some(Rule::Cut(Cut::OtherStack)),
-            _ => None,
-        }
+        let size = i32::try_from(size).ok()?;
+        let rule = if self.is_x86() {
+            Offsets::saving_frame_pointer(self.abi, size, 16)?
+        } else {
+            // The link register is at the stack pointer, and the frame pointer below it.
+            let return_address = NonZeroI16::new(i16::try_from(-size).ok()?);
+            Offsets { return_address, ..Offsets::saving_frame_pointer(self.abi, size, size + 8)? }
+        };
+        Some(Rule::Offsets(Offsets { has_frame_record: true, ..rule }))
+    }
+
+    /// musl has no unwind tables, so nothing else says where its threads begin.
+    fn starts_musl_thread(&self) -> bool {
+        let name = self.name_at(self.position).unwrap_or_default();
+        let is_musl = || !self.binary.symbols_named("__init_tp").is_empty();
+        matches!(name, "libc_start_main_stage2" | "__libc_start_main" | "__clone")
+            || matches!(name, "start" | "start_c11") && is_musl()
     }
 
     /// `makecontext` makes up a return address at the very start of this function.
@@ -147,6 +169,6 @@ impl Spot<'_> {
         };
         // A header that begins by pushing from memory was reached by a stub that pushed its number.
         let before = usize::from(offset < 16 && code.starts_with(&[0xff, 0x35]));
-        Some(8 * (before + stub.filter(|it| it.is_push()).count()) as i32)
+        Some(i32::from(self.abi.word) * (before + stub.filter(|it| it.is_push()).count()) as i32)
     }
 }

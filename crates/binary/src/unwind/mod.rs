@@ -1,4 +1,4 @@
-//! Call stacks from a thread's registers and a dump of its stack, for x86-64 and arm64 on any host.
+//! Call stacks from a thread's registers and a dump of its stack, for x86 and arm64 on any host.
 //!
 //! Each frame is undone by a rule, which comes from the binary's call frame information or, for a
 //! few kinds of code that never has any, from knowing that code. An [`Unwinder`] keeps the rules
@@ -12,7 +12,7 @@ mod state;
 mod unwinder;
 
 pub use self::unwinder::Unwinder;
-use crate::{Binary, Position};
+use crate::{Binary, Position, SymbolIndex};
 
 /// An instruction in a binary.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,8 @@ pub enum Place<'a> {
     Code(Code<'a>),
     /// Executable memory with no file behind it, such as a JIT compiler's.
     Generated,
+    /// The same in a function of a jitdump file, which may have unwind tables.
+    Described(Code<'a>, SymbolIndex),
     /// A file that cannot be found, or not in the recorded build.
     MissingBinary,
     NotMapped,
@@ -58,6 +60,9 @@ pub struct Outcome {
     /// How many frames had no unwind information and were left by the frame pointer. If such
     /// code keeps none, callers are missing.
     pub guessed: u32,
+    /// If the stack is cut at a frame that a walk along frame pointers reaches too: how many callers
+    /// that walk has given by then. Its next is this frame's caller.
+    pub callers_by_frame_pointers: Option<usize>,
 }
 
 /// Why the caller of the last frame is not known.
@@ -78,7 +83,7 @@ pub enum Cut {
     /// Some assembly code keeps what it needs below the stack pointer, which no dump holds.
     BadRule,
     TooDeep,
-    /// The code is neither x86-64 nor arm64.
+    /// The code is neither x86 nor arm64.
     UnsupportedMachine,
     // Only the sample can show the rest, so an `Unwinder` never gives them.
     /// The kernel could not read as much of the stack as it had room for.

@@ -4,8 +4,8 @@ use std::num::NonZeroI16;
 
 use gimli::{CfaRule, RegisterRule};
 
-use super::Cut;
 use super::abi::{Abi, MOST_PRESERVED, Register, tracked};
+use super::{Cut, FrameKind};
 use crate::elf::unwind_tables::Row;
 
 /// How to get from a frame at one instruction to its caller.
@@ -21,6 +21,10 @@ pub(super) enum Rule {
     SignalTrampoline,
     /// Just after the system call that starts a thread: a root in the child, a leaf in the parent.
     AfterClone,
+    /// Its caller is on another stack.
+    OtherStack {
+        has_frame_record: bool,
+    },
     Root,
     NoInformation,
     Cut(Cut),
@@ -36,6 +40,8 @@ pub(super) struct Offsets {
     pub return_address: Option<NonZeroI16>,
     /// For each of [`Abi::preserved`]; `None` if it is unchanged.
     pub saved: [Option<NonZeroI16>; MOST_PRESERVED],
+    /// Whether the frame pointer leads to the caller's frame pointer and the return address.
+    pub has_frame_record: bool,
 }
 
 impl Offsets {
@@ -44,10 +50,19 @@ impl Offsets {
         let on_stack = abi.link_register.is_none();
         Self {
             base: abi.stack_pointer,
-            size: pushed + if on_stack { 8 } else { 0 },
-            return_address: NonZeroI16::new(-8).filter(|_| on_stack),
+            size: pushed + if on_stack { abi.word.into() } else { 0 },
+            return_address: NonZeroI16::new(-i16::from(abi.word)).filter(|_| on_stack),
             saved: [None; MOST_PRESERVED],
+            has_frame_record: false,
         }
+    }
+
+    /// For a function that has `size` bytes on the stack, and saved the frame pointer this far below
+    /// the frame address.
+    pub fn saving_frame_pointer(abi: &Abi, size: i32, below: i32) -> Option<Self> {
+        let mut rule = Self::leaf(abi, size);
+        rule.saved[0] = NonZeroI16::new(i16::try_from(-below).ok()?);
+        Some(rule)
     }
 
     fn of(abi: &Abi, row: &Row<'_>) -> Option<Self> {
@@ -70,18 +85,11 @@ impl Offsets {
         let is_usual = matches!(stack_pointer, None | Some(RegisterRule::ValOffset(0)))
             && (return_address.is_some() || in_link_register);
         let (base, size) = (tracked(register)?, offset.try_into().ok()?);
-        is_usual.then_some(Self { base, size, return_address, saved })
-    }
-
-    /// Whether the frame pointer leads to the caller's frame pointer and the return address.
-    pub fn has_frame_record(&self, abi: &Abi) -> bool {
-        let (Some(frame_pointer), Some(return_address)) = (self.saved[0], self.return_address)
-        else {
-            return false;
-        };
         // arm64 compilers go on describing the frame from the stack pointer.
-        let points_there = abi.link_register.is_some() || self.base == abi.frame_pointer;
-        points_there && i32::from(return_address.get()) - i32::from(frame_pointer.get()) == 8
+        let points_there = abi.link_register.is_some() || base == abi.frame_pointer;
+        let distance = saved[0].zip(return_address).map(|it| it.1.get().wrapping_sub(it.0.get()));
+        let has_frame_record = points_there && distance == Some(abi.word.into());
+        is_usual.then_some(Self { base, size, return_address, saved, has_frame_record })
     }
 }
 
@@ -96,6 +104,21 @@ impl Rule {
             let uses_frame_pointer = matches!(frame_pointer, Some(RegisterRule::Expression(_)));
             Self::Evaluate { is_signal: row.is_signal, uses_frame_pointer }
         })
+    }
+
+    pub fn frame_kind(&self) -> FrameKind {
+        match self {
+            Self::Root => FrameKind::Root,
+            rule if rule.is_signal() => FrameKind::Signal,
+            Self::Offsets(Offsets { has_frame_record: true, .. })
+            | Self::OtherStack { has_frame_record: true }
+            | Self::Evaluate { uses_frame_pointer: true, .. } => FrameKind::FramePointer,
+            Self::Offsets(Offsets { saved: [None, ..], .. }) | Self::OtherStack { .. } => {
+                FrameKind::SkipsCaller
+            }
+            Self::Offsets(_) => FrameKind::NoFramePointer,
+            _ => FrameKind::Unknown,
+        }
     }
 
     pub fn is_signal(&self) -> bool {

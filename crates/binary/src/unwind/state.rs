@@ -65,7 +65,7 @@ impl<'a> State<'a> {
     }
 
     pub fn read(&self, address: u64) -> Result<u64, Cut> {
-        self.read_sized(address, 8)
+        self.read_sized(address, self.abi.word.into())
     }
 
     /// `size` is at most 8.
@@ -159,17 +159,24 @@ impl<'a> State<'a> {
         self.get(self.abi.instruction_pointer)
     }
 
+    /// How many frame records lie before `record` on the way from the sampled frame pointer, `first`.
+    /// `None` unless the dump shows that the way leads there.
+    pub fn records_before(&self, first: u64, record: u64) -> Option<usize> {
+        let next = |&at: &u64| self.read(at).ok().filter(|&outer| outer > at || outer == record);
+        std::iter::successors(Some(first), next).position(|at| at == record)
+    }
+
     pub fn leave_by_frame_pointer(&mut self) -> Result<u64, Cut> {
         let record = self.get(self.abi.frame_pointer)?;
-        let distance = record.checked_sub(self.height);
-        if !record.is_multiple_of(8) || distance.is_none_or(|it| it > LARGEST_GUESSED_FRAME) {
+        let (distance, word) = (record.checked_sub(self.height), self.abi.word.into());
+        if !record.is_multiple_of(word) || distance.is_none_or(|it| it > LARGEST_GUESSED_FRAME) {
             return Err(Cut::NoUnwindInfo);
         }
         let (frame_pointer, return_address) =
-            (self.read(record)?, self.read(record.wrapping_add(8))?);
+            (self.read(record)?, self.read(record.wrapping_add(word))?);
         (self.known, self.out_of_reach) = (0, 0);
         self.set(self.abi.frame_pointer, Ok(frame_pointer));
-        self.rise_to(record.wrapping_add(16), false)?;
+        self.rise_to(record.wrapping_add(2 * word), false)?;
         if self.abi.link_register.is_some() {
             self.set(self.abi.stack_pointer, Err(Cut::MissingRegister));
         }

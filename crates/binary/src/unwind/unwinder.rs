@@ -10,8 +10,9 @@ use super::known_code::Spot;
 use super::rule::{Offsets, Rule};
 use super::state::State;
 use super::{Code, Cut, Frame, FrameKind, Outcome, Place, ReturnAddress};
-use crate::elf::unwind_tables::Context;
-use crate::{Machine, Position};
+use crate::cache::is_vdso;
+use crate::elf::unwind_tables::{Context, Function};
+use crate::{ElfAddress, Machine, Position, SymbolIndex};
 
 /// More than the largest dump can hold, at 8 bytes a frame.
 const MOST_FRAMES: usize = 8200;
@@ -43,11 +44,11 @@ impl Unwinder {
         frames: &mut Vec<Frame>,
     ) -> Outcome {
         frames.clear();
-        let mut guessed = 0;
+        let mut outcome = Outcome { cut: None, guessed: 0, callers_by_frame_pointers: None };
         let end = Abi::of(machine).ok_or(Cut::UnsupportedMachine).and_then(|abi| {
-            self.walk(&mut State::new(abi, registers, dump), &mut locate, frames, &mut guessed)
+            self.walk(&mut State::new(abi, registers, dump), &mut locate, frames, &mut outcome)
         });
-        Outcome { cut: end.err(), guessed }
+        Outcome { cut: end.err(), ..outcome }
     }
 
     fn walk<'a>(
@@ -55,21 +56,33 @@ impl Unwinder {
         state: &mut State<'_>,
         locate: &mut impl FnMut(u64) -> Place<'a>,
         frames: &mut Vec<Frame>,
-        guessed: &mut u32,
+        Outcome { guessed, callers_by_frame_pointers, .. }: &mut Outcome,
     ) -> Result<(), Cut> {
         let abi = state.abi;
         let mut frame = Frame { address: state.get(abi.instruction_pointer)?, is_return: false };
         let mut place = locate(frame.address);
+        let first_record = state.get(abi.frame_pointer).ok();
         while frames.len() < MOST_FRAMES {
-            let rule = self.rule_for(abi, place, frame.is_return);
+            let rule = match (self.rule_for(abi, place, frame.is_return), place) {
+                (Rule::NoInformation, Place::Generated | Place::Described(..)) => {
+                    python_trampoline(state, locate).unwrap_or(Rule::NoInformation)
+                }
+                (rule, _) => rule,
+            };
             frames.push(Frame { is_return: frame.is_return && !rule.is_signal(), ..frame });
             if frames.len() == 1 {
                 state.get(abi.stack_pointer)?;
             }
             let is_guess = matches!(rule, Rule::NoInformation);
-            let Some(address) = self.leave(state, &rule, place, !frame.is_return)? else {
-                return Ok(());
-            };
+            let record = state.get(abi.frame_pointer).ok();
+            let left = self.leave(state, &rule, place, !frame.is_return).inspect_err(|cut| {
+                let is_out_of_reach = matches!(cut, Cut::DumpTooShort | Cut::OtherStack);
+                if is_out_of_reach && (is_guess || rule.frame_kind() == FrameKind::FramePointer) {
+                    *callers_by_frame_pointers =
+                        first_record.zip(record).and_then(|it| state.records_before(it.0, it.1));
+                }
+            });
+            let Some(address) = left? else { return Ok(()) };
             // Coroutines and some thread libraries mark their root by a return address of zero.
             // It is also the commonest word on a stack, so believe only a sound walk.
             if address == 0 && frame.is_return && *guessed == 0 && !is_guess && !rule.is_signal() {
@@ -103,6 +116,7 @@ impl Unwinder {
             Rule::SignalTrampoline => state.leave_signal_trampoline()?,
             Rule::AfterClone if state.get(RAX)? == 0 => return Ok(None),
             Rule::AfterClone => state.leave_by_offsets(&Offsets::leaf(state.abi, 0), is_exact)?,
+            Rule::OtherStack { .. } => return Err(Cut::OtherStack),
             Rule::Root => return Ok(None),
             Rule::NoInformation => state.leave_by_frame_pointer()?,
             Rule::Cut(cut) => return Err(*cut),
@@ -112,13 +126,31 @@ impl Unwinder {
     fn rule_for(&mut self, abi: &'static Abi, place: Place<'_>, is_return: bool) -> Rule {
         match place {
             Place::Code(code) if code.binary.machine().is_some_and(|it| it != abi.machine) => {
-                Rule::Cut(Cut::UnsupportedMachine)
+                system_call_entry(abi, code, is_return)
+                    .unwrap_or(Rule::Cut(Cut::UnsupportedMachine))
             }
+            Place::Described(code, function) => self.described_rule(abi, code, function),
             Place::Code(code) => self.rule_at(abi, code, is_return),
             Place::Generated => Rule::NoInformation,
             Place::MissingBinary => Rule::Cut(Cut::MissingBinary),
             Place::NotMapped => Rule::Cut(Cut::NotMapped),
         }
+    }
+
+    /// An address may have held several functions, so the rule is kept by the function.
+    fn described_rule(&mut self, abi: &'static Abi, code: Code<'_>, index: SymbolIndex) -> Rule {
+        let Some(tables) = code.binary.jit_code().and_then(|it| it.unwind_tables(index)) else {
+            return Rule::NoInformation;
+        };
+        let offset = code.position.0.wrapping_sub(code.binary.symbol(index).start.0);
+        let key = (code.id, false, Position(u64::from(index.0) << 32 | offset));
+        *self.rules.entry(key).or_insert_with(|| {
+            let rule = Function::generated(tables).and_then(|function| {
+                let address = ElfAddress(function.addresses().start.wrapping_add(offset));
+                Some(Rule::of(abi, &function.row(address, &mut self.context).ok()?))
+            });
+            rule.filter(|it| !matches!(it, Rule::Evaluate { .. })).unwrap_or(Rule::NoInformation)
+        })
     }
 
     fn rule_at(&mut self, abi: &'static Abi, code: Code<'_>, is_return: bool) -> Rule {
@@ -172,19 +204,40 @@ impl Unwinder {
     }
 
     /// For judging a stack that the kernel took from frame pointers. If the frame's address
-    /// `is_return`, `code` is the byte before it.
-    pub fn frame_kind(&mut self, code: Code<'_>, is_return: bool) -> FrameKind {
-        let Some(abi) = code.binary.machine().and_then(Abi::of) else { return FrameKind::Unknown };
-        match self.rule_at(abi, code, is_return) {
-            Rule::Root => FrameKind::Root,
-            rule if rule.is_signal() => FrameKind::Signal,
-            Rule::Offsets(rule) if rule.has_frame_record(abi) => FrameKind::FramePointer,
-            Rule::Offsets(rule) if rule.saved[0].is_none() => FrameKind::SkipsCaller,
-            Rule::Offsets(_) => FrameKind::NoFramePointer,
-            Rule::Evaluate { uses_frame_pointer: true, .. } => FrameKind::FramePointer,
-            _ => FrameKind::Unknown,
-        }
+    /// `is_return`, `place` is the byte before it.
+    pub fn frame_kind(&mut self, place: Place<'_>, is_return: bool) -> FrameKind {
+        let (Place::Code(code) | Place::Described(code, _)) = place else {
+            return FrameKind::Unknown;
+        };
+        let abi = code.binary.machine().and_then(Abi::of);
+        abi.map_or(FrameKind::Unknown, |abi| self.rule_for(abi, place, is_return).frame_kind())
     }
+}
+
+/// CPython calls each Python function through a few generated instructions, which on x86-64 keep no
+/// frame pointer before version 3.14. Their only word on the stack aligns it. A perf map has no
+/// tables for them, and Python writes a jitdump file out only as it exits.
+fn python_trampoline<'a>(
+    state: &State<'_>,
+    locate: &mut impl FnMut(u64) -> Place<'a>,
+) -> Option<Rule> {
+    let top =
+        state.get(state.abi.stack_pointer).ok().filter(|_| state.abi.machine == Machine::X86_64)?;
+    let Place::Code(caller) = locate(state.read(top | 8).ok()?.checked_sub(1)?) else {
+        return None;
+    };
+    let is_python = caller.binary.image()?.file.has(".PyRuntime");
+    let has_record = state.get(state.abi.frame_pointer) == Ok(top);
+    (is_python && !has_record)
+        .then(|| Rule::Offsets(Offsets::leaf(state.abi, 8 - (top & 8) as i32)))
+}
+
+/// A 64-bit recorder has no copy of the 32-bit vDSO. A thread that is seen there is nearly always
+/// in a system call, for which the vDSO pushes three registers, the frame pointer last.
+fn system_call_entry(abi: &Abi, code: Code<'_>, is_return: bool) -> Option<Rule> {
+    let is_vdso = is_vdso(&code.binary.image()?.origin.path);
+    let rule = Offsets::saving_frame_pointer(abi, 12, 16)?;
+    (abi.machine == Machine::X86 && is_vdso && !is_return).then_some(Rule::Offsets(rule))
 }
 
 /// A recording does not say how many bits of an arm64 return address are its authentication

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use skidless_binary::Machine;
-use skidless_binary::unwind::{Cut, FrameKind, Outcome, ReturnAddress, Unwinder};
+use skidless_binary::unwind::{Cut, FrameKind, Outcome, Place, ReturnAddress, Unwinder};
 use skidless_testkit::{Scratch, need, run, tool};
 
 use crate::process::{HOST, Process, Snapshot, Stack};
@@ -74,7 +74,11 @@ impl Run {
     fn assert_all_reach(&self, callers: &str, guessed: u32) -> Vec<Stack> {
         let (chain, stacks) = (format!("{DEEPEST} {callers}"), self.stacks());
         for stack in &stacks {
-            assert_eq!(stack.outcome, Outcome { cut: None, guessed }, "{stack:x?}");
+            assert_eq!(
+                stack.outcome,
+                Outcome { cut: None, guessed, callers_by_frame_pointers: None },
+                "{stack:x?}"
+            );
             let found = stack.among(&chain);
             assert!(chain.ends_with(&found) && stack.has("work"), "{stack:x?}");
         }
@@ -184,14 +188,14 @@ fn frames_tell_their_kind_and_where_they_return() {
                 let index = stack.names.iter().position(|it| it == name).unwrap();
                 process.code(stack.frames[index]).unwrap()
             };
-            let mut kind = |name| unwinder.frame_kind(code(name), true);
+            let mut kind = |name| unwinder.frame_kind(Place::Code(code(name)), true);
             assert_eq!(kind("_start"), FrameKind::Root);
             assert_eq!(kind("realigned"), FrameKind::FramePointer);
             assert_eq!(kind("compare") == FrameKind::FramePointer, keeps_frame_pointer);
 
             let mut entry = code("compare");
             entry.position = entry.binary.symbol(entry.binary.symbols_named("compare")[0]).start;
-            assert_eq!(unwinder.frame_kind(entry, false), FrameKind::SkipsCaller);
+            assert_eq!(unwinder.frame_kind(Place::Code(entry), false), FrameKind::SkipsCaller);
             let expected = match run.machine {
                 Machine::Arm64 => ReturnAddress::LinkRegister,
                 _ => ReturnAddress::FromStackPointer(0),

@@ -1,7 +1,10 @@
 //! The files in which a process describes the code that it generates.
 
+use std::time::{Duration, Instant};
+
 use foldhash::HashMap;
-use skidless_binary::{Binary, Unavailable};
+use skidless_binary::unwind::{Code, Place};
+use skidless_binary::{Binary, Position, Unavailable};
 
 use super::{Binaries, BinaryId, BinaryInfo, BinaryKind};
 
@@ -11,6 +14,8 @@ pub(super) struct Compilers {
     code: HashMap<u32, BinaryId>,
     /// A compiler maps its jitdump file just so that the recording names it.
     dumps: HashMap<u32, BinaryId>,
+    /// In a live profile, the size that each of those had when it was last read again, and when.
+    reread: HashMap<u32, (u64, Instant)>,
 }
 
 impl Compilers {
@@ -26,13 +31,65 @@ impl Compilers {
 }
 
 impl Binaries {
-    /// The jitdump file if there is one, since it has times and lines; otherwise the map.
-    pub(super) fn find_generated(&self, pid: u32) -> Result<Binary, Unavailable> {
+    /// The copy that the recorder kept under `id`. Or else the jitdump file, since it has times and
+    /// lines; or else the map.
+    pub(super) fn find_generated(
+        &self,
+        pid: u32,
+        id: Option<&[u8]>,
+    ) -> Result<Binary, Unavailable> {
+        if let Some(kept) = id.and_then(|id| self.finder.kept_code(id)) {
+            return Ok(kept);
+        }
         let Some(&dump) = self.compilers.dumps.get(&pid) else {
             return self.finder.perf_map(pid);
         };
         let dump = self.finder.jitdump(self.info(dump).path(), Some(pid));
         dump.or_else(|why| self.finder.perf_map(pid).map_err(|_| why))
+    }
+
+    /// Only a jitdump file can help an unwinder, so a map is not read for this.
+    pub(super) fn generated_place(
+        &self,
+        id: BinaryId,
+        pid: u32,
+        position: Position,
+        time: u64,
+    ) -> Place<'_> {
+        let binary = self.compilers.dumps.get(&pid).and_then(|_| self.load(id));
+        let described = binary.and_then(|binary| {
+            Some(Place::Described(
+                Code { id: id.0, binary, position },
+                binary.symbol_at_time(position, time)?,
+            ))
+        });
+        described.unwrap_or(Place::Generated)
+    }
+
+    /// Forgets the jitdump files that have grown and may hold new unwind tables. A large one is read
+    /// less often, so that reading takes a bounded share of the time.
+    pub(crate) fn reread_jitdumps(&mut self) {
+        const NANOSECONDS_PER_BYTE: u64 = 100;
+        let Compilers { code, dumps, reread } = &mut self.compilers;
+        for (pid, id) in dumps.keys().filter_map(|pid| code.get_key_value(pid)) {
+            let (loaded, (size, time)) = (
+                &mut self.list[id.0 as usize].loaded,
+                reread.entry(*pid).or_insert((0, Instant::now())),
+            );
+            if time.elapsed() < Duration::from_nanos(size.saturating_mul(NANOSECONDS_PER_BYTE)) {
+                continue;
+            }
+            let has_grown = |binary: &Binary| {
+                let now =
+                    binary.path().and_then(|it| it.metadata().ok()).map_or(*size, |it| it.len());
+                *time = Instant::now();
+                std::mem::replace(size, now) != now
+                    && (binary.symbol_count() == 0 || binary.has_generated_tables())
+            };
+            if loaded.get().is_some_and(|it| it.as_ref().ok().is_none_or(has_grown)) {
+                loaded.take();
+            }
+        }
     }
 
     #[inline]

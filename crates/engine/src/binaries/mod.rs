@@ -4,7 +4,7 @@ mod freshness;
 mod generated;
 mod registrar;
 
-pub(crate) use registrar::{Registered, Registrar};
+pub(crate) use registrar::{Registered, Registrar, is_executable};
 
 use std::borrow::Cow;
 use std::num::NonZeroUsize;
@@ -49,6 +49,8 @@ struct Identity {
     kind: BinaryKind,
     path: Vec<u8>,
     build_id: Option<Vec<u8>>,
+    /// For a library in a zip file, the offset there at which it was mapped.
+    in_zip: Option<u64>,
     /// Only where there is no build id to go by.
     recorded: Option<Recorded>,
     /// It is part of a kernel whose release is not the running one, and has no build id. Addresses
@@ -172,14 +174,14 @@ impl Binaries {
         info.loaded.get_or_init(|| self.find(info)).as_ref().ok()
     }
 
-    /// What an unwinder finds at a place in a process.
+    /// What an unwinder finds at a place in a process. `time` is as for [`Binary::symbol_at_time`].
     #[inline]
-    pub(crate) fn place(&self, id: BinaryId, position: Position) -> Place<'_> {
+    pub(crate) fn place(&self, id: BinaryId, position: Position, time: u64) -> Place<'_> {
         match self.info(id).kind() {
             BinaryKind::File => self.load(id).map_or(Place::MissingBinary, |binary| {
                 Place::Code(Code { id: id.0, binary, position })
             }),
-            BinaryKind::Generated { .. } => Place::Generated,
+            &BinaryKind::Generated { pid } => self.generated_place(id, pid, position, time),
             _ => Place::NotMapped,
         }
     }
@@ -213,10 +215,12 @@ impl Binaries {
             BinaryKind::Module { kernel_build_id } => {
                 finder.module(path, build_id, kernel_build_id.as_deref())
             }
-            BinaryKind::Generated { pid } => {
-                archived.map_or_else(|| self.find_generated(*pid), Archived::generated_code)
-            }
-            _ => finder.user(path, build_id, info.pid),
+            BinaryKind::Generated { pid } => archived
+                .map_or_else(|| self.find_generated(*pid, build_id), Archived::generated_code),
+            _ => match info.identity.in_zip {
+                Some(offset) => finder.in_zip(path, offset),
+                None => finder.user(path, build_id, info.pid),
+            },
         }?;
         match (&info.identity.recorded, binary.path()) {
             (Some(recorded), Some(found)) if recorded.is_replaced_by(found) => {

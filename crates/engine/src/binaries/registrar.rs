@@ -13,7 +13,6 @@ use crate::archive::{Archive, Archived};
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const EXECUTABLE: u32 = 4;
 const SHARED: u32 = 1;
-const HUGE_PAGES: u32 = 0x40000;
 
 pub(crate) struct Registered {
     pub binary: BinaryId,
@@ -48,10 +47,17 @@ fn module_name(path: &[u8]) -> Option<String> {
         .then(|| format!("[{}]", name.replace('-', "_")))
 }
 
-fn has_no_file(mmap: &Mmap<'_>) -> bool {
-    let prefixes: [&[u8]; 7] =
-        [b"//anon", b"/dev/zero", b"/anon_hugepage", b"[stack", b"/SYSV", b"[heap]", b"[anon:"];
-    mmap.flags & HUGE_PAGES != 0 || prefixes.iter().any(|prefix| mmap.path.starts_with(prefix))
+/// Android, Java and Python packages are zip files, and their loaders may map a library in place.
+fn is_zip(path: &[u8]) -> bool {
+    let endings = [".zip", ".apk", ".aar", ".jar", ".war", ".whl", ".egg", ".pex", ".par", ".pyz"];
+    endings.iter().any(|ending| path.ends_with(ending.as_bytes()))
+}
+
+pub(crate) fn is_executable(mmap: &Mmap<'_>, misc: Misc) -> bool {
+    match mmap.identity {
+        FileIdentity::PathOnly => !misc.has(Misc::MMAP_DATA),
+        _ => mmap.protection & EXECUTABLE != 0,
+    }
 }
 
 fn addresses(mmap: &Mmap<'_>) -> Range<u64> {
@@ -101,7 +107,15 @@ impl<'a> Registrar<'a> {
         let is_of_other_kernel =
             !self.on_this_kernel && build_id.is_none() && (is_of_kernel || path == b"[vdso]");
         let archived = self.archive.and_then(|it| Archived::find(it, &path, build_id.as_deref()));
-        Identity { kind, path, build_id, recorded: None, is_of_other_kernel, archived }
+        Identity {
+            kind,
+            path,
+            build_id,
+            in_zip: None,
+            recorded: None,
+            is_of_other_kernel,
+            archived,
+        }
     }
 
     fn add(&mut self, identity: Identity, name: Option<String>, pid: Option<u32>) -> BinaryId {
@@ -121,20 +135,17 @@ impl<'a> Registrar<'a> {
     }
 
     pub fn user(&mut self, mmap: &Mmap<'_>, misc: Misc) -> Registered {
-        let executable = match mmap.identity {
-            FileIdentity::PathOnly => !misc.has(Misc::MMAP_DATA),
-            _ => mmap.protection & EXECUTABLE != 0,
-        };
+        let executable = is_executable(mmap, misc);
         let pid = mmap.pid as u32;
-        let (kind, path, first_position) = match (has_no_file(mmap), executable) {
-            (true, true) => {
+        let (kind, path, first_position) = match (mmap.has_no_file(), executable) {
+            (_, true) if mmap.may_be_generated() => {
                 (BinaryKind::Generated { pid }, format!("/tmp/perf-{pid}.map").into(), mmap.start)
             }
-            (true, false) => (BinaryKind::Anonymous, mmap.path.to_vec(), mmap.start),
+            (true, _) => (BinaryKind::Anonymous, mmap.path.to_vec(), mmap.start),
             _ if mmap.path == b"[vdso]" => (BinaryKind::File, mmap.path.to_vec(), 0),
             _ => (BinaryKind::File, mmap.path.to_vec(), mmap.file_offset),
         };
-        let build_id = self.build_id(mmap).filter(|_| kind == BinaryKind::File);
+        let build_id = self.build_id(mmap).filter(|_| kind != BinaryKind::Anonymous);
         let name = match kind {
             BinaryKind::Generated { pid } => Some(format!("[JIT] tid {pid}")),
             _ => None,
@@ -142,6 +153,7 @@ impl<'a> Registrar<'a> {
         let needs_check =
             kind == BinaryKind::File && build_id.is_none() && !self.binaries.has_symfs;
         let mut identity = self.identify(kind, path, build_id);
+        identity.in_zip = is_zip(mmap.path).then_some(mmap.file_offset);
         // An archive's maker has checked that it holds the recorded file.
         if needs_check && identity.archived.is_none() {
             identity.recorded = Some(Recorded::new(mmap.identity, self.on_this_host, self.ended));

@@ -19,7 +19,7 @@ use skidless_perfdata::SampleType;
 
 use crate::branches::Hop;
 use crate::registers::Register;
-use crate::{Apart, Frame, Resolver, Sample};
+use crate::{Apart, Frame, GAP, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
 pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
@@ -284,7 +284,10 @@ impl Field {
                 return resolver.branch(sample).map_or(Key::Absent, |it| read(it, resolver));
             }
             Reader::Frame(read) => (resolver.frame(sample), read),
-            Reader::Caller(read) => (resolver.caller(sample), read),
+            Reader::Caller(read) => match resolver.caller(sample) {
+                None if resolver.skips_caller(sample) => return resolver.text((GAP, 0), || GAP),
+                caller => (caller, read),
+            },
         };
         frame.map_or(Key::Absent, |frame| read(frame, resolver))
     }

@@ -24,7 +24,7 @@ type Kept = (u64, EventId);
 
 /// One instance of an event: its input, id, CPU and thread, as far as those tell instances apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Counter(usize, EventId, Option<u64>, Option<u32>, Option<i32>);
+pub(crate) struct Counter(usize, EventId, Option<u64>, Option<u32>, Option<i32>);
 
 impl Counter {
     pub fn of(sample: &Sample<'_>) -> Self {

@@ -4,7 +4,6 @@ mod accumulator;
 mod error;
 mod evaluate;
 mod lexer;
-mod live;
 mod parser;
 mod tree;
 mod typing;
@@ -12,7 +11,8 @@ mod typing;
 pub use accumulator::{Accumulator, accumulated_warning};
 pub use error::Mistake;
 pub use evaluate::Evaluator;
-pub use live::{Live, LiveRequest};
+
+pub(crate) use accumulator::Counter;
 
 use std::sync::Arc;
 

@@ -24,6 +24,9 @@ use namesakes::Declared;
 /// Stands for the binary and the function at an address where nothing was mapped.
 pub const UNKNOWN: &str = "[unknown]";
 
+/// Stands for a caller that a walk along frame pointers skipped.
+pub const GAP: &str = "[gap]";
+
 /// Functions, files and binaries, each with whether a sample was taken in it.
 pub(crate) type Seen = HashMap<Key, bool>;
 

@@ -1,17 +1,17 @@
 //! Unwound stacks, stored as plain call chains that perf reads.
 //!
-//! The event keeps the size of the dump that it no longer has, made odd as a mark. In a chain, a
-//! user marker comes before each address that is not a return address. User markers after the last
+//! The event keeps the size of the dump that it no longer has, with its low bits as a mark. In a
+//! chain, a user marker comes before each address that is not a return address. User markers after the last
 //! address, which mean nothing to other readers, say by their number why the stack is cut.
 
-use skidless_binary::unwind::Cut;
+use skidless_binary::unwind::{self, Cut};
 use skidless_perfdata::{Attr, AttrFlags, Callchain, SampleType};
 
 use super::Resolver;
 use super::stack::Method;
-use crate::Sample;
+use crate::{BinaryId, Sample};
 
-/// Part of the file format: add only at the end.
+/// Part of the file format, as is the number after them.
 const CUTS: [Cut; 11] = [
     Cut::DumpTooShort,
     Cut::DumpFailed,
@@ -25,6 +25,12 @@ const CUTS: [Cut; 11] = [
     Cut::UnsupportedMachine,
     Cut::TooDeep,
 ];
+/// This many markers say that the recorder did not unwind, and kept the kernel's walk along frame
+/// pointers.
+const NOT_UNWOUND: usize = 12;
+/// The marks in the size of the dump: of any stored chain, and of one that the recorder made.
+const UNWOUND: u32 = 1;
+const WHILE_RECORDING: u32 = 2;
 /// Leaves room in a record of 64 KiB for the sample's other fields.
 const LONGEST_CHAIN: usize = 7000;
 
@@ -35,44 +41,98 @@ pub fn needs_unwinding(attr: &Attr) -> bool {
 }
 
 pub(super) fn is_compacted(attr: &Attr) -> bool {
-    attr.sample_stack_user % 2 == 1
+    attr.sample_stack_user & UNWOUND != 0
         && !attr.sample_type.contains(SampleType::STACK_USER)
         && attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+}
+
+/// Such a recording stands for one with `-g`, so it is shown as perf shows those.
+pub(super) fn is_unwound_while_recording(attr: &Attr) -> bool {
+    is_compacted(attr) && attr.sample_stack_user & WHILE_RECORDING != 0
+}
+
+/// For an event whose samples will hold [`Resolver::live_chain`], and these user registers.
+pub(crate) fn live_attr(attr: &mut Attr, registers: u64) {
+    compact_attr(attr);
+    attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
+    attr.sample_stack_user |= WHILE_RECORDING;
+    attr.sample_regs_user = registers;
+    attr.sample_type.set(SampleType::REGS_USER, registers != 0);
 }
 
 /// For an event whose samples will hold [`Resolver::compact_chain`].
 pub fn compact_attr(attr: &mut Attr) {
     attr.sample_type -= SampleType::STACK_USER | SampleType::REGS_USER;
-    attr.sample_stack_user |= 1;
+    attr.sample_stack_user |= UNWOUND;
     attr.sample_regs_user = 0;
 }
 
-pub(super) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Cut> {
+/// Why the stack is cut, if it is. The outer `None` is for a stack that was not unwound.
+pub(super) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Option<Cut>> {
     let is_marker = |&place: &usize| words.get(place) == Some(Callchain::USER);
-    let markers = (0..words.len()).rev().take_while(is_marker).count();
-    Some(*CUTS.get(markers.checked_sub(1)?).unwrap_or(&Cut::BadRule))
+    match (0..words.len()).rev().take_while(is_marker).count() {
+        0 => Some(None),
+        NOT_UNWOUND => None,
+        markers => Some(Some(*CUTS.get(markers - 1).unwrap_or(&Cut::BadRule))),
+    }
+}
+
+/// Replaces `chain` with the kernel's frames and then the user's `frames`.
+fn encode(
+    sample: &Sample<'_>,
+    frames: impl Iterator<Item = unwind::Frame>,
+    mut cut: Option<Cut>,
+    chain: &mut Vec<u64>,
+) {
+    chain.clear();
+    let recorded = sample.callchain().unwrap_or_default().0;
+    chain.extend(recorded.iter().take_while(|&word| word != Callchain::USER));
+    for frame in frames {
+        if chain.len() >= LONGEST_CHAIN {
+            cut = Some(Cut::TooDeep);
+            break;
+        }
+        chain.extend((!frame.is_return).then_some(Callchain::USER));
+        chain.push(frame.address);
+    }
+    let markers = CUTS.iter().position(|&known| Some(known) == cut).map_or(0, |at| at + 1);
+    chain.resize(chain.len() + markers, Callchain::USER);
+}
+
+/// Replaces `chain` with the kernel's whole chain, for a recorder that has no time to unwind.
+pub(crate) fn fallback_chain(sample: &Sample<'_>, chain: &mut Vec<u64>) {
+    chain.clear();
+    chain.extend(sample.callchain().unwrap_or_default().0.iter());
+    while chain.pop_if(|last| *last == Callchain::USER).is_some() {}
+    chain.resize(chain.len() + NOT_UNWOUND, Callchain::USER);
 }
 
 impl Resolver<'_> {
     /// Replaces `chain` with the sample's own chain and then its unwound frames.
     pub fn compact_chain(&mut self, sample: &Sample<'_>, chain: &mut Vec<u64>) {
-        let mut cut = self.cut(sample);
-        chain.clear();
-        let recorded = sample.callchain().unwrap_or_default().0;
+        let cut = self.cut(sample);
         if self.stack.method != Method::Unwound {
-            return chain.extend(recorded.iter());
+            chain.clear();
+            return chain.extend(sample.callchain().unwrap_or_default().0.iter());
         }
-        chain.extend(recorded.iter().take_while(|&word| word != Callchain::USER));
-        for frame in &self.stack.frames[self.stack.user_start..] {
-            if chain.len() >= LONGEST_CHAIN {
-                cut = Some(Cut::TooDeep);
-                break;
-            }
+        let frames = self.stack.frames[self.stack.user_start..].iter().map(|frame| {
             let is_return = frame.site.is_some_and(|site| self.site(site).is_return);
-            chain.extend((!is_return).then_some(Callchain::USER));
-            chain.push(frame.address);
-        }
-        let markers = CUTS.iter().position(|&known| Some(known) == cut).map_or(0, |at| at + 1);
-        chain.resize(chain.len() + markers, Callchain::USER);
+            unwind::Frame { address: frame.address, is_return }
+        });
+        encode(sample, frames, cut, chain);
+    }
+
+    /// The same for a sample with both a dump and the kernel's walk. It numbers no sites, which a
+    /// recorder has no use for. Gives the reason for a cut, and the binary of the last frame.
+    pub(crate) fn live_chain(
+        &mut self,
+        sample: &Sample<'_>,
+        chain: &mut Vec<u64>,
+    ) -> Option<(Cut, Option<BinaryId>)> {
+        let cut = self.unwind(sample);
+        let frames = self.unwound_frames();
+        encode(sample, frames.iter().copied(), cut, chain);
+        let last = frames.last().filter(|_| cut.is_some()).copied();
+        Some((cut?, last.and_then(|it| Some(self.mapping(sample, it.instruction())?.binary))))
     }
 }

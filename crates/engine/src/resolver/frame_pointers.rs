@@ -75,7 +75,7 @@ impl<'p> Resolver<'p> {
     fn has_frame_record(&mut self, site: SiteId) -> bool {
         let Some(code) = self.code(site) else { return false };
         let unwinder = &mut self.unwinding.get_or_insert_default().unwinder;
-        unwinder.frame_kind(code, false) == FrameKind::FramePointer
+        unwinder.frame_kind(Place::Code(code), false) == FrameKind::FramePointer
     }
 
     fn read_caller(&mut self, sample: &Sample<'_>, site: SiteId) -> Option<Frame> {
@@ -105,7 +105,7 @@ impl<'p> Resolver<'p> {
     }
 
     /// From Linux 6.12, for a uprobe on `push %rbp` or `endbr64`.
-    fn kernel_adds_caller(&self, sample: &Sample<'_>, site: SiteId) -> bool {
+    pub(super) fn kernel_adds_caller(&self, sample: &Sample<'_>, site: SiteId) -> bool {
         let (kind, features) = (sample.attr().kind, &sample.input.metadata.features);
         let is_uprobe = |(number, name): &(u32, String)| *number == kind.0 && name == "uprobe";
         let is_probe = kind == EventType::TRACEPOINT
@@ -122,14 +122,14 @@ impl<'p> Resolver<'p> {
 
     fn code(&self, id: SiteId) -> Option<Code<'p>> {
         let site = self.site(id);
-        match self.profile.binaries.place(site.binary, site.instruction()) {
+        match self.profile.binaries.place(site.binary, site.instruction(), u64::MAX) {
             Place::Code(code) => Some(code),
             _ => None,
         }
     }
 
     #[inline]
-    fn role(&mut self, id: SiteId) -> (Role, BinaryId) {
+    pub(super) fn role(&mut self, id: SiteId) -> (Role, BinaryId) {
         match self.roles.get(id.index()) {
             Some(&Some(role)) => role,
             _ => {
@@ -143,9 +143,13 @@ impl<'p> Resolver<'p> {
     #[cold]
     fn work_out_role(&mut self, id: SiteId) -> Role {
         let (site, binaries) = (self.site(id), &self.profile.binaries);
-        let code = match binaries.place(site.binary, site.instruction()) {
+        let place = binaries.place(site.binary, site.instruction(), self.sites.origin(id).time());
+        let code = match place {
             Place::Code(code) => code,
-            Place::Generated => return Role::Known(FrameKind::Unknown),
+            Place::Generated | Place::Described(..) => {
+                let unwinder = &mut self.unwinding.get_or_insert_default().unwinder;
+                return Role::Known(unwinder.frame_kind(place, site.is_return));
+            }
             Place::MissingBinary => return Role::Unreadable,
             Place::NotMapped => return Role::Astray,
         };
@@ -156,7 +160,7 @@ impl<'p> Resolver<'p> {
         }
         let library = &binaries.info(site.binary).name;
         let unwinder = &mut self.unwinding.get_or_insert_default().unwinder;
-        match unwinder.frame_kind(code, site.is_return) {
+        match unwinder.frame_kind(place, site.is_return) {
             FrameKind::SkipsCaller | FrameKind::NoFramePointer
                 if site.is_return
                     && symbol.is_none()
@@ -177,25 +181,29 @@ impl<'p> Resolver<'p> {
         let (start, end) = (self.stack.user_start, self.stack.frames.len());
         // The binaries of the first frame that spoiled the frame pointer, and of the first that
         // kept none since it was last known to be good.
-        let (mut spoiler, mut suspect, mut first_gap) = (None, None, None);
+        let (mut spoiler, mut suspect, mut is_code) = (None, None, true);
         for place in start..end {
-            let Some(site) = self.stack.frames[place].site else { break };
+            let Some(site) = self.stack.frames[place].site else {
+                is_code = false;
+                break;
+            };
             let (role, binary) = self.role(site);
             let kind = match role {
                 Role::UnnamedInThreadLibrary
-                    if suspect.is_none() && self.is_start_up(sample, place) =>
+                    if spoiler.is_none() && self.is_start_up(sample, place) =>
                 {
                     FrameKind::Root
                 }
                 Role::UnnamedInThreadLibrary => FrameKind::NoFramePointer,
-                Role::Unreadable if spoiler.is_none() => {
-                    return Verdict { first_gap, ..Verdict::default() };
+                Role::Unreadable if spoiler.is_none() => return Verdict::default(),
+                Role::Unreadable | Role::Astray => {
+                    is_code = false;
+                    break;
                 }
-                Role::Unreadable | Role::Astray => break,
                 Role::Known(kind) => kind,
             };
             match kind {
-                FrameKind::Root => return Verdict { first_gap, ..Verdict::default() },
+                FrameKind::Root => return Verdict::default(),
                 FrameKind::FramePointer => suspect = None,
                 FrameKind::Unknown => {}
                 FrameKind::NoFramePointer | FrameKind::SkipsCaller | FrameKind::Signal => {
@@ -205,19 +213,20 @@ impl<'p> Resolver<'p> {
                         spoiler = spoiler.or(Some(binary));
                     }
                     if !has_caller {
-                        (suspect, first_gap) =
-                            (suspect.or(Some(binary)), first_gap.or(Some(place + 1)));
+                        suspect = suspect.or(Some(binary));
+                        self.stack.gaps.push(place + 1);
                     }
                 }
             }
         }
         let culprit = spoiler.or(suspect);
+        // A walk through other data can go in a circle, and so reach the limit too.
         let cut = match (is_full(sample, end - usize::from(mended)), culprit) {
-            (true, _) if spoiler.is_none() => Some(Cut::ChainFull),
-            (_, Some(_)) => Some(Cut::NoFramePointer),
+            (true, None) if is_code => Some(Cut::ChainFull),
+            (true, _) | (_, Some(_)) => Some(Cut::NoFramePointer),
             _ => None,
         };
-        Verdict { cut, culprit, first_gap }
+        Verdict { cut, culprit }
     }
 
     /// Whether unnamed library code is what called a thread's function, or a `main` without a name.

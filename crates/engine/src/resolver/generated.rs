@@ -6,6 +6,15 @@ use skidless_perfdata::AttrFlags;
 use super::{Resolver, Site, SiteId};
 use crate::{BinaryKind, Sample};
 
+/// The sample's time, if it is on the clock of jitdump files.
+#[inline]
+pub(super) fn monotonic_time(sample: &Sample<'_>) -> Option<u64> {
+    let attr = sample.attr();
+    let is_monotonic =
+        attr.flags.contains(AttrFlags::USE_CLOCKID) && attr.clockid == libc::CLOCK_MONOTONIC;
+    sample.time().filter(|_| is_monotonic)
+}
+
 impl<'p> Resolver<'p> {
     fn generated(&self, site: Site) -> Option<&'p Binary> {
         let binaries = &self.profile.binaries;
@@ -31,13 +40,10 @@ impl<'p> Resolver<'p> {
 
     /// `None` unless the site is in generated code whose times are on the sample's clock.
     pub(super) fn number_by_time(&mut self, sample: &Sample<'_>, site: Site) -> Option<SiteId> {
-        let attr = sample.attr();
-        if !attr.flags.contains(AttrFlags::USE_CLOCKID) || attr.clockid != libc::CLOCK_MONOTONIC {
-            return None;
-        }
+        let time = monotonic_time(sample)?;
         let binary = self.generated(site).filter(|binary| binary.has_times())?;
         // A compiler may describe code only after it has begun to run.
-        let mut times = [sample.time()?, u64::MAX].into_iter();
+        let mut times = [time, u64::MAX].into_iter();
         let at_time = |time| Some((binary.symbol_at_time(site.instruction(), time)?, time));
         let (symbol, time) = times.find_map(at_time)?;
         Some(self.sites.add_generated(site, symbol, time))

@@ -11,11 +11,13 @@ mod tally;
 mod unwound;
 
 pub use compacted::{compact_attr, needs_unwinding};
+pub(crate) use compacted::{fallback_chain, live_attr};
 pub use own::Spot;
 pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};
 pub use skidless_binary::unwind::Cut;
 pub use tally::StackTally;
+pub(crate) use unwound::Unwinding;
 
 use std::any::Any;
 
@@ -30,7 +32,6 @@ use own::Own;
 use sites::Sites;
 use source::Sources;
 use stack::Stack;
-use unwound::Unwinding;
 
 const CACHED_THREADS: usize = 256;
 const CACHED_LOOKUPS: usize = 1024;
@@ -52,7 +53,8 @@ pub struct Resolver<'p> {
     pub(crate) data: crate::memory::Recent,
     /// The last sample's stack, since each field of a key may ask for it.
     stack: Stack,
-    unwinding: Option<Box<Unwinding>>,
+    /// A live driver hands this from one resolver to the next.
+    pub(crate) unwinding: Option<Box<Unwinding>>,
     /// By site, each with its binary, which spares a look at the much larger table of sites.
     roles: Vec<Option<(Role, BinaryId)>>,
     /// What becomes [`StackTally::cut`].

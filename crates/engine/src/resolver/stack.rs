@@ -27,8 +27,6 @@ pub(super) struct Verdict {
     pub cut: Option<Cut>,
     /// The binary in which the walk went wrong.
     pub culprit: Option<BinaryId>,
-    /// The first place in the stack at which a caller may have been left out.
-    pub first_gap: Option<usize>,
 }
 
 #[derive(Default)]
@@ -38,6 +36,8 @@ pub(super) struct Stack {
     pub frames: Vec<Frame>,
     /// The place of the first frame in user mode.
     pub user_start: usize,
+    /// The places in `frames` before which a caller was left out, once the stack has been judged.
+    pub gaps: Vec<usize>,
     pub method: Method,
     pub verdict: Verdict,
     is_judged: bool,
@@ -54,9 +54,13 @@ impl Profile {
         self.options.inlines.unwrap_or_else(|| self.has_unwound_stacks())
     }
 
-    /// Whether any stacks come from stack dumps, now or when the recording was compacted.
+    /// Whether any stacks were recorded as dumps, which may have been compacted since.
     pub fn has_unwound_stacks(&self) -> bool {
-        self.attrs().any(|it| compacted::needs_unwinding(it) || compacted::is_compacted(it))
+        self.attrs().any(|it| {
+            let is_stored =
+                compacted::is_compacted(it) && !compacted::is_unwound_while_recording(it);
+            is_stored || compacted::needs_unwinding(it)
+        })
     }
 }
 
@@ -65,9 +69,10 @@ impl Resolver<'_> {
     /// precise event, its first frame is the interrupt's and may not be [`Self::frame`].
     pub fn stack(&mut self, sample: &Sample<'_>) -> &[Frame] {
         if self.stack.at != Some(sample.at) {
-            let mut frames = std::mem::take(&mut self.stack.frames);
+            let Stack { mut frames, mut gaps, .. } = std::mem::take(&mut self.stack);
             frames.clear();
-            let mut stack = Stack { at: Some(sample.at), frames, ..Stack::default() };
+            gaps.clear();
+            let mut stack = Stack { at: Some(sample.at), frames, gaps, ..Stack::default() };
             self.add_frames(sample, &mut stack);
             self.stack = stack;
         }
@@ -80,10 +85,11 @@ impl Resolver<'_> {
         self.stack(sample).clone_into(frames);
     }
 
-    /// The place in [`Self::stack`] from which the frames were unwound from a stack dump.
+    /// The place in [`Self::stack`] from which the frames were recorded as a stack dump.
     pub fn first_unwound(&mut self, sample: &Sample<'_>) -> Option<usize> {
         self.stack(sample);
-        (self.stack.method == Method::Unwound).then_some(self.stack.user_start)
+        let was_dump = !compacted::is_unwound_while_recording(sample.attr());
+        (self.stack.method == Method::Unwound && was_dump).then_some(self.stack.user_start)
     }
 
     /// Why the stack does not reach the root of its thread. Asking counts it for the findings.
@@ -98,12 +104,12 @@ impl Resolver<'_> {
                 self.stack.verdict.cut = None;
                 self.tally.stacks.shortened += 1;
             }
-            let Verdict { cut, culprit, first_gap } = self.stack.verdict;
+            let Verdict { cut, culprit } = self.stack.verdict;
             let tally = &mut self.tally.stacks;
             tally.judged += 1;
             match cut {
                 Some(cut) => *self.cuts.entry((cut, culprit)).or_default() += 1,
-                None => tally.with_gaps += u64::from(first_gap.is_some()),
+                None => tally.with_gaps += u64::from(!self.stack.gaps.is_empty()),
             }
         }
         self.stack.verdict.cut
@@ -116,8 +122,8 @@ impl Resolver<'_> {
         self.add_recorded(sample, chain, stack);
         let is_from_elsewhere = sample.attr().flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER);
         if compacted::is_compacted(sample.attr()) {
-            stack.method = Method::Unwound;
-            stack.verdict.cut = compacted::cut_of(chain);
+            let Some(cut) = compacted::cut_of(chain) else { return };
+            (stack.method, stack.verdict.cut) = (Method::Unwound, cut);
             stack.verdict.culprit = self.last_binary(&stack.frames[stack.user_start..]);
         } else if is_from_elsewhere && stack.user_start < stack.frames.len() {
             // simpleperf unwinds as it records, and keeps the attr that asked for a dump.
@@ -195,13 +201,33 @@ impl Resolver<'_> {
         frames.extend(self.stack(sample).get(first_caller..).unwrap_or_default());
     }
 
+    /// The places in [`Self::call_path`] before which a walk along frame pointers skipped a caller.
+    pub fn gaps(&mut self, sample: &Sample<'_>, places: &mut Vec<usize>) {
+        self.cut(sample);
+        places.clear();
+        if !self.stack.gaps.is_empty() {
+            let own = usize::from(self.frame(sample).is_some());
+            let first_caller = self.first_caller(sample).min(own);
+            places.extend(self.stack.gaps.iter().map(|place| place + own - first_caller));
+        }
+    }
+
+    /// Whether the stack goes on above the sampled function, but without its caller.
+    pub(crate) fn skips_caller(&mut self, sample: &Sample<'_>) -> bool {
+        self.cut(sample);
+        let place = self.first_caller(sample);
+        self.stack.gaps.first() == Some(&place)
+            && self.stack(sample).get(place).is_some_and(|frame| frame.site.is_some())
+    }
+
     /// The frame that called the sampled function. If it may be an outer one, a finding says so.
     pub fn caller(&mut self, sample: &Sample<'_>) -> Option<Frame> {
         if sample.attr().is_precise() && sample.callchain().is_none() {
             // PEBS on calls has no stack, but may have the return address.
             return Entry::of(sample, self)?.caller_in_late_dump(sample, self);
         }
-        self.find_caller(sample, |frame, _| Some(frame))
+        let is_skipped = self.skips_caller(sample);
+        self.find_caller(sample, |frame, _| Some(frame)).filter(|_| !is_skipped)
     }
 
     /// The first answer that a caller gives, from the innermost out.
@@ -215,7 +241,7 @@ impl Resolver<'_> {
         let (place, answer) =
             places.find_map(|place| Some((place, ask(self.stack.frames[place], self)?)))?;
         let has_skidded = place == 0 && sample.attr().is_precise();
-        let is_doubtful = has_skidded || self.stack.verdict.first_gap.is_some_and(|it| it <= place);
+        let is_doubtful = has_skidded || self.stack.gaps.first().is_some_and(|&it| it <= place);
         if is_doubtful && !std::mem::replace(&mut self.stack.is_doubted, true) {
             self.tally.stacks.late_callers += u64::from(has_skidded);
             self.tally.stacks.doubtful_callers += u64::from(!has_skidded);

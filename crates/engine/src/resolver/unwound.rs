@@ -1,24 +1,27 @@
 //! The user part of a stack, from registers and a stack dump.
 
 use skidless_binary::Machine;
-use skidless_binary::unwind::{self, Cut, Place, Unwinder};
-use skidless_perfdata::{CpuMode, RegisterAbi, Registers};
+use skidless_binary::unwind::{self, Cut, FrameKind, Place, Unwinder};
+use skidless_perfdata::{Callchain, CpuMode, RegisterAbi, Registers};
 use skidless_pmu::sample::Arch;
 
+use super::frame_pointers::Role;
+use super::generated::monotonic_time;
 use super::stack::{Method, Stack};
 use super::{Resolver, Usage};
 use crate::Sample;
 use crate::timeline::View;
 
 #[derive(Default)]
-pub(super) struct Unwinding {
-    pub unwinder: Unwinder,
+pub(crate) struct Unwinding {
+    pub(super) unwinder: Unwinder,
     frames: Vec<unwind::Frame>,
 }
 
 fn machine(arch: Arch, abi: RegisterAbi) -> Machine {
     match (arch, abi) {
         (Arch::X86, RegisterAbi::Bits64) => Machine::X86_64,
+        (Arch::X86, RegisterAbi::Bits32) => Machine::X86,
         (Arch::Arm64, RegisterAbi::Bits64) => Machine::Arm64,
         _ => Machine::Other,
     }
@@ -37,8 +40,26 @@ fn predate_dump(registers: Registers<'_>, sample: &Sample<'_>) -> bool {
 impl<'p> Resolver<'p> {
     pub(super) fn add_unwound(&mut self, sample: &Sample<'_>, stack: &mut Stack) {
         stack.method = Method::Unwound;
+        stack.verdict.cut = self.unwind(sample);
+        let view = self.view(sample, CpuMode::User);
+        for index in 0..self.unwound_frames().len() {
+            let frame = self.unwound_frames()[index];
+            let usage = if frame.is_return { Usage::Return } else { Usage::Interrupted };
+            stack.frames.push(self.resolve(sample, view, frame.address, usage));
+        }
+        stack.verdict.culprit = self.last_binary(&stack.frames[stack.user_start..]);
+    }
+
+    /// What the last call of [`Self::unwind`] found, innermost first.
+    pub(super) fn unwound_frames(&self) -> &[unwind::Frame] {
+        self.unwinding.as_ref().map_or(&[], |it| &it.frames)
+    }
+
+    /// Gives why the stack is cut, if it is.
+    pub(super) fn unwind(&mut self, sample: &Sample<'_>) -> Option<Cut> {
+        self.unwinding.get_or_insert_default().frames.clear();
         // A kernel thread has no user part.
-        let Some(registers) = sample.user_registers() else { return };
+        let registers = sample.user_registers()?;
         let view = self.view(sample, CpuMode::User);
         let mut unwinding = self.unwinding.take().unwrap_or_default();
         let Unwinding { unwinder, frames } = &mut *unwinding;
@@ -52,23 +73,50 @@ impl<'p> Resolver<'p> {
             let address = ip.and_then(|bit| registers.get(bit as u8));
             frames.extend(address.map(|address| unwind::Frame { address, is_return: false }));
         }
-        stack.frames.extend(frames.iter().map(|frame| {
-            let usage = if frame.is_return { Usage::Return } else { Usage::Interrupted };
-            self.resolve(sample, view, frame.address, usage)
-        }));
         self.unwinding = Some(unwinding);
-        stack.verdict.cut = match outcome.cut {
+        self.tally.stacks.guessed += u64::from(outcome.guessed > 0);
+        let passed = outcome.callers_by_frame_pointers.filter(|_| !is_early);
+        if passed.is_some_and(|passed| self.go_on_by_frame_pointers(sample, passed)) {
+            return None;
+        }
+        match outcome.cut {
             Some(_) if is_early => Some(Cut::EarlyRegisters),
             Some(Cut::DumpTooShort) if is_partial(dump, sample) => Some(Cut::DumpFailed),
             cut => cut,
-        };
-        stack.verdict.culprit = self.last_binary(&stack.frames[stack.user_start..]);
-        self.tally.stacks.guessed += u64::from(outcome.guessed > 0);
+        }
+    }
+
+    /// Adds the kernel's callers after the first `passed`, for as long as each is known to keep a
+    /// frame pointer. Says whether they reach the root.
+    fn go_on_by_frame_pointers(&mut self, sample: &Sample<'_>, passed: usize) -> bool {
+        let view = self.view(sample, CpuMode::User);
+        let own = self.frame(sample).and_then(|frame| frame.site);
+        let added = own.is_some_and(|site| self.kernel_adds_caller(sample, site));
+        let words = sample.callchain().unwrap_or_default().0.iter();
+        // The marker and the interrupted address come before the callers.
+        let user = words.skip_while(|&word| word != Callchain::USER);
+        for address in user.skip(2 + usize::from(added) + passed) {
+            let Some(site) = self.resolve(sample, view, address, Usage::Return).site else { break };
+            let (role, _) = self.role(site);
+            let frames = &mut self.unwinding.get_or_insert_default().frames;
+            frames.extend(
+                (role != Role::Astray).then_some(unwind::Frame { address, is_return: true }),
+            );
+            match role {
+                Role::Known(FrameKind::Root) => return true,
+                Role::Known(FrameKind::FramePointer | FrameKind::Unknown) => {}
+                _ => break,
+            }
+        }
+        false
     }
 
     fn place(&mut self, sample: &Sample<'_>, view: Option<View>, address: u64) -> Place<'p> {
         let site = view.and_then(|view| self.find_site(sample, view, address, Usage::Interrupted));
-        site.map_or(Place::NotMapped, |it| self.profile.binaries.place(it.binary, it.position))
+        let time = monotonic_time(sample).unwrap_or(u64::MAX);
+        site.map_or(Place::NotMapped, |it| {
+            self.profile.binaries.place(it.binary, it.position, time)
+        })
     }
 }
 

@@ -5,11 +5,13 @@ use skidless_perfdata::{CpuMode, Events, Misc, Mmap, SideBand, Task};
 
 use super::space::{Space, Version};
 use super::{KERNEL_SPACE, Mapping, Thread, Timeline};
-use crate::binaries::{Registered, Registrar};
+use crate::binaries::{Registered, Registrar, is_executable};
 use crate::index::Changes;
 use crate::{Moment, Texts};
 
 const KSYMBOL_UNREGISTERED: u16 = 1;
+/// Bounds the search for the file under a mapping.
+const MOST_LIBRARIES: usize = 1000;
 
 struct Replay<'a, 'r> {
     timeline: &'a mut Timeline,
@@ -145,10 +147,29 @@ impl Replay<'_, '_> {
             _ => {
                 let space = self.current_space(mmap.pid);
                 let space = space.unwrap_or_else(|| self.start_space(mmap.pid, None, false));
-                let file = self.registrar.user(mmap, misc);
-                self.map(space, file, false);
+                let is_code = is_executable(mmap, misc);
+                let moved = (is_code && mmap.has_no_file()).then(|| self.moved_code(space, mmap));
+                let what = moved.flatten().unwrap_or_else(|| self.registrar.user(mmap, misc));
+                self.map(space, what, false);
+                if is_code && !mmap.may_be_generated() {
+                    self.timeline.spaces[space as usize].mark_newest_as_file_code();
+                }
             }
         }
+    }
+
+    /// A program may copy its code to huge pages at the same address, and it is still its file's code.
+    /// A library may have been unloaded, which leaves no record, so it must look like huge pages.
+    fn moved_code(&self, space: u32, mmap: &Mmap<'_>) -> Option<Registered> {
+        const HUGE_PAGE: u64 = 2 << 20;
+        let addresses = mmap.start..mmap.start.checked_add(mmap.len)?;
+        let is_huge = (mmap.start | mmap.len).is_multiple_of(HUGE_PAGE);
+        let files = self.timeline.spaces[space as usize].file_code();
+        // The program is mapped first.
+        let mut candidates = files.take(if is_huge { MOST_LIBRARIES } else { 1 }).rev();
+        let under = candidates.find(|it| it.start <= addresses.start && addresses.end <= it.end)?;
+        let first_position = under.position_of(addresses.start).0;
+        Some(Registered { binary: under.binary, addresses, first_position, is_shared: false })
     }
 
     fn map(&mut self, space: u32, what: Registered, is_gap: bool) {

@@ -46,13 +46,16 @@ pub(super) struct Space {
     mappings: Vec<Mapping>,
     /// The id of its view before the first mapping.
     pub first_view: u32,
-    /// Indexes into `mappings`. It is built on the first look-up after a change.
-    layers: OnceLock<Layers<u32>>,
+    /// Indexes of the mappings that are a file's code.
+    file_code: Vec<u32>,
+    /// Indexes of the first so many mappings. It is built on the first look-up after it was dropped.
+    layers: OnceLock<(usize, Layers<u32>)>,
 }
 
 impl Space {
     pub fn new(parent: Option<Version>, began_with_exec: bool, first_view: u32) -> Self {
-        Self { parent, began_with_exec, mappings: Vec::new(), first_view, layers: OnceLock::new() }
+        let (mappings, file_code, layers) = Default::default();
+        Self { parent, began_with_exec, mappings, first_view, file_code, layers }
     }
 
     pub fn mappings(&self) -> &[Mapping] {
@@ -60,8 +63,20 @@ impl Space {
     }
 
     pub fn push(&mut self, mapping: Mapping) {
-        self.layers.take();
+        // A live profile alternates between changes and look-ups, so a few may stay out of the index.
+        if self.layers.get().is_some_and(|it| self.mappings.len() - it.0 > 4 * it.0.isqrt()) {
+            self.layers.take();
+        }
         self.mappings.push(mapping);
+    }
+
+    pub fn mark_newest_as_file_code(&mut self) {
+        self.file_code.push(self.mappings.len() as u32 - 1);
+    }
+
+    /// Oldest first, whether or not later mappings hide them.
+    pub fn file_code(&self) -> impl DoubleEndedIterator<Item = &Mapping> + ExactSizeIterator {
+        self.file_code.iter().map(|&index| &self.mappings[index as usize])
     }
 
     /// The newest of the first `count` mappings that holds `address`. Narrows `valid` to addresses
@@ -71,7 +86,19 @@ impl Space {
             return None;
         }
         let ranges = self.mappings.iter().map(|mapping| mapping.start..mapping.end);
-        let layers = self.layers.get_or_init(|| ranges.zip(0..).collect());
+        let (indexed, layers) =
+            self.layers.get_or_init(|| (self.mappings.len(), ranges.zip(0..).collect()));
+        for mapping in self.mappings.get(*indexed..count as usize).unwrap_or_default().iter().rev()
+        {
+            if (mapping.start..mapping.end).contains(&address) {
+                *valid = valid.start.max(mapping.start)..valid.end.min(mapping.end);
+                return Some(mapping);
+            } else if mapping.start > address {
+                valid.end = valid.end.min(mapping.start);
+            } else {
+                valid.start = valid.start.max(mapping.end);
+            }
+        }
         let alike = layers.stretch_around(address);
         *valid = valid.start.max(alike.start)..valid.end.min(alike.end);
         layers.topmost_of(address, |&index| index < count).map(|&it| &self.mappings[it as usize])

@@ -32,6 +32,26 @@ pub struct Mmap<'a> {
     pub path: &'a [u8],
 }
 
+impl Mmap<'_> {
+    /// Whether it is of anonymous memory.
+    pub fn has_no_file(&self) -> bool {
+        const HUGE_PAGES: u32 = 0x40000;
+        let prefixes: [&[u8]; 7] =
+            [b"//anon", b"/dev/zero", b"/anon_hugepage", b"[stack", b"/SYSV", b"[heap]", b"[anon:"];
+        self.flags & HUGE_PAGES != 0 || prefixes.iter().any(|prefix| self.path.starts_with(prefix))
+    }
+
+    /// Whether code there has no binary. A memfd may hold a library, which then has a build id.
+    pub fn may_be_generated(&self) -> bool {
+        let is_library = matches!(self.identity, FileIdentity::BuildId(id) if id.iter().any(|&it| it != 0) && !id.starts_with(Self::GENERATED));
+        self.has_no_file() || self.path.starts_with(b"/memfd:") && !is_library
+    }
+
+    /// How the build id begins that skidless gives to a process's generated code. Its map is in the
+    /// build-id cache under that id.
+    pub const GENERATED: &'static [u8] = b"JIT:";
+}
+
 /// A thread that began or ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Task {

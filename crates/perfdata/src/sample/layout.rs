@@ -194,6 +194,19 @@ impl Layout {
         }
     }
 
+    /// Where the stack dump's size lies in a sample that begins with `head`, if that shows it.
+    pub fn dump_offset(&self, head: &[u8]) -> Option<usize> {
+        let mut grown = 0;
+        for &part in &self.variable {
+            let start = usize::from(self.fixed[part as usize]) + grown;
+            if part == Part::UserStack {
+                return Some(start);
+            }
+            grown += usize::try_from(self.size_of(part, word_at(head, start)?, true).ok()?).ok()?;
+        }
+        None
+    }
+
     /// The parts of a sample that is still big-endian.
     pub(crate) fn big_endian_parts(
         &self,

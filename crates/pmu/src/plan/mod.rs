@@ -139,6 +139,8 @@ pub struct PlannedEvent {
     pub symbol: Option<Symbolic>,
     /// The IBS pseudo events that it is recorded for.
     pub pseudo_events: Vec<String>,
+    /// If the recorder is to unwind its stack dumps: the user registers that were asked for besides.
+    pub unwound: Option<u64>,
     /// Why it can have no samples and no count.
     pub never_fires: Option<Refusal>,
     fallback: Option<Fallback>,

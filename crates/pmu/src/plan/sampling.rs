@@ -60,6 +60,20 @@ pub fn plan_sampling(
     Ok(Plan { events, findings: planner.findings, choice, large_pebs })
 }
 
+/// Each sample takes the whole size of its dump in the ring. An event that fires at each occurrence, or
+/// many times a millisecond, would overrun it with large ones.
+fn fit_dump_to_rate(draft: &mut Draft<'_>) {
+    const SMALL_DUMP: u32 = 8 << 10;
+    let attr = &mut draft.event.attr;
+    let is_frequent = match attr.flags.contains(F::FREQ) {
+        true => attr.sample_period > 20_000,
+        false => attr.sample_period < if attr.is_timer() { 50_000 } else { 1000 },
+    };
+    if draft.event.unwound.is_some() && draft.own.stack_size.is_none() && is_frequent {
+        attr.sample_stack_user = attr.sample_stack_user.min(SMALL_DUMP);
+    }
+}
+
 impl<'a> Planner<'a> {
     /// Why cycles cannot be sampled.
     fn no_cycles(&self) -> Option<Refusal> {
@@ -72,7 +86,13 @@ impl<'a> Planner<'a> {
             _ if self.has_brs() && !self.request.branches.is_empty() => "rc4",
             Some(_) => "cpu-clock",
             // Precise registers are older than the stack dump, which cannot be unwound from them.
-            None if matches!(self.request.call_graph, Some(CallGraph::Dwarf(_))) => "cycles",
+            None if matches!(
+                self.request.call_graph,
+                Some(CallGraph::Dwarf(_) | CallGraph::Unwound(_))
+            ) =>
+            {
+                "cycles"
+            }
             None => "cycles:P",
         }
     }
@@ -97,6 +117,7 @@ impl<'a> Planner<'a> {
         self.set_levels(draft)?;
         self.set_precision(draft)?;
         self.set_rate(draft)?;
+        fit_dump_to_rate(draft);
         if draft.is_ibs() {
             self.fit_to_ibs(draft)?;
         }
@@ -183,8 +204,19 @@ impl<'a> Planner<'a> {
     fn set_call_graph(&self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
         let (request, machine, own) = (self.request, self.machine, &draft.own);
         let implied = own.max_stack.map(CallGraph::FramePointers);
+        // Precise registers are older than the dump.
+        let can_unwind = !(draft.has('p') || draft.has('P') || draft.is_ibs())
+            || draft.pmu.is_none() && machine.core_pmus().is_empty();
+        let method = match own.call_graph.or(request.call_graph).or(implied) {
+            Some(CallGraph::Unwound(_))
+                if !can_unwind || request.only_kernel_frames || implied.is_some() =>
+            {
+                CallGraph::FramePointers(0)
+            }
+            method => method.unwrap_or(CallGraph::None),
+        };
         let attr = &mut draft.event.attr;
-        match own.call_graph.or(request.call_graph).or(implied).unwrap_or(CallGraph::None) {
+        match method {
             CallGraph::None => return Ok(()),
             CallGraph::FramePointers(frames) => {
                 attr.sample_max_stack = frames;
@@ -199,6 +231,13 @@ impl<'a> Planner<'a> {
                 attr.sample_regs_user |= parse_registers("", machine)?;
                 attr.sample_stack_user = own.stack_size.unwrap_or(bytes);
                 attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
+            }
+            // The kernel's walk along frame pointers stays on, for what lies beyond the dump.
+            CallGraph::Unwound(bytes) => {
+                draft.event.unwound = Some(attr.sample_regs_user);
+                attr.sample_type |= S::REGS_USER | S::STACK_USER;
+                attr.sample_regs_user |= parse_registers("", machine)?;
+                attr.sample_stack_user = own.stack_size.unwrap_or(bytes);
             }
             CallGraph::Lbr => attr.branch_sample_type = super::branches::CALL_STACK_MODE,
         }

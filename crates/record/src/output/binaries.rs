@@ -61,6 +61,9 @@ impl Binaries {
         });
         let Some((path, key)) = found else {
             let name = path_of(mmap);
+            if !name.exists() && is_executable(mmap) {
+                return running::build_id_in_process(mmap.pid as u32, mmap.path);
+            }
             if is_executable(mmap)
                 && name.is_file()
                 && !self.unverified.iter().any(|known| known == name)
@@ -80,6 +83,7 @@ impl Binaries {
         let (name, addresses) =
             (path_of(mmap).into(), mmap.start..mmap.start.saturating_add(mmap.len));
         self.request(Request::Mapped(Mapping {
+            pid: mmap.pid as u32,
             name,
             id: id.to_vec(),
             addresses,
@@ -112,15 +116,18 @@ impl Binaries {
     pub fn finish(&mut self) -> Option<Finding> {
         let (sender, thread) = self.cache_thread.take()?;
         drop(sender);
-        let error = thread.join().ok()?.err()?;
-        let message =
-            format!("a binary could not be cached, so a rebuild would lose its names: {error}");
-        let remedy = "set PERF_BUILDID_DIR to a writable folder, or pass -N";
-        Some(Finding::new(Kind::NotCached, message).remedy(remedy))
+        thread.join().ok()?.err().map(not_cached)
     }
 }
 
-fn is_executable(mmap: &Mmap<'_>) -> bool {
+pub(super) fn not_cached(error: std::io::Error) -> Finding {
+    let message =
+        format!("a binary could not be cached, so a rebuild would lose its names: {error}");
+    Finding::new(Kind::NotCached, message)
+        .remedy("set PERF_BUILDID_DIR to a writable folder, or pass -N")
+}
+
+pub(super) fn is_executable(mmap: &Mmap<'_>) -> bool {
     mmap.protection & libc::PROT_EXEC as u32 != 0
 }
 

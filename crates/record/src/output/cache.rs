@@ -10,7 +10,8 @@ use std::sync::mpsc::Receiver;
 
 use foldhash::{HashMap, HashSet};
 use skidless_binary::{BuildIdCache, build_id_of};
-use skidless_perfdata::{Event, Sample, SampleType as S};
+use skidless_perfdata::{Sample, SampleType as S};
+use skidless_pmu::Plan;
 
 use crate::Options;
 
@@ -27,9 +28,13 @@ pub(crate) struct SampledPages(HashSet<u64>);
 impl SampledPages {
     /// `None` if every binary must be copied at once: because samples hold addresses that are not
     /// looked at here, or do not reach the writer thread soon after their mappings.
-    pub fn if_useful(events: &[Event], options: &Options) -> Option<Self> {
+    pub fn if_useful(plan: &Plan, options: &Options) -> Option<Self> {
         let opaque = S::ADDR | S::RAW | S::STACK_USER | S::REGS_USER | S::REGS_INTR;
-        let is_plain = events.iter().all(|event| !event.attr.sample_type.intersects(opaque));
+        let is_plain = plan.events.iter().all(|event| {
+            let removed =
+                if event.unwound == Some(0) { S::STACK_USER | S::REGS_USER } else { S::empty() };
+            !(event.attr.sample_type - removed).intersects(opaque)
+        });
         let is_prompt = options.threads.is_none() && !options.request.overwrite;
         (options.cache.is_some() && is_plain && is_prompt).then(Self::default)
     }
@@ -49,6 +54,7 @@ pub(super) enum Request {
 
 /// An executable mapping of a file with a build id.
 pub(super) struct Mapping {
+    pub pid: u32,
     pub name: PathBuf,
     pub id: Vec<u8>,
     pub addresses: Range<u64>,
@@ -74,15 +80,22 @@ pub(super) fn run(
     for request in requests {
         let due: Vec<_> = match request {
             Request::Mapped(Mapping { id, .. }) if copied.contains(&id) => continue,
-            Request::Mapped(Mapping { name, id, addresses, paths }) => {
+            Request::Mapped(Mapping { pid, name, id, addresses, paths }) => {
                 let open = || {
                     let path = paths
                         .iter()
                         .find(|it| build_id_of(it).is_some_and(|it| it.starts_with(&id)))?;
-                    Some(Waiting { name, file: File::open(path).ok()?, mappings: Vec::new() })
+                    Some(Waiting {
+                        name: name.clone(),
+                        file: File::open(path).ok()?,
+                        mappings: Vec::new(),
+                    })
                 };
-                // A file that has gone is for the reader to report.
-                let Some(mut binary) = waiting.remove(&id).or_else(open) else { continue };
+                let Some(mut binary) = waiting.remove(&id).or_else(open) else {
+                    // If the process has gone too, that is for the reader to report.
+                    result = result.and(cache.add_from_process(pid, &name, &id));
+                    continue;
+                };
                 binary.mappings.push(addresses);
                 let has_room =
                     waiting.len() < MOST_WAITING && binary.mappings.len() < MOST_MAPPINGS;

@@ -2,11 +2,12 @@
 
 use std::ops::AddAssign;
 
-use skidless_perfdata::{Events, Part, Record, RecordType, Sample};
+use skidless_perfdata::{Events, Part, Record, RecordType, Records, Sample};
 
 use super::cache::SampledPages;
 use super::duplicates::Duplicates;
-use crate::Selector;
+use crate::Processor;
+use crate::ring::kept_size;
 use crate::symbol_events::SymbolEvents;
 
 /// What a filter has counted in its stream.
@@ -33,10 +34,12 @@ impl AddAssign for SampleCounts {
 }
 
 pub(crate) struct SampleFilter<'a> {
+    /// As the kernel has them, and as the file does.
     pub events: &'a Events,
+    pub written_events: &'a Events,
     pub symbol_events: &'a SymbolEvents,
     pub duplicates: Option<Duplicates>,
-    pub selector: Option<Box<dyn Selector>>,
+    pub processor: Option<Box<dyn Processor>>,
     /// `None` unless binaries are cached only once a sample refers to them.
     pub pages: Option<SampledPages>,
     pub counts: SampleCounts,
@@ -50,7 +53,7 @@ struct UnusedDump {
 
 impl SampleFilter<'_> {
     /// `records` come from the rings for samples.
-    pub fn apply(&mut self, records: &mut Vec<u8>) {
+    pub fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) {
         self.symbol_events.renumber(records);
         let (mut read, mut written) = (0, 0);
         while let Some(record) = Record::first(&records[read..]) {
@@ -70,15 +73,21 @@ impl SampleFilter<'_> {
             read += size;
         }
         records.truncate(written);
-        let dropped = self.selector.as_mut().map_or(0, |selector| selector.apply(records));
+        let dropped = self.processor.as_mut().map_or(0, |it| it.apply(records, is_behind));
         self.counts.samples -= dropped;
         self.counts.dropped += dropped;
+        if let Some(pages) = &mut self.pages {
+            let samples = Records(records).filter(|record| record.kind() == RecordType::SAMPLE);
+            let events = &self.written_events;
+            let parse = |it| Sample::parse(it, events.layout(events.of_sample(it).ok()??)).ok();
+            samples.filter_map(parse).for_each(|sample| pages.add(&sample));
+        }
     }
 
     /// The records that end a file.
     pub fn close(&mut self) -> Vec<u8> {
         let mut records = Vec::new();
-        self.selector.iter_mut().for_each(|selector| selector.close(&mut records));
+        self.processor.iter_mut().for_each(|it| it.close(&mut records));
         records
     }
 
@@ -95,7 +104,6 @@ impl SampleFilter<'_> {
                     return None;
                 }
                 self.counts.samples += 1;
-                self.pages.iter_mut().zip(&sample).for_each(|(pages, sample)| pages.add(sample));
                 return Some(sample.and_then(unused_dump));
             }
             RecordType::LOST => self.counts.lost_in_rings += word(1),
@@ -110,11 +118,6 @@ impl SampleFilter<'_> {
 fn unused_dump(sample: Sample<'_>) -> Option<UnusedDump> {
     let (part, valid) = (sample.range(Part::UserStack), sample.user_stack()?.len());
     (kept_size(valid) + 16 < part.len()).then_some(UnusedDump { part, valid })
-}
-
-/// One word stays unused, so that readers still see that the stack ended before the dump did.
-fn kept_size(valid: usize) -> usize {
-    valid.next_multiple_of(8) + 8
 }
 
 /// Moves the record at `from` down to `to` without the unused part of its dump, which holds stale

@@ -42,8 +42,8 @@ impl<'a> Stream<'a> {
     }
 
     /// Leaves in `samples` what is to be written.
-    pub fn filter(&mut self, samples: &mut Vec<u8>) {
-        self.filter.apply(samples);
+    pub fn filter(&mut self, samples: &mut Vec<u8>, queue: &Queue) {
+        self.filter.apply(samples, queue.is_far_behind());
         self.progress.has_samples.fetch_or(self.filter.counts.samples > 0, Relaxed);
     }
 
@@ -76,7 +76,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             queue.consume(batch.samples, |samples| {
-                self.filter(samples);
+                self.filter(samples, queue);
                 file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }
@@ -91,7 +91,7 @@ pub(crate) fn drain_to_file(
     file: File,
     stop: BorrowedFd<'_>,
 ) -> Result<SampleCounts, Error> {
-    let (mut drain, queue) = Drain::new(rings);
+    let (mut drain, queue) = Drain::new(rings, stream.filter.events);
     let progress = stream.progress;
     raise_priority();
     std::thread::scope(|scope| {

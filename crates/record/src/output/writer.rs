@@ -14,16 +14,17 @@ use skidless_perfdata::{
     encode_record,
 };
 
-use super::binaries::Binaries;
+use super::binaries::{Binaries, is_executable};
 use super::cache::Request;
 use super::destination::{Destination, write_failure};
 use super::filter::SampleCounts;
+use super::generated::GeneratedCode;
 use super::history::History;
 use super::rotation::needs_samples;
 use super::stream::Stream;
 use crate::drain::{Batch, Drops, Message, Queue, TICK};
 use crate::synthesize::Synthesizer;
-use crate::{Error, Notice, Options};
+use crate::{Error, Notice, Options, Stacks};
 
 /// What every file of a recording begins with.
 pub(crate) struct Header {
@@ -41,6 +42,8 @@ pub(crate) struct Written {
     pub counts: SampleCounts,
     pub lost_side_band: u64,
     pub findings: Vec<Finding>,
+    pub stacks: Stacks,
+    pub generated: GeneratedCode,
 }
 
 pub(crate) struct WriterThread<'a> {
@@ -76,6 +79,7 @@ impl<'a> WriterThread<'a> {
             .findings
             .extend(self.binaries.unverified().into_iter().chain(self.binaries.finish()));
         self.written.counts = self.stream.filter.counts;
+        self.written.stacks = self.stacks();
         result.map(|()| self.written).map_err(write_failure)
     }
 
@@ -111,6 +115,10 @@ impl<'a> WriterThread<'a> {
             }
         }
         Ok(())
+    }
+
+    fn stacks(&self) -> Stacks {
+        self.stream.filter.processor.as_ref().map(|it| it.stacks()).unwrap_or_default()
     }
 
     fn side_band_event(&self) -> &Event {
@@ -173,7 +181,7 @@ impl<'a> WriterThread<'a> {
         // A round promises that nothing much older follows, which other rings would break.
         let ends_round = !self.options.request.overwrite && self.options.threads.is_none();
         queue.consume(batch.samples, |samples| {
-            self.stream.filter(samples);
+            self.stream.filter(samples, queue);
             if let Some(pages) = &mut self.stream.filter.pages {
                 self.binaries.request(Request::Sampled(take(pages)));
             }
@@ -202,13 +210,16 @@ impl<'a> WriterThread<'a> {
             match meaning {
                 SideBand::Lost { count, .. } => self.written.lost_side_band += count,
                 SideBand::Mmap(mmap) => {
+                    let is_code = is_executable(&mmap);
+                    let finding =
+                        is_code.then(|| self.written.generated.observe(&mmap, self.options));
+                    finding.flatten().inspect(|it| (self.notify)(Notice::Finding(it)));
                     if let Some(id) = self.build_id(&mmap, since) {
                         out.truncate(start);
                         let mmap = Mmap { identity: FileIdentity::BuildId(&id), ..mmap };
                         SideBand::Mmap(mmap).encode(record.misc(), &trailer, &attr, &mut out);
-                        self.binaries
-                            .add(&mmap, &id)
-                            .inspect(|new| encode_build_id(new, &mut build_ids));
+                        let new = (!mmap.may_be_generated()).then(|| self.binaries.add(&mmap, &id));
+                        new.flatten().inspect(|new| encode_build_id(new, &mut build_ids));
                     }
                 }
                 _ => {}
@@ -219,18 +230,22 @@ impl<'a> WriterThread<'a> {
                 history.remember(record, &meaning);
             }
         }
+        self.stream.filter.processor.iter_mut().for_each(|it| it.follow(&out));
         writer.write(&build_ids)?;
         writer.write(self.stream.pack(&out, is_behind)?)
     }
 
     fn build_id(&mut self, mmap: &Mmap<'_>, since: SystemTime) -> Option<Vec<u8>> {
-        match mmap.identity {
+        let own = match mmap.identity {
             FileIdentity::BuildId(id) => Some(id.to_vec()),
-            FileIdentity::Inode { inode: inode @ 1.., .. } => {
+            FileIdentity::Inode { inode: inode @ 1.., .. } if !mmap.has_no_file() => {
                 self.binaries.identify(mmap, inode, since)
             }
             _ => None,
-        }
+        };
+        let is_kept =
+            self.options.cache.is_some() && is_executable(mmap) && mmap.may_be_generated();
+        own.or_else(|| is_kept.then(|| self.written.generated.id(mmap.pid as u32)))
     }
 
     fn finish_file(
@@ -248,6 +263,9 @@ impl<'a> WriterThread<'a> {
             SideBand::LostSamples { count }.encode(Misc::default(), &trailer, attr, &mut records);
         }
         findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
+        // A reader finds the cuts in the chains.
+        let behind = self.stacks().findings.into_iter().filter(|it| it.kind == Kind::NotUnwound);
+        behind.for_each(|finding| self.encode_finding(&finding, &mut records));
         self.binaries.unverified().inspect(|finding| self.encode_finding(finding, &mut records));
         writer.write(&records)?;
         self.update_features();

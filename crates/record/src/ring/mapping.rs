@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::param::page_size;
+use skidless_perfdata::Events;
 
-use super::reader::{Shared, read_backward, read_forward};
+use super::reader::{Shared, read_backward, read_forward, read_trimming};
 use crate::system::event::EventFd;
 
 const HEAD: usize = 1024;
@@ -101,9 +102,14 @@ impl Ring {
         })
     }
 
-    /// Appends the new records. A backward ring must be paused.
-    pub fn read(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
-        let read = if self.is_backward { read_backward } else { read_forward };
-        read(&self.mapping, &mut self.position, out)
+    /// Appends the new records. A backward ring must be paused. Given the `events`, a forward ring
+    /// leaves out the unused parts of their stack dumps.
+    pub fn read(&mut self, events: Option<&Events>, out: &mut Vec<u8>) -> io::Result<()> {
+        let Self { mapping, position, .. } = self;
+        match events {
+            _ if self.is_backward => read_backward(mapping, position, out),
+            Some(events) => read_trimming(mapping, position, events, out),
+            None => read_forward(mapping, position, out),
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! The queue between the kernel's interrupt handlers and us.
 
+mod dumps;
 mod mapping;
 mod reader;
 mod set;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use dumps::{has_large_dumps, kept_size};
 pub(crate) use mapping::Ring;
 pub(crate) use set::Rings;

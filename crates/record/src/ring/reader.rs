@@ -11,7 +11,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use skidless_perfdata::Records;
+use skidless_perfdata::{Events, Record, Records};
+
+use super::dumps::append_trimmed;
 
 /// The memory that the reader shares with the writer.
 pub(super) trait Shared {
@@ -38,6 +40,16 @@ fn aligned_records(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     Records(bytes).map(|record| record.bytes()).take_while(|record| record.len().is_multiple_of(8))
 }
 
+/// The head, and how many bytes lie between `tail` and it.
+fn unread(ring: &impl Shared, tail: u64) -> io::Result<(u64, u64)> {
+    let head = ring.load_head(Ordering::Acquire);
+    let length = head.wrapping_sub(tail);
+    if length > ring.size() as u64 || !length.is_multiple_of(8) {
+        return Err(impossible(format!("its head, {head:#x}, cannot follow its tail, {tail:#x}")));
+    }
+    Ok((head, length))
+}
+
 /// Appends the records from `tail` on, in the order of their reservation, which need not be that of
 /// their times. After an error, `out` has the records that came before it.
 pub(super) fn read_forward(
@@ -45,13 +57,9 @@ pub(super) fn read_forward(
     tail: &mut u64,
     out: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let head = ring.load_head(Ordering::Acquire);
-    let length = head.wrapping_sub(*tail);
+    let (head, length) = unread(ring, *tail)?;
     if length == 0 {
         return Ok(());
-    }
-    if length > ring.size() as u64 || !length.is_multiple_of(8) {
-        return Err(impossible(format!("its head, {head:#x}, cannot follow its tail, {tail:#x}")));
     }
     let start = out.len();
     copy(ring, *tail, length as usize, out);
@@ -64,6 +72,36 @@ pub(super) fn read_forward(
     } else {
         Err(impossible("a record has an impossible size".into()))
     }
+}
+
+/// As [`read_forward`], one record at a time, and without the unused parts of stack dumps.
+pub(super) fn read_trimming(
+    ring: &impl Shared,
+    tail: &mut u64,
+    events: &Events,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (head, _) = unread(ring, *tail)?;
+    while *tail != head {
+        let (position, start) = (*tail, out.len());
+        copy(ring, position, Record::HEADER_SIZE, out);
+        let size = u16::from_le_bytes([out[start + 6], out[start + 7]]);
+        out.truncate(start);
+        let is_sound =
+            size > 0 && size.is_multiple_of(8) && u64::from(size) <= head.wrapping_sub(position);
+        if is_sound {
+            let part = |part: Range<usize>, out: &mut _| {
+                copy(ring, position.wrapping_add(part.start as u64), part.len(), out)
+            };
+            append_trimmed(size.into(), part, events, out);
+        }
+        *tail = if is_sound { position.wrapping_add(size.into()) } else { head };
+        ring.store_tail(*tail, Ordering::Release);
+        is_sound
+            .then_some(())
+            .ok_or_else(|| impossible("a record has an impossible size".into()))?;
+    }
+    Ok(())
 }
 
 /// Appends, oldest first, what a paused backward ring has gained since its head was `previous`.

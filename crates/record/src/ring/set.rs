@@ -96,7 +96,7 @@ fn map_within_limit(
         if options.request.switch_events { 2 * samples.max(SIDE_BAND) } else { SIDE_BAND };
     loop {
         let rings = keys.iter().filter_map(|&key| {
-            match map(key, if key.0 { side_band } else { samples }, plan.clock(), options) {
+            match map(key, if key.0 { side_band } else { samples }, plan, options) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
                 result => Some(result.map(|ring| (key, ring))),
             }
@@ -106,7 +106,13 @@ fn map_within_limit(
             Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => error,
             other => return other.context("map a ring"),
         };
-        if options.ring_size.is_none() && samples > side_band {
+        // Room for stack dumps matters more than the last quarter of a megabyte for side-band records.
+        let least = if dump > SIDE_BAND / 8 && side_band > SIDE_BAND / 4 {
+            SMALLEST_DEFAULT as usize
+        } else {
+            side_band.max(2 * dump)
+        };
+        if options.ring_size.is_none() && samples > least {
             samples /= 2;
         } else if side_band > page {
             side_band /= 2;
@@ -126,11 +132,15 @@ fn map_within_limit(
 fn map(
     (is_side_band, scope): Key,
     size: usize,
-    clock: Option<i32>,
+    plan: &Plan,
     options: &Options,
 ) -> io::Result<Ring> {
+    let clock = plan.clock();
+    let has_large_dumps = plan.events.iter().any(|it| it.attr.sample_stack_user > 32 << 10);
     let is_backward = options.request.overwrite && !is_side_band;
-    let watermark = if options.unbuffered { 1 } else { (size / 4).min(LARGEST_WATERMARK) };
+    // Little of a large dump is copied.
+    let largest = if has_large_dumps { 4 * LARGEST_WATERMARK } else { LARGEST_WATERMARK };
+    let watermark = if options.unbuffered { 1 } else { (size / 4).min(largest) };
     let mut attr = Attr {
         kind: EventType::SOFTWARE,
         config: 9,

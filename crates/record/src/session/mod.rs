@@ -22,8 +22,11 @@ use crate::output::{
     Destination, Duplicates, Header, Progress, SampleCounts, SampleFilter, Stream, WriterThread,
     Written,
 };
-use crate::output::{Outcome, SampledPages, describe_run, drain_to_file, needs_samples};
+use crate::output::{
+    GeneratedCode, Outcome, SampledPages, describe_run, drain_to_file, needs_samples,
+};
 use crate::ring::{Ring, Rings};
+use crate::runtimes::environment;
 use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
 use crate::system::file_clock;
@@ -31,7 +34,7 @@ use crate::system::process::{raise_priority, run_in_real_time};
 use crate::system::signals::Signals;
 use crate::system::workload::Workload;
 use crate::target::{LeftOut, open_cgroup};
-use crate::{Control, Error, Figures, Notice, Options, SystemCatalogue, Target};
+use crate::{Control, Error, Figures, Notice, Options, Stacks, SystemCatalogue, Target};
 use event_loop::{Ending, EventLoop};
 
 /// Enough to catch the threads that are born while we attach to their parents.
@@ -45,8 +48,9 @@ pub struct Summary {
     pub events: Vec<String>,
     pub samples: u64,
     pub lost: u64,
-    /// The samples that were removed by [`Options::selection`].
+    /// The samples that were removed by [`Options::processing`].
     pub dropped: u64,
+    pub stacks: Stacks,
     /// If false, the kernel may have dropped more than `lost`.
     pub loss_is_exact: bool,
     pub bytes: u64,
@@ -70,8 +74,13 @@ pub fn record(
     let control = options.control.take();
     let signals = Signals::take_over().context("take over signals")?;
     let to_standard_output = options.output.is_none();
-    let mut workload =
-        Workload::fork(&options.command, &signals, to_standard_output).context("fork")?;
+    let mut workload = Workload::fork(
+        &options.command,
+        environment(options.runtimes),
+        &signals,
+        to_standard_output,
+    )
+    .context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
@@ -80,11 +89,12 @@ pub fn record(
     let software = SoftwarePmu::start(&plan, &attached, &mut rings, &options, (&signals, child))?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
-    let events = Events::new(header.events.clone())
-        .map_err(io::Error::other)
-        .context("lay out the events")?;
-    if let Some(selection) = &options.selection {
-        header.notes.extend(selection.prepare(&mut header.events, &header.features)?);
+    let lay_out = |header: &Header| {
+        Events::new(header.events.clone()).map_err(io::Error::other).context("lay out the events")
+    };
+    let events = lay_out(&header)?;
+    if let Some(processing) = &options.processing {
+        header.notes.extend(processing.prepare(&plan, &mut header.events, &header.features)?);
     }
     let progress = Progress::default();
     let session = Session {
@@ -95,6 +105,7 @@ pub fn record(
         tracer,
         software,
         events,
+        written_events: lay_out(&header)?,
         signals,
         progress,
         notify,
@@ -104,7 +115,9 @@ pub fn record(
     let summary = session.run(header, rings, workload.as_mut(), control);
     drop((session.tracer, session.software));
     let status = workload.map_or(0, |mut it| it.terminate(&session.signals));
-    summary.map(|summary| Summary { status, ..summary })
+    let (mut summary, generated) = summary?;
+    summary.findings.extend(generated.keep(&options));
+    Ok(Summary { status, ..summary })
 }
 
 fn open_events(
@@ -178,7 +191,9 @@ struct Session<'a> {
     left_out: LeftOut,
     tracer: Tracer,
     software: Option<SoftwarePmu>,
+    /// As the kernel has them, and as the file does.
     events: Events,
+    written_events: Events,
     signals: Signals,
     progress: Progress,
     notify: &'a (dyn Fn(Notice<'_>) + Sync),
@@ -193,11 +208,11 @@ impl Session<'_> {
         mut rings: Rings,
         mut workload: Option<&mut Workload>,
         control: Option<Control>,
-    ) -> Result<Summary, Error> {
+    ) -> Result<(Summary, GeneratedCode), Error> {
         let shares = share_out(&mut rings.samples, self.options.threads);
         let (mut destination, mut files) = Destination::create(self.options, shares.len())?;
         let (stop_signal, stop_threads) = io::pipe().context("make a pipe")?;
-        let (mut drain, queue) = Drain::new(rings);
+        let (mut drain, queue) = Drain::new(rings, &self.events);
         drain.software_samples =
             self.software.as_ref().map(SoftwarePmu::samples).unwrap_or_default();
         (self.notify)(Notice::Planned(&self.plan));
@@ -238,17 +253,24 @@ impl Session<'_> {
             _ => Outcome::Succeeded,
         };
         let closed = destination.close(outcome, self.notify).context("rename the recording");
-        result.and_then(|summary| Ok(Summary { output: closed?, ..summary }))
+        result.and_then(|(summary, generated)| {
+            Ok((Summary { output: closed?, ..summary }, generated))
+        })
     }
 
     fn stream(&self, features: &Features) -> Result<Stream<'_>, Error> {
         let Attached { may_overlap, instances, .. } = &self.attached;
         let filter = SampleFilter {
             events: &self.events,
+            written_events: &self.written_events,
             symbol_events: &self.attached.symbol_events,
             duplicates: may_overlap.then(|| Duplicates::new(instances)),
-            selector: self.options.selection.as_ref().map(|it| it.selector(&self.events, features)),
-            pages: SampledPages::if_useful(self.events.list(), self.options),
+            processor: self
+                .options
+                .processing
+                .as_ref()
+                .and_then(|it| it.processor(&self.plan, &self.events, features)),
+            pages: SampledPages::if_useful(&self.plan, self.options),
             counts: SampleCounts::default(),
         };
         Stream::new(filter, self.options, &self.progress).context("start zstd")
@@ -296,8 +318,8 @@ impl Session<'_> {
         Ok(workload.map_or(Ok(()), Workload::start)?)
     }
 
-    fn summarize(&self, written: Written, ending: Ending) -> Summary {
-        let Written { counts, lost_side_band, mut findings } = written;
+    fn summarize(&self, written: Written, ending: Ending) -> (Summary, GeneratedCode) {
+        let Written { counts, lost_side_band, mut findings, stacks, generated } = written;
         let lost_side_band = lost_side_band.max(ending.dropped_side_band);
         let mut note = |applies: bool, kind, message: String, remedy| {
             findings.extend(applies.then(|| Finding::new(kind, message).remedy(remedy)));
@@ -318,7 +340,8 @@ impl Session<'_> {
         );
         let bytes = self.progress.bytes.load(Relaxed);
         let sampled = self.plan.events.iter().filter(|event| !event.is_side_band);
-        Summary {
+        let summary = Summary {
+            stacks,
             events: sampled.map(|event| event.name.clone()).collect(),
             samples: counts.samples,
             lost: counts.lost_in_rings.max(ending.dropped_samples) + counts.lost_in_hardware,
@@ -328,7 +351,8 @@ impl Session<'_> {
             findings,
             figures: ending.figures,
             ..Summary::default()
-        }
+        };
+        (summary, generated)
     }
 }
 

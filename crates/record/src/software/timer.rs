@@ -111,7 +111,8 @@ impl TimerRings {
     fn read(&mut self) {
         let mut records = std::mem::take(&mut self.records);
         records.clear();
-        if self.rings.iter_mut().filter_map(|ring| ring.read(&mut records).err()).count() > 0 {
+        if self.rings.iter_mut().filter_map(|ring| ring.read(None, &mut records).err()).count() > 0
+        {
             self.forget_all();
         }
         let mut changes = Vec::new();

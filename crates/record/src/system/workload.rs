@@ -34,6 +34,7 @@ impl Workload {
     #[allow(unsafe_code)]
     pub fn fork(
         command: &[OsString],
+        environment: Vec<Vec<u8>>,
         signals: &Signals,
         divert_output: bool,
     ) -> io::Result<Option<Self>> {
@@ -41,11 +42,12 @@ impl Workload {
         let words: Result<Vec<_>, _> =
             command.iter().map(|word| CString::new(word.as_bytes())).collect();
         let words = words?;
-        let argv: Vec<*const c_char> =
-            words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+        let variables = environment.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let [argv, envp]: [Vec<*const c_char>; 2] = [&words, &variables]
+            .map(|list| list.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect());
         let ((wait_for_go, go), (failure, report_failure)) = (io::pipe()?, io::pipe()?);
         // SAFETY: the child neither allocates nor returns. It passes pointers to what was prepared
-        // above, and `argv` ends in null.
+        // above, and both lists end in null.
         let pid = unsafe {
             let pid = checked(libc::fork())?;
             if pid == 0 {
@@ -60,7 +62,7 @@ impl Workload {
                         &signals.earlier_mask,
                         std::ptr::null_mut(),
                     );
-                    libc::execvp(argv[0], argv.as_ptr());
+                    libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr());
                     let number = io::Error::last_os_error().raw_os_error().unwrap_or(0);
                     let _ = (&report_failure).write_all(&number.to_ne_bytes());
                 }

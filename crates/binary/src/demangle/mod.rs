@@ -1,11 +1,14 @@
-//! C++ and Rust names as people write them.
+//! Names as people write them.
+
+mod other_languages;
+mod system;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 
 use cpp_demangle::DemangleOptions;
 
-/// C++ without parameters and return type, Rust without its hash, and anything else as it is.
+/// C++ without parameters and return type, Rust without its hash, D, OCaml and Java.
 pub(crate) fn demangle(raw: &[u8]) -> Cow<'_, str> {
     spell(raw, false)
 }
@@ -24,7 +27,7 @@ fn spell(raw: &[u8], in_full: bool) -> Cow<'_, str> {
     // The strict check is several times faster.
     let text = str::from_utf8(raw).map_or_else(|_| String::from_utf8_lossy(raw), Cow::Borrowed);
     if !(text.starts_with("_Z") || text.starts_with("_R")) {
-        return text;
+        return other_languages::demangle(&text).map_or(text, Cow::Owned);
     }
     let (mangled, version) = text.split_once('@').unwrap_or((&text, ""));
     let rust = rust(mangled).map(|it| if in_full { it.to_string() } else { format!("{it:#}") });
@@ -57,7 +60,8 @@ fn cpp(mangled: &str, with_parameters: bool) -> Option<String> {
     // What the demangler cannot read is mostly an expression in the signature, which is not shown.
     // The name before it ends at one of the first `E`s.
     let mut names = function.match_indices('E').take(32).map(|(end, _)| &function[..=end]);
-    attempt(function).or_else(|| names.find_map(attempt))
+    let own = attempt(function).or_else(|| names.find_map(attempt));
+    own.or_else(|| system::cpp(function, with_parameters))
 }
 
 /// False where the file that a local symbol is listed under says nothing about it. For Rust that is
@@ -124,6 +128,14 @@ mod tests {
             ("_Z3maxIiET_S0_S0_", "max<int>"),
             ("_ZN12_GLOBAL__N_15tableE", "(anonymous namespace)::table"),
             ("_Z4sameIcEN2ns2ifIXsrSt7is_charIT_E5valueEbE4typeERKS3_S9_", "same<char>"),
+            ("camlStdlib__List__map_123", "Stdlib.List.map_123"),
+            ("camlOps__$2b$2b_7", "Ops.++_7"),
+            ("caml_alloc", "caml_alloc"),
+            (
+                "Ljava/lang/String;indexOf([BLjava/util/List;I)I",
+                "java.lang.String.indexOf(byte[], java.util.List, int)",
+            ),
+            ("LoadPage;(", "LoadPage;("),
             ("_Znwm@plt", "operator new@plt"),
             ("_Znwm@@GLIBCXX_3.4", "operator new"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"),

@@ -2,25 +2,21 @@
 
 use foldhash::HashMap;
 use skidless_perfdata::{
-    Event, Events, Features, LARGEST_RECORD, Misc, Note, Part, Record, RecordType, Records,
-    SampleType, SideBand, Trailer, encode_note, encode_record,
+    Event, Features, LARGEST_RECORD, Misc, Note, Part, SampleType, SideBand, Trailer, encode_note,
 };
 
-use super::accumulator::Counter;
-use super::{Evaluator, Filter, accumulated_warning};
+use crate::filter::{Counter, Filter, accumulated_warning};
 use crate::ibs::Decoder;
-use crate::{Binaries, Field, Options, Profile, Resolver, Sample, Weight};
+use crate::{Field, Sample, Weight};
 
 /// What `record --where` was asked for.
 #[derive(Clone, Debug)]
-pub struct LiveRequest {
+pub struct FilterRequest {
     pub filter: Filter,
     pub accumulate: bool,
-    /// Whether each thread has counters of its own.
-    pub follows_threads: bool,
 }
 
-impl LiveRequest {
+impl FilterRequest {
     /// A field that takes threads' names, mappings or symbols.
     pub fn field_out_of_reach(&self) -> Option<&Field> {
         self.filter.fields().iter().find(|field| !field.is_live)
@@ -28,7 +24,7 @@ impl LiveRequest {
 
     /// Turns the kernel's events into the file's, and gives the notes that the file begins with.
     /// Unless periods accumulate, each sampled event must have a stream id.
-    pub fn prepare(
+    pub(super) fn prepare(
         &self,
         events: &mut [Event],
         features: &Features,
@@ -61,66 +57,38 @@ impl LiveRequest {
     }
 }
 
-/// One stream's filter.
-pub struct Live {
-    request: LiveRequest,
-    profile: Profile,
+/// What one stream's filter has dropped.
+pub(super) struct Dropped {
     /// The period of each counter's samples since the last that was kept.
     pending: HashMap<Counter, u64>,
     /// By the event's index.
     dropped: Vec<Weight>,
-    spare: Vec<u8>,
 }
 
-impl Live {
-    /// `events` are as the kernel has them.
-    pub fn new(request: LiveRequest, events: &Events, features: &Features) -> Self {
-        let options = Options::default();
-        let profile = Profile::live(
-            events,
-            features,
-            request.follows_threads,
-            Binaries::new(&options),
-            options,
-        );
-        let dropped = vec![Weight::default(); events.list().len()];
-        Self { request, profile, pending: HashMap::default(), dropped, spare: Vec::new() }
+impl Dropped {
+    pub fn new(events: usize) -> Self {
+        Self { pending: HashMap::default(), dropped: vec![Weight::default(); events] }
     }
 
-    /// Takes the samples that fail out of `records`, and gives their number.
-    pub fn sift(&mut self, records: &mut Vec<u8>) -> u64 {
-        let Self { request, profile, pending, dropped, spare: kept } = self;
-        let (mut resolver, mut evaluator) =
-            (Resolver::new(profile), Evaluator::new(&request.filter));
-        let mut count = 0;
-        kept.clear();
-        for record in Records(records) {
-            let Some(sample) = profile.live_sample(record) else {
-                kept.extend_from_slice(record.bytes());
-                continue;
-            };
-            let (weight, dropped) = (Weight::of(&sample), &mut dropped[sample.owner as usize]);
-            let before = pending.entry(Counter::of(&sample)).or_default();
-            if !evaluator.matches(&sample, &mut resolver) {
-                *before = before.saturating_add(weight.period);
-                *dropped += weight;
-                count += 1;
-                continue;
-            }
-            let mut part = Part::StreamId;
-            if request.accumulate {
-                (part, dropped.period) = (Part::Period, dropped.period.saturating_sub(*before));
-            }
-            write_with(&sample, part, weight.period.saturating_add(std::mem::take(before)), kept);
-        }
-        std::mem::swap(records, kept);
-        count
+    pub fn add(&mut self, sample: &Sample<'_>) {
+        let (weight, before) =
+            (Weight::of(sample), self.pending.entry(Counter::of(sample)).or_default());
+        *before = before.saturating_add(weight.period);
+        self.dropped[sample.owner as usize] += weight;
+    }
+
+    /// For a sample that is kept: the part that holds its accumulated period, and that period.
+    pub fn keep(&mut self, sample: &Sample<'_>, accumulate: bool) -> (Part, u64) {
+        let before = self.pending.remove(&Counter::of(sample)).unwrap_or(0);
+        let dropped = &mut self.dropped[sample.owner as usize].period;
+        *dropped = dropped.saturating_sub(if accumulate { before } else { 0 });
+        let part = if accumulate { Part::Period } else { Part::StreamId };
+        (part, Weight::of(sample).period.saturating_add(before))
     }
 
     /// Appends the records that say what was dropped from a file, and starts on the next.
-    pub fn close(&mut self, out: &mut Vec<u8>) {
+    pub fn close(&mut self, events: &[Event], out: &mut Vec<u8>) {
         self.pending.clear();
-        let events = self.profile.inputs[0].metadata.events.list();
         for (event, dropped) in events.iter().zip(&mut self.dropped) {
             let Weight { samples: count, period } = std::mem::take(dropped);
             if let Some(&event_id) = event.ids.first().filter(|_| count > 0) {
@@ -136,14 +104,4 @@ impl Live {
             }
         }
     }
-}
-
-/// Appends the sample with `word` as one of its parts, which it may have lacked.
-fn write_with(sample: &Sample<'_>, part: Part, word: u64, out: &mut Vec<u8>) {
-    let (bytes, place) = (sample.record().bytes(), sample.range(part));
-    encode_record(RecordType::SAMPLE, sample.misc(), out, |out| {
-        out.extend_from_slice(&bytes[Record::HEADER_SIZE..place.start]);
-        out.extend(word.to_le_bytes());
-        out.extend_from_slice(&bytes[place.end..]);
-    });
 }

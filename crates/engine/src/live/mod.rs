@@ -1,0 +1,160 @@
+//! The live driver. It follows threads and mappings as a recording goes on, and so can filter and
+//! unwind samples before they are written.
+
+mod filter;
+
+pub use filter::FilterRequest;
+
+use skidless_perfdata::{
+    Event, Events, Features, Note, Part, Record, RecordType, Records, encode_record,
+};
+
+use crate::filter::Evaluator;
+use crate::resolver::{Unwinding, fallback_chain, live_attr};
+use crate::{Binaries, Options, Profile, Resolver, Sample, StackTally};
+use filter::Dropped;
+
+/// What is to be done to the samples of a recording.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub filter: Option<FilterRequest>,
+    /// By event. For one whose dumps become call chains, the mask of the user registers to keep.
+    pub unwound: Vec<Option<u64>>,
+    /// Whether each thread has counters of its own.
+    pub follows_threads: bool,
+}
+
+impl Request {
+    /// Turns the kernel's events into the file's, and gives the notes that the file begins with.
+    pub fn prepare(
+        &self,
+        events: &mut [Event],
+        features: &Features,
+    ) -> Result<Vec<Note>, &'static str> {
+        let notes = self.filter.as_ref().map_or(Ok(Vec::new()), |it| it.prepare(events, features));
+        for (event, registers) in events.iter_mut().zip(&self.unwound) {
+            registers.inspect(|&registers| live_attr(&mut event.attr, registers));
+        }
+        notes
+    }
+}
+
+/// Serves one stream of samples.
+pub struct Driver {
+    request: Request,
+    pub profile: Profile,
+    /// Of the stacks that were unwound.
+    pub stacks: StackTally,
+    /// Stacks that were not, because the driver was behind.
+    pub not_unwound: u64,
+    dropped: Dropped,
+    unwinding: Option<Box<Unwinding>>,
+    spare: Vec<u8>,
+}
+
+impl Driver {
+    /// `events` are as the kernel has them.
+    pub fn new(request: Request, events: &Events, features: &Features) -> Self {
+        let mut options = Options { jobs: std::num::NonZeroUsize::MIN, ..Options::default() };
+        // A download would hold up the recording.
+        options.search_paths.debuginfod_urls.clear();
+        let binaries = Binaries::new(&options);
+        let profile = Profile::live(events, features, request.follows_threads, binaries, options);
+        let (dropped, stacks) = (Dropped::new(events.list().len()), StackTally::default());
+        Self {
+            request,
+            profile,
+            stacks,
+            not_unwound: 0,
+            dropped,
+            unwinding: None,
+            spare: Vec::new(),
+        }
+    }
+
+    /// Takes in records of threads and mappings. They must come before the samples that need them.
+    pub fn follow(&mut self, records: &[u8]) {
+        if self.request.unwound.iter().any(Option::is_some) {
+            // Only samples can fail to be told apart, and these records are none.
+            let _ = self.profile.append(records);
+        }
+    }
+
+    /// Rewrites the samples among `records`, and gives the number that the filter took out.
+    pub fn process(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
+        let Self { request, profile, stacks, not_unwound, dropped, unwinding, spare: out } = self;
+        profile.binaries.reread_jitdumps();
+        let mut resolver = Resolver::new(profile);
+        resolver.unwinding = unwinding.take();
+        let mut filter =
+            request.filter.as_ref().map(|it| (Evaluator::new(&it.filter), it.accumulate));
+        let (mut count, mut chain) = (0, Vec::new());
+        out.clear();
+        for record in Records(records) {
+            let Some(sample) = profile.live_sample(record) else {
+                out.extend_from_slice(record.bytes());
+                continue;
+            };
+            let mut period = None;
+            if let Some((evaluator, accumulate)) = &mut filter {
+                if !evaluator.matches(&sample, &mut resolver) {
+                    dropped.add(&sample);
+                    count += 1;
+                    continue;
+                }
+                period = Some(dropped.keep(&sample, *accumulate));
+            }
+            let registers = request.unwound[sample.owner as usize];
+            if registers.is_some() && is_behind {
+                *not_unwound += 1;
+                fallback_chain(&sample, &mut chain);
+            } else if registers.is_some() {
+                stacks.judged += 1;
+                if let Some(reason) = resolver.live_chain(&sample, &mut chain) {
+                    *stacks.cut.entry(reason).or_default() += 1;
+                }
+            }
+            write(&sample, period, registers.map(|mask| (&chain[..], mask)), out);
+        }
+        *unwinding = resolver.unwinding.take();
+        records.clear();
+        records.extend_from_slice(out);
+        count
+    }
+
+    /// Appends the records that end a file, and starts on the next.
+    pub fn close(&mut self, out: &mut Vec<u8>) {
+        self.dropped.close(self.profile.inputs[0].metadata.events.list(), out);
+    }
+}
+
+/// Appends the sample with one `word` replaced or added. With a `stack`, that chain takes the place of
+/// the kernel's and of the dump, and only the user registers in the mask stay.
+fn write(
+    sample: &Sample<'_>,
+    word: Option<(Part, u64)>,
+    stack: Option<(&[u64], u64)>,
+    out: &mut Vec<u8>,
+) {
+    let (bytes, mut done) = (sample.record().bytes(), Record::HEADER_SIZE);
+    encode_record(RecordType::SAMPLE, sample.misc(), out, |out| {
+        let mut replace = |part, words: &mut dyn Iterator<Item = u64>| {
+            let place = sample.range(part);
+            out.extend_from_slice(&bytes[done..place.start]);
+            words.for_each(|word| out.extend_from_slice(&word.to_le_bytes()));
+            done = place.end;
+        };
+        if let Some((part, word)) = word {
+            replace(part, &mut [word].into_iter());
+        }
+        if let Some((chain, mask)) = stack {
+            replace(Part::Callchain, &mut [chain.len() as u64].iter().chain(chain).copied());
+            let registers = sample.user_registers();
+            let abi = (mask != 0).then(|| registers.map_or(0, |it| it.abi as u64));
+            let kept = registers.iter().flat_map(|it| it.iter()).filter(|it| mask >> it.0 & 1 == 1);
+            replace(Part::UserRegisters, &mut abi.into_iter().chain(kept.map(|it| it.1)));
+            replace(Part::UserStack, &mut std::iter::empty());
+        }
+        out.extend_from_slice(&bytes[done..]);
+    });
+}

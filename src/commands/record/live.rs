@@ -1,0 +1,77 @@
+//! Joins the recorder to the engine's live driver, for `--where` and `-g`.
+
+use skidless_analysis::findings;
+use skidless_engine::live::{Driver, FilterRequest, Request};
+use skidless_findings::{Finding, Kind, share};
+use skidless_perfdata::{Event, Events, Features, Note};
+use skidless_pmu::{Plan, Refusal};
+use skidless_record::{Processing, Processor, Stacks};
+
+use super::selection::AFTERWARDS;
+
+#[derive(Debug)]
+pub struct Live {
+    pub filter: Option<FilterRequest>,
+    pub follows_threads: bool,
+}
+
+impl Live {
+    fn request(&self, plan: &Plan) -> Request {
+        let unwound = plan.events.iter().map(|event| event.unwound).collect();
+        Request { filter: self.filter.clone(), unwound, follows_threads: self.follows_threads }
+    }
+}
+
+impl Processing for Live {
+    fn prepare(
+        &self,
+        plan: &Plan,
+        events: &mut [Event],
+        features: &Features,
+    ) -> Result<Vec<Note>, Refusal> {
+        let refusal = |why| Refusal::mistake(format!("cannot use --where: {why}"), AFTERWARDS);
+        self.request(plan).prepare(events, features).map_err(refusal)
+    }
+
+    fn processor(
+        &self,
+        plan: &Plan,
+        events: &Events,
+        features: &Features,
+    ) -> Option<Box<dyn Processor>> {
+        let request = self.request(plan);
+        let has_work = request.filter.is_some() || request.unwound.iter().any(Option::is_some);
+        has_work.then(|| Box::new(LiveProcessor(Driver::new(request, events, features))) as _)
+    }
+}
+
+struct LiveProcessor(Driver);
+
+impl Processor for LiveProcessor {
+    fn follow(&mut self, side_band: &[u8]) {
+        self.0.follow(side_band);
+    }
+
+    fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
+        self.0.process(records, is_behind)
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        self.0.close(out);
+    }
+
+    fn stacks(&self) -> Stacks {
+        let Driver { profile, stacks, not_unwound, .. } = &self.0;
+        let all = stacks.judged + not_unwound;
+        let mut findings = findings::of_stacks(profile, stacks);
+        let behind = Finding::if_any(Kind::NotUnwound, *not_unwound, |count| {
+            format!(
+                "{count} of {all} stacks ({}) follow frame pointers only, because the recorder could \
+                 not unwind as fast as they came",
+                share(count, all)
+            )
+        });
+        findings.extend(behind.map(|it| it.remedy("sample less often")));
+        Stacks { all, whole: stacks.judged - stacks.cut.values().sum::<u64>(), findings }
+    }
+}
