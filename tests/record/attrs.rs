@@ -37,7 +37,7 @@ fn the_same_flags_give_the_same_attrs_as_in_perf() {
     let rig = need!(Rig::new());
     for flags in [
         "-e cpu-clock -F 997",
-        "-e task-clock:u,cs:k -c 100000 -g --user-callchains",
+        "-e task-clock:u,cs:k -c 100000 --call-graph fp --user-callchains",
         "-e cpu-clock -F 99 -d --call-graph dwarf,4001 -g -k monotonic_raw",
         "-e faults -F 99 -I --user-regs=sp -d --phys-data --data-page-size --code-page-size",
         "-e cpu-clock -c 200000 -P -T -R --sample-cpu --all-user -i --switch-events",

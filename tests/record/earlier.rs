@@ -64,6 +64,18 @@ fn a_failed_run_puts_both_back_and_keeps_what_it_wrote() {
 }
 
 #[test]
+fn commands_that_fail_are_recorded_and_never_push_out_the_last_good_recording() {
+    let rig = need!(with_two_recordings());
+    for count in [3, 4, 5] {
+        rig.skidless(&format!("record -z -e CALLS sh -c './work call {count}; exit 2'"))
+            .says(2, &[]);
+        assert!(calls(&rig).starts_with(&format!("={count} .old=2")), "{}", calls(&rig));
+    }
+    let gate = rig.skidless("diff --fail-above 1000");
+    gate.says(1, &["cannot decide", "ended with status 2"]);
+}
+
+#[test]
 fn killed_recorders_leave_their_samples_and_the_last_finished_recording() {
     let rig = need!(with_two_recordings());
     for (flags, count) in [("", 10), ("--threads", 20), ("-z", 30)] {
@@ -86,6 +98,8 @@ fn a_second_recorder_of_the_same_path_is_refused() {
         wait_until(|| rig.files("perf.data.pending").is_empty());
         rig.skidless("record touch ran").says(1, &["another recorder", "-o"]);
         rig.record("-o other true");
+        rig.skidless("repair -i perf.data.old -o perf.data")
+            .says(1, &[if flags.is_empty() { "being recorded" } else { "is a folder" }]);
         first.finish().says(0, &["Wrote 5 samples"]);
     }
     assert_eq!((calls(&rig), rig.files("ran").len()), ("=5 .old=5".into(), 0));

@@ -105,6 +105,27 @@ fn a_comparison_matches_namesakes_across_builds_in_other_folders() {
     }
 }
 
+#[test]
+fn a_comparison_tells_namesakes_apart_if_each_recording_has_only_one() {
+    let scratch = need!(built("-g", ""));
+    record(&scratch, "", 75);
+    for part in ["a", "b"] {
+        scratch
+            .shell(&format!(
+                "skidless filter --where 'srcfile == \"{part}/util.cpp\"' -o {part}.data"
+            ))
+            .ok();
+    }
+    for (key, names) in [
+        ("sym", ["run (a/util.cpp)", "run (b/util.cpp)"]),
+        ("srcfile", ["a/util.cpp", "b/util.cpp"]),
+    ] {
+        let rows = scratch.rows(&format!("diff --sort {key} a.data b.data"));
+        let kind = |name| rows.iter().find(|row| row[key] == name).map(|row| row["row"].clone());
+        assert_eq!(names.map(kind), [Some("gone".into()), Some("new".into())], "{rows:#?}");
+    }
+}
+
 fn sum<'a>(rows: impl Iterator<Item = (&'a str, f64)>) -> BTreeMap<String, f64> {
     let mut sums = BTreeMap::new();
     rows.for_each(|(name, count)| *sums.entry(name.to_owned()).or_default() += count);

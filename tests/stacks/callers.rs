@@ -103,9 +103,10 @@ fn without_one_a_finding_doubts_the_caller() {
     program.write(SampleType::CALLCHAIN, |_| {});
     for flags in ["", "--format csv"] {
         skidless(&program.scratch, &format!("report --sort caller {flags}"))
-            .says(0, &["1 of 1 stack (100.0%) may give `caller`", "had no frame pointer; record"]);
+            .says(0, &["1 of 1 stack (100.0%) lack `caller`", "had no frame pointer; record"]);
     }
-    assert_eq!(skidless(&program.scratch, "report --sort sym").ok().stderr, "");
+    shares(&program.scratch, "caller,sym", "").has("[gap] callee", 100.0);
+    assert_eq!(skidless(&program.scratch, "report --sort sym --format csv").ok().stderr, "");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::rig::*;
 fn start_up_code_without_frame_pointers_cuts_nothing() {
     let scratch = need!(nested(FRAME_POINTERS));
     for (way, root) in [("plain", "main"), ("thread", "thread")] {
-        record(&scratch, &format!("-g ./nested {way}"));
+        record(&scratch, &format!("--call-graph fp ./nested {way}"));
         inclusive(&scratch, "").has(root, 90.0).lacks("[cut]", 5.0);
     }
 }
@@ -16,9 +16,9 @@ fn start_up_code_without_frame_pointers_cuts_nothing() {
 #[test]
 fn code_without_frame_pointers_is_cut_and_named() {
     let scratch = need!(nested(NO_FRAME_POINTERS));
-    record(&scratch, "-g ./nested");
+    record(&scratch, "--call-graph fp ./nested");
     inclusive(&scratch, "").has("[cut]", 90.0);
-    skidless(&scratch, "report").says(0, &["no frame pointers (", "nested", "--call-graph dwarf"]);
+    skidless(&scratch, "report").says(0, &["no frame pointers (", "nested", "-g alone"]);
     assert!(skidless(&scratch, "check --format csv").stdout.contains("cut-stacks"));
 }
 

@@ -1,6 +1,6 @@
 //! Generated code.
 
-use skidless_testkit::{Scratch, need, perf_events, tool};
+use skidless_testkit::{Scratch, machine, need, perf_events, tool};
 
 use crate::rig::*;
 
@@ -13,6 +13,8 @@ fn node_is_named_from_its_map_and_from_its_jitdump() {
         record(&scratch, &format!("-g {} {flag} busy.js", node.display()));
         let functions = shares(&scratch, "sym", "");
         let pid = skidless(&scratch, "script -G -F pid").ok().stdout;
+        let perfs = scratch.perf("script -F ip,sym").filter(|_| flag == "--perf-basic-prof");
+        assert!(perfs.is_none_or(|it| it.contains("busy.js")), "perf must read the map too");
         let _ = std::fs::remove_file(format!(
             "/tmp/perf-{}.map",
             pid.split_whitespace().next().unwrap()
@@ -36,4 +38,17 @@ fn a_reused_address_is_named_by_the_time_or_else_not_at_all() {
     record(&scratch, "-k realtime ./generator");
     let report = skidless(&scratch, "report").says(0, &["several generated functions", "-k mono"]);
     assert!(!report.stdout.contains("earlier") && !report.stdout.contains("later_1"));
+}
+
+#[test]
+fn the_unwind_tables_of_a_jitdump_lead_through_its_code() {
+    let (scratch, (), ()) = (Scratch::default(), need!(perf_events()), need!(machine::x86_64()));
+    let source = include_str!("programs/described.c");
+    need!(scratch.build("gcc", "described.c", source, NO_FRAME_POINTERS));
+    for method in ["-g", "--call-graph dwarf"] {
+        record(&scratch, &format!("{method} ./described"));
+        scratch.shell("rm jit-*.dump").ok();
+        let callers = shares(&scratch, "caller,sym", "--children");
+        callers.has("generated inner", 90.0).has("outer generated", 90.0).has("main outer", 90.0);
+    }
 }

@@ -235,6 +235,11 @@ impl Binary {
         self.image().is_some_and(Image::has_changed)
     }
 
+    /// Whether it is a copy that lacks large sections of code or data.
+    pub fn is_reduced(&self) -> bool {
+        self.image().is_some_and(|image| image.file.is_reduced)
+    }
+
     /// When the binary was last written.
     pub fn modified(&self) -> Option<SystemTime> {
         self.path()?.metadata().ok()?.modified().ok()

@@ -112,7 +112,23 @@ impl Binary {
     pub fn variable_at(&self, address: ElfAddress) -> Option<Variable> {
         let at = self.position_of(address)?;
         let described = self.locate(at, Purpose::Lines).and_then(|(it, _)| it.variable_at(address));
-        described.or_else(|| self.data_symbol_at(at))
+        let variable = described.or_else(|| self.data_symbol_at(at))?;
+        Some(match self.qualifier_of_data(at) {
+            Some(qualifier) => {
+                Variable { name: format!("{qualifier}::{}", variable.name), ..variable }
+            }
+            None => variable,
+        })
+    }
+
+    /// For a static variable that has namesakes: its file, or else its place among them.
+    fn qualifier_of_data(&self, at: Position) -> Option<String> {
+        let index = self.symbol_at(at).filter(|&it| self.symbol(it).kind == SymbolKind::Data)?;
+        let (file, others) = (self.symbol_file(index)?, self.namesakes(index));
+        let alike = Vec::from_iter(others.iter().filter(|&&it| self.symbol_file(it) == Some(file)));
+        let number = 1 + alike.iter().filter(|&&&it| it < index).count();
+        (!others.is_empty())
+            .then(|| if alike.is_empty() { file.into() } else { format!("{file}#{number}") })
     }
 
     /// The data symbol at `at`, for a binary such as the kernel's list that has no ELF addresses.

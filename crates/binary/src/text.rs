@@ -7,7 +7,7 @@ pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
 /// The lines of `text`, without the blanks and carriage returns around them.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let (text, mut start) = (text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), 0);
-    memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
+    memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]).map(move |end| {
         let line = &text[start..end];
         start = end + 1;
         line.trim_ascii()

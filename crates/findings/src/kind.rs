@@ -40,6 +40,7 @@ pub enum Kind {
     DescendantsLeftOut,
     ThreadsLeftOut,
     NeverFires,
+    CommandStatus,
     KernelHidden,
     NotCached,
     RuntimeNotDescribed,

@@ -7,6 +7,14 @@ pub use kind::Kind;
 
 use std::fmt;
 
+/// The [`Kind::CommandStatus`] of a command that was stopped by Ctrl-C, or with the recording.
+pub const INTERRUPTED: u8 = 130;
+
+/// Whether a command that ended with this status was asked to, by SIGINT or SIGTERM.
+pub fn was_stopped(status: u64) -> bool {
+    status == u64::from(INTERRUPTED) || status == 143
+}
+
 /// Which commands show a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {

@@ -15,6 +15,8 @@ pub enum Error {
     OverwritesRecording(PathBuf),
     #[error("{0:?} is a folder; name a file")]
     IsFolder(PathBuf),
+    #[error("{0:?} is being recorded; wait for that to end, or give another -o")]
+    IsBeingRecorded(PathBuf),
     #[error("{0:?} is a terminal, and the output is binary; pipe it, or name a file")]
     IsTerminal(PathBuf),
     #[error(

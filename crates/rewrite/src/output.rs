@@ -1,6 +1,6 @@
 //! An output that appears whole or not at all, and never in the place of an input.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -38,6 +38,14 @@ impl OutputFile {
                 Some(status) if status.is_dir() => return Err(Error::IsFolder(path.to_owned())),
                 Some(status) if !status.is_file() => {
                     (File::options().write(true).open(path).map_err(&failed)?, None)
+                }
+                // A recorder locks its file.
+                Some(_)
+                    if File::open(path).is_ok_and(|it| {
+                        matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock))
+                    }) =>
+                {
+                    return Err(Error::IsBeingRecorded(path.to_owned()));
                 }
                 _ => {
                     let place = path.canonicalize().unwrap_or_else(|_| path.to_owned());

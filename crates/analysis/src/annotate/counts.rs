@@ -134,6 +134,9 @@ impl Sampled {
         }
         let names = || self.functions.iter().filter_map(|it| it.name(profile));
         let hint = match (names().find(|it| it.contains(name)), names().next()) {
+            _ if name.contains('…') => {
+                "that name is shortened; --full-symbols shows it whole".into()
+            }
             (Some(similar), _) => format!("did you mean {similar:?}?"),
             (None, Some(hottest)) => format!(
                 "if it was inlined, name its caller; the hottest function is {hottest:?}, and \

@@ -1,6 +1,6 @@
 //! Why an annotation shows less than source and instructions, or shows them in the wrong place.
 
-use skidless_binary::{SymbolKind, Unavailable};
+use skidless_binary::{Position, SymbolKind, Unavailable};
 use skidless_engine::{EventInfo, Profile};
 use skidless_findings::{Finding, Kind};
 
@@ -36,6 +36,11 @@ pub(super) fn of(
                 .remedy("have the program write a jitdump, as node --perf-prof does"),
         });
     };
+    let first = annotation.function.hits.keys().next().map(|&at| Position(at));
+    if binary.is_reduced() && first.is_some_and(|at| binary.bytes_at(at, 1).is_none()) {
+        let finding = no_code("the file has gone, and the cache holds it without its code");
+        return Some(finding.remedy("put the file back, or give --symfs a folder that holds it"));
+    }
     let Some(symbol) = annotation.function.symbol else {
         let finding = Finding::new(
             Kind::StrippedBinary,

@@ -147,7 +147,16 @@ impl<'a> Annotator<'a> {
         }
         let name = function.name(self.profile);
         let sources = lines.iter().flat_map(|line| line.source.iter().chain(&line.inlined_at));
-        let file_labels = self.profile.label_files(function.binary, sources.map(|it| &it.file));
+        // Functions of one name are often in files of one name.
+        let namesakes = binary.zip(function.symbol).into_iter().flat_map(|(binary, symbol)| {
+            binary
+                .namesakes(symbol)
+                .into_iter()
+                .filter_map(|it| binary.line_at(binary.symbol(it).start))
+        });
+        let namesakes = Vec::from_iter(namesakes);
+        let paths = sources.chain(&namesakes).map(|it| &it.file);
+        let file_labels = self.profile.label_files(function.binary, paths);
         let annotation = Annotation { function, name, detail, lines, file_labels };
         let limit = limits::of(&annotation, self.profile, self.sources.is_some());
         self.findings.extend(limit.filter(|it| !self.findings.contains(it)));

@@ -1,7 +1,7 @@
 //! The decision of `diff --fail-above`: something grew, nothing did, or the recordings cannot tell.
 
 use skidless_engine::{EventId, Weight};
-use skidless_findings::{Finding, Kind, share};
+use skidless_findings::{Finding, Kind, share, was_stopped};
 
 use super::noise::Change;
 use super::{Comparison, Row, Side, Table};
@@ -42,9 +42,11 @@ pub fn judge<'c, 'p>(comparison: &'c Comparison<'p>, percent: f64) -> Outcome<'c
     });
     let different_levels = comparison.findings.iter().filter(|it| it.kind == Kind::DifferentLevels);
     let mut doubts = Vec::from_iter(earlier_gaps.into_iter().chain(different_levels.cloned()));
+    let [earlier_end, later_end] = early_ends(comparison.sides);
+    doubts.extend(earlier_end);
     // What the earlier recording lacks looks like growth. What the later lacks can only hide some.
     let can_show_growth = doubts.is_empty();
-    doubts.extend(later_gaps);
+    doubts.extend(later_gaps.into_iter().chain(later_end));
     let mut regressions = Vec::new();
     for table in &comparison.tables {
         let gate = Gate::new(comparison.sides, table, percent);
@@ -59,6 +61,28 @@ pub fn judge<'c, 'p>(comparison: &'c Comparison<'p>, percent: f64) -> Outcome<'c
     } else {
         Outcome::Undecided(doubts)
     }
+}
+
+/// A command that crashed did only part of its work, and so may one that ended unlike the other.
+fn early_ends(sides: [Side<'_>; 2]) -> [Option<Finding>; 2] {
+    let statuses = sides.map(|side| {
+        let figures = crate::findings::figures(side.profile).into_iter();
+        figures.filter(|it| it.kind == Kind::CommandStatus).find_map(|it| it.count)
+    });
+    [0, 1].map(|side| {
+        let (status, other) = (statuses[side]?, statuses[1 - side]);
+        let is_sound = match was_stopped(status) {
+            true => other.is_some_and(was_stopped),
+            false => status < 128 && other == Some(status),
+        };
+        let message = format!(
+            "{}: the command ended with status {status}, so it may have done only part of its work",
+            sides[side].name()
+        );
+        (!is_sound).then(|| {
+            Finding::new(Kind::CommandStatus, message).remedy("record a run that ends well")
+        })
+    })
 }
 
 fn changes<'c, 'p>(table: &'c Table<'p>) -> impl Iterator<Item = (Option<&'c Row<'p>>, Change)> {

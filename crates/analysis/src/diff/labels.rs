@@ -1,6 +1,7 @@
 //! Labels under which the code of two recordings meets.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 
 use foldhash::HashMap;
 use skidless_engine::{Apart, INLINED, Key, Namesake, Profile, Value, labels};
@@ -41,7 +42,12 @@ impl<'p> Matched<'p> {
                 .map(|apart| (index, apart, format!("{}{mark}", it.name)))
         });
         let mut all = <[HashMap<_, _>; 2]>::default();
-        for (index, apart, label) in plain.chain(labels(&things, true)) {
+        let plain = Vec::from_iter(plain);
+        let sampled = things.len();
+        let hidden = Vec::from_iter(hidden_namesakes(&things));
+        things.extend(hidden);
+        let qualified = labels(&things, true).into_iter().filter(|it| it.0 < sampled);
+        for (index, apart, label) in plain.into_iter().chain(qualified) {
             all[things[index].side].insert((things[index].key, apart), label);
         }
         Self { profiles: sides.map(|side| side.profile), labels: all }
@@ -74,4 +80,20 @@ impl<'p> Matched<'p> {
             key => key,
         }
     }
+}
+
+/// Where each recording has met one function or file of a name, those may yet be different ones. This
+/// then gives the first side both, so that their labels tell them apart.
+fn hidden_namesakes<'p>(things: &[Namesake<'p>]) -> impl Iterator<Item = Namesake<'p>> {
+    let mut groups = HashMap::<_, Vec<&Namesake<'p>>>::default();
+    for thing in things {
+        groups
+            .entry((discriminant(&thing.key), &thing.binary, &thing.name))
+            .or_default()
+            .push(thing);
+    }
+    groups.into_values().filter_map(|group| match group[..] {
+        [first, second] if first.side != second.side => first.counterpart(second),
+        _ => None,
+    })
 }

@@ -102,7 +102,7 @@ pub(crate) struct ElfFile {
     pub sections: Vec<SectionEntry>,
     pub segments: Vec<Segment>,
     /// Code or data has been left out, so the segments no longer say where the bytes are.
-    is_reduced: bool,
+    pub is_reduced: bool,
 }
 
 impl ElfFile {

@@ -14,6 +14,8 @@ pub(super) struct State<'a> {
     pub abi: &'static Abi,
     values: [u64; REGISTERS],
     known: u64,
+    /// [`Abi::preserved`] as a mask.
+    preserved: u64,
     /// Registers that were saved beyond the end of the dump.
     out_of_reach: u64,
     dump: &'a [u8],
@@ -38,9 +40,21 @@ impl<'a> State<'a> {
         }
         let dump_start = values[usize::from(abi.stack_pointer)];
         let height = dump_start;
-        Self { abi, values, known, out_of_reach: 0, dump, dump_start, left_dump: false, height }
+        let preserved = abi.preserved.iter().fold(0, |mask, register| mask | 1 << register);
+        Self {
+            abi,
+            values,
+            known,
+            preserved,
+            out_of_reach: 0,
+            dump,
+            dump_start,
+            left_dump: false,
+            height,
+        }
     }
 
+    #[inline]
     pub fn get(&self, register: Register) -> Result<u64, Cut> {
         if self.known & 1 << register != 0 {
             Ok(self.values[usize::from(register)])
@@ -51,6 +65,7 @@ impl<'a> State<'a> {
         }
     }
 
+    #[inline]
     pub fn set(&mut self, register: Register, value: Result<u64, Cut>) {
         let bit = 1 << register;
         self.known &= !bit;
@@ -64,11 +79,14 @@ impl<'a> State<'a> {
         }
     }
 
+    #[inline]
     pub fn read(&self, address: u64) -> Result<u64, Cut> {
-        self.read_sized(address, self.abi.word.into())
+        // With a constant size, this is a load and not a call.
+        if self.abi.word == 8 { self.read_sized(address, 8) } else { self.read_sized(address, 4) }
     }
 
     /// `size` is at most 8.
+    #[inline(always)]
     pub fn read_sized(&self, address: u64, size: usize) -> Result<u64, Cut> {
         let Some(offset) = address.checked_sub(self.dump_start) else {
             return Err(if self.left_dump { Cut::OtherStack } else { Cut::BadRule });
@@ -87,6 +105,7 @@ impl<'a> State<'a> {
     ///
     /// Compilers leave such a rule in force after an epilogue has popped the register. The slot
     /// is then below the stack pointer, where no dump reaches, but the register itself is right.
+    #[inline]
     pub fn saved(&self, register: Register, address: u64) -> Result<u64, Cut> {
         let was_popped = address < self.dump_start && self.height == self.dump_start;
         if was_popped { self.get(register) } else { self.read(address) }
@@ -94,9 +113,8 @@ impl<'a> State<'a> {
 
     /// Forgets what a call does not preserve.
     pub fn forget_scratch_registers(&mut self) {
-        let preserved = self.abi.preserved.iter().fold(0, |mask, register| mask | 1 << register);
-        self.known &= preserved;
-        self.out_of_reach &= preserved;
+        self.known &= self.preserved;
+        self.out_of_reach &= self.preserved;
     }
 
     /// Moves to the caller's stack pointer. Only a function that has made no call can have an

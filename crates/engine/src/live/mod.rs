@@ -158,3 +158,42 @@ fn write(
         out.extend_from_slice(&bytes[done..]);
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use skidless_perfdata::{Attr, Callchain, Layout, RegisterAbi, SampleFields, SampleType as S};
+
+    use super::*;
+    use crate::resolver::cut_of;
+
+    #[test]
+    fn a_driver_that_is_behind_keeps_the_kernels_walk_and_says_so_in_the_chain() {
+        let sample_type = S::IP | S::CALLCHAIN | S::REGS_USER | S::STACK_USER | S::WEIGHT;
+        let attr =
+            Attr { sample_type, sample_regs_user: 0x1c0, sample_stack_user: 64, ..Attr::default() };
+        let mut events = vec![Event { attr, ids: vec![1], name: None }];
+        let request = Request { filter: None, unwound: vec![Some(0x80)], follows_threads: true };
+        let (kernels, features) = (Events::new(events.clone()).unwrap(), Features::default());
+        request.prepare(&mut events, &features).unwrap();
+        let (mut driver, mut records) = (Driver::new(request, &kernels, &features), Vec::new());
+        let (callchain, user_registers) =
+            (vec![Callchain::USER, 10, 20], Some((RegisterAbi::Bits64, vec![6, 7, 8])));
+        let fields = SampleFields {
+            callchain,
+            user_registers,
+            user_stack: vec![0; 64],
+            weight: 99,
+            ..Default::default()
+        };
+        fields.encode(&attr, &mut records);
+        driver.process(&mut records, true);
+
+        let layout = Layout::new(&events[0].attr);
+        let written =
+            skidless_perfdata::Sample::parse(Record::first(&records).unwrap(), &layout).unwrap();
+        let chain = written.callchain().unwrap();
+        assert!(chain.0.iter().take(3).eq(fields.callchain) && cut_of(chain).is_none());
+        assert!(written.user_registers().unwrap().iter().eq([(7, 7)]));
+        assert_eq!((written.weight().unwrap().value, driver.not_unwound), (99, 1));
+    }
+}

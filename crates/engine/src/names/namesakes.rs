@@ -115,6 +115,30 @@ impl<'p> Namesake<'p> {
         })
     }
 
+    /// What `other`, of another recording, is in this one's binary, if that is not this thing itself.
+    pub fn counterpart(&self, other: &Self) -> Option<Self> {
+        let (name, binary) = (self.name.clone(), self.binary.clone());
+        let like_this =
+            |thing| Self { name: name.clone(), binary: binary.clone(), side: self.side, ..thing };
+        let id = |it: &Self| it.profile.binaries.info(it.binary_id).build_id().map(<[u8]>::to_vec);
+        if let Key::File(..) = self.key {
+            // Two builds may come from different folders, so only in one build do paths differ for real.
+            let (path, _) =
+                other.source().filter(|_| id(self).is_some() && id(self) == id(other))?;
+            let key = Key::File(self.binary_id, path_id(path, &self.profile.texts));
+            return Self::of(self.profile, key, true).filter(|_| key != self.key).map(like_this);
+        }
+        let (binary, symbol) = self.in_file()?;
+        let rivals = binary.namesakes(symbol).into_iter();
+        let rivals =
+            rivals.filter_map(|it| Self::of(self.profile, Key::Symbol(self.binary_id, it), true));
+        // The one that the most details have in common with `other`.
+        let details = Detail::all(true);
+        let likeness =
+            |it: &Self| details.iter().filter(|&&of| it.detail(of) == other.detail(of)).count();
+        rivals.max_by_key(likeness).filter(|it| likeness(it) > likeness(self)).map(like_this)
+    }
+
     /// `None` for generated code, where a name that comes again is a function compiled again.
     fn in_file(&self) -> Option<(&'p Binary, SymbolIndex)> {
         let Key::Symbol(id, symbol) = self.key else { return None };

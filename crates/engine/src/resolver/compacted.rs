@@ -68,7 +68,7 @@ pub fn compact_attr(attr: &mut Attr) {
 }
 
 /// Why the stack is cut, if it is. The outer `None` is for a stack that was not unwound.
-pub(super) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Option<Cut>> {
+pub(crate) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Option<Cut>> {
     let is_marker = |&place: &usize| words.get(place) == Some(Callchain::USER);
     match (0..words.len()).rev().take_while(is_marker).count() {
         0 => Some(None),

@@ -10,6 +10,8 @@ mod stack;
 mod tally;
 mod unwound;
 
+#[cfg(test)]
+pub(crate) use compacted::cut_of;
 pub use compacted::{compact_attr, needs_unwinding};
 pub(crate) use compacted::{fallback_chain, live_attr};
 pub use own::Spot;

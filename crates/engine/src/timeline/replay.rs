@@ -166,8 +166,12 @@ impl Replay<'_, '_> {
         let is_huge = (mmap.start | mmap.len).is_multiple_of(HUGE_PAGE);
         let files = self.timeline.spaces[space as usize].file_code();
         // The program is mapped first.
-        let mut candidates = files.take(if is_huge { MOST_LIBRARIES } else { 1 }).rev();
-        let under = candidates.find(|it| it.start <= addresses.start && addresses.end <= it.end)?;
+        let program = files.clone().next()?.binary;
+        let candidates =
+            files.take(MOST_LIBRARIES).take_while(|it| is_huge || it.binary == program);
+        let under = candidates
+            .filter(|it| it.start <= addresses.start && addresses.end <= it.end)
+            .last()?;
         let first_position = under.position_of(addresses.start).0;
         Some(Registered { binary: under.binary, addresses, first_position, is_shared: false })
     }

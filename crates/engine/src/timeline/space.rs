@@ -75,7 +75,7 @@ impl Space {
     }
 
     /// Oldest first, whether or not later mappings hide them.
-    pub fn file_code(&self) -> impl DoubleEndedIterator<Item = &Mapping> + ExactSizeIterator {
+    pub fn file_code(&self) -> impl Iterator<Item = &Mapping> + Clone {
         self.file_code.iter().map(|&index| &self.mappings[index as usize])
     }
 

@@ -37,7 +37,7 @@ impl Planner<'_> {
             && SCHEDULER_EVENTS.contains(&attr.config)
             && excluded.contains(F::EXCLUDE_KERNEL)
         {
-            let why = denial.unwrap_or_else(|| {
+            let why = denial.or_else(|| self.machine.permits(1).err()).unwrap_or_else(|| {
                 Refusal::new("the kernel was excluded", "leave :u and --all-user out")
             });
             let why = why.of(format_args!(

@@ -51,6 +51,8 @@ pub struct Request {
     pub rate: Option<Rate>,
     pub strict_frequency: bool,
     pub call_graph: Option<CallGraph>,
+    /// The bytes that each ring can have, if the default rate should allow for that.
+    pub largest_ring: Option<u64>,
     pub only_user_frames: bool,
     pub only_kernel_frames: bool,
     /// The fields to sample, beyond those that every sample has.

@@ -303,6 +303,22 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// A ring must hold the dumps of the 8 ms for which a busy scheduler may keep the recorder waiting.
+    fn default_frequency(&mut self, dump: Option<u32>) -> u64 {
+        let Some((ring, dump)) = self.request.largest_ring.zip(dump) else { return FREQUENCY };
+        let fits = |frequency: &u64| ring / u64::from(dump.max(1)) >= frequency * 8 / 1000;
+        let frequency = [FREQUENCY, 1999].into_iter().find(fits).unwrap_or(997);
+        if frequency != FREQUENCY {
+            let message = format!(
+                "the rate is {frequency} Hz, since the locked-memory limit leaves little room for stacks"
+            );
+            self.note(
+                Finding::new(Kind::ChangedRate, message).remedy("for more, raise `ulimit -l`"),
+            );
+        }
+        frequency
+    }
+
     fn set_rate(&mut self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
         let limit = self.machine.max_sample_rate;
         let attr = &mut draft.event.attr;
@@ -340,7 +356,10 @@ impl<'a> Planner<'a> {
                 Rate::Period(1)
             }
             None if draft.event.symbol.is_some() => Rate::Period(1),
-            None => Rate::Frequency(FREQUENCY.min(limit)),
+            None => {
+                let dump = draft.event.unwound.map(|_| attr.sample_stack_user);
+                Rate::Frequency(self.default_frequency(dump).min(limit))
+            }
         };
         let (Rate::Frequency(value) | Rate::Period(value)) = rate;
         attr.sample_period = value;

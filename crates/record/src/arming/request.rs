@@ -53,7 +53,8 @@ impl SymbolRequest {
         let (name, symbol, mut findings) = (&self.name, &self.symbol, Vec::new());
         if definitions.len() > 1 {
             let message = format!("{name} covers all {} symbols of that name", definitions.len());
-            let remedy = "give a mangled name for one overload, or sort by dso";
+            let remedy =
+                "sort by dso,sym to tell them apart, or give one's address or mangled name";
             findings.push(Finding::new(Kind::AmbiguousSymbol, message).remedy(remedy));
         }
         let means_all = !self.is_on_code() && symbol.length.is_none() && symbol.offset == 0;

@@ -23,7 +23,11 @@ const MOST_MAPPINGS: usize = 256;
 /// The pages of code that samples refer to. Processes are not told apart, which can only cause a
 /// needless copy.
 #[derive(Default)]
-pub(crate) struct SampledPages(HashSet<u64>);
+pub(crate) struct SampledPages {
+    known: HashSet<u64>,
+    /// Those of them that the cache thread has not been told of.
+    new: Vec<u64>,
+}
 
 impl SampledPages {
     /// `None` if every binary must be copied at once: because samples hold addresses that are not
@@ -43,13 +47,24 @@ impl SampledPages {
         let callers = sample.callchain().into_iter().flat_map(|chain| chain.0.iter());
         let branches = sample.branches().into_iter().flat_map(|stack| stack.iter());
         let addresses = callers.chain(branches.flat_map(|it| [it.from, it.to])).chain(sample.ip());
-        addresses.for_each(|address| _ = self.0.insert(address / PAGE * PAGE));
+        let pages = addresses.map(|address| address / PAGE * PAGE);
+        self.new.extend(pages.filter(|&page| self.known.insert(page)));
+    }
+
+    /// A new mapping may lie where another has had samples.
+    pub fn forget(&mut self) {
+        self.known.clear();
+    }
+
+    pub(super) fn news(&mut self) -> Option<Request> {
+        (!self.new.is_empty()).then(|| Request::Sampled(std::mem::take(&mut self.new)))
     }
 }
 
 pub(super) enum Request {
     Mapped(Mapping),
-    Sampled(SampledPages),
+    /// The addresses of pages.
+    Sampled(Vec<u64>),
 }
 
 /// An executable mapping of a file with a build id.
@@ -105,7 +120,7 @@ pub(super) fn run(
                 }
                 vec![(id, binary)]
             }
-            Request::Sampled(SampledPages(pages)) => {
+            Request::Sampled(pages) => {
                 let pages = BTreeSet::from_iter(pages);
                 let is_sampled = |it: &Range<u64>| pages.range(it.clone()).next().is_some();
                 waiting.extract_if(|_, binary| binary.mappings.iter().any(is_sampled)).collect()

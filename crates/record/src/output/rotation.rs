@@ -15,7 +15,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use skidless_perfdata::{AttrFlags, Damage, Event, Reader, RecordType, Records};
+use skidless_findings::{Kind, was_stopped};
+use skidless_perfdata::{AttrFlags, Damage, Event, Reader, RecordType, Records, Storage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -96,7 +97,7 @@ impl Rotation {
         let [path, old, replaced] = ["", "old", "replaced"].map(|it| self.sibling(it));
         let moves = match self.earlier {
             Outcome::Empty => Vec::new(),
-            // What a killed recorder left does not push a finished recording out.
+            // What a killed recorder or a failed command left does not push a good recording out.
             Outcome::Failed if old.exists() => vec![(path.clone(), replaced)],
             _ => vec![(old.clone(), replaced), (path.clone(), old)],
         };
@@ -150,7 +151,7 @@ pub(crate) fn needs_samples(events: &[Event]) -> bool {
         && !events.iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH))
 }
 
-/// A file that is not clearly an empty or unfinished recording counts as a good one.
+/// A file that is not clearly an empty, unfinished or failed recording counts as a good one.
 fn outcome_of(path: &Path) -> Outcome {
     let read = || {
         let file = File::open(main_file(path)).ok()?;
@@ -161,15 +162,33 @@ fn outcome_of(path: &Path) -> Outcome {
         }
         let metadata = reader.into_metadata();
         let is_ours = metadata.features.version.is_some_and(|it| it.starts_with("skidless"));
+        let has_failed_command = is_ours && has_failed_command(&file);
         if is_ours && !has_samples && needs_samples(metadata.events.list()) {
             return Some(Outcome::Empty);
         }
-        metadata.damage.contains(&Damage::Unfinished).then_some(Outcome::Failed)
+        (has_failed_command || metadata.damage.contains(&Damage::Unfinished))
+            .then_some(Outcome::Failed)
     };
     match path.metadata() {
         Ok(status) if status.is_dir() || status.len() > 0 => read().unwrap_or(Outcome::Succeeded),
         _ => Outcome::Empty,
     }
+}
+
+/// The note of the command's status is among the last records, and is never compressed. So its text
+/// is found without reading the whole recording.
+fn has_failed_command(file: &File) -> bool {
+    const DATA_SECTION: u64 = 40;
+    const LAST_RECORDS: u64 = 256 << 10;
+    let read = || {
+        let section = file.read_section(DATA_SECTION, 16).ok()??;
+        let [start, size] = [0, 1].map(|index| u64::from_le_bytes(section.as_chunks().0[index]));
+        let tail = size.min(LAST_RECORDS);
+        let tail = file.read_section(start.checked_add(size - tail)?, tail).ok()??;
+        let (text, key) = (String::from_utf8_lossy(&tail), format!("{} ", Kind::CommandStatus));
+        text.rsplit_once(&key)?.1.split(' ').next()?.parse().ok()
+    };
+    read().is_some_and(|status| !was_stopped(status))
 }
 
 fn main_file(recording: &Path) -> PathBuf {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::mem::take;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::SystemTime;
@@ -15,7 +14,7 @@ use skidless_perfdata::{
 };
 
 use super::binaries::{Binaries, is_executable};
-use super::cache::Request;
+use super::cache::SampledPages;
 use super::destination::{Destination, write_failure};
 use super::filter::SampleCounts;
 use super::generated::GeneratedCode;
@@ -182,8 +181,8 @@ impl<'a> WriterThread<'a> {
         let ends_round = !self.options.request.overwrite && self.options.threads.is_none();
         queue.consume(batch.samples, |samples| {
             self.stream.filter(samples, queue);
-            if let Some(pages) = &mut self.stream.filter.pages {
-                self.binaries.request(Request::Sampled(take(pages)));
+            if let Some(request) = self.stream.filter.pages.as_mut().and_then(SampledPages::news) {
+                self.binaries.request(request);
             }
             self.destination.publish(self.stream.progress.has_samples.load(Relaxed))?;
             if ends_round {
@@ -211,6 +210,7 @@ impl<'a> WriterThread<'a> {
                 SideBand::Lost { count, .. } => self.written.lost_side_band += count,
                 SideBand::Mmap(mmap) => {
                     let is_code = is_executable(&mmap);
+                    self.stream.filter.pages.iter_mut().for_each(SampledPages::forget);
                     let finding =
                         is_code.then(|| self.written.generated.observe(&mmap, self.options));
                     finding.flatten().inspect(|it| (self.notify)(Notice::Finding(it)));

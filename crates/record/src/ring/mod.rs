@@ -9,4 +9,4 @@ mod tests;
 
 pub(crate) use dumps::{has_large_dumps, kept_size};
 pub(crate) use mapping::Ring;
-pub(crate) use set::Rings;
+pub(crate) use set::{Rings, largest_ring};

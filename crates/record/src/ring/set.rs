@@ -7,7 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use rustix::process::Resource;
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
 use skidless_perfdata::{Attr, AttrFlags as F, EventType, IdIndexEntry, SampleType as S};
 use skidless_pmu::{Plan, Refusal};
 
@@ -72,6 +73,25 @@ impl Rings {
         }
         Ok((sorted, index))
     }
+}
+
+/// How large each CPU's ring for samples can be within the locked-memory limit.
+pub(crate) fn largest_ring(cpus: usize) -> u64 {
+    let setting = |name| {
+        std::fs::read_to_string(format!("/proc/sys/kernel/perf_event_{name}"))
+            .ok()?
+            .trim()
+            .parse::<i64>()
+            .ok()
+    };
+    let may_lock =
+        capabilities(None).is_ok_and(|it| it.effective.contains(CapabilitySet::IPC_LOCK));
+    let is_limited = !may_lock && setting("paranoid") != Some(-1);
+    let Some(limit) = getrlimit(Resource::Memlock).maximum.filter(|_| is_limited) else {
+        return u64::MAX;
+    };
+    let each = 1024 * setting("mlock_kb").unwrap_or(0).unsigned_abs() + limit / cpus.max(1) as u64;
+    1 << each.saturating_sub(SIDE_BAND as u64 / 2).max(1).ilog2()
 }
 
 fn map_within_limit(
@@ -139,7 +159,7 @@ fn map(
     let has_large_dumps = plan.events.iter().any(|it| it.attr.sample_stack_user > 32 << 10);
     let is_backward = options.request.overwrite && !is_side_band;
     // Little of a large dump is copied.
-    let largest = if has_large_dumps { 4 * LARGEST_WATERMARK } else { LARGEST_WATERMARK };
+    let largest = if has_large_dumps { 8 * LARGEST_WATERMARK } else { LARGEST_WATERMARK };
     let watermark = if options.unbuffered { 1 } else { (size / 4).min(largest) };
     let mut attr = Attr {
         kind: EventType::SOFTWARE,

@@ -5,14 +5,15 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use skidless_findings::{Finding, Kind};
+use skidless_findings::{Finding, INTERRUPTED, Kind};
+use skidless_perfdata::Note;
 
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
 use crate::software::SoftwarePmu;
 use crate::system::signals::Signal;
 use crate::system::workload::Workload;
-use crate::{Control, Error, Figures, Notice};
+use crate::{Control, Error, Figures, Notice, Target};
 
 #[derive(Default)]
 pub(super) struct Ending {
@@ -179,11 +180,22 @@ impl<'a> EventLoop<'a> {
         let Session { software, attached, .. } = self.session;
         let figures = software.as_ref().map(|software| software.figures(attached));
         findings.extend(figures.iter().flat_map(Figures::findings));
-        let notes = figures.iter().flat_map(|it| it.notes(attached.instances[0].id)).collect();
+        let id = attached.instances[0].id;
+        let mut notes = Vec::from_iter(figures.iter().flat_map(|it| it.notes(id)));
+        notes.extend(self.command_status().filter(|_| is_last).map(|it| Note::finding(id, &it)));
         self.ending.figures = figures;
         self.drain.send(Message::Finish { drops, findings, notes, is_last });
         self.file_began = (self.began.elapsed(), self.session.progress.bytes.load(Relaxed));
         flushed
+    }
+
+    /// `None` if the recorded command succeeded. One that still runs counts as interrupted.
+    fn command_status(&mut self) -> Option<Finding> {
+        let is_recorded = self.session.options.target == Target::Command;
+        let status =
+            self.workload.as_mut().filter(|_| is_recorded)?.status().unwrap_or(INTERRUPTED);
+        let words = "was the exit status of the command";
+        (status != 0).then(|| Finding::figure(Kind::CommandStatus, status.into(), words))
     }
 
     /// Asks each event what it has dropped, since the last drops leave no record in a ring.

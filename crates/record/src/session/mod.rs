@@ -25,7 +25,7 @@ use crate::output::{
 use crate::output::{
     GeneratedCode, Outcome, SampledPages, describe_run, drain_to_file, needs_samples,
 };
-use crate::ring::{Ring, Rings};
+use crate::ring::{Ring, Rings, largest_ring};
 use crate::runtimes::environment;
 use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
@@ -72,6 +72,8 @@ pub fn record(
     let began = SystemTime::now();
     options.target.check(machine)?;
     let control = options.control.take();
+    options.request.largest_ring =
+        options.ring_size.is_none().then(|| largest_ring(machine.online_cpus.len()));
     let signals = Signals::take_over().context("take over signals")?;
     let to_standard_output = options.output.is_none();
     let mut workload = Workload::fork(

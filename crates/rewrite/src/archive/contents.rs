@@ -60,6 +60,18 @@ impl Contents {
             if let Some(stored) = stored {
                 contents.manifest.insert(info.path(), info.build_id(), stored);
                 contents.binaries += 1;
+                let message = || {
+                    format!(
+                        "{} has gone, so it is archived without its larger sections",
+                        path.display()
+                    )
+                };
+                let finding = || {
+                    Finding::new(Kind::NotArchived, message()).remedy("for `annotate`, put it back")
+                };
+                contents
+                    .findings
+                    .extend((binary.is_reduced() && !info.is_in_kernel()).then(finding));
             } else {
                 let message = format!(
                     "{} is left out, since only a build id could identify it on another machine",
