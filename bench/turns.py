@@ -32,11 +32,15 @@ class Run:
 
     def take_turn(self) -> None:
         start = time.perf_counter()
-        signal.pidfd_send_signal(self.process, signal.SIGCONT)
+        self.send(signal.SIGCONT)
         self.has_ended = bool(select.select([self.process], [], [], TURN_SECONDS)[0])
-        with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.process, signal.SIGSTOP)
+        self.send(signal.SIGSTOP)
         self.seconds += time.perf_counter() - start
+
+    def send(self, number: int) -> None:
+        # It may have ended just as its last turn did.
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.process, number)
 
     def finish(self) -> float:
         os.close(self.process)

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import PROGRAMS, Bench, heading, row
+from harness import PROGRAMS, Bench, Command, heading, row
+from turns import elapsed
 
 OUTPUT = "unwound.data"
 SOCKET = "redis.socket"
@@ -27,8 +28,6 @@ class Subject:
 
 @dataclass
 class Run:
-    # In CPU seconds.
-    target: float
     # The recorder's CPU time over the target's, past the first second.
     recorder_share: float
     said: str
@@ -44,7 +43,7 @@ def load_redis(bench: Bench) -> None:
 SUBJECTS = [
     Subject("Redis under load", ["redis-server", "--port", "0", "--unixsocket", SOCKET, "--save", ""], load_redis),
     Subject("ripgrep", ["rg", "-j1", "-c", r"\w{7}\s+\w{5}\(", *["/usr/include"] * 12]),
-    Subject("clang", ["clang++-19", "-O2", "-c", "-o", "/dev/null", "regex.cpp"]),
+    Subject("clang", ["clang++-19", "-O2", "-c", "-o", "/dev/null", PROGRAMS / "regex.cpp"]),
     Subject("Python", [sys.executable, "-c", f"for _ in range(10): exec(open('{PROGRAMS}/interpreted.py').read())"]),
 ]
 
@@ -80,15 +79,27 @@ def recorded(bench: Bench, subject: Subject, recorder: Sequence[str | Path]) -> 
         load.result()
     target = sum(map(float, (bench.folder / "target.time").read_text().split()))
     later = target * (ended - began - 1) / (ended - began)
-    return Run(target, (last - first_second) / later, process.communicate()[1])
+    return Run((last - first_second) / later, process.communicate()[1])
+
+
+def paired_slowdown(bench: Bench, subject: Subject) -> float:
+    """In points over `--call-graph fp`. Each run has a folder of its own, for its socket."""
+    methods = {"walked": ["--call-graph", "fp"], "unwound": ["-g"]}
+    wrappers: list[Command] = []
+    with ThreadPoolExecutor() as pool:
+        for name, flags in methods.items():
+            folder = bench.folder / name
+            folder.mkdir(exist_ok=True)
+            wrappers.append(["env", "-C", folder, bench.skidless, "record", "-q", *flags, "--"])
+            pool.submit(subject.load, replace(bench, folder=folder))
+        walked, unwound = elapsed(bench, wrappers, subject.command)
+    return 100 * (unwound / walked - 1)
 
 
 def measure(bench: Bench, subject: Subject) -> None:
-    methods = [["--call-graph", "fp"], ["-g"]]
-    pairs = [[recorded(bench, subject, [bench.skidless, "record", *it]) for it in methods] for _ in range(bench.rounds)]
-    slowdowns = [100 * (ours.target / walked.target - 1) for walked, ours in pairs]
-    last = pairs[-1][1]
-    whole = re.findall(r"\(([\d.]+%)\) are whole", last.said)[0]
+    slowdowns = [paired_slowdown(bench, subject) for _ in range(bench.rounds)]
+    runs = [recorded(bench, subject, [bench.skidless, "record", "-g"]) for _ in range(bench.rounds)]
+    whole = re.findall(r"\(([\d.]+%)\) are whole", runs[-1].said)[0]
     ours = (bench.folder / OUTPUT).replace(bench.folder / "ours.data")
     recorded(bench, subject, [bench.perf, "record", "-e", "cpu-clock", "--call-graph", "dwarf"])
     theirs = bench.folder / OUTPUT
@@ -98,14 +109,12 @@ def measure(bench: Bench, subject: Subject) -> None:
         whole,
         f"1/{theirs.stat().st_size / ours.stat().st_size:.0f}",
         f"{statistics.mean(slowdowns):+.1f} ± {statistics.stdev(slowdowns) / len(slowdowns) ** 0.5:.1f}",
-        f"{statistics.median(run.recorder_share for _, run in pairs):.1%}",
+        f"{statistics.median(run.recorder_share for run in runs):.1%}",
         f"{perf.wall / own.wall:.0f}×",
     )
 
 
 def run(bench: Bench) -> None:
-    source = '#include <regex>\nbool has(const char *text) { return std::regex_search(text, std::regex("a+")); }\n'
-    (bench.folder / "regex.cpp").write_text(source)
     heading("Program", "Whole stacks", "File, of perf's", "Slowdown over `fp`, points", "Recorder's CPU", "`report`")
     for subject in SUBJECTS:
         measure(bench, subject)

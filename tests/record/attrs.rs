@@ -58,9 +58,9 @@ fn the_same_flags_give_the_same_attrs_as_in_perf() {
 #[test]
 fn a_dry_run_prints_the_attr_that_is_recorded_and_runs_nothing() {
     let rig = need!(Rig::new());
-    let plan = rig.record("--dry-run -e CALLS -g -c 3 touch ran").stdout;
+    let plan = rig.record("--dry-run -e CALLS --call-graph fp -c 3 touch ran").stdout;
     assert!(rig.files("ran").is_empty() && rig.files("perf").is_empty());
-    rig.record("-e CALLS -g -c 3 true");
+    rig.record("-e CALLS --call-graph fp -c 3 true");
     let recorded = rig.perf("evlist -v");
     for line in plan.lines().filter(|line| line.starts_with("  ") && !line.contains("size")) {
         let (name, value) = line.trim().split_once("  ").unwrap();
