@@ -24,7 +24,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (profile, file) = args.files.open()?;
     let mut selection = args.selection.selection_as_recorded(&profile)?;
     if selection.is_everything() {
-        selection = args.selection.selection(&profile)?;
+        selection = args.selection.selection_to_list(&profile)?;
     }
     if selection.is_everything() {
         return Err(usage("say which samples to keep, with --where or --event"));

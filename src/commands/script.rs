@@ -187,7 +187,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.header_only {
         return Ok(ExitCode::SUCCESS);
     }
-    let selection = args.selection.selection(&profile)?;
+    let selection = args.selection.selection_to_list(&profile)?;
     let tally = Script::new(&profile, options)?.write(&selection, standard_output()?)?;
     reading::warn(&findings::of(&profile, &tally));
     profile.abandon();

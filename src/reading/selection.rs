@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use anyhow::Context;
 use skidless_analysis::findings;
 use skidless_engine::filter::Filter;
-use skidless_engine::{CannotChoose, Definition};
-use skidless_engine::{EventId, Field, Profile, Selection, TimeSpan};
+use skidless_engine::{CannotChoose, Chosen, Defaults, Definition};
+use skidless_engine::{Field, Input, Profile, Selection, TimeSpan};
 use skidless_perfdata::SampleType;
 
 use super::expression::{Expression, Named};
@@ -42,7 +42,7 @@ pub struct SelectionArgs {
     /// Only samples for which this holds, as in 'weight > 200 && dso == "libc.so.6"'
     #[arg(long = "where", value_name = "EXPR", value_parser = Expression, allow_hyphen_values = true)]
     filter: Vec<Filter>,
-    /// Only these events: recorded ones, or pseudo events such as ibs_op:LOAD, F201 and 'ibs_op:*'
+    /// Only these events: recorded ones, wall-time, or pseudo events such as ibs_op:LOAD, F201 and 'ibs_op:*'
     #[arg(long, value_name = "EVENTS")]
     event: Vec<String>,
     /// An event of your own, made of the samples for which EXPR holds
@@ -51,6 +51,9 @@ pub struct SelectionArgs {
     /// Add the periods of the samples that are left out to the next that is kept
     #[arg(long)]
     accumulate_period: bool,
+    /// Give shares of wall time, by dividing each sample among the threads that were running
+    #[arg(long, conflicts_with = "accumulate_period")]
+    latency: bool,
 }
 
 impl SelectionArgs {
@@ -65,26 +68,29 @@ impl SelectionArgs {
 
     /// Adds the pseudo events that are asked for to the profile's events, so call it first.
     pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
-        self.select(profile, true)
+        self.select(profile, Defaults::Waits)
+    }
+
+    /// For a command that lists samples, and so shows none twice unless it is asked to.
+    pub fn selection_to_list(&self, profile: &Profile) -> anyhow::Result<Selection> {
+        self.select(profile, Defaults::PseudoEvents)
     }
 
     /// For a command that is about the recorded events, even if pseudo events were their purpose.
     pub fn selection_as_recorded(&self, profile: &Profile) -> anyhow::Result<Selection> {
-        self.select(profile, false)
+        let why = "this command needs each sample's own period; leave out --latency";
+        anyhow::ensure!(!self.latency, usage(why));
+        self.select(profile, Defaults::Recorded)
     }
 
     /// Chooses the events, and warns of what the recording cannot answer.
-    fn events(
-        &self,
-        profile: &Profile,
-        as_recorded_for: bool,
-    ) -> anyhow::Result<Option<Vec<EventId>>> {
+    fn events(&self, profile: &Profile, defaults: Defaults) -> anyhow::Result<Chosen> {
         let mut names = BTreeSet::new();
         if let Some(Definition { name, .. }) = self.define.iter().find(|it| !names.insert(&it.name))
         {
             return Err(usage(format!("--define gives {name:?} twice; rename one")));
         }
-        let chosen = match profile.choose_events(&self.event, &self.define, as_recorded_for) {
+        let chosen = match profile.choose_events(&self.event, &self.define, defaults) {
             Err(mistake @ CannotChoose::Name(_)) => return Err(usage(mistake)),
             other => other?,
         };
@@ -94,15 +100,19 @@ impl SelectionArgs {
         if !findings.is_empty() {
             super::warn(&findings);
         }
-        Ok(chosen.events)
+        Ok(chosen)
     }
 
-    fn select(&self, profile: &Profile, as_recorded_for: bool) -> anyhow::Result<Selection> {
+    fn select(&self, profile: &Profile, defaults: Defaults) -> anyhow::Result<Selection> {
         let numbers = |ids: &[i32]| ids.iter().map(i32::to_string).collect();
+        let filter = Filter::all(&self.filter).map_err(usage)?;
+        let Chosen { events, only_wall_time, .. } = self.events(profile, defaults)?;
         let mut selection = Selection {
             cpus: self.cpu.clone(),
-            filter: Filter::all(&self.filter).map_err(usage)?,
-            events: self.events(profile, as_recorded_for)?,
+            filter,
+            events,
+            only_wall_time,
+            latency: self.latency,
             accumulate: self.accumulate_period,
             ..Selection::default()
         };
@@ -117,6 +127,11 @@ impl SelectionArgs {
                 selection.lists.push((Field::named(field)?, values));
             }
         }
+        let lacks_switches = self.latency && !profile.inputs.iter().all(Input::has_switches);
+        anyhow::ensure!(
+            !lacks_switches,
+            "--latency needs the records of context switches; record with --latency"
+        );
         if !self.cpu.is_empty() {
             require(profile, SampleType::CPU, "--cpu needs each sample's CPU", "--sample-cpu")?;
         }

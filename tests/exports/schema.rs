@@ -66,8 +66,9 @@ fn a_file_of_the_first_release_reads_as_one_table_with_a_new_one() {
     let old_columns = need!(rig.sql(&["DESCRIBE FROM 'old.parquet'"])).remove(0);
     let names = Vec::from_iter(items(&old_columns).iter().map(|row| row[0].to_string())).join(", ");
     // That release showed nothing where a caller was skipped.
-    let without_gaps = ["stack", "stack_dso", "stack_ip"]
-        .map(|list| format!("list_filter({list}, lambda it, place: stack[place] != '[gap]') AS {list}"));
+    let without_gaps = ["stack", "stack_dso", "stack_ip"].map(|list| {
+        format!("list_filter({list}, lambda it, place: stack[place] != '[gap]') AS {list}")
+    });
     let new = format!("(SELECT * REPLACE ({}) FROM 'new.parquet')", without_gaps.join(", "));
     let answers = need!(rig.sql(&[
         &format!("DESCRIBE SELECT {names} FROM samples"),

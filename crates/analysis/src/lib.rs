@@ -13,3 +13,4 @@ pub mod memory;
 pub mod samples;
 pub mod table;
 pub mod values;
+pub mod waits;

@@ -64,6 +64,13 @@ impl Binary {
         self.image().is_some_and(|image| is_system(&image.origin.path))
     }
 
+    /// The same, without the programs that are installed among the libraries.
+    pub fn is_system_library(&self) -> bool {
+        let name = self.image().and_then(|image| image.origin.path.file_name()).unwrap_or_default();
+        let name = name.to_string_lossy();
+        self.is_library() && (name.contains(".so") || name.starts_with('['))
+    }
+
     /// Whether `file`, a source file of this binary, is of a standard library or a dependency
     /// rather than the user's own.
     pub fn is_library_source(&self, file: &str) -> bool {

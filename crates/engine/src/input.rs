@@ -11,7 +11,7 @@ use skidless_pmu::sample::Arch;
 use crate::ibs::Decoder;
 use crate::index::{Block, DeferredChain};
 use crate::timeline::Timeline;
-use crate::{Capabilities, Error, EventId, Health};
+use crate::{Capabilities, Error, EventId, Health, TextId};
 
 pub struct Input {
     pub path: PathBuf,
@@ -34,6 +34,8 @@ pub struct Input {
     /// For each event in `metadata`, whether its samples hold their accumulated periods.
     pub(crate) stores_accumulated: Vec<bool>,
     pub(crate) tracepoints: HashMap<u64, Tracepoint>,
+    /// By process and the time of its exec.
+    pub(crate) command_lines: HashMap<(i32, u64), TextId>,
     pub(crate) timeline: Timeline,
     pub(crate) blocks: Vec<Block>,
     pub(crate) deferred: HashMap<(i32, u64), DeferredChain>,

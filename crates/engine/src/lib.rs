@@ -29,12 +29,13 @@ mod source;
 mod temporary;
 mod texts;
 mod timeline;
+pub mod waits;
 
 pub use binaries::{Binaries, BinaryId, BinaryInfo, BinaryKind};
 pub use error::Error;
 pub use events::{
-    CannotChoose, Capabilities, Chosen, Definition, EventId, EventInfo, Precision, Rule, Shares,
-    Trigger,
+    CannotChoose, Capabilities, Chosen, Defaults, Definition, EventId, EventInfo, Precision, Rule,
+    Shares, Trigger, WaitFormat,
 };
 pub use fields::*;
 pub use index::{EventCounts, Health, Moment};

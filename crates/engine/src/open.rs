@@ -102,6 +102,7 @@ impl Profile {
             names: Default::default(),
             events: EventList::default(),
             derived: OnceLock::new(),
+            replayed: OnceLock::new(),
             record_bytes: 0,
         }
     }
@@ -119,7 +120,11 @@ impl Profile {
         let capabilities = events::capabilities(&metadata, &names, arch, &tracepoints);
         let accumulates =
             |event| notes_on(&metadata, event, Note::ACCUMULATED_IN_STREAM_ID).next().is_some();
+        let command_lines = metadata.notes.iter().filter_map(Note::as_command_line);
         Input {
+            command_lines: command_lines
+                .map(|(exec, words)| (exec, self.texts.intern(words)))
+                .collect(),
             path: PathBuf::new(),
             number,
             process_space: self

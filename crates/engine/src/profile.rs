@@ -16,6 +16,7 @@ pub struct Profile {
     pub(crate) names: crate::names::Names,
     pub(crate) events: EventList,
     pub(crate) derived: OnceLock<Derived>,
+    pub(crate) replayed: OnceLock<crate::waits::Replayed>,
     pub(crate) record_bytes: u64,
 }
 

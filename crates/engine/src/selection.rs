@@ -28,6 +28,10 @@ pub struct Selection {
     pub events: Option<Vec<EventId>>,
     /// Whether samples are delivered with their accumulated periods instead of their own.
     pub accumulate: bool,
+    /// Whether the parts of `wall-time` were selected only for its sake.
+    pub only_wall_time: bool,
+    /// Whether each period of time is divided among the threads that shared it.
+    pub latency: bool,
 }
 
 impl Selection {
@@ -48,9 +52,9 @@ impl Selection {
     }
 
     pub fn is_everything(&self) -> bool {
-        let Self { times, cpus, filter, lists, events, accumulate } = self;
+        let Self { times, cpus, filter, lists, events, accumulate, latency, .. } = self;
         (times.is_empty() && cpus.is_empty() && lists.is_empty())
-            && (filter.is_none() && events.is_none() && !accumulate)
+            && (filter.is_none() && events.is_none() && !accumulate && !latency)
     }
 
     pub(crate) fn may_include(&self, block: &Block) -> bool {
@@ -65,7 +69,8 @@ impl Selection {
 struct Route<'s> {
     itself: bool,
     catalogue: Option<Box<Bundler>>,
-    defined: Vec<(EventId, Evaluator<'s>)>,
+    /// Each with its condition, unless it takes every sample.
+    defined: Vec<(EventId, Option<Evaluator<'s>>)>,
 }
 
 impl<'s> Route<'s> {
@@ -75,8 +80,9 @@ impl<'s> Route<'s> {
         let defined =
             Vec::from_iter(profile.derived_events().filter_map(|derived| match derived {
                 (id, base, Rule::Defined(filter)) if base == recorded && is_wanted(id) => {
-                    Some((id, Evaluator::new(filter)))
+                    Some((id, Some(Evaluator::new(filter))))
                 }
+                (id, base, Rule::OffCpu) if base == recorded && is_wanted(id) => Some((id, None)),
                 _ => None,
             }));
         let catalogue = Bundler::new(profile, recorded, is_wanted).map(Box::new);
@@ -173,7 +179,7 @@ impl<'s> Selector<'s> {
             }
         }
         for (event, evaluator) in &mut route.defined {
-            if evaluator.matches(sample, resolver) {
+            if evaluator.as_mut().is_none_or(|it| it.matches(sample, resolver)) {
                 delivery.send(sample, *event, sample.period, resolver);
             }
         }
@@ -183,7 +189,9 @@ impl<'s> Selector<'s> {
 
     fn counts(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> bool {
         let selection = self.accumulator.selection;
-        (selection.times.is_empty() || selection.has_time(sample.time().unwrap_or(sample.at.time)))
+        // A wait may reach into the selected time from outside it.
+        let is_judged_later = selection.times.is_empty() || sample.capabilities().waits.is_some();
+        (is_judged_later || selection.has_time(sample.time().unwrap_or(sample.at.time)))
             && (selection.cpus.is_empty() || selection.has_cpu(sample.cpu()))
             && self.filter.as_mut().is_none_or(|filter| filter.matches(sample, resolver))
     }
@@ -217,7 +225,12 @@ impl Delivery<'_, '_> {
         resolver: &mut Resolver<'_>,
     ) {
         let mut sample = Sample { event, period, accumulator: Some(self.accumulator), ..*sample };
-        if self.accumulator.selection.accumulate {
+        let selection = self.accumulator.selection;
+        if selection.latency || sample.capabilities().waits.is_some() {
+            let Some(period) = selection.period_in_time(&sample, resolver) else { return };
+            sample.period = period;
+        }
+        if selection.accumulate {
             // A hidden sample's period is part of the next shown one's.
             sample.period = if self.is_shown { sample.accumulated() } else { Some(0) };
         }

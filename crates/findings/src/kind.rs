@@ -52,6 +52,9 @@ pub enum Kind {
     AmbiguousSymbol,
     PartlyWatched,
     ProgramsNotFollowed,
+    // Waits.
+    WaitsNotSeen,
+    UnendedWaits,
     // The software PMU.
     SoftwarePmu,
     FewBursts,

@@ -97,6 +97,11 @@ impl Attr {
         self.kind == EventType::SOFTWARE && self.config == 9
     }
 
+    /// Whether a BPF program writes its samples.
+    pub fn is_bpf_output(&self) -> bool {
+        self.kind == EventType::SOFTWARE && self.config == 10
+    }
+
     /// `cpu-clock` or `task-clock`, whose periods are nanoseconds.
     pub fn is_timer(&self) -> bool {
         self.kind == EventType::SOFTWARE && self.config <= 1

@@ -89,6 +89,11 @@ impl Events {
         }
     }
 
+    /// The id must stay where it is, in samples and in trailers.
+    pub(crate) fn set_attr(&mut self, index: usize, attr: Attr) {
+        (self.list[index].attr, self.layouts[index]) = (attr, Layout::new(&attr));
+    }
+
     /// Gives `id` to an event that the header listed without it.
     pub(crate) fn add_id(&mut self, index: usize, id: u64) {
         if index < self.list.len() && self.by_id.insert(id, index) != Some(index) {

@@ -163,9 +163,10 @@ impl Opener<'_> {
         tid: Option<i32>,
     ) -> Result<Vec<Instance>, Rejection> {
         let (mut instances, mut group_start) = (Vec::<Instance>::new(), 0);
-        for (index, event) in
-            events.iter().enumerate().filter(|(index, _)| !skipped.contains(index))
-        {
+        for (index, event) in events.iter().enumerate() {
+            if skipped.contains(&index) || event.is_off_cpu() {
+                continue;
+            }
             if !event.is_member {
                 group_start = instances.len();
             }

@@ -13,8 +13,10 @@ use skidless_perfdata::{Events, Note};
 
 use crate::Error;
 use crate::error::Context;
-use crate::ring::{Ring, Rings, has_large_dumps};
+use crate::ring::{Ring, Rings, SideBandRings, has_large_dumps};
+use crate::system::event::EventFd;
 use crate::system::{file_clock, lock, wait};
+use crate::watch::Watched;
 
 /// The longest that a record stays in a ring, and so about the most that a crash can lose.
 pub(crate) const TICK: Duration = Duration::from_millis(200);
@@ -30,6 +32,7 @@ const BACKLOG_FOR_UNWINDING: usize = 128 << 20;
 pub(crate) struct Batch {
     pub side_band: Vec<u8>,
     pub samples: Vec<u8>,
+    pub watched: Watched,
     /// When the pass before it began, by the clock that stamps files.
     pub since: SystemTime,
 }
@@ -54,7 +57,11 @@ pub(crate) enum Message {
 }
 
 pub(crate) struct Drain {
-    rings: Rings,
+    sample_rings: Vec<Ring>,
+    pub side_band: Arc<Mutex<SideBandRings>>,
+    /// The owners of the rings that wake us. One whose thread has ended would never let us sleep.
+    polled: Vec<Arc<EventFd>>,
+    pub watched: Arc<Mutex<Watched>>,
     /// `None` unless some have large stack dumps.
     events: Option<Events>,
     /// The samples that the software PMU has made since the last pass.
@@ -77,9 +84,13 @@ impl Drain {
         let ((sender, messages), (recycle, spare_buffers)) = (channel(), channel());
         let backlog = Arc::<AtomicUsize>::default();
         let queue = Queue { messages, spare_buffers: recycle, backlog: backlog.clone() };
+        let forward = rings.samples.iter().chain(&rings.side_band).filter(|it| !it.is_backward);
         (
             Self {
-                rings,
+                polled: forward.map(|ring| Arc::clone(&ring.owner)).collect(),
+                sample_rings: rings.samples,
+                side_band: Arc::new(Mutex::new(SideBandRings::new(rings.side_band))),
+                watched: Arc::default(),
                 events: has_large_dumps(events).then(|| events.clone()),
                 software_samples: Arc::default(),
                 sender,
@@ -94,16 +105,12 @@ impl Drain {
     /// Sleeps until a ring has filled, one of `others` is readable or `timeout` is over.
     /// True if one of `others` is.
     pub fn sleep(&mut self, others: &[BorrowedFd<'_>], timeout: Duration) -> Result<bool, Error> {
-        let rings = self.rings.samples.iter_mut().chain(&mut self.rings.side_band);
-        let watched = Vec::from_iter(rings.filter(|ring| !ring.is_backward && !ring.has_hung_up));
-        let owners = watched.iter().map(|ring| PollFd::new(&ring.owner, PollFlags::IN));
+        let owners = self.polled.iter().map(|owner| PollFd::new(owner, PollFlags::IN));
         let mut descriptors =
             Vec::from_iter(owners.chain(others.iter().map(|fd| PollFd::new(fd, PollFlags::IN))));
         wait(&mut descriptors, timeout).context("wait for samples")?;
         let mut answers = Vec::from_iter(descriptors.iter().map(PollFd::revents)).into_iter();
-        for (ring, answer) in watched.into_iter().zip(&mut answers) {
-            ring.has_hung_up = answer.contains(PollFlags::HUP);
-        }
+        self.polled.retain(|_| answers.next().is_none_or(|it| !it.contains(PollFlags::HUP)));
         Ok(answers.any(|answer| !answer.is_empty()))
     }
 
@@ -115,36 +122,33 @@ impl Drain {
 
     /// Passes on what every ring holds.
     pub fn flush(&mut self) -> Result<(), Error> {
-        let pause = |rings: &Rings, paused| {
-            let mut backward = rings.samples.iter().filter(|ring| ring.is_backward);
+        let pause = |rings: &[Ring], paused| {
+            let mut backward = rings.iter().filter(|ring| ring.is_backward);
             backward.try_for_each(|ring| ring.owner.set_paused(paused)).context("pause a ring")
         };
-        pause(&self.rings, true)?;
-        if self.rings.samples.iter().any(|ring| ring.is_backward) {
+        pause(&self.sample_rings, true)?;
+        if self.sample_rings.iter().any(|ring| ring.is_backward) {
             // A pause does not wait for a write in progress. This does, where the kernel offers it.
             if membarrier(MembarrierCommand::Global).is_err() {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
         self.collect(|_| true)?;
-        pause(&self.rings, false)
+        pause(&self.sample_rings, false)
     }
 
     fn collect(&mut self, wanted: impl Fn(&Ring) -> bool) -> Result<(), Error> {
         let since = std::mem::replace(&mut self.last_pass, file_clock::now());
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
-        let mut batch = Batch { side_band: Vec::new(), samples, since };
+        // Observations first: then the samples of their time are in this batch or an earlier one.
+        let watched = std::mem::take(&mut *lock(&self.watched));
+        let mut batch = Batch { side_band: Vec::new(), samples, watched, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
         batch.samples.append(&mut lock(&self.software_samples));
-        let mut rings = self.rings.samples.iter_mut().filter(|ring| wanted(ring));
+        let mut rings = self.sample_rings.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(self.events.as_ref(), &mut batch.samples));
-        let read = read.and_then(|()| {
-            self.rings
-                .side_band
-                .iter_mut()
-                .try_for_each(|ring| ring.read(None, &mut batch.side_band))
-        });
-        if !(batch.samples.is_empty() && batch.side_band.is_empty()) {
+        let read = read.and_then(|()| lock(&self.side_band).read_for_writer(&mut batch.side_band));
+        if !(batch.samples.is_empty() && batch.side_band.is_empty() && batch.watched.is_empty()) {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
             self.send(Message::Batch(batch));
         }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! kernel rings -> event loop (drains, never waits) -> queue -> writer (filters, unwinds, writes)
-//!                                                                `-> build-id cache thread
+//!     `-> watcher (looks in /proc) --^                           `-> build-id cache thread
 //! ```
 
 mod arming;
@@ -12,6 +12,7 @@ mod control;
 mod count;
 mod drain;
 mod error;
+mod off_cpu;
 mod options;
 mod output;
 mod processing;
@@ -24,6 +25,7 @@ mod symbol_events;
 mod synthesize;
 mod system;
 mod target;
+mod watch;
 
 pub use arming::check_uprobes;
 

@@ -7,8 +7,9 @@ use skidless_binary::{BuildIdCache, running};
 use skidless_perfdata::{
     AttrFlags, BuildId, Event, FileIdentity, Misc, Mmap, SideBand, Task, Trailer,
 };
+use skidless_waits::{UNSAMPLED, UNSAMPLED_ADDRESS};
 
-use crate::system::procfs::{status_number, threads_of};
+use crate::system::procfs::{is_runnable, status_number, threads_of};
 
 const EXECUTABLE: u32 = libc::PROT_EXEC as u32;
 
@@ -26,7 +27,30 @@ impl Synthesizer<'_> {
 
     /// The name of a command for the moment between its events' start and its own COMM record.
     pub fn command(&mut self, pid: i32) {
+        let parent = std::process::id() as i32;
+        let task = Task { pid, tid: pid, parent_pid: parent, parent_tid: parent, time: 0 };
+        self.push(SideBand::Fork(task), Misc::FORK_SYNTHESIZED);
         self.push(SideBand::Comm { pid, tid: pid, name: b"perf-exec" }, Misc::default());
+    }
+
+    /// A switch that gives a thread its state, since it may have none of its own for long. Unlike the
+    /// other records it has a `time`, which must be before any that the kernel writes.
+    pub fn state(&mut self, task: (i32, i32), time: u64) {
+        let Some(is_runnable) = is_runnable(task.1) else { return };
+        let id = self.event.ids.first().copied();
+        let trailer = Trailer { id, task: Some(task), time: Some(time), ..Trailer::default() };
+        let misc = if is_runnable { Misc::default() } else { Misc::SWITCH_OUT };
+        SideBand::Switch.encode(misc, &trailer, &self.event.attr, self.out);
+    }
+
+    /// The symbol that stands for time without a place.
+    pub fn unsampled(&mut self) {
+        const OUT_OF_LINE: u16 = 2;
+        let (address, name) = (UNSAMPLED_ADDRESS, UNSAMPLED.as_bytes());
+        self.push(
+            SideBand::Ksymbol { address, len: 1, kind: OUT_OF_LINE, flags: 0, name },
+            Misc::default(),
+        );
     }
 
     /// Its threads and mappings. Nothing, if it has ended.

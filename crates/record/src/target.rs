@@ -9,7 +9,7 @@ use skidless_findings::{Finding, Kind, counted};
 use skidless_pmu::{Machine, Refusal, Scope};
 
 use crate::system::process::{cpu_time, mounts};
-use crate::system::procfs::{numbered_entries, status, status_number, threads_of};
+use crate::system::procfs::{is_runnable, numbered_entries, status_number, threads_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Target {
@@ -82,10 +82,14 @@ impl Target {
         }
     }
 
+    /// Whether it covers a thread of one of its processes.
+    pub(crate) fn covers(&self, tid: i32) -> bool {
+        !matches!(self, Self::Threads(tids) if !tids.contains(&tid))
+    }
+
     /// Whether all that it names has ended.
     pub(crate) fn has_ended(&self) -> bool {
-        let is_running =
-            |&tid: &i32| status(tid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']));
+        let is_running = |&tid: &i32| is_runnable(tid).is_some();
         match self {
             Self::Threads(tids) => !tids.iter().any(is_running),
             // A process can outlive its first thread.

@@ -188,7 +188,8 @@ impl Plan<'_> {
             self.outcomes.push(Outcome { event, kept: kept.samples, dropped });
         }
 
-        let (accumulates, sums) = (self.selection.accumulate, rewriter.profile.sums_latency(event));
+        let (accumulates, sums) =
+            (self.selection.accumulate, rewriter.profile.has_own_periods(event));
         let stores = source.stores_accumulated || (!accumulates && (dropped > 0 || sums));
         let output = &mut rewriter.events[place];
         if accumulates || sums {

@@ -46,6 +46,7 @@ impl Rewriter<'_> {
 /// Such a note goes into every output. Any other goes only where its event goes.
 pub(crate) fn is_about_recording(note: &Note) -> bool {
     [Note::ORIGIN, Note::FINDING, Note::ENDED].contains(&&*note.key)
+        || note.as_command_line().is_some()
 }
 
 /// Names an input without its folder, since the message may be stored in the output.

@@ -14,12 +14,16 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use skidless_findings::{Finding, Kind, share};
 use skidless_pmu::{Machine, Refusal, Request, Scope, plan_sampling};
 use skidless_record::{Error, Notice, Stacks, Summary, SystemCatalogue};
 
 use flags::Flags;
+
+/// A shorter run may have spent most of its time on being loaded.
+const LEAST_NOTABLE_RUN: Duration = Duration::from_millis(200);
 
 /// The words are parsed in a second step, because perf's `-z3` and `-Iax` have to be respelled first.
 #[derive(clap::Args)]
@@ -68,7 +72,7 @@ pub(super) fn run_preset<P: Preset>(args: Args) -> anyhow::Result<ExitCode> {
     record(&flags, &preset).map_err(failure)
 }
 
-fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
+fn record<P: Preset>(flags: &Flags, preset: &P) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
     let choice = preset.apply(&mut options.request, &machine)?;
@@ -88,6 +92,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
         return Ok(ExitCode::SUCCESS);
     }
     options.control = flags.control.as_deref().map(skidless_record::Control::open).transpose()?;
+    let misses_waits = P::NAME == Plain::NAME && !options.request.off_cpu;
     let summary = skidless_record::record(options, &machine, &|notice| {
         // Otherwise a script would go on to read the earlier recording unawares.
         if !flags.quiet || matches!(notice, Notice::EarlierKept { .. }) {
@@ -98,6 +103,7 @@ fn record(flags: &Flags, preset: &impl Preset) -> Result<ExitCode, Error> {
         summary.findings.iter().for_each(warn);
         describe_stacks(&summary.stacks);
         summary.figures.iter().for_each(|figures| say(format_args!("Software PMU: {figures}")));
+        summary.command_times.filter(|_| misses_waits).inspect(suggest_off_cpu);
         conclude(&summary);
     }
     let is_missing = |finding: &&Finding| finding.kind == Kind::SymbolNotFound;
@@ -162,6 +168,16 @@ fn describe_stacks(Stacks { all, whole, findings }: &Stacks) {
     findings.iter().filter(|finding| finding.is_warning()).for_each(warn);
     if *all > 0 {
         say(format_args!("Unwound {all} stacks; {whole} ({}) are whole", share(*whole, *all)));
+    }
+}
+
+fn suggest_off_cpu(&[elapsed, running]: &[Duration; 2]) {
+    if elapsed >= LEAST_NOTABLE_RUN && running < elapsed / 2 {
+        say(format_args!(
+            "The command ran on a CPU for only {:.2} s of {:.2} s; --off-cpu shows what it waited for",
+            running.as_secs_f64(),
+            elapsed.as_secs_f64()
+        ));
     }
 }
 

@@ -8,7 +8,7 @@ const HARMLESS: &str = "aio? no-bpf-event force/f timestamp/T sample-identifier 
     no-overwrite";
 
 const UNSUPPORTED: &str = "all-cgroups aux-sample debuginfod exclude-perf filter kcore no-samples/n \
-    off-cpu setup-filter snapshot/S stat/s switch-output-event synth tail-synthesize \
+    setup-filter snapshot/S stat/s switch-output-event synth tail-synthesize \
     timestamp-boundary vmlinux no-timestamp no-period";
 
 fn hidden(flag: &'static str) -> Arg {

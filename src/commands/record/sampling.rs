@@ -93,6 +93,12 @@ pub struct SamplingFlags {
     /// Take times from monotonic, monotonic_raw, realtime, boottime or tai
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = values::clock)]
     clockid: Option<i32>,
+    /// Also record the time off the CPU, as offcpu-time: what each thread waits for, and where
+    #[arg(long, conflicts_with_all = ["cpu", "cgroup", "threads"])]
+    off_cpu: bool,
+    /// Record what `report --latency` needs, to give shares of wall time
+    #[arg(long)]
+    latency: bool,
     /// Record context switches
     #[arg(long)]
     switch_events: bool,
@@ -126,7 +132,8 @@ impl SamplingFlags {
             user_registers: registers(&self.user_regs)?,
             clock: self.clockid,
             running_time: self.running_time,
-            switch_events: self.switch_events,
+            switch_events: self.switch_events || self.off_cpu || self.latency,
+            off_cpu: self.off_cpu,
             namespaces: self.namespaces,
             pmu: match self.pmu {
                 Pmu::Auto => PmuChoice::Auto,

@@ -21,7 +21,7 @@ pub use groups::Groups;
 pub use labels::Labels;
 pub use measure::Measure;
 pub use sections::{Section, first_event, sections};
-pub use stacks::{Cell, Depth, FrameKeys, FrameRole, Stack, StackTable};
+pub use stacks::{Cell, Depth, FrameKeys, FrameRole, Slicer, Stack, StackTable};
 pub use tree::Order;
 
 pub(crate) use groups::Batched;

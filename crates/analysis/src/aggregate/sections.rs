@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use skidless_engine::{EventId, Profile, Tally, Weight};
+use skidless_engine::waits::{WALL_TIME, WallTime};
+use skidless_engine::{EventId, Profile, Shares, Tally, Weight};
 use skidless_findings::{Finding, Kind};
 
-/// An event, or the sum of one event over a hybrid CPU's core types.
+/// An event, or a sum: of one event over a hybrid CPU's core types, or `wall-time`.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
     pub events: Vec<EventId>,
+    /// True if its periods were divided among the threads that shared their time.
+    pub is_latency: bool,
 }
 
 impl Section {
@@ -24,10 +27,14 @@ const CORE_PMUS: [&str; 4] = ["cpu_", "armv8_", "armv9_", "apple_"];
 
 pub fn sections(profile: &Profile, tally: &Tally) -> Vec<Section> {
     let all = (0..).map(EventId).zip(profile.events()).zip(&tally.events);
+    let section = |name, events: Vec<EventId>| {
+        let is_time = profile.event(events[0]).capabilities.shares == Shares::Time;
+        Section { name, events, is_latency: tally.is_latency && is_time }
+    };
     let mut sections = Vec::new();
     let mut by_core_type = BTreeMap::<&str, Vec<(&str, EventId)>>::new();
     for ((id, event), _) in all.filter(|(_, weight)| weight.samples > 0) {
-        sections.push(Section { name: event.name.clone(), events: vec![id] });
+        sections.push(section(event.name.clone(), vec![id]));
         if let Some((pmu, rest)) = event.name.split_once('/')
             && CORE_PMUS.iter().any(|prefix| pmu.starts_with(prefix))
         {
@@ -37,12 +44,18 @@ pub fn sections(profile: &Profile, tally: &Tally) -> Vec<Section> {
     }
     for (rest, parts) in by_core_type.into_iter().filter(|(_, parts)| parts.len() > 1) {
         let (pmus, events): (Vec<_>, _) = parts.into_iter().unzip();
-        sections.push(Section { name: format!("{}/{rest}", pmus.join("+")), events });
+        sections.push(section(format!("{}/{rest}", pmus.join("+")), events));
+    }
+    if let Some(WallTime { events, is_alone }) = tally.wall_time
+        && sections.iter().any(|it| events.contains(&it.events[0]))
+    {
+        sections.retain(|it| !(is_alone && events.contains(&it.events[0])));
+        sections.push(section(WALL_TIME.into(), events.into()));
     }
     sections
 }
 
-/// For a format that holds one event. On a hybrid CPU, that is the sum over its core types.
+/// For a format that holds one event. Where the first is part of a sum, it is the sum.
 pub fn first_event(mut all: Vec<Section>) -> Option<(Section, Option<Finding>)> {
     let first = all.first()?.events[0];
     let chosen = all.remove(all.iter().rposition(|it| it.events.contains(&first))?);

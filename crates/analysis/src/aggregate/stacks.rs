@@ -73,22 +73,23 @@ pub struct StackTable<M = Weight> {
     cells: Vec<Vec<Cell<M>>>,
 }
 
-type Slicer<'a> = Arc<dyn Fn(&Sample<'_>) -> u32 + Send + Sync + 'a>;
+/// Divides a sample's measure among slices of time.
+pub type Slicer<'a, M> =
+    Arc<dyn Fn(&Sample<'_>, &Resolver<'_>, &mut dyn FnMut(u32, M)) + Send + Sync + 'a>;
 
 impl<M: Measure> StackTable<M> {
-    /// `slicer` gives each sample its slice of time.
+    /// Without a `slicer`, every sample is in slice 0.
     pub fn request<'a>(
         scan: &mut Scan<'a>,
         fields: &[Field],
         depth: Depth,
-        slicer: impl Fn(&Sample<'_>) -> u32 + Send + Sync + 'a,
+        slicer: Option<Slicer<'a, M>>,
     ) -> Pending<'a, Self>
     where
         M: 'a,
     {
-        let (profile, fields, slicer): (_, _, Slicer<'a>) =
-            (scan.profile, fields.to_vec(), Arc::new(slicer));
-        let parts = scan.add(move || Counter::new(profile, &fields, depth, Arc::clone(&slicer)));
+        let (profile, fields) = (scan.profile, fields.to_vec());
+        let parts = scan.add(move || Counter::new(profile, &fields, depth, slicer.clone()));
         parts.map(move |mut parts, _| {
             // The largest is merged into, and so is not copied.
             parts.sort_by_key(|part| part.paths.len());
@@ -264,17 +265,22 @@ struct Counter<'a, M> {
     walker: Walker<ByFields>,
     contexts: Contexts,
     depth: Depth,
-    slicer: Slicer<'a>,
+    slicer: Option<Slicer<'a, M>>,
     has_caller: bool,
     paths: Groups<u32, ()>,
     cells: CellSums<M>,
     waiting: Waiting,
-    /// For each path that waits, the rest of its cell.
+    /// The cells of the paths that wait, each with its path's place among them.
     waiting_cells: Vec<Cell<M>>,
 }
 
 impl<'a, M: Measure> Counter<'a, M> {
-    fn new(profile: &Profile, fields: &[Field], depth: Depth, slicer: Slicer<'a>) -> Self {
+    fn new(
+        profile: &Profile,
+        fields: &[Field],
+        depth: Depth,
+        slicer: Option<Slicer<'a, M>>,
+    ) -> Self {
         let describer = ByFields {
             fields: fields.iter().cloned().chain(["sym", "dso"].map(Field::known)).collect(),
             shows_inlines: depth == Depth::Whole && profile.shows_inlines(),
@@ -302,8 +308,8 @@ impl<'a, M: Measure> Counter<'a, M> {
 
     fn count_waiting(&mut self) {
         let paths = self.waiting.number_in(&mut self.paths);
-        for (path, cell) in paths.into_iter().zip(self.waiting_cells.drain(..)) {
-            self.cells.add(Cell { path, ..cell });
+        for cell in self.waiting_cells.drain(..) {
+            self.cells.add(Cell { path: paths[cell.path as usize], ..cell });
         }
     }
 }
@@ -322,8 +328,14 @@ impl<M: Measure> Fold for Counter<'_, M> {
             // This counts a caller that is in doubt.
             resolver.caller(sample);
         }
-        let (context, slice) = (self.contexts.number(sample, resolver), (self.slicer)(sample));
-        self.waiting_cells.push(Cell { path: 0, context, slice, measure: M::of(sample) });
+        let (path, context) =
+            (self.waiting.ranges.len() as u32, self.contexts.number(sample, resolver));
+        let mut add =
+            |slice, measure| self.waiting_cells.push(Cell { path, context, slice, measure });
+        match &self.slicer {
+            Some(slicer) => slicer(sample, resolver, &mut add),
+            None => add(0, M::of(sample)),
+        }
         if self.waiting.end_path() == BATCH {
             self.count_waiting();
         }

@@ -45,7 +45,7 @@ fn one_scan_gives_the_groups_and_the_stacks_with_any_number_of_workers() {
         let (profile, fields) = (profile(&scratch, jobs), ["pid", "sym"].map(Field::known));
         let mut scan = Scan::new(&profile, &selection);
         let grouped = group_by::<Weight>(&mut scan, &fields);
-        let stacks = StackTable::<Weight>::request(&mut scan, &fields, Depth::Whole, |_| 0);
+        let stacks = StackTable::<Weight>::request(&mut scan, &fields, Depth::Whole, None);
         let tally = scan.run().unwrap();
         let (grouped, stacks) = (grouped.get(&tally), stacks.get(&tally));
 

@@ -1,5 +1,6 @@
 //! Which event of one recording is which of the other.
 
+use skidless_engine::waits::WALL_TIME;
 use skidless_engine::{EventId, Tally, Weight};
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags};
@@ -15,11 +16,11 @@ const LEVELS: AttrFlags = AttrFlags::EXCLUDE_USER.union(AttrFlags::EXCLUDE_KERNE
 fn events_of(Side { profile, selection }: Side<'_>) -> Vec<Section> {
     let is_wanted = |id| selection.has_event(profile, id) && !profile.event(id).attr.is_dummy();
     let ids = (0..profile.events().len() as u32).map(EventId);
-    let mut tally = Tally::default();
+    let mut tally = Tally::of(profile, selection);
     tally.events = ids.map(|id| Weight { period: 0, samples: is_wanted(id).into() }).collect();
     let all = sections(profile, &tally);
-    let is_in_sum =
-        |id: EventId| all.iter().any(|it| it.events.len() > 1 && it.events.contains(&id));
+    let is_of_cores = |it: &&Section| it.events.len() > 1 && it.name != WALL_TIME;
+    let is_in_sum = |id: EventId| all.iter().filter(is_of_cores).any(|it| it.events.contains(&id));
     all.iter().filter(|it| it.events.len() > 1 || !is_in_sum(it.events[0])).cloned().collect()
 }
 
@@ -62,7 +63,7 @@ pub(super) fn pair(sides: [Side<'_>; 2]) -> Result<(Vec<[Section; 2]>, Vec<Findi
     if pairs.is_empty() {
         return Err(Error::NoCommonEvent(listed(&before), listed(&after)));
     }
-    pairs.sort_by_key(|[earlier, _]| earlier.events[0]);
+    pairs.sort_by_key(|[earlier, _]| (earlier.name == WALL_TIME, earlier.events[0]));
     let mut findings = Vec::from_iter(pairs.iter().filter_map(|it| different_levels(sides, it)));
     for (side, alone) in sides.iter().zip([before, after]).filter(|(_, alone)| !alone.is_empty()) {
         let message =

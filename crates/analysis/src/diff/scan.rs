@@ -26,7 +26,7 @@ impl Counts {
     pub fn scan(Side { profile, selection }: Side<'_>, query: &Query) -> Result<Self, Error> {
         let depth = if query.children { Depth::Whole } else { Depth::Sampled };
         let (stacks, tally) = Scan::alone(profile, selection, |scan| {
-            StackTable::request(scan, &query.keys, depth, |_| 0)
+            StackTable::request(scan, &query.keys, depth, None)
         })?;
         let (mut functions, mut with_unnamed) =
             (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());

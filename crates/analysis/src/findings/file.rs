@@ -62,7 +62,7 @@ fn damage(damage: Damage) -> Finding {
 /// traces: a precision that no clock has, and a command line that asks for no clock.
 fn substitution(input: &Input) -> Option<Finding> {
     let mut events = input.metadata.events.list().iter().zip(&input.capabilities);
-    let (clock, _) = events.find(|(_, it)| it.counts_nanoseconds && !it.comes_in_bursts())?;
+    let (clock, _) = events.find(|(_, it)| it.counts_cpu_time() && !it.comes_in_bursts())?;
     let words = &input.metadata.features.command_line;
     let mentions =
         |text| words.iter().take_while(|word| *word != "--").any(|word| word.contains(text));

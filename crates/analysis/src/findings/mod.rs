@@ -13,7 +13,7 @@ pub(crate) use loss::Losses;
 pub use stacks::of_stacks;
 
 use skidless_engine::{Field, Input, Profile, Tally, Value};
-use skidless_findings::{Finding, Kind, Severity};
+use skidless_findings::{Finding, Kind, Severity, counted};
 
 use crate::table::Table;
 
@@ -23,6 +23,10 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     findings.extend(file::of_scan(tally));
     findings.extend(binaries::of(profile, tally));
     findings.extend(of_stacks(profile, &tally.stacks));
+    findings.extend(Finding::if_any(Kind::UnendedWaits, profile.unended_waits(), |count| {
+        let waits = counted(count, "wait");
+        format!("offcpu-time lacks {waits} whose end was not recorded; record with --switch-events")
+    }));
     findings
 }
 
@@ -51,6 +55,7 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
     let is_missing = |field: &&Field| {
         !field.needs.is_empty()
             && !profile.attrs().any(|it| it.known_fields().intersects(field.needs))
+            || !profile.inputs.iter().any(field.is_in)
     };
     let finding = |field: &Field| {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);

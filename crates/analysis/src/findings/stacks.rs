@@ -124,6 +124,10 @@ fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
             "they lead to an address where nothing was mapped, as during an exec{place}; if \
              records were lost, record with a larger -m"
         ),
+        Cut::MissingRegister if profile.has_waits() => format!(
+            "they need a register that the kernel does not show for a blocked thread{place}; as \
+             root, record -e sched:sched_switch --switch-events -g"
+        ),
         Cut::MissingRegister => {
             format!("a register that is needed was not recorded{place}; record without --user-regs")
         }

@@ -1,9 +1,11 @@
 //! Flame graphs: the call tree of one event's stacks, by name.
 
 mod frames;
+mod slices;
 mod timeline;
 
 pub use frames::{Frame, FrameKind};
+pub use slices::{Schedule, Slices, States};
 pub use timeline::{Activity, Level, Thread, Timeline};
 
 use std::ops::AddAssign;
@@ -33,7 +35,7 @@ impl Stacks {
         roots: &[Field],
     ) -> Result<(Self, Tally), Error> {
         let (table, tally) = Scan::alone(profile, selection, |scan| {
-            StackTable::request(scan, roots, Depth::Whole, |_| 0)
+            StackTable::request(scan, roots, Depth::Whole, None)
         })?;
         let mut frames = Vec::from_iter(table.frames().map(|keys| Frame::of(keys, profile)));
         let mut root = |&key| {

@@ -3,17 +3,16 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use skidless_engine::{Field, Key, Pending, Profile, Sample, Scan, Selection, Value, Weight};
-use skidless_perfdata::SampleType;
+use skidless_engine::{Field, Key, Pending, Profile, Scan, Value, Weight};
 
 use super::frames::{self, Frame, FrameKind};
+use super::slices::{MOST_SLICES, Slices};
 use crate::aggregate::tree::{self, Path, Shape};
 use crate::aggregate::{Cell, Depth, Groups, Order, Section, StackTable, sections};
 use crate::table::{self, Query, Table};
 
 /// A sampled function keeps its name in a pruned stack down to this fraction of the threshold.
 const LEAF_ALLOWANCE: f64 = 0.1;
-const MOST_SLICES: u32 = 256;
 /// Beyond this many nodes and cells, a page is slow to open even if it is small.
 const MOST_ITEMS: usize = 2_000_000;
 
@@ -51,13 +50,15 @@ pub struct Thread<'p> {
     pub pid: Value<'p>,
     pub tid: Value<'p>,
     pub comm: Value<'p>,
+    /// Its process space and id.
+    pub key: Option<(u32, i32)>,
 }
 
 pub struct Timeline<'p> {
     /// In alphabetical order.
     pub frames: Vec<Frame>,
-    /// The first and the last nanosecond. `None` unless every sample has a time.
-    pub span: Option<(u64, u64)>,
+    /// `None` unless every sample has a time.
+    pub span: Option<Slices>,
     pub sections: Vec<Section>,
     slices: u32,
     table: StackTable,
@@ -84,15 +85,6 @@ pub struct Activity<'p> {
     pub pruned: Weight,
 }
 
-fn span(profile: &Profile, selection: &Selection) -> Option<(u64, u64)> {
-    let mut sampled = profile.events().iter().filter(|event| event.samples > 0);
-    let is_timed = sampled.all(|event| event.attr.sample_type.contains(SampleType::TIME));
-    let (first, last) = profile.time_span().filter(|_| is_timed)?;
-    let first = selection.times.iter().map(|it| *it.start()).min().unwrap_or(0).max(first);
-    let last = selection.times.iter().map(|it| *it.end()).max().unwrap_or(last).min(last);
-    (first < last).then_some((first, last))
-}
-
 impl<'p> Timeline<'p> {
     /// The tables come from the same stacks, so the page needs only one pass for both.
     pub fn with_tables<'a>(
@@ -103,17 +95,8 @@ impl<'p> Timeline<'p> {
     where
         'p: 'a,
     {
-        let span = span(profile, scan.selection);
-        // A slice of a sample or two would show only noise.
-        let samples = profile.events().iter().map(|event| event.samples).max().unwrap_or(0);
-        let slices = ((samples / 16).clamp(16, MOST_SLICES.into()) as u32).next_power_of_two();
-        let slices = if span.is_some() { slices } else { 1 };
-        let (first, last) = span.unwrap_or((0, 1));
-        let scale = f64::from(slices) / (last - first) as f64;
-        let slicer = move |sample: &Sample<'_>| {
-            let elapsed = sample.time().unwrap_or(0).saturating_sub(first);
-            ((elapsed as f64 * scale) as u32).min(slices - 1)
-        };
+        let span = Slices::of(profile, scan.selection);
+        let (slices, slicer) = (span.map_or(1, |it| it.count), span.map(Slices::slicer));
         let fields = [&query.keys[..], &["pid", "tid", "comm"].map(Field::known)].concat();
         StackTable::request(scan, &fields, Depth::Whole, slicer).map(move |table, tally| {
             let tables = table::of_stacks(&table, profile, query, tally);
@@ -123,7 +106,8 @@ impl<'p> Timeline<'p> {
             let threads = Vec::from_iter(tasks.iter().map(|(keys, ())| {
                 let keys: [Key; 3] = std::array::from_fn(|field| keys[field]);
                 let [pid, tid, comm] = keys.map(|key| profile.show(key));
-                (Thread { pid, tid, comm }, keys)
+                let key = if let Key::Task(space, id) = keys[1] { Some((space, id)) } else { None };
+                (Thread { pid, tid, comm, key }, keys)
             }));
             let frames = table.frames().map(|keys| Frame::of(keys, profile));
             let frames = Vec::from_iter(frames.chain([Frame::new("[pruned]", FrameKind::Gap)]));

@@ -63,7 +63,7 @@ pub fn request<'a, 'p: 'a>(
     query: &'a Query,
 ) -> Pending<'a, Vec<Table<'p>>> {
     if query.children || query.tree.is_some() {
-        let stacks = StackTable::request(scan, &query.keys, Depth::Whole, |_| 0);
+        let stacks = StackTable::request(scan, &query.keys, Depth::Whole, None);
         return stacks.map(|stacks, tally| of_stacks(&stacks, profile, query, tally));
     }
     group_by(scan, &query.keys).map(|grouped, tally| {

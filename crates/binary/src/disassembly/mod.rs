@@ -4,7 +4,7 @@
 
 mod text;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 pub use self::text::{Printer, Syntax};
 use crate::Machine;
@@ -24,6 +24,15 @@ pub enum Flow {
     Trap,
     /// A byte that starts no known instruction. What is decoded after it may be out of step.
     Invalid,
+}
+
+/// What an instruction does to its function's frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FrameEffect {
+    SetsFramePointer,
+    Reserves(u64),
+    /// As `alloca` does.
+    ReservesAnyAmount,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +58,29 @@ impl Instruction<'_> {
 
     pub(crate) fn is_push(&self) -> bool {
         self.decoded.mnemonic() == Mnemonic::Push
+    }
+
+    pub(crate) fn frame_effect(&self) -> Option<FrameEffect> {
+        use Register::{EBP, ESP, RBP, RSP};
+        let it = &self.decoded;
+        let amount = it.try_immediate(1).map(u64::cast_signed);
+        Some(match (it.mnemonic(), it.op0_register(), it.op1_register()) {
+            (Mnemonic::Push, ..) => {
+                FrameEffect::Reserves(it.stack_pointer_increment().unsigned_abs().into())
+            }
+            (Mnemonic::Mov, RBP, RSP) | (Mnemonic::Mov, EBP, ESP) => FrameEffect::SetsFramePointer,
+            (Mnemonic::Sub, RSP | ESP, _) if it.op1_kind() == OpKind::Register => {
+                FrameEffect::ReservesAnyAmount
+            }
+            (Mnemonic::Mov, RSP | ESP, from) if !matches!(from, RBP | EBP) => {
+                FrameEffect::ReservesAnyAmount
+            }
+            (Mnemonic::Sub, RSP | ESP, _) => FrameEffect::Reserves(amount.ok()?.try_into().ok()?),
+            (Mnemonic::Add, RSP | ESP, _) => {
+                FrameEffect::Reserves(amount.ok().filter(|&it| it < 0)?.unsigned_abs())
+            }
+            _ => return None,
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod abi;
 mod evaluate;
+mod frame_search;
 mod known_code;
 mod rule;
 mod state;

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::abi::{Abi, RAX};
 use super::evaluate::leave_by_row;
+use super::frame_search::Shape;
 use super::known_code::Spot;
 use super::rule::{Offsets, Rule};
 use super::state::State;
@@ -26,6 +27,7 @@ pub struct Unwinder {
     /// The rows that rules came from, by binary and first address, each with its end. Most new
     /// places lie in a row that is known, and finding a row takes running its function's program.
     rows: BTreeMap<(u32, u64), (u64, Rule)>,
+    shapes: HashMap<(u32, Position), Option<Shape>>,
     context: Box<Context>,
 }
 
@@ -73,6 +75,9 @@ impl Unwinder {
             if frames.len() == 1 {
                 state.get(abi.stack_pointer)?;
             }
+            if state.get(abi.frame_pointer) == Err(Cut::MissingRegister) {
+                self.find_frame_pointer(state, &rule, place, locate);
+            }
             let is_guess = matches!(rule, Rule::NoInformation);
             let record = state.get(abi.frame_pointer).ok();
             let left = self.leave(state, &rule, place, !frame.is_return).inspect_err(|cut| {
@@ -95,6 +100,28 @@ impl Unwinder {
             state.set(abi.instruction_pointer, Ok(frame.address));
         }
         Err(Cut::TooDeep)
+    }
+
+    #[cold]
+    fn find_frame_pointer<'a>(
+        &mut self,
+        state: &mut State<'_>,
+        rule: &Rule,
+        place: Place<'_>,
+        locate: &mut impl FnMut(u64) -> Place<'a>,
+    ) {
+        let register = state.abi.frame_pointer;
+        let is_needed = match rule {
+            Rule::Offsets(offsets) => offsets.base == register,
+            rule => rule.frame_kind() == FrameKind::FramePointer,
+        };
+        if is_needed
+            && let Place::Code(code) = place
+            && let Some(shape) =
+                *self.shapes.entry((code.id, code.position)).or_insert_with(|| Shape::of(code))
+        {
+            state.set(register, shape.find_record(code, state, locate).ok_or(Cut::MissingRegister));
+        }
     }
 
     /// The address at which the caller goes on, or `None` at the root.
@@ -161,6 +188,7 @@ impl Unwinder {
         if self.rules.len() >= MOST_RULES {
             self.rules.clear();
             self.rows.clear();
+            self.shapes.clear();
         }
         let rule = self.work_out(abi, code, is_return).unwrap_or(Rule::NoInformation);
         self.rules.insert(key, rule);

@@ -3,7 +3,7 @@
 //! This is the one place that looks at event types, PMU names and vendors. Analyses ask the result.
 
 use skidless_perfdata::tracing::Tracepoint;
-use skidless_perfdata::{Attr, EventType, Features, SampleType};
+use skidless_perfdata::{Attr, AttrFlags, EventType, Features, SampleType};
 use skidless_pmu::sample::Arch;
 use skidless_pmu::software::Product;
 
@@ -58,6 +58,17 @@ pub enum Precision {
     BranchTarget,
 }
 
+/// How an event's samples tell of time off the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitFormat {
+    /// skidless made them, with a payload.
+    Own,
+    /// Their periods are blocked time, as in perf's `offcpu-time`.
+    Plain,
+    /// Each is taken as a thread leaves its CPU, and other records say when it came back.
+    Switch,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
     pub trigger: Trigger,
@@ -65,6 +76,9 @@ pub struct Capabilities {
     pub precision: Precision,
     /// Periods are nanoseconds.
     pub counts_nanoseconds: bool,
+    pub waits: Option<WaitFormat>,
+    /// Periods are nanoseconds off the CPU.
+    pub is_off_cpu: bool,
     /// Samples describe memory accesses. `record -d` gives timers and tracepoints the fields too,
     /// but nothing to put in them.
     pub has_accesses: bool,
@@ -82,6 +96,8 @@ pub(crate) struct Description<'a> {
     pub features: &'a Features,
     pub arch: Arch,
     pub tracepoint: Option<&'a Tracepoint>,
+    /// See [`skidless_perfdata::Metadata::traces_off_cpu`].
+    pub traces_off_cpu: bool,
 }
 
 /// `HW_BREAKPOINT_X`.
@@ -160,11 +176,29 @@ impl Description<'_> {
         }
     }
 
+    fn waits(&self) -> Option<WaitFormat> {
+        let is_unnamed = self.traces_off_cpu && self.tracepoint.is_none();
+        match self.attr.kind {
+            _ if skidless_waits::is_own(self.attr) => Some(WaitFormat::Own),
+            _ if self.name == skidless_waits::EVENT_NAME => Some(WaitFormat::Plain),
+            EventType::TRACEPOINT if self.name.starts_with("sched:sched_switch") || is_unnamed => {
+                // With fewer samples than switches, the time of most waits would be missing.
+                let takes_all =
+                    self.attr.sample_period == 1 && !self.attr.flags.contains(AttrFlags::FREQ);
+                takes_all.then_some(WaitFormat::Switch)
+            }
+            _ => None,
+        }
+    }
+
     pub fn capabilities(&self) -> Capabilities {
         use SampleType as S;
         let (attr, fields, trigger) = (self.attr, self.attr.sample_type, self.trigger());
         let of_access = S::ADDR | S::DATA_SRC | S::WEIGHT | S::WEIGHT_STRUCT;
-        Capabilities {
+        let waits = self.waits();
+        let capabilities = Capabilities {
+            waits,
+            is_off_cpu: false,
             trigger,
             shares: self.shares(trigger),
             precision: self.precision(trigger),
@@ -177,11 +211,23 @@ impl Description<'_> {
             has_entry_registers: fields.contains(S::REGS_USER)
                 && matches!(trigger, Trigger::ExecuteBreakpoint | Trigger::Probe),
             emulated: Product::of(attr),
+        };
+        match waits {
+            Some(WaitFormat::Own | WaitFormat::Plain) => capabilities.off_cpu(),
+            _ => capabilities,
         }
     }
 }
 
 impl Capabilities {
+    pub(crate) fn off_cpu(self) -> Self {
+        Self { is_off_cpu: true, counts_nanoseconds: true, shares: Shares::Time, ..self }
+    }
+
+    pub fn counts_cpu_time(&self) -> bool {
+        self.counts_nanoseconds && !self.is_off_cpu
+    }
+
     /// Whether samples come in bursts that a timer starts. Such samples are much alike, they differ
     /// in how much they stand for, and they cannot say which cache served an access.
     #[inline]
@@ -192,6 +238,11 @@ impl Capabilities {
     /// The most that was drawn at once with a sample of this period: its whole burst, or itself.
     #[inline]
     pub fn period_drawn(&self, attr: &Attr, period: u64) -> u64 {
-        self.emulated.map_or(period, |it| it.period_of_burst(attr, period))
+        /// A wait that is longer than the time between two looks is measured, and not drawn.
+        const LONGEST_DRAWN_WAIT: u64 = 4_000_000;
+        match self.waits {
+            Some(_) => period.min(LONGEST_DRAWN_WAIT),
+            None => self.emulated.map_or(period, |it| it.period_of_burst(attr, period)),
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! From the names that the user gives to recorded and derived events.
 
 use skidless_hardware::ibs::{self, Caps, Cpu, Unit};
-use skidless_perfdata::Note;
+use skidless_perfdata::{Note, SampleType};
 use skidless_pmu::matches_glob;
+use skidless_waits::EVENT_NAME as OFF_CPU_TIME;
 
-use super::{Derived, Rule};
+use super::{Derived, Rule, WaitFormat};
 use crate::filter::Filter;
 use crate::ibs::Decoder;
+use crate::waits::WALL_TIME;
 use crate::{Error, EventId, EventInfo, Fold, Input, Profile, Resolver, Sample, Selection};
 
 /// An event of the user's own.
@@ -16,7 +18,19 @@ pub struct Definition {
     pub filter: Filter,
 }
 
+/// Which events are chosen if none is named. Each has those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Defaults {
+    Recorded,
+    /// An event that was recorded for some pseudo events stands for those.
+    PseudoEvents,
+    /// Stacks of `sched_switch` that come with switch records give `offcpu-time` too.
+    Waits,
+}
+
 pub struct Chosen {
+    /// For [`Selection::only_wall_time`].
+    pub only_wall_time: bool,
     /// For [`Selection::events`].
     pub events: Option<Vec<EventId>>,
     /// Pseudo events that were asked for and that the recorded CPU cannot report.
@@ -43,23 +57,37 @@ struct Wanted(EventId, Option<(String, Rule)>);
 struct Chooser<'p> {
     profile: &'p Profile,
     wanted: Vec<Wanted>,
+    /// The parts of `wall-time`, if that was named.
+    for_wall_time: Vec<Wanted>,
     unavailable: Vec<String>,
 }
 
 impl Profile {
-    /// Adds the derived events among `lists` and `definitions` to [`Self::events`]. Without names,
-    /// an event that was recorded for some pseudo events stands for those, if `as_recorded_for`.
+    /// Adds the derived events among `lists` and `definitions` to [`Self::events`].
     /// Definitions are all added, unless the names pick among them.
     pub fn choose_events(
         &self,
         lists: &[String],
         definitions: &[Definition],
-        as_recorded_for: bool,
+        defaults: Defaults,
     ) -> Result<Chosen, CannotChoose> {
-        let mut chooser = Chooser { profile: self, wanted: Vec::new(), unavailable: Vec::new() };
+        let mut chooser = Chooser {
+            profile: self,
+            wanted: Vec::new(),
+            for_wall_time: Vec::new(),
+            unavailable: Vec::new(),
+        };
         let mut names = Vec::from_iter(lists.iter().flat_map(|list| self.split_names(list)));
         if names.is_empty() {
+            let as_recorded_for = defaults >= Defaults::PseudoEvents;
             self.recorded().for_each(|(id, _)| chooser.add_by_default(id, as_recorded_for));
+            let is_for_waits = |it: &Wanted| {
+                self.event(it.0).attr.sample_type.contains(SampleType::CALLCHAIN)
+                    && self.inputs.iter().all(Input::has_switches)
+            };
+            let waits =
+                self.wanted_off_cpu().filter(|it| defaults == Defaults::Waits && is_for_waits(it));
+            waits.into_iter().for_each(|it| chooser.want(it));
         }
         if !definitions.iter().any(|it| names.contains(&it.name)) {
             names.extend(definitions.iter().map(|it| it.name.clone()));
@@ -75,6 +103,16 @@ impl Profile {
 
     fn recorded(&self) -> impl Iterator<Item = (EventId, &EventInfo)> + Clone {
         (0..).map(EventId).zip(&self.events.list)
+    }
+
+    /// The recorded `offcpu-time`, or else the rule that derives it.
+    fn wanted_off_cpu(&self) -> Option<Wanted> {
+        let recorded = self.recorded().find(|it| it.1.capabilities.is_off_cpu);
+        recorded.map(|it| Wanted(it.0, None)).or_else(|| {
+            let switches =
+                self.recorded().find(|it| it.1.capabilities.waits == Some(WaitFormat::Switch))?;
+            Some(Wanted(switches.0, Some((OFF_CPU_TIME.into(), Rule::OffCpu))))
+        })
     }
 
     /// Commas separate, except within the name of a recorded event.
@@ -160,6 +198,9 @@ impl Chooser<'_> {
         if self.add_recorded(&pseudo.map_or(name.into(), ToString::to_string)) {
             return Ok(());
         }
+        if [OFF_CPU_TIME, WALL_TIME].contains(&name) {
+            return self.add_time(name);
+        }
         let pattern = name.to_lowercase();
         let fits = |it: &&ibs::Event| matches_glob(&pattern, &it.to_string().to_lowercase());
         let events =
@@ -178,6 +219,23 @@ impl Chooser<'_> {
             }
         }
         outcome
+    }
+
+    fn add_time(&mut self, name: &str) -> Result<(), CannotChoose> {
+        let unavailable =
+            |why: &str| CannotChoose::Unavailable { event: name.into(), why: why.into() };
+        let no_waits = || unavailable("the recording has no waits; record with --off-cpu");
+        let waits = self.profile.wanted_off_cpu().ok_or_else(no_waits)?;
+        if name == OFF_CPU_TIME {
+            self.want(waits);
+            return Ok(());
+        }
+        let no_timer = || {
+            unavailable("no event measures CPU time in seconds; record with -e cpu-clock --off-cpu")
+        };
+        self.for_wall_time =
+            vec![Wanted(self.profile.timer_event().ok_or_else(no_timer)?, None), waits];
+        Ok(())
     }
 
     /// By its whole name; failing that, by a pattern or without its modifiers and terms.
@@ -240,18 +298,28 @@ impl Chooser<'_> {
         Ok(())
     }
 
-    fn finish(self, is_default: bool) -> Result<Chosen, CannotChoose> {
-        let Self { profile, wanted, unavailable } = self;
+    fn finish(mut self, is_default: bool) -> Result<Chosen, CannotChoose> {
+        let parts = std::mem::take(&mut self.for_wall_time);
+        let only_wall_time = !parts.is_empty() && parts.iter().all(|it| !self.wanted.contains(it));
+        parts.into_iter().for_each(|it| self.want(it));
+        let Self { profile, mut wanted, unavailable, .. } = self;
         if wanted.is_empty() && !unavailable.is_empty() {
             let why = "the recorded CPU cannot report it; record on another".into();
             return Err(CannotChoose::Unavailable { event: unavailable.join(", "), why });
         }
         let mut derived = Derived { events: profile.events.list.clone(), rules: Vec::new() };
-        let mut ids = Vec::new();
+        let (mut ids, chosen) = (Vec::new(), wanted.len());
+        let derives = wanted.iter().any(|it| it.1.is_some());
+        // It is there for the view of waits, even if it is not chosen.
+        wanted.extend(profile.wanted_off_cpu().filter(|it| !wanted.contains(it)));
         for Wanted(base, rule) in wanted {
             ids.push(if rule.is_some() { EventId(derived.events.len() as u32) } else { base });
             if let Some((name, rule)) = rule {
-                derived.events.push(EventInfo { name, ..profile.event(base).clone() });
+                let mut event = EventInfo { name, ..profile.event(base).clone() };
+                if rule == Rule::OffCpu {
+                    event.capabilities = event.capabilities.off_cpu();
+                }
+                derived.events.push(event);
                 derived.rules.push((base, rule));
             }
         }
@@ -259,7 +327,8 @@ impl Chooser<'_> {
         if !rules.is_empty() && profile.derived.get_or_init(|| derived).rules != rules {
             return Err(CannotChoose::Again);
         }
-        Ok(Chosen { events: (!is_default || !rules.is_empty()).then_some(ids), unavailable })
+        ids.truncate(chosen);
+        Ok(Chosen { events: (!is_default || derives).then_some(ids), only_wall_time, unavailable })
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{EventId, EventInfo, Input, Profile};
 pub enum Rule {
     Catalogue(&'static ibs::Event),
     Defined(Filter),
+    /// Each `sched_switch` sample stands for the wait that follows it.
+    OffCpu,
 }
 
 impl PartialEq for Rule {
@@ -17,6 +19,7 @@ impl PartialEq for Rule {
         match (self, other) {
             (Self::Catalogue(own), Self::Catalogue(other)) => own == other,
             (Self::Defined(own), Self::Defined(other)) => own.text() == other.text(),
+            (Self::OffCpu, Self::OffCpu) => true,
             _ => false,
         }
     }
@@ -51,6 +54,11 @@ impl Profile {
     pub fn sums_latency(&self, event: EventId) -> bool {
         let rule = self.derivation(event);
         matches!(rule, Some((_, Rule::Catalogue(it))) if it.measure() == ibs::Measure::Sum)
+    }
+
+    /// Whether its periods are not those of the samples that it is derived from.
+    pub fn has_own_periods(&self, event: EventId) -> bool {
+        self.sums_latency(event) || matches!(self.derivation(event), Some((_, Rule::OffCpu)))
     }
 
     /// Every event that the input's samples can be delivered as, with its attr there.

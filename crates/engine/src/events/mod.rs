@@ -4,8 +4,8 @@ mod capabilities;
 mod choice;
 mod derived;
 
-pub use capabilities::{Capabilities, Precision, Shares, Trigger};
-pub use choice::{CannotChoose, Chosen, Definition};
+pub use capabilities::{Capabilities, Precision, Shares, Trigger, WaitFormat};
+pub use choice::{CannotChoose, Chosen, Defaults, Definition};
 pub use derived::Rule;
 
 pub(crate) use choice::no_such_event;
@@ -101,7 +101,8 @@ pub(crate) fn capabilities(
 ) -> Vec<Capabilities> {
     let of_event = |(Event { attr, .. }, name): (&Event, &String)| {
         let tracepoint = tracepoints.get(&attr.config);
-        Description { attr, name, features: &metadata.features, arch, tracepoint }.capabilities()
+        let (features, traces_off_cpu) = (&metadata.features, metadata.traces_off_cpu());
+        Description { attr, name, features, arch, tracepoint, traces_off_cpu }.capabilities()
     };
     metadata.events.list().iter().zip(names).map(of_event).collect()
 }

@@ -9,6 +9,7 @@ mod record;
 mod registers;
 mod source;
 mod value;
+mod waits;
 
 pub use value::{Key, Value};
 
@@ -19,7 +20,7 @@ use skidless_perfdata::SampleType;
 
 use crate::branches::Hop;
 use crate::registers::Register;
-use crate::{Apart, Frame, GAP, Resolver, Sample};
+use crate::{Apart, Frame, GAP, Input, Resolver, Sample};
 
 /// Every field, in the order that `skidless list fields` shows.
 pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
@@ -27,6 +28,7 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         record::fields(),
         code::fields(),
         source::fields(),
+        waits::fields(),
         registers::fields(),
         arguments::fields(),
         memory::fields(),
@@ -122,6 +124,8 @@ pub struct Field {
     pub kind: Kind,
     /// A sample must hold one of these to have the field. Empty if every sample has it.
     pub needs: SampleType,
+    /// False for a recording that lacks something else that the field needs.
+    pub is_in: fn(&Input) -> bool,
     pub role: Role,
     /// For a field about one end of a branch.
     pub end: Option<End>,
@@ -157,6 +161,7 @@ impl Field {
             about,
             kind,
             needs,
+            is_in: |_| true,
             reader,
             role: Role::Other,
             end: None,
@@ -182,6 +187,10 @@ impl Field {
 
     fn needing(self, needs: SampleType) -> Self {
         Self { needs, ..self }
+    }
+
+    fn only_in(self, is_in: fn(&Input) -> bool) -> Self {
+        Self { is_in, ..self }
     }
 
     fn role(self, role: Role) -> Self {

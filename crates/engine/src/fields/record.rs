@@ -1,6 +1,6 @@
 //! Fields that say who was sampled, where and when.
 
-use skidless_perfdata::{Misc, SampleType};
+use skidless_perfdata::{Misc, RecordType, SampleType};
 
 use super::Kind::{Signed, Text, Unsigned};
 use super::{Field, Key, Role};
@@ -30,6 +30,29 @@ pub(super) fn fields() -> Vec<Field> {
         .role(Role::Thread)
         .live()
         .basic(),
+        Field::of_sample(
+            "ppid",
+            "the id of the process that started this one",
+            Signed,
+            |sample, _| {
+                let process = sample.input.timeline.process(sample.task()?.0, sample.at)?;
+                Some(Key::Task(sample.input.process_space, process.parent?))
+            },
+        )
+        .needing(SampleType::TID)
+        .only_in(|input| input.health.records.contains_key(&RecordType::FORK)),
+        Field::of_sample(
+            "cmdline",
+            "the process's command line (skidless record)",
+            Text,
+            |sample, _| {
+                let process = sample.input.timeline.process(sample.task()?.0, sample.at)?;
+                sample.input.command_lines.get(&process.exec).copied().map(Key::Text)
+            },
+        )
+        .needing(SampleType::TID)
+        .only_in(|input| !input.command_lines.is_empty())
+        .titled("Command Line"),
         Field::of_sample("cpu", "the CPU's number (record --sample-cpu)", Unsigned, |sample, _| {
             Some(Key::Unsigned(sample.cpu()?.into()))
         })

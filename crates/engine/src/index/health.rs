@@ -7,6 +7,7 @@ use skidless_hardware::ibs::Caps;
 use skidless_perfdata::{Events, Misc, Record, RecordType, Sample, SideBand, Trailer};
 
 use crate::ibs::Decoder;
+use crate::waits::UNDATED;
 
 #[derive(Clone, Debug, Default)]
 pub struct EventCounts {
@@ -52,7 +53,9 @@ pub struct Health {
     pub malformed_records: u64,
     /// Samples older than a round that had already ended.
     pub late_samples: u64,
-    /// Of the first and the last sample.
+    /// Whether some samples are sums over the whole recording, with a time that means nothing.
+    pub has_undated: bool,
+    /// Of the first and the last sample. A wait counts from its start.
     pub time_span: Option<(u64, u64)>,
     /// The latest time when the last round ended, and when the one before it did.
     round_times: [u64; 2],
@@ -62,7 +65,8 @@ pub struct Health {
 impl Health {
     #[inline]
     pub(super) fn note_sample_time(&mut self, time: u64, is_own: bool) {
-        if is_own && time != 0 {
+        self.has_undated |= time >= UNDATED;
+        if is_own && (1..UNDATED).contains(&time) {
             let (first, last) = self.time_span.unwrap_or((time, time));
             self.time_span = Some((first.min(time), last.max(time)));
             self.late_samples += u64::from(self.is_late(time));

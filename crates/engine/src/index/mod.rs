@@ -19,6 +19,7 @@ use skidless_perfdata::{
 
 use crate::ibs::Decoder;
 use crate::source::spool::{Spool, SpoolWriter};
+use crate::waits::UNDATED;
 use crate::{Error, Options, Source, Stage};
 
 /// A worker's unit of work, and of reading.
@@ -189,6 +190,7 @@ impl Index {
             || layout.peek(first, Part::Time) != Some(at.time)
             || layout.attr().sample_type.contains(SampleType::READ)
             || !events.is_told_by_id()
+            || skidless_waits::is_own(layout.attr())
             || self.health.is_late(at.time)
         {
             return 0;
@@ -200,7 +202,7 @@ impl Index {
             && record.kind() == RecordType::SAMPLE
             && id(record) == first_id
             && let Some(later) =
-                layout.peek(record, Part::Time).filter(|it| (time..u64::MAX).contains(it))
+                layout.peek(record, Part::Time).filter(|it| (time..UNDATED).contains(it))
         {
             (last, time, size, count) = (record, later, size + record.bytes().len(), count + 1);
             exact += u64::from(record.misc().has(Misc::EXACT_IP));
@@ -233,6 +235,12 @@ impl Index {
     fn add_sample(&mut self, record: Record<'_>, event: usize, at: Moment, events: &Events) {
         let (layout, exact) = (events.layout(event), record.misc().has(Misc::EXACT_IP));
         self.health.note_sample_time(at.time, layout.leading_offset(Part::Time).is_some());
+        if skidless_waits::is_own(layout.attr())
+            && let Some(((first, _), period)) =
+                self.health.time_span.as_mut().zip(layout.peek(record, Part::Period))
+        {
+            *first = at.time.saturating_sub(period).min(*first);
+        }
         let mut count = |event: usize| {
             self.health.events[event].samples += 1;
             self.health.events[event].exact += u64::from(exact);

@@ -10,7 +10,7 @@ use skidless_perfdata::{
 };
 
 use crate::filter::Evaluator;
-use crate::resolver::{Unwinding, fallback_chain, live_attr};
+use crate::resolver::{Unwinding, chain_without_dump, fallback_chain, live_attr};
 use crate::{Binaries, Options, Profile, Resolver, Sample, StackTally};
 use filter::Dropped;
 
@@ -105,7 +105,9 @@ impl Driver {
                 period = Some(dropped.keep(&sample, *accumulate));
             }
             let registers = request.unwound[sample.owner as usize];
-            if registers.is_some() && is_behind {
+            if registers.is_some() && sample.user_registers().is_none() {
+                chain_without_dump(&sample, &mut chain);
+            } else if registers.is_some() && is_behind {
                 *not_unwound += 1;
                 fallback_chain(&sample, &mut chain);
             } else if registers.is_some() {

@@ -107,6 +107,14 @@ pub(crate) fn fallback_chain(sample: &Sample<'_>, chain: &mut Vec<u64>) {
     chain.resize(chain.len() + NOT_UNWOUND, Callchain::USER);
 }
 
+/// The same for a sample that has no user registers. It may have no user part either.
+pub(crate) fn chain_without_dump(sample: &Sample<'_>, chain: &mut Vec<u64>) {
+    match sample.callchain().unwrap_or_default().0.iter().any(|word| word == Callchain::USER) {
+        true => fallback_chain(sample, chain),
+        false => encode(sample, std::iter::empty(), None, chain),
+    }
+}
+
 impl Resolver<'_> {
     /// Replaces `chain` with the sample's own chain and then its unwound frames.
     pub fn compact_chain(&mut self, sample: &Sample<'_>, chain: &mut Vec<u64>) {

@@ -12,8 +12,8 @@ mod unwound;
 
 #[cfg(test)]
 pub(crate) use compacted::cut_of;
+pub(crate) use compacted::{chain_without_dump, fallback_chain, live_attr};
 pub use compacted::{compact_attr, needs_unwinding};
-pub(crate) use compacted::{fallback_chain, live_attr};
 pub use own::Spot;
 pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};

@@ -148,6 +148,23 @@ impl<'p> Resolver<'p> {
         own.or_else(|| self.find_caller(sample, |frame, it| it.user_line_at(frame.site?)))
     }
 
+    /// The innermost function that is not in a library of the system's or of the language's.
+    pub fn user_function(&mut self, sample: &Sample<'_>) -> Option<Key> {
+        let ask = |frame: Frame, resolver: &mut Self| {
+            let id = frame.site?;
+            let binary = resolver.binary_of(id).filter(|binary| !binary.is_system_library())?;
+            let is_own = binary.is_library()
+                || resolver.source_frames(id).iter().all(|frame| frame.line.is_none())
+                || resolver.user_line_at(id).is_some();
+            let is_in_kernel =
+                resolver.profile.binaries.info(resolver.site(id).binary).is_in_kernel();
+            (is_own && !is_in_kernel).then(|| resolver.function_key(id))
+        };
+        self.frame(sample)
+            .and_then(|frame| ask(frame, self))
+            .or_else(|| self.find_caller(sample, ask))
+    }
+
     fn user_line_at(&mut self, id: SiteId) -> Option<Key> {
         if let Some(known) = *slot(&mut self.sources.user_lines, id) {
             return known;

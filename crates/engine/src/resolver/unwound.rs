@@ -4,6 +4,7 @@ use skidless_binary::Machine;
 use skidless_binary::unwind::{self, Cut, FrameKind, Place, Unwinder};
 use skidless_perfdata::{Callchain, CpuMode, RegisterAbi, Registers};
 use skidless_pmu::sample::Arch;
+use skidless_pmu::software::UNKNOWN_REGISTER;
 
 use super::frame_pointers::Role;
 use super::generated::monotonic_time;
@@ -67,7 +68,8 @@ impl<'p> Resolver<'p> {
         let dump = dump.filter(|_| !is_early).unwrap_or_default();
         let machine = machine(sample.input.arch, registers.abi);
         let locate = |address| self.place(sample, view, address);
-        let outcome = unwinder.unwind(machine, registers.iter(), dump, locate, frames);
+        let known = registers.iter().filter(|&(_, value)| value != UNKNOWN_REGISTER);
+        let outcome = unwinder.unwind(machine, known, dump, locate, frames);
         if frames.is_empty() {
             let ip = sample.input.arch.instruction_pointer();
             let address = ip.and_then(|bit| registers.get(bit as u8));

@@ -89,7 +89,7 @@ impl Profile {
         let total = blocks.iter().map(|(_, block)| block.size as u64).sum();
         let (next, done) = (AtomicUsize::new(0), AtomicU64::new(0));
         let accumulator = Accumulator::new(self, selection);
-        self.on_workers(blocks.len().div_ceil(BATCH), |resolver| {
+        self.on_workers(selection, blocks.len().div_ceil(BATCH), |resolver| {
             let (mut fold, mut selector, mut buffer) =
                 (new_fold(), Selector::new(&accumulator), Vec::new());
             if fold.takes_bundles() {
@@ -117,12 +117,13 @@ impl Profile {
     fn blocks(&self, selection: &Selection) -> Vec<(&Input, &Block)> {
         let all =
             self.inputs.iter().flat_map(|input| input.blocks.iter().map(move |it| (input, it)));
-        all.filter(|(_, block)| selection.may_include(block)).collect()
+        all.filter(|(input, block)| selection.may_include(block) || input.has_waits()).collect()
     }
 
     /// Runs `work` on this thread and on as many others as `tasks` can keep busy.
     fn on_workers<T: Send>(
         &self,
+        selection: &Selection,
         tasks: usize,
         work: impl Fn(&mut Resolver<'_>) -> Result<T, Error> + Sync,
     ) -> Result<(Vec<T>, Tally), Error> {
@@ -133,7 +134,7 @@ impl Profile {
         };
         let workers = self.options.jobs.get().min(tasks).max(1);
         let results = parallel::map(workers, workers, run);
-        let (mut parts, mut tally) = (Vec::new(), Tally::default());
+        let (mut parts, mut tally) = (Vec::new(), Tally::of(self, selection));
         for result in results {
             let (part, counted) = result?;
             parts.push(part);

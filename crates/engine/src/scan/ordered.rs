@@ -165,7 +165,7 @@ impl Profile {
         let turns = Turns { state: Mutex::new((Some(0), emit)), changed: Condvar::new() };
         let next = AtomicUsize::new(0);
         let accumulator = Accumulator::new(self, selection);
-        let scanned = self.on_workers(windows.len(), |resolver| {
+        let scanned = self.on_workers(selection, windows.len(), |resolver| {
             let (mut sequence, mut selector, mut buffer) =
                 (new_sequence(), Selector::new(&accumulator), Vec::new());
             let abandon = Abandon(&turns);

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use skidless_binary::Position;
 
 use crate::names::Seen;
-use crate::{BinaryId, Sample, StackTally};
+use crate::waits::WallTime;
+use crate::{BinaryId, Profile, Sample, Selection, StackTally};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weight {
@@ -49,6 +50,9 @@ impl std::iter::Sum for Weight {
 pub struct Tally {
     /// By event id: what percentages are of. Hidden samples are in it.
     pub events: Vec<Weight>,
+    pub wall_time: Option<WallTime>,
+    /// See [`Selection::latency`].
+    pub is_latency: bool,
     /// Samples that were delivered.
     pub kept: u64,
     /// How many times more than once samples are in `events`, by matching several pseudo events.
@@ -71,6 +75,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// With nothing counted.
+    pub fn of(profile: &Profile, selection: &Selection) -> Self {
+        Self {
+            wall_time: selection.wall_time(profile),
+            is_latency: selection.latency,
+            ..Self::default()
+        }
+    }
+
     pub fn samples(&self) -> u64 {
         self.events.iter().map(|weight| weight.samples).sum::<u64>() - self.repeats
     }

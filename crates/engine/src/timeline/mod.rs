@@ -26,6 +26,15 @@ pub struct Thread {
     pub exited: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Process {
+    /// The process that started it.
+    pub parent: Option<i32>,
+    /// The process and the time of the exec that its program comes from. The time is 0 for an
+    /// exec before the recording.
+    pub exec: (i32, u64),
+}
+
 /// An address space while its mappings do not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct View {
@@ -60,6 +69,7 @@ pub(crate) struct Timeline {
     threads: HashMap<i32, History<Thread>>,
     /// Each process's index into `spaces`.
     processes: HashMap<i32, History<u32>>,
+    lineage: HashMap<i32, History<Process>>,
     spaces: Vec<Space>,
     cgroups: HashMap<u64, TextId>,
     /// The process of each thread, as of the latest record.
@@ -136,6 +146,10 @@ impl Timeline {
             version = space.parent;
         }
         Lookup { mapping: None, before_exec, valid }
+    }
+
+    pub fn process(&self, pid: i32, at: Moment) -> Option<Process> {
+        state_at(self.lineage.get(&pid), at, &mut (at..at))
     }
 
     pub fn cgroup(&self, id: u64) -> Option<TextId> {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use skidless_perfdata::{CpuMode, Events, Misc, Mmap, SideBand, Task};
 
 use super::space::{Space, Version};
-use super::{KERNEL_SPACE, Mapping, Thread, Timeline};
+use super::{KERNEL_SPACE, Mapping, Process, Thread, Timeline};
 use crate::binaries::{Registered, Registrar, is_executable};
 use crate::index::Changes;
 use crate::{Moment, Texts};
@@ -26,6 +26,7 @@ impl Timeline {
         Self {
             threads: HashMap::from_iter([(0, vec![(Moment::default(), idle)])]),
             processes: HashMap::default(),
+            lineage: HashMap::default(),
             spaces: vec![Space::new(None, false, first_view + 1)],
             cgroups: HashMap::default(),
             pids: HashMap::from_iter([(0, 0)]),
@@ -66,6 +67,8 @@ impl Replay<'_, '_> {
                 self.name(pid, tid, name);
                 if misc.has(Misc::COMM_EXEC) {
                     self.start_space(pid, self.current_version(pid), true);
+                    let parent = self.timeline.process(pid, Moment::END).and_then(|it| it.parent);
+                    self.set_process(pid, Process { parent, exec: (pid, self.timeline.now.time) });
                 }
             }
             SideBand::Fork(task) => self.fork(task, misc.has(Misc::FORK_SYNTHESIZED)),
@@ -111,7 +114,15 @@ impl Replay<'_, '_> {
             // A process that already existed has had its own mappings described.
             let inherited = self.current_version(task.parent_pid).filter(|_| !synthesized);
             self.start_space(task.pid, inherited, false);
+            let parent =
+                self.timeline.process(task.parent_pid, Moment::END).filter(|_| !synthesized);
+            let exec = parent.map_or((task.pid, 0), |it| it.exec);
+            self.set_process(task.pid, Process { parent: Some(task.parent_pid), exec });
         }
+    }
+
+    fn set_process(&mut self, pid: i32, process: Process) {
+        self.timeline.lineage.entry(pid).or_default().push((self.timeline.now, process));
     }
 
     fn current_space(&self, pid: i32) -> Option<u32> {

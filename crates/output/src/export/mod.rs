@@ -41,9 +41,8 @@ fn build_id(profile: &Profile, id: BinaryId) -> Option<String> {
     Some(skidless_binary::build_id_text(bytes))
 }
 
-/// Whether the event is `cpu-clock` or `task-clock`.
 fn counts_nanoseconds(profile: &Profile, event: EventId) -> bool {
-    profile.event(event).attr.is_timer()
+    profile.event(event).capabilities.counts_nanoseconds
 }
 
 /// Nanoseconds since 1970, if the recording ties its clock to the date.

@@ -14,7 +14,7 @@ use std::cmp::Reverse;
 use serde_json::{Value as Json, json};
 use skidless_analysis::annotate::{Annotator, Sampled};
 use skidless_analysis::branches::History;
-use skidless_analysis::flame::{Level, Timeline};
+use skidless_analysis::flame::{Level, Schedule, Timeline};
 use skidless_analysis::table::Table;
 use skidless_binary::disassembly::Syntax;
 use skidless_binary::parallel;
@@ -46,16 +46,18 @@ pub fn page(
     let sampled = Sampled::request(&mut scan);
     let tally = scan.run()?;
     let (timeline, tables) = stacks.get(&tally);
+    let schedule = timeline.span.map(|it| it.schedule(profile)).transpose()?.flatten();
+    let packed = |level| packed(&timeline, schedule.as_ref(), level);
     let mut findings = question.findings(profile, &tables, &tally);
     let (finest, report) = parallel::join(
         profile.options.jobs.get(),
-        || Level::ALL.iter().enumerate().find_map(|(at, &it)| Some((at, packed(&timeline, it)?))),
+        || Level::ALL.iter().enumerate().find_map(|(at, &it)| Some((at, packed(it)?))),
         || report(profile, question, selected_by, &tables, &sampled.get(&tally), &mut findings),
     );
     let (report, mut page) = (report?, String::new());
     // This keeps as much detail of the stacks as fits.
     let coarser = &Level::ALL[finest.as_ref().map_or(0, |it| it.0 + 1)..];
-    let coarser = coarser.iter().filter_map(|&level| packed(&timeline, level));
+    let coarser = coarser.iter().filter_map(|&level| packed(level));
     for stacks in finest.map(|it| it.1).into_iter().chain(coarser) {
         page = assets::page(&[&report, &stacks?]);
         if page.len() <= MOST_BYTES {
@@ -108,8 +110,12 @@ fn report(
 }
 
 /// The elements with the stacks, or `None` if that level has too much for any page.
-fn packed(timeline: &Timeline<'_>, level: Level) -> Option<std::io::Result<String>> {
-    let (description, numbers) = stacks::encode(timeline, &timeline.at(level)?, level);
+fn packed(
+    timeline: &Timeline<'_>,
+    schedule: Option<&Schedule>,
+    level: Level,
+) -> Option<std::io::Result<String>> {
+    let (description, numbers) = stacks::encode(timeline, schedule, &timeline.at(level)?, level);
     let elements =
         [assets::json_element("stacks", description), assets::element("numbers", &numbers)];
     Some(elements.into_iter().collect())
@@ -155,7 +161,8 @@ fn functions<'a>(report: Report<'a>, table: &'a Table<'a>, most: usize) -> Json 
     let mut rows = Vec::from_iter(table.rows.iter().enumerate());
     rows.sort_by_key(|(_, row)| Reverse(row.own));
     let kept = rows.iter().enumerate().filter(|(by_own, row)| *by_own < most || row.0 < most);
-    let mut shown = report.table("", table.whole, kept.map(|(_, row)| row.1));
+    let mut shown =
+        report.table("", table.whole, table.section.is_latency, kept.map(|(_, row)| row.1));
     (shown.heading, shown.is_cut) = ("Functions".into(), shown.rows() < rows.len());
     blocks::table(&shown, "table", usize::MAX)
 }

@@ -2,7 +2,9 @@
 
 use foldhash::HashMap;
 use serde_json::{Value as Json, json};
-use skidless_analysis::flame::{Activity, Frame, FrameKind, Level, Thread, Timeline};
+use skidless_analysis::flame::{
+    Activity, Frame, FrameKind, Level, Schedule, States, Thread, Timeline,
+};
 
 use super::blocks::value;
 
@@ -10,6 +12,7 @@ use super::blocks::value;
 /// Like numbers stand together, and in differences where they rise, since that compresses best.
 pub(super) fn encode(
     timeline: &Timeline<'_>,
+    schedule: Option<&Schedule>,
     activities: &[Activity<'_>],
     level: Level,
 ) -> (Json, Vec<u8>) {
@@ -36,13 +39,38 @@ pub(super) fn encode(
         push(cells.iter().map(|(_, weight)| weight.samples), &mut bytes);
         push(cells.iter().map(|(_, weight)| weight.period), &mut bytes);
     }
+    let (mut places, mut states) = (HashMap::default(), Vec::new());
+    let mut place_of = |thread: &Thread<'_>| {
+        let (key, slices) = (thread.key?, timeline.span?);
+        let own = schedule?.threads.get(&key)?;
+        Some(*places.entry(key).or_insert_with(|| {
+            push_states(own, (slices.last - slices.first) / u64::from(slices.count), &mut bytes);
+            states.push([own.first as usize, own.times.len()]);
+            states.len() - 1
+        }))
+    };
+    let events = Json::from_iter(activities.iter().map(|it| describe(it, &mut place_of)));
+    let rounded = |it: &Schedule| {
+        Vec::from_iter(it.parallelism.iter().map(|it| (it * 100.0).round() / 100.0))
+    };
     let description = json!({
+        "schedule": schedule.map(|it| json!({ "parallelism": rounded(it), "states": states })),
         "frames": frames,
-        "nanoseconds": timeline.span.map(|(first, last)| last - first),
+        "nanoseconds": timeline.span.map(|it| it.last - it.first),
         "leastPercent": level.least_percent,
-        "events": Json::from_iter(activities.iter().map(describe)),
+        "events": events,
     });
     (description, bytes)
+}
+
+/// For each state in turn, its percentage of each slice. Even a moment stays visible.
+fn push_states(states: &States, slice: u64, bytes: &mut Vec<u8>) {
+    for state in 0..3 {
+        let percent = |times: &[u64; 3]| {
+            (100.0 * times[state] as f64 / slice.max(1) as f64).round().min(100.0) as u8
+        };
+        push(states.times.iter().map(|it| percent(it).max(u8::from(it[state] > 0))), bytes);
+    }
 }
 
 fn push(numbers: impl Iterator<Item = impl Into<u64>>, bytes: &mut Vec<u8>) {
@@ -66,9 +94,9 @@ fn frame(frame: &Frame) -> Json {
     json!([frame.name, kind, Vec::from_iter(frame.binaries.iter().cloned()).join(", ")])
 }
 
-fn describe(activity: &Activity<'_>) -> Json {
+fn describe(activity: &Activity<'_>, mut states: impl FnMut(&Thread<'_>) -> Option<usize>) -> Json {
     let thread =
-        |Thread { comm, pid, tid }: &Thread<'_>| json!([value(comm), value(pid), value(tid)]);
+        |it: &Thread<'_>| json!([value(&it.comm), value(&it.pid), value(&it.tid), states(it)]);
     json!({
         "nodes": activity.nodes.len(),
         "cells": activity.cells.len(),

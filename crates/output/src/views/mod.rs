@@ -11,9 +11,10 @@ pub mod values;
 
 mod ibs;
 mod view;
+mod waits;
 
 pub use view::{Error, Request, View, sort_keys, sort_names};
 
 /// In the order of their tabs.
 pub const ALL: &[View] =
-    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW];
+    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW, waits::VIEW];

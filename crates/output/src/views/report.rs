@@ -121,10 +121,10 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn document(self, tables: &'a [table::Table<'a>]) -> Document<'a> {
         // CSV has its header even without any event.
-        let mut document = Document::from(self.table("", Weight::default(), [].iter()));
+        let mut document = Document::from(self.table("", Weight::default(), false, [].iter()));
         for table @ table::Table { section, whole, rows, .. } in tables {
             document.heading(format!("{}: {}", section.name, self.totals(table)), []);
-            document.push(self.table(&section.name, *whole, rows.iter()));
+            document.push(self.table(&section.name, *whole, section.is_latency, rows.iter()));
         }
         document
     }
@@ -132,12 +132,24 @@ impl<'a> Report<'a> {
     /// What a table's percentages are of, in words.
     pub fn totals(self, table: &table::Table<'_>) -> String {
         let Weight { samples, period } = table.whole;
-        let is_time = table.section.events.iter().all(|&id| self.profile.event(id).attr.is_timer());
+        let events = table.section.events.iter().map(|&id| &self.profile.event(id).capabilities);
+        let is_time = events.clone().all(|it| it.counts_nanoseconds);
+        let (is_latency, waits) =
+            (table.section.is_latency, events.filter(|it| it.is_off_cpu).count());
+        let time = match (is_latency, table.section.events.len() - waits, waits) {
+            (true, _, 0) => "of wall time in which some thread ran",
+            (true, 0, _) => "of wall time in which no thread ran",
+            (true, ..) => "of wall time",
+            (_, _, 0) => "of CPU time",
+            (_, 0, _) => "off the CPU, summed over threads",
+            _ => "on and off the CPU, summed over threads",
+        };
         let count =
             counted(samples, if table.counts_branches { "branch record" } else { "sample" });
         match (table.counts_branches, is_time) {
             (true, _) => count,
-            (_, true) => format!("{count}, {:.3} s of CPU time", period as f64 / 1e9),
+            (_, true) => format!("{count}, {:.3} s {time}", period as f64 / 1e9),
+            _ if is_latency => format!("{count}, each divided among the threads that were running"),
             (_, false) => format!("{count}, standing for {}", counted(period, "event")),
         }
     }
@@ -147,6 +159,7 @@ impl<'a> Report<'a> {
         self,
         event: &'a str,
         whole: Weight,
+        is_latency: bool,
         rows: impl Iterator<Item = &'a Row<'a>> + Clone,
     ) -> Table<'a> {
         let Self { profile, query: Query { keys, children, tree, .. }, format, .. } = self;
@@ -157,7 +170,16 @@ impl<'a> Report<'a> {
             .data("event", |_| event)
             .weights(|row| (row.total, whole))
             .shown(only_if(*children, "Children"), |row| percent(row.total))
-            .shown(if *children { "Self" } else { "Overhead" }, |row| percent(row.own))
+            .shown(
+                if *children {
+                    "Self"
+                } else if is_latency {
+                    "Latency"
+                } else {
+                    "Overhead"
+                },
+                |row| percent(row.own),
+            )
             .shown(only_if(self.show_samples, "Samples"), |row| row.own.samples)
             .shown(only_if(self.show_period, "Period"), |row| row.own.period)
             .fields(keys, |row, key| &row.values[key]);

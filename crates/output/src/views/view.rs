@@ -54,7 +54,7 @@ impl View {
     /// What the view reads of the samples that were selected for `report`.
     pub fn selection(&self, profile: &Profile, mut selection: Selection) -> Selection {
         if self.is_of_recorded_events {
-            selection.accumulate = false;
+            (selection.accumulate, selection.latency) = (false, false);
             selection.events.iter_mut().flatten().for_each(|it| *it = profile.recorded_event(*it));
         }
         selection

@@ -51,6 +51,7 @@ pub struct Metadata {
     /// The pipe has promised a closing note, which has not come yet.
     pub(super) is_open: bool,
     pub(super) order: ByteOrder,
+    pub(super) embedded: Option<super::Embedded>,
     /// The pieces so far of a simpleperf record that was too large for one.
     split_record: Vec<u8>,
 }
@@ -59,6 +60,11 @@ impl Metadata {
     /// Whether raw payloads, which are never converted, are big-endian.
     pub fn is_big_endian(&self) -> bool {
         self.order == ByteOrder::Big
+    }
+
+    /// Whether simpleperf recorded it with `--trace-offcpu`. Its tracepoint is then `sched_switch`.
+    pub fn traces_off_cpu(&self) -> bool {
+        self.simpleperf.iter().any(|(key, value)| key == "trace_offcpu" && value == "true")
     }
 
     pub(super) fn add_damage(&mut self, damage: Damage) {

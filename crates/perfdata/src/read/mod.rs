@@ -1,5 +1,6 @@
 //! Reading a recording from front to back.
 
+mod embedded;
 mod header;
 mod metadata;
 mod swap;
@@ -16,7 +17,8 @@ pub(crate) use metadata::UPDATE_NAME;
 use std::ops::Range;
 
 use crate::cursor::{ByteOrder, Cursor};
-use crate::{Error, Record, RecordType};
+use crate::{Error, Record, RecordType, Records};
+use embedded::Embedded;
 use unpack::Unpacker;
 use window::Window;
 
@@ -37,9 +39,11 @@ pub struct Reader<'s> {
     /// Of the storage, and of what its compressed records hold.
     outer: Window,
     unpacker: Unpacker,
-    swapped: Vec<u8>,
+    /// The records of a chunk, where they had to be changed.
+    converted: Vec<u8>,
     /// Where the header says that the data ends, if it says.
     promised_end: Option<u64>,
+    has_samples: bool,
     ended: bool,
 }
 
@@ -126,8 +130,9 @@ impl<'s> Reader<'s> {
             metadata,
             outer,
             unpacker,
-            swapped: Vec::new(),
+            converted: Vec::new(),
             promised_end,
+            has_samples: false,
             ended: false,
         })
     }
@@ -148,13 +153,26 @@ impl<'s> Reader<'s> {
             Some(Found::Unpacked(range)) => (self.unpacker.window.held(range), None),
             None => return Ok(None),
         };
-        let metadata = &self.metadata;
-        if metadata.order == ByteOrder::Little {
-            return Ok(Some(Chunk { bytes, offset, metadata }));
+        // A pipe names its events as it goes, so this waits for the first sample.
+        if !self.has_samples && self.metadata.order == ByteOrder::Little {
+            self.has_samples = Records(bytes).any(|it| it.kind() == RecordType::SAMPLE);
+            if self.has_samples && self.metadata.embedded.is_none() {
+                self.metadata.embedded = Embedded::take_over(&mut self.metadata.events);
+            }
         }
-        bytes.clone_into(&mut self.swapped);
-        swap::to_little_endian(&mut self.swapped, &metadata.events);
-        Ok(Some(Chunk { bytes: &self.swapped, offset: None, metadata }))
+        let metadata = &self.metadata;
+        self.converted.clear();
+        match (metadata.order, &metadata.embedded) {
+            (ByteOrder::Little, None) => return Ok(Some(Chunk { bytes, offset, metadata })),
+            (ByteOrder::Little, Some(it)) => {
+                it.convert(bytes, &metadata.events, &mut self.converted)
+            }
+            (ByteOrder::Big, _) => {
+                self.converted.extend_from_slice(bytes);
+                swap::to_little_endian(&mut self.converted, &metadata.events);
+            }
+        }
+        Ok(Some(Chunk { bytes: &self.converted, offset: None, metadata }))
     }
 
     fn find(&mut self) -> Result<Option<Found>, Error> {

@@ -32,6 +32,9 @@ impl Note {
     /// The value lists, with commas, the pseudo events that the event was recorded for.
     pub const PSEUDO_EVENTS: &str = "pseudo-events";
 
+    /// The value is a process id, the time of its exec and its command line, with spaces between.
+    const COMMAND_LINE: &str = "cmdline";
+
     /// A pipe begins with the value [`Self::OPEN`] and ends with [`Self::CLOSED`]. Nothing else
     /// shows that its writer was killed between two records.
     pub(crate) const STREAM: &str = "stream";
@@ -42,6 +45,16 @@ impl Note {
     pub fn finding(event_id: u64, finding: &Finding) -> Self {
         let key = if finding.severity == Severity::Figure { Self::FIGURE } else { Self::FINDING };
         Self { event_id, key: key.into(), value: format!("{} {finding}", finding.kind) }
+    }
+
+    /// `time` is that of the exec's COMM record, or 0 for a process that ran before the recording.
+    pub fn command_line(event_id: u64, (pid, time): (i32, u64), words: &str) -> Self {
+        Self { event_id, key: Self::COMMAND_LINE.into(), value: format!("{pid} {time} {words}") }
+    }
+
+    pub fn as_command_line(&self) -> Option<((i32, u64), &str)> {
+        let mut parts = (self.key == Self::COMMAND_LINE).then(|| self.value.splitn(3, ' '))?;
+        Some(((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?), parts.next()?))
     }
 
     pub fn as_finding(&self) -> Option<Finding> {

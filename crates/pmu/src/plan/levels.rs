@@ -30,7 +30,9 @@ impl Planner<'_> {
             excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
             draft.append_modifier('u');
             denial = Some(why.clone());
-            self.note(why.of("the kernel's share is left out").into_finding(Kind::UserOnly));
+            let fate =
+                if draft.event.counts_unsampled { "shown as [unsampled]" } else { "left out" };
+            self.note(why.of(format!("the kernel's share is {fate}")).into_finding(Kind::UserOnly));
         }
         let attr = &draft.event.attr;
         if attr.kind == EventType::SOFTWARE

@@ -6,6 +6,7 @@ mod counting;
 mod ibs;
 mod levels;
 mod memory;
+mod off_cpu;
 mod pebs;
 mod pseudo;
 mod resolve;
@@ -65,6 +66,8 @@ pub struct Request {
     pub running_time: bool,
     pub overwrite: bool,
     pub switch_events: bool,
+    /// Add `offcpu-time`. It needs `switch_events`.
+    pub off_cpu: bool,
     pub namespaces: bool,
     pub pmu: PmuChoice,
     /// A task for the software PMU, which takes the place of `events`.
@@ -143,6 +146,8 @@ pub struct PlannedEvent {
     pub pseudo_events: Vec<String>,
     /// If the recorder is to unwind its stack dumps: the user registers that were asked for besides.
     pub unwound: Option<u64>,
+    /// The recorder adds samples for the running time that this timer does not sample.
+    pub counts_unsampled: bool,
     /// Why it can have no samples and no count.
     pub never_fires: Option<Refusal>,
     fallback: Option<Fallback>,

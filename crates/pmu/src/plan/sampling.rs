@@ -25,7 +25,9 @@ pub fn plan_sampling(
     catalogue: &dyn Catalogue,
 ) -> Result<Plan, Refusal> {
     let mut planner = Planner::new(request, machine)?;
-    if let Some(emulation) = planner.emulation() {
+    let emulation = planner.emulation();
+    planner.check_off_cpu(emulation.is_some())?;
+    if let Some(emulation) = emulation {
         return planner.plan_emulation(&emulation);
     }
     let chosen = parse_events(planner.default_event())?;
@@ -48,13 +50,14 @@ pub fn plan_sampling(
     }
     ibs::check_one_per_unit(&drafts)?;
     calls::check_breakpoints(&drafts, machine)?;
-    let large_pebs = pebs::predict(&drafts, machine, request.clock.is_some());
+    let large_pebs = pebs::predict(&drafts, machine, request.clock.is_some() || request.off_cpu);
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
     folded.label(&mut events, machine);
+    events.extend(request.off_cpu.then(|| planner.off_cpu_event()).transpose()?);
     events.push(planner.side_band(&events));
     // A chosen clock turns large PEBS off, because the CPU stamps its records only with the TSC.
-    if request.clock.is_some() || large_pebs != Some(LargePebs::On) {
+    if request.clock.is_some() || request.off_cpu || large_pebs != Some(LargePebs::On) {
         planner.set_clock(&mut events);
     }
     Ok(Plan { events, findings: planner.findings, choice, large_pebs })
@@ -85,6 +88,7 @@ impl<'a> Planner<'a> {
         match self.no_cycles() {
             _ if self.has_brs() && !self.request.branches.is_empty() => "rc4",
             Some(_) => "cpu-clock",
+            None if self.request.off_cpu && self.request.branches.is_empty() => "cpu-clock",
             // Precise registers are older than the stack dump, which cannot be unwound from them.
             None if matches!(
                 self.request.call_graph,
@@ -101,6 +105,9 @@ impl<'a> Planner<'a> {
         let names = Vec::from_iter(drafts.iter().map(|draft| draft.event.name.as_str()));
         let how = match (self.no_cycles(), &drafts[0]) {
             (Some(why), _) => format!("a timer, because {}", why.cause),
+            (_, draft) if draft.event.attr.is_timer() => {
+                "a timer, so that running and waiting add up".to_owned()
+            }
             (_, draft) if draft.is_ibs() => "precisely, with IBS".to_owned(),
             (_, draft) if draft.event.attr.precise_ip > 0 => "precisely, with PEBS".to_owned(),
             (_, draft) if draft.is_cycles() => "by interrupt, which has skid".to_owned(),
@@ -114,6 +121,7 @@ impl<'a> Planner<'a> {
         self.set_call_graph(draft)?;
         self.set_branches(draft)?;
         self.require_hardware(draft)?;
+        self.count_all_running_time(draft);
         self.set_levels(draft)?;
         self.set_precision(draft)?;
         self.set_rate(draft)?;

@@ -7,8 +7,10 @@ use skidless_perfdata::{Events, Part, Record, RecordType, Records, Sample};
 use super::cache::SampledPages;
 use super::duplicates::Duplicates;
 use crate::Processor;
+use crate::off_cpu::OffCpu;
 use crate::ring::kept_size;
 use crate::symbol_events::SymbolEvents;
+use crate::watch::Observation;
 
 /// What a filter has counted in its stream.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +41,7 @@ pub(crate) struct SampleFilter<'a> {
     pub written_events: &'a Events,
     pub symbol_events: &'a SymbolEvents,
     pub duplicates: Option<Duplicates>,
+    pub off_cpu: Option<OffCpu<'a>>,
     pub processor: Option<Box<dyn Processor>>,
     /// `None` unless binaries are cached only once a sample refers to them.
     pub pages: Option<SampledPages>,
@@ -53,7 +56,12 @@ struct UnusedDump {
 
 impl SampleFilter<'_> {
     /// `records` come from the rings for samples.
-    pub fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) {
+    pub fn apply(
+        &mut self,
+        records: &mut Vec<u8>,
+        observations: Vec<(u64, Observation)>,
+        is_behind: bool,
+    ) {
         self.symbol_events.renumber(records);
         let (mut read, mut written) = (0, 0);
         while let Some(record) = Record::first(&records[read..]) {
@@ -73,6 +81,8 @@ impl SampleFilter<'_> {
             read += size;
         }
         records.truncate(written);
+        self.counts.samples +=
+            self.off_cpu.as_mut().map_or(0, |it| it.apply(observations, records));
         let dropped = self.processor.as_mut().map_or(0, |it| it.apply(records, is_behind));
         self.counts.samples -= dropped;
         self.counts.dropped += dropped;

@@ -30,7 +30,12 @@ impl History {
             SideBand::Ksymbol { .. } => KERNEL,
             _ => return,
         };
-        self.records.push((owner, record.bytes().into()));
+        self.keep(owner, record.bytes());
+    }
+
+    /// Keeps a record for as long as the thread or process `owner` is needed.
+    pub fn keep(&mut self, owner: i32, record: &[u8]) {
+        self.records.push((owner, record.into()));
     }
 
     /// The records of the threads that samples can still come from, and of their ancestors.

@@ -12,6 +12,7 @@ use super::filter::{SampleCounts, SampleFilter};
 use crate::drain::{Drain, Message, Queue, TICK};
 use crate::ring::Rings;
 use crate::system::process::raise_priority;
+use crate::watch::Observation;
 use crate::{Error, Options};
 
 /// What the writers tell the thread that runs the recording.
@@ -42,8 +43,13 @@ impl<'a> Stream<'a> {
     }
 
     /// Leaves in `samples` what is to be written.
-    pub fn filter(&mut self, samples: &mut Vec<u8>, queue: &Queue) {
-        self.filter.apply(samples, queue.is_far_behind());
+    pub fn filter(
+        &mut self,
+        samples: &mut Vec<u8>,
+        observations: Vec<(u64, Observation)>,
+        queue: &Queue,
+    ) {
+        self.filter.apply(samples, observations, queue.is_far_behind());
         self.progress.has_samples.fetch_or(self.filter.counts.samples > 0, Relaxed);
     }
 
@@ -76,7 +82,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             queue.consume(batch.samples, |samples| {
-                self.filter(samples, queue);
+                self.filter(samples, Vec::new(), queue);
                 file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::RecvTimeoutError;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{
@@ -23,7 +23,11 @@ use super::rotation::needs_samples;
 use super::stream::Stream;
 use crate::drain::{Batch, Drops, Message, Queue, TICK};
 use crate::synthesize::Synthesizer;
+use crate::watch::CommandLine;
 use crate::{Error, Notice, Options, Stacks};
+
+/// A sample of a wait is made some time after the moment that it is dated, so rounds must be longer.
+const ROUND_WITH_WAITS: Duration = Duration::from_millis(500);
 
 /// What every file of a recording begins with.
 pub(crate) struct Header {
@@ -53,6 +57,7 @@ pub(crate) struct WriterThread<'a> {
     notify: &'a (dyn Fn(Notice<'_>) + Sync),
     binaries: Binaries,
     history: Option<History>,
+    last_round: Instant,
     written: Written,
 }
 
@@ -67,7 +72,17 @@ impl<'a> WriterThread<'a> {
         let written = Written::default();
         let history = options.switching.is_on().then(History::default);
         let binaries = Binaries::new(options.cache.clone(), stream.filter.pages.is_some());
-        Self { header, destination, stream, options, notify, binaries, history, written }
+        Self {
+            header,
+            destination,
+            stream,
+            options,
+            notify,
+            binaries,
+            history,
+            last_round: Instant::now(),
+            written,
+        }
     }
 
     /// `existing` has the records of the threads that ran before the recording did.
@@ -177,10 +192,16 @@ impl<'a> WriterThread<'a> {
 
     fn write_batch(&mut self, writer: &mut Writer, batch: Batch, queue: &Queue) -> io::Result<()> {
         self.write_side_band(writer, &batch.side_band, batch.since, queue.is_behind())?;
+        self.write_command_lines(writer, batch.watched.command_lines)?;
         // A round promises that nothing much older follows, which other rings would break.
-        let ends_round = !self.options.request.overwrite && self.options.threads.is_none();
+        let ends_round = !self.options.request.overwrite
+            && self.options.threads.is_none()
+            && (!self.options.request.off_cpu || self.last_round.elapsed() >= ROUND_WITH_WAITS);
+        if ends_round {
+            self.last_round = Instant::now();
+        }
         queue.consume(batch.samples, |samples| {
-            self.stream.filter(samples, queue);
+            self.stream.filter(samples, batch.watched.observations, queue);
             if let Some(request) = self.stream.filter.pages.as_mut().and_then(SampledPages::news) {
                 self.binaries.request(request);
             }
@@ -190,6 +211,20 @@ impl<'a> WriterThread<'a> {
             }
             writer.write(self.stream.pack(samples, queue.is_behind())?)
         })
+    }
+
+    fn write_command_lines(
+        &mut self,
+        writer: &mut Writer,
+        all: Vec<CommandLine>,
+    ) -> io::Result<()> {
+        let (mut out, event_id) = (Vec::new(), self.side_band_event().ids[0]);
+        for (exec, words) in all {
+            let start = out.len();
+            encode_note(&Note::command_line(event_id, exec, &words), &mut out);
+            self.history.iter_mut().for_each(|history| history.keep(exec.0, &out[start..]));
+        }
+        writer.write(&out)
     }
 
     fn write_side_band(

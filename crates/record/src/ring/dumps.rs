@@ -9,7 +9,8 @@ use skidless_perfdata::{Events, Record, RecordType};
 const HEAD: usize = 2048;
 
 pub(crate) fn has_large_dumps(events: &Events) -> bool {
-    events.list().iter().any(|event| event.attr.sample_stack_user as usize > HEAD)
+    let mut from_kernel = events.list().iter().filter(|it| !skidless_waits::is_own(&it.attr));
+    from_kernel.any(|event| event.attr.sample_stack_user as usize > HEAD)
 }
 
 /// One word stays unused, so that readers still see that the stack ended before the dump did.

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
@@ -75,11 +76,9 @@ impl Drop for Mapping {
 pub(crate) struct Ring {
     mapping: Mapping,
     /// The event that the ring was mapped from. Polling it tells when the ring has filled.
-    pub owner: EventFd,
+    pub owner: Arc<EventFd>,
     /// The kernel overwrites its oldest records.
     pub is_backward: bool,
-    /// Its owner's thread has ended, so polling it would never sleep.
-    pub has_hung_up: bool,
     position: u64,
 }
 
@@ -95,9 +94,8 @@ impl Ring {
         };
         Ok(Self {
             mapping: Mapping { start, size },
-            owner,
+            owner: Arc::new(owner),
             is_backward,
-            has_hung_up: false,
             position: 0,
         })
     }

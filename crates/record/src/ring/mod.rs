@@ -4,9 +4,11 @@ mod dumps;
 mod mapping;
 mod reader;
 mod set;
+mod side_band;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use dumps::{has_large_dumps, kept_size};
 pub(crate) use mapping::Ring;
 pub(crate) use set::{Rings, largest_ring};
+pub(crate) use side_band::SideBandRings;

@@ -94,6 +94,11 @@ pub(crate) fn largest_ring(cpus: usize) -> u64 {
     1 << each.saturating_sub(SIDE_BAND as u64 / 2).max(1).ilog2()
 }
 
+fn largest_dump(plan: &Plan) -> usize {
+    let from_kernel = plan.events.iter().filter(|event| !event.is_off_cpu());
+    from_kernel.map(|event| event.attr.sample_stack_user as usize).max().unwrap_or(0)
+}
+
 fn map_within_limit(
     plan: &Plan,
     keys: &BTreeSet<Key>,
@@ -103,8 +108,7 @@ fn map_within_limit(
     raise_limit(Resource::Nofile);
     let page = rustix::param::page_size();
     let count = keys.iter().filter(|(is_side_band, _)| !is_side_band).count();
-    let dumps = plan.events.iter().map(|event| event.attr.sample_stack_user as usize);
-    let dump = dumps.max().unwrap_or(0);
+    let dump = largest_dump(plan);
     if options.ring_size.is_some_and(|size| size.max(page) <= dump) {
         let pages = (dump + 1).next_power_of_two() / page;
         let cause =
@@ -112,8 +116,8 @@ fn map_within_limit(
         return Err(Refusal::new(cause, format!("give -m {pages} or more")).into());
     }
     let mut samples = options.ring_size.unwrap_or_else(|| default_size(plan, count)).max(page);
-    let mut side_band =
-        if options.request.switch_events { 2 * samples.max(SIDE_BAND) } else { SIDE_BAND };
+    let for_switches = 2 * options.ring_size.unwrap_or(SMALLEST_DEFAULT as usize).max(SIDE_BAND);
+    let mut side_band = if options.request.switch_events { for_switches } else { SIDE_BAND };
     loop {
         let rings = keys.iter().filter_map(|&key| {
             match map(key, if key.0 { side_band } else { samples }, plan, options) {
@@ -132,7 +136,8 @@ fn map_within_limit(
         } else {
             side_band.max(2 * dump)
         };
-        if options.ring_size.is_none() && samples > least {
+        let spares_dumps = dump > SIDE_BAND / 8 && side_band > SIDE_BAND;
+        if options.ring_size.is_none() && samples > least && !spares_dumps {
             samples /= 2;
         } else if side_band > page {
             side_band /= 2;
@@ -156,7 +161,7 @@ fn map(
     options: &Options,
 ) -> io::Result<Ring> {
     let clock = plan.clock();
-    let has_large_dumps = plan.events.iter().any(|it| it.attr.sample_stack_user > 32 << 10);
+    let has_large_dumps = largest_dump(plan) > 32 << 10;
     let is_backward = options.request.overwrite && !is_side_band;
     // Little of a large dump is copied.
     let largest = if has_large_dumps { 8 * LARGEST_WATERMARK } else { LARGEST_WATERMARK };

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use skidless_findings::{Finding, INTERRUPTED, Kind};
 use skidless_perfdata::Note;
+use skidless_pmu::PlannedEvent;
 
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
 use crate::software::SoftwarePmu;
 use crate::system::signals::Signal;
 use crate::system::workload::Workload;
+use crate::watch::Watcher;
 use crate::{Control, Error, Figures, Notice, Target};
 
 #[derive(Default)]
@@ -21,11 +23,13 @@ pub(super) struct Ending {
     pub dropped_side_band: u64,
     pub drops_are_exact: bool,
     pub figures: Option<Figures>,
+    pub elapsed: Duration,
 }
 
 pub(super) struct EventLoop<'a> {
     session: &'a Session<'a>,
     drain: Drain,
+    watcher: Option<Watcher>,
     workload: Option<&'a mut Workload>,
     control: Option<Control>,
     began: Instant,
@@ -43,12 +47,14 @@ impl<'a> EventLoop<'a> {
     pub fn new(
         session: &'a Session<'a>,
         drain: Drain,
+        watcher: Option<Watcher>,
         workload: Option<&'a mut Workload>,
         control: Option<Control>,
     ) -> Self {
         Self {
             session,
             drain,
+            watcher,
             workload,
             control,
             began: Instant::now(),
@@ -64,9 +70,12 @@ impl<'a> EventLoop<'a> {
     /// The file is finished even after an error.
     pub fn run(mut self) -> Result<Ending, Error> {
         let looped = self.run_until_stopped();
+        self.ending.elapsed = self.began.elapsed();
+        // Its last looks are checked against switch records, so the events must still be on.
+        let watched = self.watcher.take().and_then(|watcher| watcher.flush());
         let stopped = self.session.attached.set_enabled(&self.session.plan, false, |_| true);
         self.session.software.iter().for_each(SoftwarePmu::suspend);
-        let finished = self.finish_file(true);
+        let finished = self.finish_file(watched, true);
         looped.and(stopped).and(finished).map(|()| self.ending)
     }
 
@@ -110,7 +119,7 @@ impl<'a> EventLoop<'a> {
             software.resume();
         }
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
-            self.finish_file(false)?;
+            self.switch_file()?;
         }
         self.is_over |= signals.contains(&Signal::Stop)
             || self.workload.as_mut().is_some_and(|workload| workload.status().is_some());
@@ -127,9 +136,7 @@ impl<'a> EventLoop<'a> {
                 {
                     self.set_enabled(verb == "enable", name)?;
                 }
-                ("snapshot", None) if session.options.switching.on_signal => {
-                    self.finish_file(false)?
-                }
+                ("snapshot", None) if session.options.switching.on_signal => self.switch_file()?,
                 ("stop", None) => self.is_over = true,
                 ("ping", None) => {}
                 _ => (session.notify)(Notice::UnknownCommand(&line)),
@@ -147,7 +154,7 @@ impl<'a> EventLoop<'a> {
         let size = self.session.progress.bytes.load(Relaxed) - self.file_began.1;
         let is_large = options.switching.at_size.is_some_and(|limit| size >= limit);
         if !self.is_over && (is_large || self.next_switch().is_some_and(|time| time <= now)) {
-            self.finish_file(false)?;
+            self.switch_file()?;
         }
         if now - self.last_target_check >= TICK / 2 {
             self.last_target_check = now;
@@ -163,15 +170,25 @@ impl<'a> EventLoop<'a> {
         attached.set_enabled(plan, enabled, |event| {
             !event.is_side_band && name.is_none_or(|name| name == event.name)
         })?;
+        // Running and waiting are measured together.
+        let measures_time = |it: &PlannedEvent| it.is_off_cpu() || it.counts_unsampled;
+        if plan.events.iter().any(|it| measures_time(it) && name.is_none_or(|name| name == it.name))
+        {
+            self.watcher.iter().for_each(|watcher| watcher.set_enabled(enabled));
+        }
         notify(Notice::Enabled(enabled));
         Ok(())
     }
 
-    fn finish_file(&mut self, is_last: bool) -> Result<(), Error> {
+    fn switch_file(&mut self) -> Result<(), Error> {
+        self.finish_file(self.watcher.as_ref().and_then(Watcher::flush), false)
+    }
+
+    fn finish_file(&mut self, watched: Option<Finding>, is_last: bool) -> Result<(), Error> {
         let flushed = self.drain.flush();
         let drops = self.count_drops();
         let mut findings = self.session.attached.symbol_events.findings(&self.session.plan);
-        findings.extend(self.session.left_out.finding());
+        findings.extend(self.session.left_out.finding().into_iter().chain(watched));
         let bytes = self.session.progress.bytes.load(Relaxed);
         if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
             let message = "the recording stopped at its size limit";

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ScopedJoinHandle};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
@@ -18,6 +18,7 @@ use crate::arming::Tracer;
 use crate::attach::{Attached, Opener};
 use crate::drain::Drain;
 use crate::error::Context;
+use crate::off_cpu::OffCpu;
 use crate::output::{
     Destination, Duplicates, Header, Progress, SampleCounts, SampleFilter, Stream, WriterThread,
     Written,
@@ -30,10 +31,12 @@ use crate::runtimes::environment;
 use crate::software::SoftwarePmu;
 use crate::synthesize::Synthesizer;
 use crate::system::file_clock;
-use crate::system::process::{raise_priority, run_in_real_time};
+use crate::system::process::{raise_priority, read_clock, run_in_real_time, times_of_children};
+use crate::system::procfs::threads_of;
 use crate::system::signals::Signals;
 use crate::system::workload::Workload;
 use crate::target::{LeftOut, open_cgroup};
+use crate::watch::Watcher;
 use crate::{Control, Error, Figures, Notice, Options, Stacks, SystemCatalogue, Target};
 use event_loop::{Ending, EventLoop};
 
@@ -58,6 +61,8 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     /// The software PMU's figures, if it made the samples.
     pub figures: Option<Figures>,
+    /// For a recorded command: how long it was recorded, and its CPU time with that of its children.
+    pub command_times: Option<[Duration; 2]>,
     /// The command's exit status, or 0 if we had to terminate it.
     pub status: u8,
 }
@@ -119,7 +124,9 @@ pub fn record(
     let status = workload.map_or(0, |mut it| it.terminate(&session.signals));
     let (mut summary, generated) = summary?;
     summary.findings.extend(generated.keep(&options));
-    Ok(Summary { status, ..summary })
+    let cpu_time = times_of_children().into_iter().sum();
+    let command_times = summary.command_times.map(|[elapsed, _]| [elapsed, cpu_time]);
+    Ok(Summary { status, command_times, ..summary })
 }
 
 fn open_events(
@@ -172,6 +179,11 @@ fn header(
     });
     let mut events = Vec::from_iter(events);
     attached.instances.iter().for_each(|instance| events[instance.event].ids.push(instance.id));
+    // The samples that the recorder makes have ids of their own, above all of the kernel's.
+    let unused_ids = attached.instances.iter().map(|it| it.id + 1).max().unwrap_or(1)..;
+    let made =
+        plan.events.iter().zip(&mut events).filter(|it| it.0.is_off_cpu() || it.0.counts_unsampled);
+    made.zip(unused_ids).for_each(|((_, event), id)| event.ids.push(id));
     let notes = plan.events.iter().zip(&events).filter_map(|(planned, event)| {
         let (key, value) = (Note::PSEUDO_EVENTS.into(), planned.pseudo_events.join(","));
         Some(Note { event_id: *event.ids.first().filter(|_| !value.is_empty())?, key, value })
@@ -226,7 +238,16 @@ impl Session<'_> {
             .collect();
         let streams: Vec<(Stream<'_>, File)> = streams?;
         self.take_priority()?;
-        self.start(workload.as_deref_mut())?;
+        let command = workload.as_deref().filter(|_| self.options.target == Target::Command);
+        let watcher = Watcher::start(
+            self.options,
+            self.side_band_event().attr,
+            (&existing, command.map(Workload::pid)),
+            drain.side_band.clone(),
+            drain.watched.clone(),
+        )
+        .context("start a thread")?;
+        self.start(workload.as_deref_mut(), watcher.as_ref())?;
         let needs_samples = needs_samples(&header.events);
         let result = thread::scope(|scope| {
             let destination = &mut destination;
@@ -241,7 +262,8 @@ impl Session<'_> {
                 WriterThread::new(header, destination, stream, self.options, self.notify)
                     .run(&queue, file, existing)
             });
-            let ending = EventLoop::new(self, drain, workload.as_deref_mut(), control).run();
+            let ending =
+                EventLoop::new(self, drain, watcher, workload.as_deref_mut(), control).run();
             let in_threads = join_threads(threads, stop_threads);
             let mut written = writer.join().expect("the writer does not panic")?;
             written.counts += in_threads?;
@@ -267,6 +289,7 @@ impl Session<'_> {
             written_events: &self.written_events,
             symbol_events: &self.attached.symbol_events,
             duplicates: may_overlap.then(|| Duplicates::new(instances)),
+            off_cpu: OffCpu::new(&self.plan, &self.events),
             processor: self
                 .options
                 .processing
@@ -278,14 +301,22 @@ impl Session<'_> {
         Stream::new(filter, self.options, &self.progress).context("start zstd")
     }
 
+    fn side_band_event(&self) -> &Event {
+        self.events.list().last().expect("a plan ends in its side-band event")
+    }
+
     /// Reads what already runs. The side-band event is started first, so that no change is missed.
     fn describe_existing(
         &self,
         drain: &mut Drain,
         workload: Option<&Workload>,
     ) -> Result<Vec<u8>, Error> {
-        let (mut out, events) = (Vec::new(), self.events.list());
-        let mut synthesizer = Synthesizer { event: &events[events.len() - 1], out: &mut out };
+        let (mut out, request) = (Vec::new(), &self.options.request);
+        let mut synthesizer = Synthesizer { event: self.side_band_event(), out: &mut out };
+        let began = self.plan.clock().and_then(read_clock).filter(|_| request.switch_events);
+        if request.off_cpu {
+            synthesizer.unsampled();
+        }
         match workload {
             Some(workload) if self.options.target == Target::Command => {
                 synthesizer.command(workload.pid())
@@ -294,6 +325,11 @@ impl Session<'_> {
         }
         for pid in self.options.target.processes() {
             synthesizer.process(pid);
+            if let Some([time, _]) = began {
+                let threads =
+                    threads_of(pid).into_iter().filter(|tid| self.options.target.covers(*tid));
+                threads.for_each(|tid| synthesizer.state((pid, tid), time));
+            }
             drain.pass()?;
         }
         Ok(out)
@@ -311,12 +347,17 @@ impl Session<'_> {
         })
     }
 
-    fn start(&self, workload: Option<&mut Workload>) -> Result<(), Error> {
+    fn start(
+        &self,
+        workload: Option<&mut Workload>,
+        watcher: Option<&Watcher>,
+    ) -> Result<(), Error> {
         if self.options.request.start_disabled {
             (self.notify)(Notice::Enabled(false));
         } else if self.options.target != Target::Command {
             self.attached.set_enabled(&self.plan, true, |event| !event.is_side_band)?;
         }
+        watcher.inspect(|it| it.set_enabled(!self.options.request.start_disabled));
         Ok(workload.map_or(Ok(()), Workload::start)?)
     }
 
@@ -352,6 +393,8 @@ impl Session<'_> {
             bytes,
             findings,
             figures: ending.figures,
+            command_times: (self.options.target == Target::Command)
+                .then_some([ending.elapsed, Duration::ZERO]),
             ..Summary::default()
         };
         (summary, generated)

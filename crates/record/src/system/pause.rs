@@ -9,7 +9,6 @@ use std::io;
 use libc::c_long;
 use skidless_runahead::{PAGE_SIZE, Page, Registers};
 
-use super::checked;
 use super::trace::{Stop, Tracee, wait};
 
 const NT_X86_XSTATE: libc::c_int = 0x202;
@@ -191,13 +190,8 @@ impl Drop for Pause {
 }
 
 /// It respects the page's protection. A single page is copied whole or not at all.
-#[allow(unsafe_code)]
 fn read_page(tid: i32, page: u64, into: &mut Page) -> io::Result<()> {
-    let remote = std::ptr::without_provenance_mut(page as usize);
-    let remote = libc::iovec { iov_base: remote, iov_len: PAGE_SIZE };
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: PAGE_SIZE };
-    // SAFETY: the call writes at most a page to `into`. The other address is not ours.
-    checked(unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) }).map(drop)
+    super::procfs::read_memory(tid, page, into).map(drop)
 }
 
 /// Whether we would be allowed to stop a thread. It does not notice the question.

@@ -1,6 +1,6 @@
-//! What `/proc` says about other processes.
+//! What the kernel says about other processes.
 
-use std::fs;
+use std::{fs, io};
 
 pub fn threads_of(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{pid}/task"))
@@ -25,4 +25,21 @@ pub fn status_number(tid: i32, key: &str) -> Option<i32> {
 pub fn in_signal_set(tid: i32, key: &str, signal: i32) -> bool {
     let set = status(tid, key).and_then(|set| u64::from_str_radix(&set, 16).ok());
     set.is_some_and(|set| set >> (signal - 1) & 1 != 0)
+}
+
+/// Whether a thread is running or wants to. `None` once it has ended.
+pub fn is_runnable(tid: i32) -> Option<bool> {
+    let state = status(tid, "State").filter(|state| !state.starts_with(['Z', 'X']))?;
+    Some(state.starts_with('R'))
+}
+
+/// Copies a thread's memory up to the first page that cannot be read, and gives the length.
+#[allow(unsafe_code)]
+pub fn read_memory(tid: i32, address: u64, into: &mut [u8]) -> io::Result<usize> {
+    let remote = std::ptr::without_provenance_mut(address as usize);
+    let remote = libc::iovec { iov_base: remote, iov_len: into.len() };
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    // SAFETY: the call writes at most the length of `into` there. The other address is not ours.
+    super::checked(unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) })
+        .map(|it| it as usize)
 }

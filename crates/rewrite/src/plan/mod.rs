@@ -51,13 +51,19 @@ fn carry_notes(rewriter: &mut Rewriter<'_>, is_one_recording: bool) {
         for note in &input.metadata.notes {
             let place = translation.ids.get(&note.event_id).map_or(0, |&(_, place)| place);
             let about = (!is_about_recording(note)).then_some(place);
+            let event_id = rewriter.events[place].ids[0];
+            let note = match note.as_command_line() {
+                Some(((pid, time), words)) => {
+                    Note::command_line(event_id, (translation.tasks.task(pid), time), words)
+                }
+                None => Note { event_id, ..note.clone() },
+            };
             if (is_one_recording || note.key != Note::ORIGIN)
                 && note.key != Note::ENDED
                 && (note.key == Note::DROPPED_PERIOD
-                    || seen.insert((about, &note.key, &note.value)))
+                    || seen.insert((about, note.key.clone(), note.value.clone())))
             {
-                let event_id = rewriter.events[place].ids[0];
-                rewriter.notes.push(Note { event_id, ..note.clone() });
+                rewriter.notes.push(note);
             }
         }
     }

@@ -4,8 +4,9 @@ use skidless_engine::Sample;
 use skidless_perfdata::{
     Attr, BranchFilter, EventType, LARGEST_RECORD, Part, Record, RecordType, task_word,
 };
+use skidless_waits::Wait;
 
-use crate::translation::Translation;
+use crate::translation::{Payload, Translation};
 
 pub(super) struct SampleEncoder<'a> {
     pub sample: &'a Sample<'a>,
@@ -80,6 +81,12 @@ impl SampleEncoder<'_> {
                     changes.translate(&mut out[payload..], &translation.tasks);
                 }
                 return;
+            }
+            Part::Raw if skidless_waits::is_own(own) => {
+                let payload = out.len() + 4;
+                out.extend_from_slice(stored);
+                let changes = Payload { new_id: None, task_offsets: vec![Wait::HOLDER_OFFSET] };
+                return changes.translate(&mut out[payload..], &translation.tasks);
             }
             _ if stored.is_empty() => 0,
             _ => return out.extend_from_slice(stored),

@@ -60,7 +60,8 @@ impl<'a, 'p> Painter<'a, 'p> {
     /// The line of a row, or without one the columns' titles. The gauge goes before the keys.
     fn row(&self, row: Option<(Entry, &Row<'_>)>, names: &mut Names) -> Line<'static> {
         let (whole, mut text) = (self.table.whole, document::Line::default());
-        let cells = self.screen.report().table("", whole, row.iter().map(|it| it.1));
+        let is_latency = self.screen.table().is_some_and(|it| it.section.is_latency);
+        let cells = self.screen.report().table("", whole, is_latency, row.iter().map(|it| it.1));
         let (sign, gauge) = match row {
             Some((entry, row)) => {
                 self.layout.row(&cells, 0, names, &mut text);

@@ -71,7 +71,9 @@ impl<'p> TableScreen<'p> {
     }
 
     fn measure(&mut self) {
-        let all = self.table().map(|it| self.report().table("", it.whole, it.rows.iter()));
+        let all = self
+            .table()
+            .map(|it| self.report().table("", it.whole, it.section.is_latency, it.rows.iter()));
         self.layout = all.as_ref().map(Layout::measure).unwrap_or_default();
     }
 

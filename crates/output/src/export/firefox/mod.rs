@@ -76,7 +76,11 @@ fn activity_event(profile: &Profile, events: impl Iterator<Item = EventId>) -> O
         attr.kind == EventType::HARDWARE && attr.config as u32 == 0
     };
     let recorded = events.filter(|&event| profile.derivation(event).is_none());
-    recorded.filter(|&event| counts_nanoseconds(profile, event) || counts_cycles(event)).min()
+    recorded
+        .filter(|&event| {
+            profile.event(event).capabilities.counts_cpu_time() || counts_cycles(event)
+        })
+        .min()
 }
 
 fn milliseconds(nanoseconds: u64) -> f64 {

@@ -71,7 +71,8 @@ impl Recorded<'_> {
         let unit = self.input.ibs[self.index].map(|decoder| decoder.unit);
         let mut recorded = self.attr.known_fields();
         recorded.set(SampleType::RAW, unit.is_some());
-        let is_recorded = field.needs.is_empty() || recorded.intersects(field.needs);
+        let is_recorded = (field.needs.is_empty() || recorded.intersects(field.needs))
+            && (field.is_in)(self.input);
         let registers = self.attr.sample_regs_user | self.attr.sample_regs_intr;
         match field.role {
             Role::Ibs(decoded) => unit == Some(decoded.unit()),

@@ -46,7 +46,7 @@ pub fn write(request: Request<'_>, out: &mut (dyn Write + Send)) -> Result<Vec<F
 struct Builder<'p> {
     profile: &'p Profile,
     detail: Detail,
-    /// Each event that has samples, in order, and then the sums over a hybrid CPU's core types.
+    /// Each event that has samples, in order, and then the sums of several.
     columns: Vec<Section>,
     message: messages::Profile,
     strings: Numbering<String>,
@@ -177,7 +177,7 @@ impl<'p> Builder<'p> {
     fn sample_types(&mut self) -> Vec<ValueType> {
         let names = distinct_event_names(self.profile);
         let mut types = Vec::new();
-        for Section { name, events } in &self.columns {
+        for Section { name, events, .. } in &self.columns {
             let name = if let [event] = events[..] { &names[event.0 as usize] } else { name };
             let is_time = counts_nanoseconds(self.profile, events[0]);
             types.push((name.clone(), if is_time { "nanoseconds" } else { "count" }));
@@ -194,7 +194,7 @@ impl<'p> Builder<'p> {
 
     fn finish(mut self, findings: &[Finding]) -> messages::Profile {
         let sample_types = self.sample_types();
-        // pprof opens on the first event, summed over the core types if it has a sum.
+        // pprof opens on the first event, or on the sum that it is part of.
         let has_first = |it: &Section| it.events.contains(&self.columns[0].events[0]);
         let opening =
             sample_types[2 * self.columns.iter().rposition(has_first).unwrap_or(0)].clone();

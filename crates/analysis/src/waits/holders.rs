@@ -1,0 +1,164 @@
+//! What the holders of a lock were doing while others waited for it.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use skidless_engine::waits::State;
+use skidless_engine::{
+    Error, Field, Fold, Key, Pending, Profile, Resolver, Sample, Scan, Selection, Value,
+};
+
+use crate::aggregate::{Groups, Labels};
+
+/// A process, and the address of a futex in it.
+type LockId = (Key, Key);
+
+/// The time that one holder spent in one place, while another thread was seen to wait.
+pub struct Activity<'p> {
+    pub tid: Value<'p>,
+    pub comm: Value<'p>,
+    pub state: Value<'p>,
+    pub syscall: Value<'p>,
+    pub object: Value<'p>,
+    pub function: Value<'p>,
+    pub line: Value<'p>,
+    pub nanoseconds: u64,
+}
+
+/// By lock and holder, the times at which another thread waited.
+#[derive(Default)]
+pub(super) struct Spans(HashMap<(LockId, Key), Vec<Range<u64>>>);
+
+impl Fold for Spans {
+    type Part = Self;
+
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        if let Some(wait) = sample.recorded_wait().filter(|it| it.state == State::Blocked)
+            && let Some((futex, holder)) = wait.call.futex.zip(wait.call.holder)
+            && let Some(((pid, _), span)) = sample.task().zip(resolver.span(sample))
+        {
+            let task = |id| Key::Task(sample.input.process_space, id);
+            // Of the waits that a sample stands for, only the last was seen.
+            let seen = span.end.saturating_sub(wait.longest).max(span.start)..span.end;
+            self.0.entry(((task(pid), Key::Unsigned(futex)), task(holder))).or_default().push(seen);
+        }
+    }
+
+    fn finish(self, _: &mut Resolver<'_>) -> Self {
+        self
+    }
+}
+
+/// By holder: each lock's place in the list of locks, and spans that are in order and apart.
+type Held = HashMap<Key, Vec<(usize, Vec<Range<u64>>)>>;
+
+struct Meanwhile<'a> {
+    held: &'a Held,
+    fields: &'a [Field],
+    /// The fields' values, and then the lock's place.
+    sums: Groups<Key, u64>,
+}
+
+impl Fold for Meanwhile<'_> {
+    type Part = Groups<Key, u64>;
+
+    fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        let (Some((_, tid)), Some(time)) = (sample.task(), sample.time()) else { return };
+        for (lock, spans) in
+            self.held.get(&Key::Task(sample.input.process_space, tid)).into_iter().flatten()
+        {
+            // A sample of a running thread is of one moment.
+            let (own, scale) = resolver
+                .span(sample)
+                .map_or((time..time.saturating_add(1), sample.period.unwrap_or(0)), |it| (it, 1));
+            let later = spans[spans.partition_point(|it| it.end <= own.start)..].iter();
+            let overlaps = later
+                .take_while(|it| it.start < own.end)
+                .map(|it| it.end.min(own.end) - it.start.max(own.start));
+            if let overlap @ 1.. = overlaps.sum::<u64>() * scale {
+                let values = self.fields.iter().map(|field| field.read(sample, resolver));
+                let sum =
+                    self.sums.entry(&Vec::from_iter(values.chain([Key::Unsigned(*lock as u64)])));
+                *sum = sum.saturating_add(overlap);
+            }
+        }
+    }
+
+    fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
+        self.sums
+    }
+}
+
+fn united(mut spans: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    spans.sort_unstable_by_key(|it| it.start);
+    spans.dedup_by(|next, kept| {
+        let joins = next.start <= kept.end;
+        kept.end = if joins { kept.end.max(next.end) } else { kept.end };
+        joins
+    });
+    spans
+}
+
+impl Spans {
+    pub fn request<'a>(scan: &mut Scan<'a>) -> Pending<'a, Self> {
+        scan.add(Self::default).map(|parts, _| {
+            let mut all = Self::default();
+            for (key, spans) in parts.into_iter().flat_map(|part| part.0) {
+                all.0.entry(key).or_default().extend(spans);
+            }
+            all
+        })
+    }
+
+    /// For each of `locks`, with the costliest first. The holders need not be among the selected threads.
+    pub fn activities<'p>(
+        self,
+        locks: &[LockId],
+        profile: &'p Profile,
+        selection: &Selection,
+    ) -> Result<Vec<Vec<Activity<'p>>>, Error> {
+        let mut held = Held::default();
+        for ((lock, holder), spans) in self.0 {
+            if let Some(place) = locks.iter().position(|it| *it == lock) {
+                held.entry(holder).or_default().push((place, united(spans)));
+            }
+        }
+        let mut all = Vec::from_iter(locks.iter().map(|_| Vec::new()));
+        if held.is_empty() {
+            return Ok(all);
+        }
+        let mut fields =
+            ["tid", "comm", "state", "syscall", "wait", "userline"].map(Field::known).to_vec();
+        fields.push(super::rows::function());
+        let selection = Selection { events: selection.events.clone(), ..Selection::default() };
+        let (parts, _) = profile.scan(&selection, || Meanwhile {
+            held: &held,
+            fields: &fields,
+            sums: Groups::default(),
+        })?;
+        let (mut labels, mut sums) =
+            (Labels::new(profile, &fields), std::collections::BTreeMap::<_, u64>::new());
+        for (keys, &nanoseconds) in parts.iter().flat_map(Groups::iter) {
+            let Some(&Key::Unsigned(lock)) = keys.last() else { continue };
+            let values: [Value<'p>; 7] =
+                std::array::from_fn(|at| profile.show(labels.of(at, keys[at])));
+            let sum = sums.entry((lock as usize, values)).or_default();
+            *sum = sum.saturating_add(nanoseconds);
+        }
+        for ((lock, [tid, comm, state, syscall, object, line, function]), nanoseconds) in sums {
+            all[lock].push(Activity {
+                tid,
+                comm,
+                state,
+                syscall,
+                object,
+                function,
+                line,
+                nanoseconds,
+            });
+        }
+        all.iter_mut().for_each(|it| it.sort_by_key(|it| Reverse(it.nanoseconds)));
+        Ok(all)
+    }
+}

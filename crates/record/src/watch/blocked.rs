@@ -1,0 +1,205 @@
+//! Which blocked threads to look at, and when. A wait is looked at once however long it lasts, and
+//! the rate of looks is bounded however often threads switch.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use skidless_perfdata::Attr;
+use skidless_waits::{Cause, Change, Schedule, State, Step};
+
+use super::look::{Look, run_delay};
+use super::{Observation, now};
+
+const MILLISECOND: u64 = 1_000_000;
+/// How often the rate is adjusted, and the writer is told the time.
+const WINDOW: u64 = 100 * MILLISECOND;
+/// The looks in a second, for each CPU that the target keeps busy. A round counts as half a look.
+const RATE: f64 = 500.0;
+/// The looks that can be saved up, so that a short run is seen in detail.
+const BURST: f64 = 3000.0;
+/// The mean time between rounds: with looks to spare, without, and when nothing happens.
+const GAPS: [u64; 3] = [MILLISECOND, 3 * MILLISECOND, 8 * MILLISECOND];
+const LONGEST_DELAY: u64 = 10_000 * MILLISECOND;
+
+pub(super) struct Blocked {
+    clock: i32,
+    schedule: Schedule,
+    /// Not yet known to be in their order of time.
+    pending: Vec<(u64, Observation)>,
+    /// When to look, the thread, and the start of its wait.
+    due: BinaryHeap<Reverse<(u64, i32, u64)>>,
+    /// The threads that have been looked at, each with whether it is still in that wait.
+    seen: HashMap<i32, bool>,
+    is_enabled: bool,
+    now: u64,
+    last_step: u64,
+    window_start: u64,
+    /// The looks that may still be taken, now and at the start of the window.
+    allowance: f64,
+    allowance_before: f64,
+    /// With many threads, each wait is looked at only after a random time up to this.
+    delay: u64,
+    draws: u64,
+    buffer: Vec<u8>,
+    pub forbidden: u64,
+}
+
+impl Blocked {
+    pub fn new(attr: &Attr) -> Self {
+        let now = now(attr.clockid);
+        Self {
+            clock: attr.clockid,
+            schedule: Schedule::default(),
+            pending: Vec::new(),
+            due: BinaryHeap::new(),
+            seen: HashMap::default(),
+            is_enabled: false,
+            now,
+            last_step: now,
+            window_start: now,
+            allowance: BURST,
+            allowance_before: BURST,
+            delay: 0,
+            draws: 0,
+            buffer: Vec::new(),
+            forbidden: 0,
+        }
+    }
+
+    /// Random times keep the looks out of step with the program's own timers.
+    fn random_below(&mut self, limit: u64) -> u64 {
+        self.draws += 1;
+        foldhash::quality::FixedState::default().hash_one(self.draws) % limit.max(1)
+    }
+
+    /// The time until the next round.
+    pub fn pause(&mut self) -> Duration {
+        let shortest = GAPS[usize::from(self.allowance <= 0.0)];
+        let mean = (self.now.saturating_sub(self.last_step) / 16).clamp(shortest, GAPS[2]);
+        Duration::from_nanos(mean / 2 + self.random_below(mean))
+    }
+
+    pub fn add(&mut self, time: u64, observation: Observation) {
+        self.pending.push((time, observation));
+    }
+
+    /// Gives the observations up to `horizon`, in their order.
+    pub fn advance(&mut self, horizon: u64) -> Vec<(u64, Observation)> {
+        self.pending.sort_by_key(|it| it.0);
+        let later = self.pending.split_off(self.pending.partition_point(|it| it.0 <= horizon));
+        let ready = std::mem::replace(&mut self.pending, later);
+        let (mut out, mut stopped) = (Vec::with_capacity(ready.len() + 2), Vec::new());
+        for (time, observation) in ready {
+            match observation {
+                // A recording of the whole machine would see the recorder wait.
+                Observation::Step(step) if step.task.0 == own_pid() => continue,
+                Observation::Step(step) => {
+                    out.extend(self.apply(step).map(|delay| (time, delay)));
+                    stopped.extend(
+                        (step.change == Change::Switch(State::Blocked)).then_some(step.task.1),
+                    );
+                }
+                Observation::Enabled(enabled) => {
+                    self.is_enabled = enabled;
+                    self.due.clear();
+                    stopped = self.schedule.threads();
+                }
+                _ => {}
+            }
+            out.push((time, observation));
+        }
+        stopped.sort_unstable();
+        stopped.dedup();
+        stopped.into_iter().for_each(|tid| self.plan_look(tid));
+        out.extend(self.adjust_rate(horizon).then_some((horizon, Observation::Tick)));
+        out
+    }
+
+    /// When a wait that was looked at ends, the kernel can say how much of it was for a CPU.
+    fn apply(&mut self, step: Step) -> Option<Observation> {
+        self.schedule.apply(step, |_| {});
+        self.last_step = step.time;
+        if step.change == Change::Exit {
+            self.seen.remove(&step.task.1);
+        }
+        let was_seen = std::mem::take(self.seen.get_mut(&step.task.1)?);
+        Some(Observation::RunDelay(step.task.1, was_seen.then(|| run_delay(step.task))??))
+    }
+
+    fn plan_look(&mut self, tid: i32) {
+        if let Some((_, State::Blocked, since)) =
+            self.schedule.state(tid).filter(|_| self.is_enabled)
+        {
+            let delay =
+                if self.seen.contains_key(&tid) { self.random_below(self.delay) } else { 0 };
+            self.due.push(Reverse((since + delay, tid, since)));
+        }
+    }
+
+    /// True if a window has ended.
+    fn adjust_rate(&mut self, now: u64) -> bool {
+        let seconds = now.saturating_sub(std::mem::replace(&mut self.now, now)) as f64 / 1e9;
+        let earned = seconds * RATE * f64::from(self.schedule.parallelism().max(1));
+        self.allowance = (self.allowance + earned - 0.5).min(BURST);
+        if now.abs_diff(self.window_start) < WINDOW {
+            return false;
+        }
+        let is_falling = self.allowance < self.allowance_before.min(0.0);
+        self.delay = match is_falling {
+            true => (2 * self.delay).clamp(MILLISECOND, LONGEST_DELAY),
+            false => self.delay * 3 / 4,
+        };
+        self.allowance = self.allowance.max(-RATE);
+        (self.window_start, self.allowance_before) = (now, self.allowance);
+        true
+    }
+
+    /// Looks at the threads whose time has come, or at `all` that are still to be looked at.
+    pub fn look(&mut self, all: bool) {
+        let mut again = Vec::new();
+        // The rings must be read again soon, and a flush waits for nothing else.
+        let deadline = if all { u64::MAX } else { now(self.clock) + GAPS[1] };
+        while let Some(&Reverse((due, tid, since))) =
+            self.due.peek().filter(|it| all || it.0.0 <= self.now)
+        {
+            self.due.pop();
+            let Some((pid, ..)) =
+                self.schedule.state(tid).filter(|it| (it.1, it.2) == (State::Blocked, since))
+            else {
+                continue;
+            };
+            let began = now(self.clock);
+            let process_of = |tid| self.schedule.state(tid).map(|it| it.0);
+            let look = match Look::at((pid, tid), began, process_of, &mut self.buffer) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    self.forbidden += 1;
+                    Some(Look { began, ..Look::default() })
+                }
+                look => look.ok().flatten(),
+            };
+            // Each thread's first look is free, so that no thread stays unknown.
+            self.allowance -= f64::from(self.seen.insert(tid, true).is_some());
+            let ended = now(self.clock);
+            // A lock changes hands while a thread waits for it. A failed look may have come too soon.
+            if look.as_ref().is_none_or(|it| it.call.cause == Cause::Lock) {
+                let pause = (due.max(began).saturating_sub(since) / 4).max(GAPS[1]).max(self.delay);
+                again.push(Reverse((ended + pause, tid, since)));
+            }
+            self.pending.extend(look.map(|it| (ended, Observation::Look(tid, Arc::new(it)))));
+            if ended > deadline {
+                break;
+            }
+        }
+        self.due.extend(again);
+    }
+}
+
+fn own_pid() -> i32 {
+    static PID: std::sync::LazyLock<u32> = std::sync::LazyLock::new(std::process::id);
+    *PID as i32
+}
