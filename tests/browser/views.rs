@@ -91,7 +91,12 @@ fn branches() {
 #[test]
 fn every_listed_view_shows_in_all_five_forms() {
     let (corpus, terminal) = (need!(corpus()), need!(recorded_calls().and_then(Terminal::new)));
-    let files = ["made/pebs-contended.data", "made/ibs-two-phases.data", "google+autofdo/test.lbr"];
+    let files = [
+        "made/pebs-contended.data",
+        "made/ibs-two-phases.data",
+        "google+autofdo/test.lbr",
+        "GrapheneOS+platform_system_extras/perf_with_trace_offcpu_v2.data",
+    ];
     let files = files.map(|file| corpus.join(file));
     let files = [&files[..], &[terminal.scratch.path("perf.data")]].concat();
     let profiles = Vec::from_iter(files.iter().map(|it| Profile::open(&[it], Options::default())));

@@ -100,6 +100,20 @@ fn precise_data_and_source_have_the_figures_of_their_own_commands() {
 }
 
 #[test]
+fn the_timeline_shows_states_and_parallelism_and_folds_a_thousand_threads() {
+    let (scratch, ()) = (Scratch::default(), need!(perf_events()));
+    need!(scratch.build(
+        "gcc",
+        "sleepers.c",
+        include_str!("../../bench/programs/sleepers.c"),
+        "-pthread"
+    ));
+    skidless(&scratch, "record --off-cpu -- sh -c './sleepers 1000 1 & ./sleepers 3 1; wait'").ok();
+    skidless(&scratch, "report --html page.html").ok();
+    run(&mut need!(browser(&scratch, "waits.js"))).ok();
+}
+
+#[test]
 fn stacks_that_all_differ_are_pruned_and_still_add_up() {
     let (scratch, mut made) = (Scratch::default(), Made::new(&["cycles"]));
     let mut state = 1u64;

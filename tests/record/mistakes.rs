@@ -33,7 +33,7 @@ fn a_failed_start_says_why_and_leaves_the_earlier_recording_in_place() {
         ("-o absent/perf.data true", 1, "another place"),
         ("-o folder true", 1, "folder with other files"),
         ("-o - --threads true", 2, "several files"),
-        ("--off-cpu true", 2, "--off-cpu is not supported"),
+        ("--off-cpu --overwrite true", 2, "--off-cpu does not work with --overwrite"),
         ("-s true", 2, "--stat is not supported"),
         ("--filter 'a > 1' true", 2, "--filter is not supported"),
     ] {

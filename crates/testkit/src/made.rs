@@ -8,6 +8,7 @@ pub struct Made {
     pub events: Vec<Event>,
     records: Vec<u8>,
     pub time: u64,
+    pub features: Features,
 }
 
 /// Function `n` of the made kernel is at `KERNEL + 0x100 * n`.
@@ -34,8 +35,12 @@ impl Made {
             let config = if *name == "dummy" { 9 } else { 0 };
             Event { attr: Attr { config, ..attr }, ids: vec![id], name: Some(name.to_string()) }
         };
-        let mut made =
-            Self { events: (1..).zip(names).map(event).collect(), records: vec![], time: 0 };
+        let mut made = Self {
+            events: (1..).zip(names).map(event).collect(),
+            records: vec![],
+            time: 0,
+            features: Features::default(),
+        };
         made.map(Misc::KERNEL, -1, KERNEL, "[kernel.kallsyms]_text");
         made.time = 1_000_000_000;
         made
@@ -45,6 +50,13 @@ impl Made {
         let trailer =
             Trailer { time: Some(self.time), id: Some(event as u64 + 1), ..Trailer::default() };
         record.encode(misc, &trailer, &self.events[event].attr, &mut self.records);
+    }
+
+    /// A context switch of the process's first thread, which `misc` describes.
+    pub fn switch(&mut self, misc: Misc, pid: i32) {
+        let (time, task) = (Some(self.time), Some((pid, pid)));
+        let trailer = Trailer { time, task, id: Some(1), ..Trailer::default() };
+        SideBand::Switch.encode(misc, &trailer, &self.events[0].attr, &mut self.records);
     }
 
     pub fn map(&mut self, misc: Misc, pid: i32, start: u64, path: &str) {
@@ -79,7 +91,7 @@ impl Made {
         let file = std::fs::File::create(scratch.path("perf.data")).unwrap();
         let mut writer = Writer::file(file, &self.events).unwrap();
         writer.write(&self.records).unwrap();
-        writer.finish(&self.events, &Features::default()).unwrap();
+        writer.finish(&self.events, &self.features).unwrap();
     }
 }
 

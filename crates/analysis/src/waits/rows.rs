@@ -55,10 +55,11 @@ pub(super) struct Row {
     pub sum: Sum,
 }
 
-/// The innermost function of the user's own.
+/// The innermost function of the user's own, or else the sampled one.
 pub(super) fn function() -> Field {
-    let mut field = Field::of_sample("function", "", Kind::Text, |sample, resolver| {
-        resolver.user_function(sample)
+    let sampled = Field::known("sym");
+    let mut field = Field::of_sample("function", "", Kind::Text, move |sample, resolver| {
+        resolver.user_function(sample).or_else(|| Some(sampled.read(sample, resolver)))
     });
     field.role = skidless_engine::Role::Function;
     field

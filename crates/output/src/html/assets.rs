@@ -19,7 +19,7 @@ const STYLE: &str = concat!(
 );
 
 /// Each comes after those that it imports. They are joined into one, so no two declare one name.
-const MODULES: [&str; 13] = [
+const MODULES: [&str; 14] = [
     include_str!("script/dom.js"),
     include_str!("script/model.js"),
     include_str!("script/figures.js"),
@@ -31,6 +31,7 @@ const MODULES: [&str; 13] = [
     include_str!("script/tree.js"),
     include_str!("script/canvas.js"),
     include_str!("script/flame.js"),
+    include_str!("script/threads.js"),
     include_str!("script/timeline.js"),
     include_str!("script/main.js"),
 ];

@@ -17,7 +17,6 @@ const EXACT = "Totals and the table of functions are exact, but a search misses 
 class Page {
   panel = make("main", { role: "tabpanel", id: "panel" });
   switcher = div("event");
-  event = 0;
   listing = 0;
   /** Views keep their state while another is shown. @type {Map<string, HTMLElement>} */
   built = new Map();
@@ -25,7 +24,12 @@ class Page {
   graph;
 
   /** @param {Awaited<ReturnType<typeof load>>} data */
-  constructor({ report, stacks, activities }) {
+  constructor({ report, stacks, activities, schedule }) {
+    this.event = Math.max(
+      0,
+      report.events.findIndex((it) => it.name === "wall-time"),
+    );
+    this.schedule = schedule;
     this.report = report;
     this.stacks = stacks;
     this.activities = activities;
@@ -59,6 +63,7 @@ class Page {
   fillSwitcher() {
     const labels = this.report.events.map(({ name, whole }) => `${name}, ${counted(whole.samples, "sample")}`);
     const select = make("select", { ariaLabel: "Event" }, ...labels.map((label) => make("option", {}, label)));
+    select.selectedIndex = this.event;
     select.onchange = () => {
       [this.event, this.listing] = [select.selectedIndex, 0];
       for (const name of this.ofEvent) this.built.delete(name);
@@ -126,7 +131,9 @@ class Page {
     });
     this.graph = graph;
     const whole = section.whole.period || section.whole.samples;
-    const timeline = new Timeline(activity, this.stacks.nanoseconds, whole, (chosen) => graph.select(chosen));
+    const timeline = new Timeline(activity, this.schedule, this.stacks.nanoseconds, whole, (chosen) =>
+      graph.select(chosen),
+    );
     const { prunedSamples, mergedThreads } = activity;
     const omissions = [
       prunedSamples > 0 &&

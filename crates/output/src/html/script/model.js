@@ -26,8 +26,11 @@
  * @typedef {"user" | "kernel" | "inlined" | "unnamed" | "gap"} Kind
  * @typedef {[name: string, kind: Kind, binaries: string]} Frame
  * @typedef {{nodes: number, cells: number, slices: number, mergedThreads: number, prunedSamples: number,
- *   threads: [comm: string | null, pid: number | null, tid: number | null][]}} Outline
- * @typedef {{frames: Frame[], nanoseconds: number | null, leastPercent: number, events: Outline[]}} Stacks
+ *   threads: [comm: string | null, pid: number | null, tid: number | null, states: number | null][]}} Outline
+ * @typedef {{frames: Frame[], nanoseconds: number | null, leastPercent: number, events: Outline[],
+ *   schedule: {parallelism: number[], states: [firstSlice: number, slices: number][]} | null}} Stacks
+ * @typedef {{first: number, percents: Float64Array[]}} States Running, runnable and blocked, in each slice.
+ * @typedef {{parallelism: number[], states: States[]}} Schedule
  * @typedef {ReturnType<typeof readActivity>} Activity
  */
 
@@ -103,5 +106,14 @@ export async function load() {
     unpack("numbers").then((it) => it.arrayBuffer()),
   ]);
   const read = numberReader(new Uint8Array(numbers));
-  return { report, stacks, activities: stacks.events.map((outline) => readActivity(outline, read)) };
+  const activities = stacks.events.map((outline) => readActivity(outline, read));
+  /** @type {Schedule | null} */
+  const schedule = stacks.schedule && {
+    parallelism: stacks.schedule.parallelism,
+    states: stacks.schedule.states.map(([first, count]) => ({
+      first,
+      percents: [read(count), read(count), read(count)],
+    })),
+  };
+  return { report, stacks, activities, schedule };
 }

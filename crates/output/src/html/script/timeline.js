@@ -1,43 +1,16 @@
 // What each thread did when, and choosing a time and some threads.
 
-/** @import { Activity } from "./model.js" */
+/** @import { Activity, Schedule } from "./model.js" */
+/** @import { Process, Thread } from "./threads.js" */
 /** @import { Choice } from "./tree.js" */
 import { button, clipped, div, make, span, withShares } from "./dom.js";
 import { counted, countText, durationText, percentText } from "./figures.js";
+import { STATES, statesPicture, stripPicture, sumOf, threadsOf } from "./threads.js";
 
 const MORE_THREADS = 50;
 const LEAST_FILTERED_THREADS = 8;
-
-/** @param {Float64Array} sizes One for each slice. @param {number} most */
-function stripPicture(sizes, most) {
-  const space = "http://www.w3.org/2000/svg";
-  const [picture, path] = [document.createElementNS(space, "svg"), document.createElementNS(space, "path")];
-  // A single sample stays visible beside a thousand.
-  const steps = Array.from(sizes, (size) => `V${size > 0 ? (0.92 * (1 - size / most)).toFixed(3) : 1}h1`);
-  path.setAttribute("d", `M0 1${steps.join("")}V1Z`);
-  picture.setAttribute("viewBox", `0 0 ${sizes.length} 1`);
-  picture.setAttribute("preserveAspectRatio", "none");
-  picture.ariaHidden = "true";
-  picture.append(path);
-  return picture;
-}
-
-/** @param {Activity} activity */
-function threadsOf({ threads, mergedThreads, slices, strip, size }) {
-  const names = threads.map(
-    ([comm, , tid]) => [comm?.startsWith(":") ? null : comm, tid].join(" ").trim() || "unknown",
-  );
-  if (mergedThreads > 0) names.push(counted(mergedThreads, "other thread"));
-  const sizes = new Float64Array(names.length * slices);
-  const all = new Float64Array(slices);
-  for (let cell = 0; cell < strip.length; cell++) {
-    const index = strip[cell];
-    sizes[index] += size[cell];
-    all[index % slices] += size[cell];
-  }
-  const list = names.map((name, id) => ({ id, name, sizes: sizes.subarray(id * slices, (id + 1) * slices) }));
-  return { list, all, most: sizes.subarray(0, threads.length * slices).reduce((a, b) => Math.max(a, b), 1) };
-}
+/** With more threads, processes start folded. */
+const MOST_UNFOLDED = 12;
 
 export class Timeline {
   card = make("section", { className: "card timeline", ariaLabel: "Timeline" });
@@ -49,17 +22,21 @@ export class Timeline {
 
   /**
    * @param {Activity} activity
+   * @param {Schedule | null} schedule
    * @param {number | null} nanoseconds
    * @param {number} whole What shares are of.
    * @param {(chosen: Choice) => void} onChoice
    */
-  constructor(activity, nanoseconds, whole, onChoice) {
+  constructor(activity, schedule, nanoseconds, whole, onChoice) {
     this.slices = activity.slices;
     this.count = activity.threads.length + activity.mergedThreads;
     this.nanoseconds = nanoseconds;
     this.whole = whole;
     this.onChoice = onChoice;
-    this.threads = threadsOf(activity);
+    this.schedule = schedule;
+    this.threads = threadsOf(activity, schedule);
+    /** @type {Set<Process>} */
+    this.unfolded = new Set(this.threads.list.length <= MOST_UNFOLDED ? this.threads.processes : []);
     /** @type {Choice} */
     this.chosen = { from: 0, to: this.slices, threads: new Set() };
     this.start = this.slider("From", (from) => this.choose(Math.min(from, this.chosen.to - 1), this.chosen.to));
@@ -71,7 +48,7 @@ export class Timeline {
     const hasFilter = list.length >= LEAST_FILTERED_THREADS;
     this.filter.oninput = () => this.fill();
     const selectFound = button("Select found", () => {
-      this.chosen.threads = new Set(this.found().map((thread) => thread.id));
+      this.chosen.threads = new Set(this.found().flatMap((thread) => thread.ids));
       this.fill();
       this.choose(this.chosen.from, this.chosen.to);
     });
@@ -82,8 +59,11 @@ export class Timeline {
       div("bar", title, this.status, span("gap"), hasFilter && this.filter, hasFilter && selectFound, this.clear),
       div("threads whole", this.nanoseconds !== null && div("thread", span(""), span(""), axis)),
     );
-    const sum = this.row(span("note", `${countText(this.count)} threads`), all, Math.max(...all));
-    this.card.append(div("threads whole", list.length > 1 && sum), this.rows);
+    const label = span("note", `${countText(this.count)} threads`);
+    const sum = list.length > 1 && this.row(label, sumOf(all), stripPicture([["", all]], Math.max(...all)));
+    this.card.append(div("threads whole", this.schedule ? this.parallelism(this.schedule) : sum), this.rows);
+    this.card.classList.toggle("with-states", this.schedule !== null);
+    if (this.schedule) this.card.append(div("legend note", ...STATES.map((name) => span(name, name))));
     this.fill();
     this.show();
     return this.card;
@@ -106,30 +86,81 @@ export class Timeline {
     return this.threads.list.filter(({ name }) => name.toLowerCase().includes(this.filter.value.toLowerCase()));
   }
 
-  /** @param {HTMLElement} label @param {Float64Array} sizes @param {number} most */
-  row(label, sizes, most) {
-    const share = (100 * sizes.reduce((a, b) => a + b)) / this.whole;
-    const strip = this.nanoseconds !== null && div("strip", stripPicture(sizes, most));
+  /** @param {HTMLElement} label @param {number | null} size @param {Element} picture */
+  row(label, size, picture) {
+    const strip = this.nanoseconds !== null && div("strip", picture);
     if (strip) strip.onpointerdown = (event) => this.drag(strip, event);
-    return div("thread", label, span("percent", percentText(share)), strip);
+    return div("thread", label, span("percent", size !== null && percentText((100 * size) / this.whole)), strip);
   }
 
+  /** @param {Schedule} schedule */
+  parallelism({ parallelism }) {
+    const [mean, most] = [sumOf(parallelism) / parallelism.length, Math.max(1, ...parallelism)];
+    const label = span("note", `Parallelism: mean ${mean.toFixed(1)}, peak ${most.toFixed(1)}`);
+    return this.row(label, null, stripPicture([["running", parallelism]], most));
+  }
+
+  /** One thread's row, or a process's. @param {string} name @param {Thread[]} threads */
+  choosable(name, threads) {
+    const chosen = threads.filter(({ ids }) => this.chosen.threads.has(ids[0])).length;
+    const box = make("input", { type: "checkbox", checked: chosen === threads.length });
+    box.onchange = () => {
+      for (const id of threads.flatMap((thread) => thread.ids)) this.chosen.threads[box.checked ? "add" : "delete"](id);
+      this.choose(this.chosen.from, this.chosen.to);
+      this.refill(box);
+    };
+    box.indeterminate = chosen > 0 && !box.checked;
+    const sizes = threads.reduce(
+      (sum, it) => sum.map((size, slice) => size + it.sizes[slice]),
+      new Float64Array(this.slices),
+    );
+    const picture =
+      this.schedule && threads.some((thread) => thread.states)
+        ? statesPicture(threads, this.schedule.parallelism.length)
+        : stripPicture([[this.schedule ? "blocked" : "", sizes]], Math.max(this.threads.most, ...sizes));
+    return this.row(div("name", make("label", {}, box, clipped(name))), sumOf(sizes), picture);
+  }
+
+  /** @param {Process} process @param {Thread[]} threads @param {boolean} isUnfolded */
+  processRow(process, threads, isUnfolded) {
+    const row = this.choosable(`${process.name}, ${counted(threads.length, "thread")}`, threads);
+    const toggle = button(isUnfolded ? "▾" : "▸", () => {
+      this.unfolded[isUnfolded ? "delete" : "add"](process);
+      this.refill(toggle);
+    });
+    Object.assign(toggle, { ariaLabel: `Threads of ${process.name}`, ariaExpanded: `${isUnfolded}` });
+    row.firstElementChild?.append(toggle);
+    row.classList.add("process");
+    return row;
+  }
+
+  /** Keeps the focus on the control that was used. @param {HTMLElement} control */
+  refill(control) {
+    const controls = () => [...this.rows.querySelectorAll(/** @type {"input"} */ ("input, button"))];
+    const place = controls().indexOf(/** @type {HTMLInputElement} */ (control));
+    this.fill();
+    controls()[place]?.focus();
+  }
+
+  /** Only the rows that are shown are drawn. */
   fill() {
-    const found = this.found();
-    const rows = found.slice(0, this.shown).map(({ id, name, sizes }) => {
-      const box = make("input", { type: "checkbox", checked: this.chosen.threads.has(id) });
-      box.onchange = () => {
-        this.chosen.threads[box.checked ? "add" : "delete"](id);
-        this.choose(this.chosen.from, this.chosen.to);
-      };
-      return this.row(make("label", {}, box, clipped(name)), sizes, Math.max(this.threads.most, ...sizes));
+    const [found, { processes }] = [new Set(this.found()), this.threads];
+    const rows = processes.flatMap((process) => {
+      const threads = process.threads.filter((thread) => found.has(thread));
+      const isGroup = processes.length > 1 && threads.length > 1;
+      const own = threads.map((thread) => () => {
+        const row = this.choosable(thread.name, [thread]);
+        row.classList.toggle("member", isGroup);
+        return row;
+      });
+      const isUnfolded = this.unfolded.has(process);
+      return isGroup ? [() => this.processRow(process, threads, isUnfolded), ...(isUnfolded ? own : [])] : own;
     });
-    const more = button(`Show more of ${counted(found.length, "thread")}`, () => {
+    const more = button(`Show more of ${counted(found.size, "thread")}`, () => {
       this.shown += MORE_THREADS;
-      this.fill();
-      this.rows.querySelectorAll("input")[rows.length]?.focus();
+      this.refill(more);
     });
-    this.rows.replaceChildren(...rows, found.length > rows.length ? more : "");
+    this.rows.replaceChildren(...rows.slice(0, this.shown).map((draw) => draw()), rows.length > this.shown ? more : "");
   }
 
   /** A click without a drag selects all the time again. @param {HTMLElement} strip @param {PointerEvent} down */
@@ -174,7 +205,10 @@ export class Timeline {
     Object.assign(this.end, { value: to, ariaValueText: this.timeText(to) });
     withShares(this.card, { from: (100 * from) / this.slices, to: (100 * to) / this.slices });
     const time = to - from < this.slices && `${this.timeText(from)} to ${this.timeText(to)}`;
-    const parts = [time, threads.size > 0 && counted(threads.size, "thread")].filter(Boolean);
+    const parts = [
+      time,
+      threads.size > 0 && counted(this.threads.list.filter(({ ids }) => threads.has(ids[0])).length, "thread"),
+    ].filter(Boolean);
     const hint = this.nanoseconds === null ? "Tick threads" : "Drag across a time, or tick threads,";
     this.status.textContent = parts.length > 0 ? `Selected: ${parts.join(", ")}` : `${hint} to filter the graph.`;
     this.clear.ariaDisabled = `${parts.length === 0}`;
