@@ -41,7 +41,7 @@ fn the_division_is_marked_although_its_samples_skid() {
     let text = skidless(&scratch, "annotate --stdio").says(0, &["not precise"]).stdout;
     assert!(text.starts_with("# divide in divide\n"), "{text}");
     let line = |part: &str| text.lines().find(|it| it.contains(part)).expect(part);
-    assert!(line("<- likely cause").contains(" div ") && line(" div ").contains('│'), "{text}");
+    assert!(line(" div ").contains("<- likely cause") && line(" div ").contains('│'), "{text}");
     assert!(line(" jne ").contains("└─") && line("┌>").contains("  "), "{text}");
     assert!(line("(%rip)").ends_with("# divisor"), "{text}");
 

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use skidless_engine::FIELDS;
-use skidless_perfdata::{Attr, EventType, Features, SampleFields, SampleType};
+use skidless_perfdata::{
+    Attr, EventType, Features, Misc, SampleFields, SampleType, SideBand, Task,
+};
+use skidless_testkit::made::Made;
 use skidless_testkit::need;
 
 use crate::rig::{Rig, items, recording, text};
@@ -33,6 +36,14 @@ fn every_column() -> Rig {
             .ok();
         rig.0.write(&format!("{pmu}.parquet"), source.read("out"));
     }
+    let mut made = Made::new(&["offcpu-time"]);
+    let attr = &mut made.events[0].attr;
+    (attr.config, attr.config1, attr.config2) = (0x736b, u64::from_le_bytes(*b"skidless"), 6);
+    made.side_band(0, Misc::default(), SideBand::Fork(Task::default()));
+    made.switch(Misc::default(), 1);
+    made.note("cmdline", "1 0 sleep 1");
+    made.write(&rig);
+    rig.skidless("export --to parquet -o waits.parquet").ok();
     rig
 }
 
@@ -65,14 +76,15 @@ fn a_file_of_the_first_release_reads_as_one_table_with_a_new_one() {
     rig.skidless(&format!("export --to parquet -i '{stored}/archive.tar.zst' -o new.parquet")).ok();
     let old_columns = need!(rig.sql(&["DESCRIBE FROM 'old.parquet'"])).remove(0);
     let names = Vec::from_iter(items(&old_columns).iter().map(|row| row[0].to_string())).join(", ");
-    // That release showed nothing where a caller was skipped.
+    // That release showed nothing where a caller was skipped, and took the next for `caller`.
+    let compared = names.replace("\"caller\", ", "");
     let without_gaps = ["stack", "stack_dso", "stack_ip"].map(|list| {
         format!("list_filter({list}, lambda it, place: stack[place] != '[gap]') AS {list}")
     });
     let new = format!("(SELECT * REPLACE ({}) FROM 'new.parquet')", without_gaps.join(", "));
     let answers = need!(rig.sql(&[
         &format!("DESCRIBE SELECT {names} FROM samples"),
-        &format!("FROM 'old.parquet' EXCEPT ALL SELECT {names} FROM {new}"),
+        &format!("SELECT {compared} FROM 'old.parquet' EXCEPT ALL SELECT {compared} FROM {new}"),
         "SELECT count(*) FROM samples",
     ]));
     assert_eq!(answers, [old_columns, json!([]), json!([[2 * 39]])]);

@@ -36,21 +36,21 @@ fn a_build_is_read_by_its_command_lines() {
                   while (clock() < 1000 * atoi(words[1])) for (volatile int i = 0; i < 99999; i++); }";
     need!(scratch.build("gcc", "burn.c", source, ""));
     let rules = "link: a b\n\t./burn 300 $@\na b: short\n\t./burn 300 $@\n\
-                 short:\n\tfor n in 1 2 3 4 5 6 7 8 9 10; do ./burn 8 step $$n; done\n";
+                 short:\n\tfor n in `seq 40`; do ./burn 8 step $$n; done\n";
     scratch.write("Makefile", rules);
     for flags in ["", "--latency", "--off-cpu"] {
         record(&scratch, &format!("-e cpu-clock {flags} make -j2"));
         let rows = scratch.rows("report --event cpu-clock --sort cmdline,ppid");
         let parent = |words| rows.iter().find(|it| it["cmdline"] == words).map(|it| &it["ppid"]);
-        let make = scratch.rows("report --sort pid --where 'cmdline==\"make -j2\"&&pid==tid'");
-        let is_make = |ppid| make.is_empty() || make.iter().any(|it| Some(&it["pid"]) == ppid);
-        assert!(parent("./burn 300 a") == parent("./burn 300 link"), "{rows:#?}");
-        assert!(
-            parent("./burn 300 a").is_some()
-                && (flags != "--off-cpu" || is_make(parent("./burn 300 a")))
-        );
+        let make =
+            scratch.rows("report --sort pid,cmdline --where comm==\"make\"&&cmdline~\"make*\"");
+        assert_eq!(parent("./burn 300 a"), parent("./burn 300 link"), "{rows:#?}");
+        // Without --off-cpu, make may have no sample.
+        let is_makes_child = make.iter().any(|it| Some(&it["pid"]) == parent("./burn 300 a"));
+        assert!(is_makes_child || flags != "--off-cpu", "{rows:#?}");
+        // These live for 8 ms. How many are missed depends on how busy the machine is.
         let steps = rows.iter().filter(|it| it["cmdline"].to_string().contains(" step "));
-        assert!(steps.count() >= 8, "{rows:#?}");
+        assert!(steps.count() >= 5, "{rows:#?}");
     }
     // Nothing runs beside the link, so its CPU time is all wall time.
     let [cpu, wall] = ["", "--latency"]

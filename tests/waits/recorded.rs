@@ -1,6 +1,6 @@
 //! A program that times its own waits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use skidless_testkit::{Live, Scratch, cells, items, machine, need, number, perf_events, text};
@@ -9,6 +9,22 @@ use crate::rig::{Times, record, waits};
 
 const FUNCTIONS: [&str; 5] =
     ["one_long_wait", "many_short_waits", "wait_for_lock", "hold_lock", "read_reply"];
+
+/// By thread, from the kernel's records of its start and its exit.
+fn lifetimes(scratch: &Scratch) -> Times {
+    let text = scratch.skidless("script -G --show-task-events --ns -F time").ok().stdout;
+    let (mut starts, mut lifetimes) = (BTreeMap::new(), BTreeMap::new());
+    for (time, record) in text.lines().filter_map(|line| line.split_once(": PERF_RECORD_")) {
+        let time = time.trim().replace('.', "").parse::<u64>().unwrap();
+        let tid = record.split([':', ')', '/']).nth(if record.starts_with("COMM") { 3 } else { 1 });
+        match (record.get(..4), tid) {
+            (Some("EXIT"), Some(tid)) => drop(lifetimes.insert(tid.into(), time - starts[tid])),
+            (Some("FORK" | "COMM"), Some(tid)) if time > 0 => _ = starts.entry(tid).or_insert(time),
+            _ => {}
+        }
+    }
+    Times(lifetimes)
+}
 
 #[test]
 fn each_wait_and_each_thread_has_the_time_of_its_own_clock() {
@@ -19,13 +35,12 @@ fn each_wait_and_each_thread_has_the_time_of_its_own_clock() {
         by_function.is_near(name, own.get(name), 10);
     }
     // The kernel's share counts too, although this user cannot sample it.
-    let root = scratch.rows("report --event wall-time --sort pid --where 'syscall==\"futex\"'");
-    let (pid, by_thread) =
-        (text(&root[0]["pid"]), Times::reported(&scratch, "tid", "--event wall-time"));
-    // Its clock starts after it has been loaded.
-    let in_main = Times::reported(&scratch, "tid", "--event wall-time --where 'dso!~\"ld-*\"'");
-    assert!(by_thread.get(&pid) >= own.get("main"), "{by_thread:?} {own:?}");
-    in_main.is_near(&pid, own.get("main"), 2);
+    let by_thread = Times::reported(&scratch, "tid", "--event wall-time");
+    let lifetimes = lifetimes(&scratch);
+    assert_eq!(lifetimes.0.len(), 9);
+    for (tid, &lifetime) in &lifetimes.0 {
+        by_thread.is_near(tid, lifetime, 2);
+    }
     let by_name = Times::reported(&scratch, "comm", "--event wall-time");
     by_name.is_near("calls", own.get("in_kernel"), 10);
 

@@ -7,7 +7,8 @@ use skidless_engine::waits::{Cause, State};
 
 use super::rows::Row;
 
-/// An idle thread spends at least this share of its time waiting for work.
+/// An idle thread spends at least this share of its time waiting for work. Its time does not include
+/// waits for a CPU, which depend on the other threads.
 const IDLE_SHARE: f64 = 0.98;
 /// This many threads in one place are a pool.
 const SMALLEST_POOL: usize = 4;
@@ -18,7 +19,8 @@ pub(super) fn threads(rows: &[Row]) -> BTreeSet<Key> {
     let (mut totals, mut pools) =
         (BTreeMap::<Key, f64>::new(), BTreeMap::<_, BTreeSet<Key>>::new());
     for row in rows {
-        *totals.entry(row.tid).or_default() += row.sum.weight.period as f64;
+        let time = if row.state == State::Runnable { 0 } else { row.sum.weight.period };
+        *totals.entry(row.tid).or_default() += time as f64;
         pools.entry((row.cause as u8, row.function, row.line)).or_default().insert(row.tid);
     }
     let mut for_work = BTreeMap::<Key, f64>::new();

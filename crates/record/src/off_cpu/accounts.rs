@@ -237,7 +237,7 @@ impl Accounts {
             Observation::Step(step) => self.step(step),
             Observation::Look(tid, look) => self.look(tid, look, time),
             Observation::RunDelay(tid, total) => {
-                let Some(account) = self.accounts.get_mut(&tid) else { return };
+                let account = self.accounts.entry(tid).or_default();
                 account.woken = match account.run_delay.replace(total) {
                     Some(before) => account.woken + total.saturating_sub(before) as i64,
                     None => 0,
