@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use skidless_engine::base_name;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Control characters, line separators, and the marks that reorder what follows them.
@@ -142,24 +143,52 @@ pub fn fold(name: &str, columns: usize) -> Cow<'_, str> {
 /// both ends.
 pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     let folded = fold(text, columns);
-    if width(&folded) <= columns { folded } else { without_middle(&folded, columns).into() }
+    if width(&folded) <= columns {
+        folded
+    } else {
+        without_part(&folded, columns, columns.saturating_sub(1) / 2).into()
+    }
 }
 
-fn without_middle(text: &str, columns: usize) -> String {
+/// The same for a command line. Folders go first, then options, and then the end, since the program
+/// and its first operands say what it does.
+pub fn shorten_command(text: &str, columns: usize) -> Cow<'_, str> {
+    let mut words = Vec::from_iter(
+        text.split(' ').map(|it| if it.starts_with('-') { it } else { base_name(it) }),
+    );
+    if width(&words.join(" ")) > columns {
+        words.iter_mut().filter(|it| it.starts_with('-')).for_each(|it| *it = "…");
+        words.dedup_by(|next, kept| *next == "…" && next == kept);
+    }
+    let short = words.join(" ");
+    if width(&short) <= columns { short } else { without_part(&short, columns, columns) }.into()
+}
+
+/// Keeps up to `head` columns of the start, and fills the rest from the end.
+fn without_part(text: &str, columns: usize, head: usize) -> String {
     let fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {
         let fits =
             |it: &char| room.checked_sub(it.width().unwrap_or(0)).map(|left| room = left).is_some();
         characters.take_while(fits).map(char::len_utf8).sum()
     };
     let room = columns.saturating_sub(1);
+    let head = head.min(room);
     let (head, tail) =
-        (fitting(&mut text.chars(), room / 2), fitting(&mut text.chars().rev(), room - room / 2));
+        (fitting(&mut text.chars(), head), fitting(&mut text.chars().rev(), room - head));
     format!("{}…{}", &text[..head], &text[text.len() - tail..])
 }
 
 #[cfg(test)]
 mod tests {
-    use super::shorten;
+    use super::{shorten, shorten_command};
+
+    #[test]
+    fn a_command_keeps_its_program_and_first_operands() {
+        let command = "/usr/lib/gcc/cc1 -quiet -I/a/b src/parse.c -O2 -o /tmp/x.s";
+        assert_eq!(shorten_command(command, 50), "cc1 -quiet -I/a/b parse.c -O2 -o x.s");
+        assert_eq!(shorten_command(command, 30), "cc1 … parse.c … x.s");
+        assert_eq!(shorten_command(command, 14), "cc1 … parse.c…");
+    }
 
     #[test]
     fn arguments_go_before_the_name() {

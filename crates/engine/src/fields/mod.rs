@@ -71,6 +71,7 @@ pub enum Role {
     Process,
     Thread,
     ThreadName,
+    CommandLine,
     Binary,
     Function,
     /// A function and an offset in it.

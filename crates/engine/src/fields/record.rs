@@ -52,6 +52,7 @@ pub(super) fn fields() -> Vec<Field> {
         )
         .needing(SampleType::TID)
         .only_in(|input| !input.command_lines.is_empty())
+        .role(Role::CommandLine)
         .titled("Command Line"),
         Field::of_sample("cpu", "the CPU's number (record --sample-cpu)", Unsigned, |sample, _| {
             Some(Key::Unsigned(sample.cpu()?.into()))

@@ -199,7 +199,11 @@ impl Layout {
                     if name.len() <= slot.width && escape::is_plain(name) {
                         place(slot, name, name.len(), name_mark, line);
                     } else {
-                        let name = names.fit(name, self.shortens.then_some(slot.width));
+                        let room = self.shortens.then_some(slot.width);
+                        let name = match table.columns[slot.column].role {
+                            Some(Role::CommandLine) => names.fit_command(name, room),
+                            _ => names.fit(name, room),
+                        };
                         place(slot, &name, escape::width(&name), name_mark, line);
                     }
                 }

@@ -26,11 +26,24 @@ pub struct Names {
 impl Names {
     /// `name`, escaped and at most `room` wide. Without `room`, only template arguments go.
     pub fn fit<'t>(&mut self, name: &'t str, room: Option<usize>) -> Cow<'t, str> {
+        self.fit_with(name, room, if room.is_some() { escape::shorten } else { escape::fold })
+    }
+
+    /// The same for a command line. Without `room`, it stays whole.
+    pub(super) fn fit_command<'t>(&mut self, words: &'t str, room: Option<usize>) -> Cow<'t, str> {
+        self.fit_with(words, Some(room.unwrap_or(usize::MAX)), escape::shorten_command)
+    }
+
+    fn fit_with<'t>(
+        &mut self,
+        name: &'t str,
+        room: Option<usize>,
+        shorten: fn(&str, usize) -> Cow<'_, str>,
+    ) -> Cow<'t, str> {
         let (name, limit) = (escape::for_terminal(name), room.unwrap_or(LONGEST_WHOLE_NAME));
         if self.keeps_whole || escape::width(&name) <= limit {
             return name;
         }
-        let shorten = if room.is_some() { escape::shorten } else { escape::fold };
         let short = shorten(&name, limit).into_owned();
         if short == name {
             return name;

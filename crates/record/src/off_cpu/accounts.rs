@@ -123,11 +123,9 @@ impl Account {
         self.woken -= nanoseconds as i64;
         amount.nanoseconds -= nanoseconds;
         amount.elapsed -= runnable.elapsed;
-        amount.longest = amount.longest.min(if amount.count == 1 && self.written == 0 {
-            amount.nanoseconds
-        } else {
-            u64::MAX
-        });
+        if amount.count <= 1 {
+            amount.longest = amount.longest.saturating_sub(nanoseconds);
+        }
         out.extend(self.entry(time - nanoseconds, State::Blocked, amount, look.clone()));
         out.extend(self.entry(time, State::Runnable, runnable, look));
     }

@@ -107,12 +107,15 @@ impl<'a> OffCpu<'a> {
     }
 
     fn place(&self, look: &Look) -> Option<SampleFields> {
+        const RAX: u32 = 0;
         const RDI: u32 = 5;
         let (place, arch) = (look.place.as_ref()?, Arch::from_name(std::env::consts::ARCH));
         let is_x86_64 = arch == Arch::X86 && place.abi == skidless_perfdata::RegisterAbi::Bits64;
         let values = self.registers(|bit| match Some(u32::from(bit)) {
             bit if bit == arch.instruction_pointer() => Some(place.ip),
             bit if bit == arch.stack_pointer() => Some(place.sp),
+            // The kernel puts this there during a call. It tells the parent of a `clone` from the child.
+            Some(RAX) if is_x86_64 => place.first_argument.and(Some(-libc::ENOSYS as u64)),
             Some(RDI) if is_x86_64 => place.first_argument,
             _ => None,
         });
