@@ -105,6 +105,12 @@ fn perf_and_every_rewriting_command_keep_the_waits() {
     let pools = Times::reported(&scratch, "comm", "--event offcpu-time");
     pools.is_near("pool", pool.iter().sum(), 1).is_near("pool", 10 * pool[4], 5);
 
+    scratch.skidless("filter --time 10%/3 -o part.data").ok();
+    let elapsed = |flags| {
+        Times::reported(&scratch, "comm", &format!("--event offcpu-time --latency {flags}"))
+    };
+    elapsed("-i part.data").is_near("pool", elapsed("--time 10%/3").get("pool"), 1);
+
     // The second recording's threads get other ids, and its lock's holder with them.
     scratch.strict_shell("skidless merge -o twice.data perf.data joined.data perf.data").ok();
     let locks = scratch.json("waits -i twice.data");
@@ -157,6 +163,15 @@ fn a_wait_that_outlasts_the_recording_counts_for_its_part_and_is_not_disturbed()
 }
 
 #[test]
+fn a_holder_is_known_in_a_container() {
+    let scratch = need!(waits("-O2"));
+    need!(machine::private_mounts());
+    scratch.skidless("record --off-cpu unshare --pid --fork ./waits").ok();
+    let holder = &scratch.json("waits")["locks"][0]["holders"][0];
+    assert_eq!(cells(holder, "comm,function"), "holder hold_lock");
+}
+
+#[test]
 fn a_thread_that_may_not_be_read_keeps_its_time() {
     need!(perf_events());
     let scratch = Scratch::default();
@@ -189,6 +204,9 @@ fn a_plain_recording_says_when_the_command_hardly_ran() {
     let scratch = Scratch::default();
     let hints = |line| scratch.skidless(line).ok().stderr.matches("--off-cpu").count();
     assert_eq!(["record sleep 0.4", "record --off-cpu sleep 0.4"].map(hints), [1, 0]);
+    scratch.skidless("record --off-cpu -o longer.data sleep 0.8").ok();
+    let compared = scratch.skidless("diff perf.data longer.data --event wall-time --fail-above 20");
+    assert!(compared.status == Some(3) && !compared.stdout.contains("CPU time"), "{compared:?}");
 }
 
 #[test]

@@ -72,28 +72,29 @@ pub struct Wait<'a> {
     pub state: State,
     /// A long wait is stored in parts, and counts in its first.
     pub count: u64,
-    /// The nanoseconds of the longest, as far as it had gone.
+    /// The nanoseconds of the one that was seen, as far as it had gone, or else zero.
     pub longest: u64,
     /// See [`crate::Interval::elapsed`].
     pub elapsed: u64,
+    /// The times of the first and the last look that gave this call. `None` if the sample has only
+    /// waits that were not seen, and the call is that of an earlier one.
+    pub seen: Option<(u64, u64)>,
     pub call: Call<&'a [u8]>,
 }
 
 impl<'a> Wait<'a> {
-    /// Where the payload has the holder's thread id, in 32 bits.
-    pub const HOLDER_OFFSET: usize = 0;
-
     pub fn encode(&self) -> Vec<u8> {
-        let Self { state, count, longest, elapsed, call } = *self;
+        let Self { state, count, longest, elapsed, seen, call } = *self;
+        let (from, to) = seen.unwrap_or_default();
         let kinds = (state as u64) << 32 | (call.cause as u64) << 40;
         let first = u64::from(call.holder.unwrap_or(0) as u32) | kinds;
-        let words = [first, count, longest, elapsed, call.futex.unwrap_or(0)];
+        let words = [first, count, longest, elapsed, call.futex.unwrap_or(0), from, to];
         [words.map(u64::to_le_bytes).as_flattened(), call.name, &[0], call.object, &[0]].concat()
     }
 
     pub fn parse(raw: &'a [u8]) -> Option<Self> {
-        let (words, texts) = raw.split_at_checked(40)?;
-        let [first, count, longest, elapsed, futex] =
+        let (words, texts) = raw.split_at_checked(56)?;
+        let [first, count, longest, elapsed, futex, from, to] =
             std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
         let states = [State::Runnable, State::Blocked];
         let state = states.into_iter().find(|&state| state as u64 == first >> 32 & 0xff)?;
@@ -105,7 +106,7 @@ impl<'a> Wait<'a> {
             futex: Some(futex).filter(|&it| it != 0),
             holder: Some(first as i32).filter(|&it| it != 0),
         };
-        Some(Self { state, count, longest, elapsed, call })
+        Some(Self { state, count, longest, elapsed, seen: (to != 0).then_some((from, to)), call })
     }
 }
 
@@ -119,8 +120,15 @@ mod tests {
     fn the_payload_is_laid_out_as_the_manual_says() {
         let (futex, holder) = (Some(0x40), Some(7));
         let call = Call { name: &b"futex"[..], cause: Cause::Lock, object: b"", futex, holder };
-        let wait = Wait { state: State::Blocked, count: 3, longest: 4, elapsed: 5, call };
-        let words = [3u64, 4, 5, 0x40].map(u64::to_le_bytes);
+        let wait = Wait {
+            state: State::Blocked,
+            count: 3,
+            longest: 4,
+            elapsed: 5,
+            seen: Some((8, 9)),
+            call,
+        };
+        let words = [3u64, 4, 5, 0x40, 8, 9].map(u64::to_le_bytes);
         let bytes = [&[7, 0, 0, 0, 2, 1, 0, 0], words.as_flattened(), b"futex\0\0"].concat();
         assert_eq!((wait.encode(), Wait::parse(&bytes)), (bytes.clone(), Some(wait)));
     }
@@ -130,7 +138,7 @@ mod tests {
 
         #[test]
         fn any_bytes_are_refused_or_survive_a_copy(
-            bytes in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..64),
+            bytes in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..80),
         ) {
             if let Some(wait) = Wait::parse(&bytes) {
                 let copy = wait.encode();

@@ -143,7 +143,7 @@ impl Schedule {
         let (Step { time, change, .. }, (pid, tid)) = (step, step.task);
         if matches!(change, Change::Fork | Change::Exec) && self.exited.remove(&tid) {
             // A thread that calls exec takes the id of its process's first, and reports no exit.
-            let others = (change == Change::Exec).then(|| self.threads()).unwrap_or_default();
+            let others = if change == Change::Exec { self.threads() } else { Vec::new() };
             for other in others {
                 if self.threads[&other].pid == pid {
                     self.enter((pid, other), time, None).into_iter().for_each(&mut ended);

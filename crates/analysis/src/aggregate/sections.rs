@@ -16,6 +16,21 @@ pub struct Section {
 }
 
 impl Section {
+    /// If its periods are nanoseconds: what they are, in words that can follow "seconds".
+    pub fn kind_of_time(&self, profile: &Profile) -> Option<&'static str> {
+        let events = self.events.iter().map(|&id| &profile.event(id).capabilities);
+        let waits = events.clone().filter(|it| it.is_off_cpu).count();
+        let words = match (self.is_latency, self.events.len() - waits, waits) {
+            (true, _, 0) => "of wall time in which some thread ran",
+            (true, 0, _) => "of wall time in which no thread ran",
+            (true, ..) => "of wall time",
+            (_, _, 0) => "of CPU time",
+            (_, 0, _) => "off the CPU, summed over threads",
+            _ => "on and off the CPU, summed over threads",
+        };
+        events.clone().all(|it| it.counts_nanoseconds).then_some(words)
+    }
+
     /// Of all its samples, also those that the selection hides.
     pub fn weight_in(&self, tally: &Tally) -> Weight {
         self.events.iter().map(|event| tally.events[event.0 as usize]).sum()

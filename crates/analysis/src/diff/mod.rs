@@ -55,8 +55,8 @@ pub struct Row<'p> {
 /// An event that both recordings have.
 pub struct Table<'p> {
     pub sections: [Section; 2],
-    /// Whether periods are nanoseconds.
-    pub is_time: bool,
+    /// See [`Section::kind_of_time`].
+    pub kind_of_time: Option<&'static str>,
     /// Of all selected samples.
     pub total: Change,
     /// The largest change first, then the largest row; those within the noise last.
@@ -160,11 +160,11 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     }
     let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
         let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
-        let is_time = sides[1].profile.event(sections[1].events[0]).capabilities.counts_nanoseconds;
+        let kind_of_time = sections[1].kind_of_time(sides[1].profile);
         let total = NoiseModel::new(totals, pairs.len()).measure(totals);
         Table {
             sections,
-            is_time,
+            kind_of_time,
             total,
             rows: ranked(amounts, NoiseModel::new(totals, comparisons)),
         }

@@ -1,11 +1,13 @@
 //! How far two sampled amounts can differ when the work behind them is the same.
 
-use skidless_engine::{Sample, Weight};
+use skidless_engine::{Sample, WaitFormat, Weight};
 
 use crate::aggregate::Measure;
 
 /// How often noise alone may pass for a change, once for all rows together and once for the totals.
 const FALSE_ALARMS: f64 = 0.005;
+/// A wait that was seen is measured and not drawn. It counts as if it were drawn in these nanoseconds.
+const WAKE_UP_JITTER: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Amount {
@@ -21,7 +23,16 @@ impl Measure for Amount {
         let attr = sample.attr();
         let variance = |period: u64| {
             // The software PMU draws whole bursts, whose samples are much alike.
-            let drawn = sample.capabilities().period_drawn(attr, period);
+            let drawn = match sample.recorded_wait() {
+                Some(wait)
+                    if sample.capabilities().waits == Some(WaitFormat::Own)
+                        && wait.longest < period =>
+                {
+                    period
+                }
+                Some(_) => period.min(WAKE_UP_JITTER),
+                None => sample.capabilities().period_drawn(attr, period),
+            };
             u128::from(period) * u128::from(drawn.saturating_sub(1))
         };
         *self += Self { weight: Weight::of(sample), variance: sample.period.map_or(1, variance) };

@@ -69,8 +69,9 @@ pub(super) fn of(input: &Input, profile: &Profile) -> Vec<Finding> {
         }),
         Finding::if_any(Kind::LostRecords, losses.side_band, |count| {
             let records = counted(count, "record");
+            let what = if input.has_switches() { "names, waits and switches" } else { "names" };
             format!(
-                "lost {records} of threads and mappings, so names may be missing; record with a larger -m"
+                "lost {records} of threads and mappings, so {what} may be missing; record with a larger -m"
             )
         }),
         Finding::if_any(Kind::LostInHardware, losses.in_hardware, |count| {

@@ -2,16 +2,19 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use skidless_engine::waits::State;
+use skidless_engine::waits::{State, UNSAMPLED_ADDRESS};
 use skidless_engine::{
     Error, Field, Fold, Key, Pending, Profile, Resolver, Sample, Scan, Selection, Value,
 };
 
 use crate::aggregate::{Groups, Labels};
 
-/// A process, and the address of a futex in it.
+static OBJECT: LazyLock<Field> = LazyLock::new(|| Field::known("wait"));
+
+/// A process, and a value of `wait` in it.
 type LockId = (Key, Key);
 
 /// The time that one holder spent in one place, while another thread was seen to wait.
@@ -26,7 +29,7 @@ pub struct Activity<'p> {
     pub nanoseconds: u64,
 }
 
-/// By lock and holder, the times at which another thread waited.
+/// By lock and holder, the times at which another thread was seen to wait for that holder.
 #[derive(Default)]
 pub(super) struct Spans(HashMap<(LockId, Key), Vec<Range<u64>>>);
 
@@ -35,13 +38,12 @@ impl Fold for Spans {
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         if let Some(wait) = sample.recorded_wait().filter(|it| it.state == State::Blocked)
-            && let Some((futex, holder)) = wait.call.futex.zip(wait.call.holder)
-            && let Some(((pid, _), span)) = sample.task().zip(resolver.span(sample))
+            && let Some((holder, (from, to))) = wait.call.holder.zip(wait.seen)
+            && let Some((pid, _)) = sample.task().filter(|_| from < to)
         {
             let task = |id| Key::Task(sample.input.process_space, id);
-            // Of the waits that a sample stands for, only the last was seen.
-            let seen = span.end.saturating_sub(wait.longest).max(span.start)..span.end;
-            self.0.entry(((task(pid), Key::Unsigned(futex)), task(holder))).or_default().push(seen);
+            let lock = (task(pid), OBJECT.read(sample, resolver));
+            self.0.entry((lock, task(holder))).or_default().push(from..to);
         }
     }
 
@@ -54,24 +56,39 @@ impl Fold for Spans {
 type Held = HashMap<Key, Vec<(usize, Vec<Range<u64>>)>>;
 
 struct Meanwhile<'a> {
+    locks: &'a [LockId],
     held: &'a Held,
     fields: &'a [Field],
     /// The fields' values, and then the lock's place.
     sums: Groups<Key, u64>,
 }
 
+/// When a sample's thread was in its place, and what each nanosecond of that stands for.
+fn known_time(sample: &Sample<'_>) -> Option<(Range<u64>, u64)> {
+    let (time, period) = sample.time().zip(sample.period)?;
+    let length = match sample.recorded_wait() {
+        // The others that the sample stands for were at other times.
+        Some(wait) if wait.state == State::Blocked => {
+            wait.seen.map(|_| wait.longest.min(period))?
+        }
+        None if sample.ip() != Some(UNSAMPLED_ADDRESS) => {
+            return Some((time..time.saturating_add(1), period));
+        }
+        _ => period,
+    };
+    Some((time.saturating_sub(length)..time, 1))
+}
+
 impl Fold for Meanwhile<'_> {
     type Part = Groups<Key, u64>;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let (Some((_, tid)), Some(time)) = (sample.task(), sample.time()) else { return };
-        for (lock, spans) in
-            self.held.get(&Key::Task(sample.input.process_space, tid)).into_iter().flatten()
-        {
-            // A sample of a running thread is of one moment.
-            let (own, scale) = resolver
-                .span(sample)
-                .map_or((time..time.saturating_add(1), sample.period.unwrap_or(0)), |it| (it, 1));
+        let holder = sample.task().map(|(_, tid)| Key::Task(sample.input.process_space, tid));
+        let Some(locks) = holder.and_then(|it| self.held.get(&it)) else { return };
+        let Some((own, scale)) = known_time(sample) else { return };
+        let object = OBJECT.read(sample, resolver);
+        // A thread that waits for a lock has given it up.
+        for (lock, spans) in locks.iter().filter(|it| self.locks[it.0].1 != object) {
             let later = spans[spans.partition_point(|it| it.end <= own.start)..].iter();
             let overlaps = later
                 .take_while(|it| it.start < own.end)
@@ -133,6 +150,7 @@ impl Spans {
         fields.push(super::rows::function());
         let selection = Selection { events: selection.events.clone(), ..Selection::default() };
         let (parts, _) = profile.scan(&selection, || Meanwhile {
+            locks,
             held: &held,
             fields: &fields,
             sums: Groups::default(),

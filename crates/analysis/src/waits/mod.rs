@@ -144,7 +144,7 @@ fn locks<'p>(
 ) -> Result<Vec<Lock<'p>>, Error> {
     let mut by_lock = BTreeMap::<(Key, Key), Vec<&Row>>::new();
     for row in blocked.iter().filter(|row| row.cause == Cause::Lock) {
-        by_lock.entry((row.pid, row.futex)).or_default().push(row);
+        by_lock.entry((row.pid, row.object)).or_default().push(row);
     }
     let mut all = Vec::from_iter(by_lock);
     let total = |rows: &[&Row]| rows.iter().map(|row| row.sum).sum::<Sum>();
@@ -152,7 +152,7 @@ fn locks<'p>(
     all.truncate(MOST_LOCKS);
     let holders =
         spans.activities(&Vec::from_iter(all.iter().map(|it| it.0)), profile, selection)?;
-    let lock = |(((pid, _), rows), holders): (((Key, Key), Vec<&Row>), _)| {
+    let lock = |(((pid, name), rows), holders): (((Key, Key), Vec<&Row>), _)| {
         let mut sums = BTreeMap::<_, Sum>::new();
         for row in &rows {
             *sums
@@ -168,8 +168,13 @@ fn locks<'p>(
         };
         let mut waiters = Vec::from_iter(sums.into_iter().map(waiter));
         waiters.sort_by_key(|it| Reverse(it.sum.weight.period));
-        let name = rows.iter().map(|row| profile.show(row.object)).max().unwrap_or(Value::Absent);
-        Lock { name, pid: profile.show(pid), sum: total(&rows), waiters, holders }
+        Lock {
+            name: profile.show(name),
+            pid: profile.show(pid),
+            sum: total(&rows),
+            waiters,
+            holders,
+        }
     };
     Ok(all.into_iter().zip(holders).map(lock).collect())
 }

@@ -46,7 +46,6 @@ pub(super) struct Row {
     pub comm: Key,
     pub state: State,
     pub cause: Cause,
-    pub futex: Key,
     pub object: Key,
     pub function: Key,
     pub line: Key,
@@ -67,8 +66,16 @@ pub(super) fn function() -> Field {
 
 /// The recorder knows a lock only by how glibc waits for it. The stack shows other libraries'.
 fn cause(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Cause> {
-    const LOCKING: [&str; 5] = ["_contended", "lock_slow", "mutex_lock", "rwlock_", "lock_wait"];
-    const DEEPEST: usize = 4;
+    const LOCKING: [&str; 7] = [
+        "ObjectMonitor::enter",
+        "ObjectMonitor::Enter",
+        "_contended",
+        "lock_slow",
+        "mutex_lock",
+        "rwlock_",
+        "lock_wait",
+    ];
+    const DEEPEST: usize = 6;
     let cause = sample.recorded_wait()?.call.cause;
     if cause != Cause::Condition {
         return Some(cause);
@@ -95,8 +102,7 @@ pub(super) fn request<'a>(scan: &mut Scan<'a>, keys: &[Field]) -> Pending<'a, Ve
     let of_thread =
         [pid, tid, comm, number(|sample, resolver| Some(resolver.state(sample)? as u64))];
     let cause = number(|sample, resolver| Some(cause(sample, resolver)? as u64));
-    let futex = number(|sample, _| sample.recorded_wait()?.call.futex);
-    let of_wait = [&[cause, futex, object, function(), line], keys].concat();
+    let of_wait = [&[cause, object, function(), line], keys].concat();
     // This spares reading the debug information for the samples of running threads.
     let if_blocked = |field: Field| {
         Field::of_sample("", "", field.kind, move |sample, resolver| {
@@ -110,7 +116,7 @@ pub(super) fn request<'a>(scan: &mut Scan<'a>, keys: &[Field]) -> Pending<'a, Ve
         let groups =
             grouped.rows(&Vec::from_iter(grouped.events()), &mut Labels::new(profile, &columns));
         let row = |(keys, &sum): (&[Key], &Sum)| {
-            let (&[pid, tid, comm, state, cause, futex, object, function, line], keys) =
+            let (&[pid, tid, comm, state, cause, object, function, line], keys) =
                 keys.split_first_chunk()?;
             let state = State::ALL.into_iter().find(|&it| state == Key::Unsigned(it as u64))?;
             let cause = if let Key::Unsigned(number) = cause {
@@ -124,7 +130,6 @@ pub(super) fn request<'a>(scan: &mut Scan<'a>, keys: &[Field]) -> Pending<'a, Ve
                 comm,
                 state,
                 cause,
-                futex,
                 object,
                 function,
                 line,

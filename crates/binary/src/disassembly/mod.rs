@@ -31,7 +31,7 @@ pub enum Flow {
 pub(crate) enum FrameEffect {
     SetsFramePointer,
     Reserves(u64),
-    /// As `alloca` does.
+    /// As `alloca` and realignment do.
     ReservesAnyAmount,
 }
 
@@ -72,6 +72,7 @@ impl Instruction<'_> {
             (Mnemonic::Sub, RSP | ESP, _) if it.op1_kind() == OpKind::Register => {
                 FrameEffect::ReservesAnyAmount
             }
+            (Mnemonic::And, RSP | ESP, _) => FrameEffect::ReservesAnyAmount,
             (Mnemonic::Mov, RSP | ESP, from) if !matches!(from, RBP | EBP) => {
                 FrameEffect::ReservesAnyAmount
             }

@@ -10,7 +10,7 @@ use crate::{Binary, ElfAddress, Position};
 
 /// The most of a function that is decoded.
 const LONGEST_CODE: u64 = 64 << 10;
-/// Pushed arguments and realignment move the stack pointer by less than this.
+/// Pushed arguments move the stack pointer by less than this.
 const NEAR: u64 = 128;
 
 /// What a function's code, up to some instruction, says of its frame.
@@ -36,7 +36,7 @@ impl Shape {
                     *size = size.saturating_add(more);
                 }
                 (Some(FrameEffect::Reserves(more)), Some(_)) => is_fixed &= more < NEAR,
-                (Some(FrameEffect::ReservesAnyAmount), _) => is_fixed = false,
+                (Some(FrameEffect::ReservesAnyAmount), Some(_)) => is_fixed = false,
                 _ => {}
             }
             // A large frame is reserved in a loop that touches each page.
@@ -56,26 +56,27 @@ impl Shape {
     ) -> Option<u64> {
         let word = u64::from(state.abi.word);
         let lowest = state.get(state.abi.stack_pointer).ok()?.checked_add(self.size)?;
-        for distance in (0..).step_by(word as usize) {
-            let record = lowest.checked_add(distance)?;
-            let returns_to = state.read(record.checked_add(word)?).ok()?;
-            let is_expected = self.is_fixed && distance == 0;
-            let is_record = match locate(returns_to.wrapping_sub(1)) {
-                Place::Code(caller) => {
-                    is_expected
-                        || call_ending_at(caller).is_some_and(|target| {
-                            self.is_fixed && distance < NEAR
-                                || target.is_some_and(|it| self.is_called(code, caller, it))
+        let mut records = (0..)
+            .step_by(word as usize)
+            .map_while(|distance| {
+                let record = lowest.checked_add(distance)?;
+                let returns_to = state.read(record.checked_add(word)?).ok()?;
+                let is_expected = self.is_fixed && distance == 0;
+                let is_record = match locate(returns_to.wrapping_sub(1)) {
+                    Place::Code(_) | Place::Generated | Place::Described(..) if is_expected => true,
+                    Place::Code(caller) => {
+                        call_ending_at(caller).is_some_and(|target| match target {
+                            Some(target) => self.is_called(code, caller, target),
+                            None => self.is_fixed && distance < NEAR,
                         })
-                }
-                Place::Generated | Place::Described(..) => is_expected,
-                Place::MissingBinary | Place::NotMapped => false,
-            };
-            if is_record {
-                return Some(record);
-            }
-        }
-        None
+                    }
+                    _ => false,
+                };
+                Some(is_record.then_some(record))
+            })
+            .flatten();
+        // In a frame of any size, the first may be left over from an earlier call of this function.
+        records.next().filter(|_| self.is_fixed || records.next().is_none())
     }
 
     /// Whether `target`, in the caller's binary, is the function, its stub or its hot part.

@@ -238,11 +238,6 @@ impl Capabilities {
     /// The most that was drawn at once with a sample of this period: its whole burst, or itself.
     #[inline]
     pub fn period_drawn(&self, attr: &Attr, period: u64) -> u64 {
-        /// A wait that is longer than the time between two looks is measured, and not drawn.
-        const LONGEST_DRAWN_WAIT: u64 = 4_000_000;
-        match self.waits {
-            Some(_) => period.min(LONGEST_DRAWN_WAIT),
-            None => self.emulated.map_or(period, |it| it.period_of_burst(attr, period)),
-        }
+        self.emulated.map_or(period, |it| it.period_of_burst(attr, period))
     }
 }

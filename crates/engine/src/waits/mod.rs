@@ -2,7 +2,7 @@
 
 mod replay;
 
-pub use skidless_waits::{Call, Cause, Interval, State, Wait};
+pub use skidless_waits::{Call, Cause, Interval, State, UNSAMPLED_ADDRESS, Wait};
 
 pub(crate) use replay::Replayed;
 
@@ -118,6 +118,7 @@ impl Sample<'_> {
             count,
             longest,
             elapsed: 0,
+            seen: None,
             call: Call::default(),
         };
         match self.capabilities().waits? {

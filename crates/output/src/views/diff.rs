@@ -42,18 +42,23 @@ fn presence(change: &Change) -> &'static str {
 struct Unit {
     size: f64,
     name: &'static str,
+    kind_of_time: Option<&'static str>,
 }
 
 impl Unit {
     fn of(table: &Table<'_>) -> Self {
         let largest = table.total.before.period.max(table.total.after.period) as f64;
-        let units: &[(f64, &str)] = match table.is_time {
-            true => &[(1e6, "ms of CPU time"), (1e9, "s of CPU time")],
-            false => &[(1.0, "events"), (1e3, "thousands"), (1e6, "millions"), (1e9, "billions")],
+        let units: &[(f64, &str)] = match table.kind_of_time {
+            Some(_) => &[(1e6, "ms"), (1e9, "s")],
+            None => &[(1.0, "events"), (1e3, "thousands"), (1e6, "millions"), (1e9, "billions")],
         };
         let fitting = units.iter().find(|(size, _)| largest / size < 1e5);
         let &(size, name) = fitting.unwrap_or(&units[units.len() - 1]);
-        Self { size, name }
+        Self { size, name, kind_of_time: table.kind_of_time }
+    }
+
+    fn described(self) -> String {
+        self.kind_of_time.map_or(self.name.into(), |kind| format!("{} of {kind}", self.name))
     }
 
     fn figures(self, change: &Change, total: &Change) -> [String; 7] {
@@ -137,7 +142,7 @@ impl<'a> Report<'a> {
             let (file, event) = (self.comparison.sides[side].name(), &table.sections[side].name);
             format!("{when}: {file}, {} of {event}", counted(weights[side].samples, "sample"))
         });
-        let unit = Unit::of(table).name;
+        let unit = Unit::of(table).described();
         let legend = format!("In {unit}; {WITHIN_NOISE} marks a change within the sampling noise");
         Block::Heading { title: String::new(), notes: sides.chain([legend]).collect() }
     }
@@ -174,7 +179,7 @@ pub fn regression(table: &Table<'_>, row: Option<&Row<'_>>, change: Change) -> S
         "{} grew from {before} to {after} ({noise}; {}, in {}): {size}",
         row.map_or("the total".into(), values),
         table.sections[1].name,
-        unit.name,
+        unit.described(),
     );
     escape::for_terminal(&text).into_owned()
 }

@@ -132,25 +132,15 @@ impl<'a> Report<'a> {
     /// What a table's percentages are of, in words.
     pub fn totals(self, table: &table::Table<'_>) -> String {
         let Weight { samples, period } = table.whole;
-        let events = table.section.events.iter().map(|&id| &self.profile.event(id).capabilities);
-        let is_time = events.clone().all(|it| it.counts_nanoseconds);
-        let (is_latency, waits) =
-            (table.section.is_latency, events.filter(|it| it.is_off_cpu).count());
-        let time = match (is_latency, table.section.events.len() - waits, waits) {
-            (true, _, 0) => "of wall time in which some thread ran",
-            (true, 0, _) => "of wall time in which no thread ran",
-            (true, ..) => "of wall time",
-            (_, _, 0) => "of CPU time",
-            (_, 0, _) => "off the CPU, summed over threads",
-            _ => "on and off the CPU, summed over threads",
-        };
         let count =
             counted(samples, if table.counts_branches { "branch record" } else { "sample" });
-        match (table.counts_branches, is_time) {
+        match (table.counts_branches, table.section.kind_of_time(self.profile)) {
             (true, _) => count,
-            (_, true) => format!("{count}, {:.3} s {time}", period as f64 / 1e9),
-            _ if is_latency => format!("{count}, each divided among the threads that were running"),
-            (_, false) => format!("{count}, standing for {}", counted(period, "event")),
+            (_, Some(time)) => format!("{count}, {:.3} s {time}", period as f64 / 1e9),
+            _ if table.section.is_latency => {
+                format!("{count}, each divided among the threads that were running")
+            }
+            (_, None) => format!("{count}, standing for {}", counted(period, "event")),
         }
     }
 

@@ -109,7 +109,7 @@ impl<'a> Tables<'_, 'a> {
             .data("wait", |lock| lock.name.clone())
             .data("pid", |lock| lock.pid.clone())
             .data("period", |lock| lock.sum.weight.period)
-            .data("count", |lock| lock.sum.count)
+            .data("count", |lock| Some(lock.sum.count).filter(|&it| it > 0))
             .data("waiters", |lock| self.waiters(lock, usize::MAX))
             .data("holders", |lock| self.holders(lock, usize::MAX))
             .finish();
@@ -141,18 +141,19 @@ impl<'a> Tables<'_, 'a> {
         let (blocked, count) =
             (self.blocked(false), self.overview.waits.iter().filter(|it| !it.is_idle).count());
         let title = format!("Waits, as shares of {} blocked", seconds(blocked.period));
-        document.heading(title, more(count, most(MOST_WAITS), "waits"));
+        let note = "Where a thread has many waits, their time and count are divided among places by sampling.";
+        document.heading(
+            title,
+            [note.into()].into_iter().chain(more(count, most(MOST_WAITS), "waits")),
+        );
         document.push(self.waits(|it| !it.is_idle, most(MOST_WAITS)));
 
         let least = LEAST_LOCK.max(self.request.least_percent);
         for lock in
             self.overview.locks.iter().filter(|it| it.sum.weight.percent_of(blocked) >= least)
         {
-            let (time, waits) = (seconds(lock.sum.weight.period), counted(lock.sum.count, "wait"));
-            document.heading(
-                format!("Lock {} in process {}: {time} in {waits}", lock.name, lock.pid),
-                [],
-            );
+            let time = seconds(lock.sum.weight.period);
+            document.heading(format!("Lock {} in process {}: {time}", lock.name, lock.pid), []);
             document.push(self.waiters(lock, most(MOST_DETAILS)));
             let unknown =
                 || "Its holders are not known; only glibc's pthread mutex names one.".into();
@@ -165,7 +166,7 @@ impl<'a> Tables<'_, 'a> {
         if !idle.is_empty() {
             let (threads, time) =
                 (counted(idle.len() as u64, "thread"), seconds(self.blocked(true).period));
-            let note = "They are in none of the figures above.".into();
+            let note = "They are in none of the figures above. A lock that is built on a condition variable, as Python's is, looks the same.".into();
             document.heading(
                 format!("Set apart: {threads} that only waited for work, for {time}"),
                 [note],

@@ -3,21 +3,18 @@
 //! A wait that was looked at gets its own time. The time of the others goes to the thread's next seen
 //! wait of about the same length, since waits of one length tend to come from one place.
 
-use std::ops::AddAssign;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use skidless_waits::{Change, Interval, Schedule, State, Step};
 
+use super::classes::{Amount, Classes};
 use crate::watch::{Look, Observation};
 
 const MILLISECOND: u64 = 1_000_000;
-/// Waits are classed by their length: under 64 µs, and then up by factors of four.
-const CLASSES: usize = 11;
-/// How long unseen waits are kept for the next look. After that, they go to the last one.
+/// How long a thread's time may stay unwritten, and how long that of one which gets no CPU may.
 const PATIENCE: u64 = 200 * MILLISECOND;
-/// The same where there has been no look to give them to.
-const PATIENCE_FOR_FIRST: u64 = 5000 * MILLISECOND;
+const PATIENCE_WHILE_STARVED: u64 = 2000 * MILLISECOND;
 /// A long wait is written in parts, so that a killed recorder loses little. Each thread adds this
 /// to the time between parts, which bounds their rate.
 const PART_FOR_EACH_THREAD: u64 = 10 * MILLISECOND;
@@ -25,23 +22,6 @@ const PART_FOR_EACH_THREAD: u64 = 10 * MILLISECOND;
 const LEAST_RUNNABLE: u64 = MILLISECOND / 10;
 /// Unsampled running time is written once it exceeds this many of the timer's periods.
 const PERIODS_IN_DOUBT: i64 = 4;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Amount {
-    pub nanoseconds: u64,
-    pub elapsed: u64,
-    pub count: u64,
-    pub longest: u64,
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, other: Self) {
-        self.nanoseconds += other.nanoseconds;
-        self.elapsed += other.elapsed;
-        self.count += other.count;
-        self.longest = self.longest.max(other.longest);
-    }
-}
 
 /// What becomes one sample.
 #[derive(Debug)]
@@ -53,23 +33,19 @@ pub(super) struct Entry {
     pub state: State,
     pub amount: Amount,
     pub look: Option<Arc<Look>>,
-}
-
-#[derive(Default)]
-struct Class {
-    unseen: Amount,
-    unseen_since: u64,
-    last_look: Option<Arc<Look>>,
+    /// See [`skidless_waits::Wait::seen`].
+    pub seen: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
 struct Account {
     task: (i32, i32),
     cpu: u32,
-    /// Of the present wait: the look at it, and how much of it has been written.
+    /// Of the present wait: the look at it, when its call was seen, and how much has been written.
     look: Option<Arc<Look>>,
+    seen: (u64, u64),
     written: u64,
-    classes: [Class; CLASSES],
+    classes: Classes,
     preempted: Amount,
     /// Running time less the periods of the timer's samples.
     unsampled: i64,
@@ -90,10 +66,6 @@ pub(super) struct Accounts {
     pub entries: Vec<Entry>,
 }
 
-fn class_of(length: u64) -> usize {
-    ((length / 16_000).max(1).ilog2() as usize / 2).min(CLASSES - 1)
-}
-
 impl Account {
     fn entry(
         &self,
@@ -103,7 +75,8 @@ impl Account {
         look: Option<Arc<Look>>,
     ) -> Option<Entry> {
         let Self { task, cpu, .. } = *self;
-        (amount.nanoseconds > 0).then_some(Entry { task, cpu, time, state, amount, look })
+        let seen = (look.is_some() && amount.longest > 0).then_some(self.seen);
+        (amount.nanoseconds > 0).then_some(Entry { task, cpu, time, state, amount, look, seen })
     }
 
     /// Writes blocked time, of which up to `in_doubt` may have been spent waiting for a CPU.
@@ -123,8 +96,8 @@ impl Account {
         self.woken -= nanoseconds as i64;
         amount.nanoseconds -= nanoseconds;
         amount.elapsed -= runnable.elapsed;
-        if amount.count <= 1 {
-            amount.longest = amount.longest.saturating_sub(nanoseconds);
+        if amount.count <= 1 && amount.longest > nanoseconds {
+            amount.longest -= nanoseconds;
         }
         out.extend(self.entry(time - nanoseconds, State::Blocked, amount, look.clone()));
         out.extend(self.entry(time, State::Runnable, runnable, look));
@@ -141,20 +114,12 @@ impl Account {
                 self.preempted += amount;
                 self.woken -= nanoseconds as i64;
             }
-            (State::Blocked, None) => {
-                let class = &mut self.classes[class_of(longest)];
-                if class.unseen.nanoseconds == 0 {
-                    class.unseen_since = end;
-                }
-                class.unseen += amount;
-            }
+            (State::Blocked, None) => self.classes.add_unseen(amount, end),
             (State::Blocked, Some(look)) if goes_on => {
                 self.write_blocked((end, amount, 0), Some(look), out)
             }
             (State::Blocked, Some(look)) => {
-                let class = &mut self.classes[class_of(longest)];
-                let unseen = std::mem::take(&mut class.unseen);
-                class.last_look = Some(Arc::clone(&look));
+                let unseen = self.classes.add_seen(longest, &look);
                 amount += unseen;
                 let in_doubt = end.saturating_sub(look.began) + unseen.nanoseconds;
                 self.write_blocked((end, amount, in_doubt), Some(look), out);
@@ -166,21 +131,7 @@ impl Account {
 
     /// Writes the unseen waits that have been kept for long enough, or `all`.
     fn write_unseen(&mut self, time: u64, all: bool, out: &mut Vec<Entry>) {
-        for own in 0..CLASSES {
-            let Class { unseen, unseen_since, .. } = self.classes[own];
-            if unseen.nanoseconds == 0 {
-                continue;
-            }
-            let age = if all { u64::MAX } else { time.saturating_sub(unseen_since) };
-            let look_of = |class: usize| self.classes.get(class)?.last_look.clone();
-            let look = match look_of(own) {
-                None if age > PATIENCE_FOR_FIRST => {
-                    look_of(own + 1).or_else(|| look_of(own.wrapping_sub(1)))
-                }
-                Some(look) if age > PATIENCE => Some(look),
-                _ => continue,
-            };
-            self.classes[own].unseen = Amount::default();
+        for (unseen, look) in self.classes.take_due(time, all) {
             self.write_blocked((time, unseen, unseen.nanoseconds), look, out);
         }
     }
@@ -291,11 +242,13 @@ impl Accounts {
             return;
         }
         account.task = (pid, tid);
-        if account.look.as_ref().is_some_and(|it| it.call != look.call)
+        let is_same = account.look.as_ref().map(|it| it.call == look.call);
+        if is_same == Some(false)
             && let Some(part) = self.schedule.cut(tid, time)
         {
             account.add(part, true, &mut self.entries);
         }
+        account.seen = (if is_same == Some(true) { account.seen.0 } else { look.began }, time);
         account.look = Some(look);
     }
 
@@ -316,7 +269,7 @@ impl Accounts {
             match (all, state) {
                 (true, _) => account.write_all(time, &mut self.entries),
                 (_, State::Running) => account.write_unsampled(time, least, &mut self.entries),
-                _ if account.preempted.nanoseconds > PATIENCE_FOR_FIRST => {
+                _ if account.preempted.nanoseconds > PATIENCE_WHILE_STARVED => {
                     account.write_preempted(time, &mut self.entries);
                 }
                 _ => {}

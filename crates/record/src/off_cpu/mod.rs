@@ -2,6 +2,7 @@
 //! and then filtered and unwound like the kernel's.
 
 mod accounts;
+mod classes;
 #[cfg(test)]
 mod tests;
 
@@ -130,13 +131,13 @@ impl<'a> OffCpu<'a> {
     }
 
     fn write(&mut self, entry: &Entry, place: SampleFields) {
-        let Entry { task: (pid, tid), cpu, time, state, amount, .. } = *entry;
+        let Entry { task: (pid, tid), cpu, time, state, amount, seen, .. } = *entry;
         let event = if state == State::Running { self.timer } else { Some(self.waits) };
         let Some((attr, id)) = event else { return };
         let call = entry.look.as_ref().map_or_else(Call::default, |look| look.call.borrowed());
         let (count, longest, elapsed) = (amount.count, amount.longest, amount.elapsed);
         let raw = (state != State::Running)
-            .then(|| Wait { state, count, longest, elapsed, call }.encode());
+            .then(|| Wait { state, count, longest, elapsed, seen, call }.encode());
         let (period, raw) = (amount.nanoseconds, raw.unwrap_or_default());
         SampleFields { id, pid, tid, cpu, time, period, raw, ..place }.encode(&attr, &mut self.out);
     }

@@ -62,14 +62,28 @@ fn unseen_short_waits_do_not_go_to_a_long_one() {
     let mut life = Life::new();
     (0..100).for_each(|turn| life.wait(100_000, (turn == 40).then_some("read")));
     life.wait(900_000_000, Some("nanosleep"));
-    life.wait(5000, None);
-    life.wait(30_000_000, None);
+    life.wait(60_000, None);
+    life.wait(400_000_000, None);
     let expected = [
-        ("blocked ", (30_000_000, 1)),
+        ("blocked ", (400_000_000, 1)),
         ("blocked nanosleep", (900_000_000, 1)),
-        ("blocked read", (10_005_000, 101)),
+        ("blocked read", (10_060_000, 101)),
     ];
     assert_eq!(life.end(), BTreeMap::from(expected.map(|(name, sum)| (name.into(), sum))));
+}
+
+#[test]
+fn waits_that_are_seen_more_easily_do_not_take_the_time_of_the_others() {
+    let mut life = Life::new();
+    for turn in 0..100 {
+        life.wait(20_000_000, (turn % 30 == 7).then_some("short"));
+        life.wait(30_000_000, Some("long"));
+    }
+    let sums = life.end();
+    assert_eq!(
+        (sums["blocked short"], sums["blocked long"]),
+        ((2_000_000_000, 100), (3_000_000_000, 100))
+    );
 }
 
 #[test]

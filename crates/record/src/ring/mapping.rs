@@ -100,6 +100,10 @@ impl Ring {
         })
     }
 
+    pub fn size(&self) -> usize {
+        self.mapping.size
+    }
+
     /// Appends the new records. A backward ring must be paused. Given the `events`, a forward ring
     /// leaves out the unused parts of their stack dumps.
     pub fn read(&mut self, events: Option<&Events>, out: &mut Vec<u8>) -> io::Result<()> {

@@ -23,6 +23,9 @@ const SMALLEST_DEFAULT: u64 = 512 << 10;
 const LARGEST_DEFAULT: u64 = 32 << 20;
 const LARGEST_TOTAL: u64 = 512 << 20;
 const SIDE_BAND: usize = 256 << 10;
+/// A server can switch half a million times a second on each CPU, which takes 32 MB.
+const LARGEST_FOR_SWITCHES: usize = 4 << 20;
+const FOR_SWITCHES_IN_ALL: usize = 128 << 20;
 /// What is copied at once stays in the CPU's cache.
 const LARGEST_WATERMARK: usize = 512 << 10;
 
@@ -116,8 +119,15 @@ fn map_within_limit(
         return Err(Refusal::new(cause, format!("give -m {pages} or more")).into());
     }
     let mut samples = options.ring_size.unwrap_or_else(|| default_size(plan, count)).max(page);
-    let for_switches = 2 * options.ring_size.unwrap_or(SMALLEST_DEFAULT as usize).max(SIDE_BAND);
-    let mut side_band = if options.request.switch_events { for_switches } else { SIDE_BAND };
+    let has_switches = options.request.switch_events;
+    let for_switches = (FOR_SWITCHES_IN_ALL / count.max(1))
+        .next_power_of_two()
+        .clamp(SIDE_BAND, LARGEST_FOR_SWITCHES);
+    let mut side_band = match options.ring_size {
+        _ if !has_switches => SIDE_BAND,
+        Some(size) => 2 * size.max(SIDE_BAND),
+        None => for_switches,
+    };
     loop {
         let rings = keys.iter().filter_map(|&key| {
             match map(key, if key.0 { side_band } else { samples }, plan, options) {
@@ -131,13 +141,13 @@ fn map_within_limit(
             other => return other.context("map a ring"),
         };
         // Room for stack dumps matters more than the last quarter of a megabyte for side-band records.
-        let least = if dump > SIDE_BAND / 8 && side_band > SIDE_BAND / 4 {
+        // A lost switch is worse than a lost sample, though.
+        let least = if dump > SIDE_BAND / 8 && side_band > SIDE_BAND / 4 && !has_switches {
             SMALLEST_DEFAULT as usize
         } else {
             side_band.max(2 * dump)
         };
-        let spares_dumps = dump > SIDE_BAND / 8 && side_band > SIDE_BAND;
-        if options.ring_size.is_none() && samples > least && !spares_dumps {
+        if options.ring_size.is_none() && samples > least {
             samples /= 2;
         } else if side_band > page {
             side_band /= 2;

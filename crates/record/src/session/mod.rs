@@ -11,7 +11,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, SystemTime};
 
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Event, Events, Features, IdIndexEntry, Note};
+use skidless_perfdata::{AttrFlags, Event, Events, Features, IdIndexEntry, Note};
 use skidless_pmu::{Machine, Plan, Refusal, plan_sampling};
 
 use crate::arming::Tracer;
@@ -77,8 +77,10 @@ pub fn record(
     let began = SystemTime::now();
     options.target.check(machine)?;
     let control = options.control.take();
+    // Switch records get rings as large as those of the samples.
+    let parts = 1 + u64::from(options.request.switch_events);
     options.request.largest_ring =
-        options.ring_size.is_none().then(|| largest_ring(machine.online_cpus.len()));
+        options.ring_size.is_none().then(|| largest_ring(machine.online_cpus.len()) / parts);
     let signals = Signals::take_over().context("take over signals")?;
     let to_standard_output = options.output.is_none();
     let mut workload = Workload::fork(
@@ -125,7 +127,9 @@ pub fn record(
     let (mut summary, generated) = summary?;
     summary.findings.extend(generated.keep(&options));
     let cpu_time = times_of_children().into_iter().sum();
-    let command_times = summary.command_times.map(|[elapsed, _]| [elapsed, cpu_time]);
+    // The kernel's figure lacks the descendants that nobody waited for, such as daemons.
+    let command_times =
+        summary.command_times.map(|[elapsed, sampled]| [elapsed, sampled.max(cpu_time)]);
     Ok(Summary { status, command_times, ..summary })
 }
 
@@ -364,6 +368,10 @@ impl Session<'_> {
     fn summarize(&self, written: Written, ending: Ending) -> (Summary, GeneratedCode) {
         let Written { counts, lost_side_band, mut findings, stacks, generated } = written;
         let lost_side_band = lost_side_band.max(ending.dropped_side_band);
+        let of_switches = match self.options.request.switch_events {
+            true => "; so may parallelism, and the waits of that time are left out",
+            false => "",
+        };
         let mut note = |applies: bool, kind, message: String, remedy| {
             findings.extend(applies.then(|| Finding::new(kind, message).remedy(remedy)));
         };
@@ -371,7 +379,7 @@ impl Session<'_> {
             lost_side_band > 0,
             Kind::LostSideBand,
             format!(
-                "{lost_side_band} records of mappings and threads were lost, so names may be missing or wrong"
+                "{lost_side_band} records of mappings and threads were lost, so names may be missing or wrong{of_switches}"
             ),
             "raise `ulimit -l`, or record fewer processes",
         );
@@ -383,6 +391,13 @@ impl Session<'_> {
         );
         let bytes = self.progress.bytes.load(Relaxed);
         let sampled = self.plan.events.iter().filter(|event| !event.is_side_band);
+        let attr = &self.plan.events[0].attr;
+        let nanoseconds = match attr.flags.contains(AttrFlags::FREQ) {
+            true => 1_000_000_000 / attr.sample_period.max(1),
+            false => attr.sample_period * u64::from(attr.is_timer()),
+        };
+        let sampled_time =
+            Duration::from_nanos(nanoseconds.saturating_mul(counts.samples + counts.dropped));
         let summary = Summary {
             stacks,
             events: sampled.map(|event| event.name.clone()).collect(),
@@ -394,7 +409,7 @@ impl Session<'_> {
             findings,
             figures: ending.figures,
             command_times: (self.options.target == Target::Command)
-                .then_some([ending.elapsed, Duration::ZERO]),
+                .then_some([ending.elapsed, sampled_time]),
             ..Summary::default()
         };
         (summary, generated)

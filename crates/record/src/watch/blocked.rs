@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,9 @@ use skidless_perfdata::Attr;
 use skidless_waits::{Cause, Change, Schedule, State, Step};
 
 use super::look::{Look, run_delay};
+use super::namespaces::Namespaces;
 use super::{Observation, now};
+use crate::system::procfs::is_runnable;
 
 const MILLISECOND: u64 = 1_000_000;
 /// How often the rate is adjusted, and the writer is told the time.
@@ -35,7 +38,10 @@ pub(super) struct Blocked {
     due: BinaryHeap<Reverse<(u64, i32, u64)>>,
     /// The threads that have been looked at, each with whether it is still in that wait.
     seen: HashMap<i32, bool>,
+    /// Whether the events are on by now, and whether time counts at the last observation.
+    is_wanted: bool,
     is_enabled: bool,
+    namespaces: Namespaces,
     now: u64,
     last_step: u64,
     window_start: u64,
@@ -58,7 +64,9 @@ impl Blocked {
             pending: Vec::new(),
             due: BinaryHeap::new(),
             seen: HashMap::default(),
+            is_wanted: false,
             is_enabled: false,
+            namespaces: Namespaces::default(),
             now,
             last_step: now,
             window_start: now,
@@ -86,6 +94,26 @@ impl Blocked {
 
     pub fn add(&mut self, time: u64, observation: Observation) {
         self.pending.push((time, observation));
+    }
+
+    /// Leaves out a time for which records are missing, and asks the kernel for the states after it.
+    pub fn skip(&mut self, gap: Range<u64>) {
+        self.add(gap.start, Observation::Enabled(false));
+        for tid in self.schedule.threads() {
+            let change = match is_runnable(tid) {
+                Some(true) => Change::Switch(State::Running),
+                Some(false) => Change::Switch(State::Blocked),
+                None => Change::Exit,
+            };
+            let task = (self.schedule.state(tid).map_or(tid, |it| it.0), tid);
+            self.add(gap.end, Observation::Step(Step { time: gap.end, task, cpu: 0, change }));
+        }
+        self.add(gap.end, Observation::Enabled(self.is_wanted));
+    }
+
+    pub fn set_enabled(&mut self, enabled: bool, time: u64) {
+        self.is_wanted = enabled;
+        self.add(time, Observation::Enabled(enabled));
     }
 
     /// Gives the observations up to `horizon`, in their order.
@@ -126,6 +154,7 @@ impl Blocked {
         self.last_step = step.time;
         if step.change == Change::Exit {
             self.seen.remove(&step.task.1);
+            self.namespaces.forget(step.task.1);
         }
         let was_seen = std::mem::take(self.seen.get_mut(&step.task.1)?);
         Some(Observation::RunDelay(step.task.1, was_seen.then(|| run_delay(step.task))??))
@@ -174,8 +203,11 @@ impl Blocked {
                 continue;
             };
             let began = now(self.clock);
-            let process_of = |tid| self.schedule.state(tid).map(|it| it.0);
-            let look = match Look::at((pid, tid), began, process_of, &mut self.buffer) {
+            let find_thread = |id| {
+                let tid = self.namespaces.outside(pid, id, began)?;
+                Some((self.schedule.state(tid)?.0, tid))
+            };
+            let look = match Look::at((pid, tid), began, find_thread, &mut self.buffer) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     self.forbidden += 1;
                     Some(Look { began, ..Look::default() })

@@ -39,14 +39,14 @@ impl SystemCall {
         }
     }
 
-    pub fn describe(&self, process_of: impl Fn(i32) -> Option<i32>) -> Call<Vec<u8>> {
+    pub fn describe(&self, find_thread: impl FnMut(i32) -> Option<(i32, i32)>) -> Call<Vec<u8>> {
         let name = self.name().map_or_else(|| format!("syscall_{}", self.number), String::from);
         let plain = name.trim_end_matches("_time64").trim_end_matches("64");
         let [first, second, ..] = self.arguments;
         let is_among = |names: &str| names.split(' ').any(|it| it == plain);
         let fixed = |cause, object: &str| (cause, object.into());
         let (cause, mut object) = match plain {
-            "futex" => return Call { name: name.into(), ..self.futex(process_of) },
+            "futex" => return Call { name: name.into(), ..self.futex(find_thread) },
             "nanosleep" | "clock_nanosleep" => fixed(Cause::Timer, "timer"),
             "select" | "_newselect" | "pselect6" if first == 0 => fixed(Cause::Timer, "timer"),
             "poll" | "ppoll" if second == 0 => fixed(Cause::Timer, "timer"),
@@ -97,7 +97,7 @@ impl SystemCall {
         (cause, path)
     }
 
-    fn futex(&self, process_of: impl Fn(i32) -> Option<i32>) -> Call<Vec<u8>> {
+    fn futex(&self, mut find_thread: impl FnMut(i32) -> Option<(i32, i32)>) -> Call<Vec<u8>> {
         const CONTENDED: u32 = 2;
         const HAS_WAITERS: u32 = 1 << 31;
         const THREAD_ID: u32 = (1 << 30) - 1;
@@ -105,12 +105,11 @@ impl SystemCall {
         let (expected, is_private) =
             (expected as u32, operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0);
         let operation = operation as i32 & libc::FUTEX_CMD_MASK;
-        let is_other_thread = |&tid: &i32| {
-            tid != self.task.1
-                && process_of(tid).is_some_and(|pid| pid == self.task.0 || !is_private)
-        };
         // `pthread_join` waits for the kernel to clear a word that holds the thread's id.
-        if !is_private && expected > CONTENDED && process_of(expected as i32) == Some(self.task.0) {
+        if !is_private
+            && expected > CONTENDED
+            && find_thread(expected as i32).is_some_and(|it| it.0 == self.task.0)
+        {
             return Call { cause: Cause::Child, object: b"thread".into(), ..Call::default() };
         }
         let inherits_priority = matches!(operation, libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
@@ -121,7 +120,9 @@ impl SystemCall {
             CONTENDED => Some(owner).filter(|_| word != 0 && users != 0),
             _ => Some(owner).filter(|_| word & HAS_WAITERS != 0 && word & THREAD_ID == owner),
         });
-        let holder = holder.map(u32::cast_signed).filter(is_other_thread);
+        let is_other =
+            |&(pid, tid): &(i32, i32)| tid != self.task.1 && (pid == self.task.0 || !is_private);
+        let holder = holder.and_then(|id| find_thread(id as i32)).filter(is_other).map(|it| it.1);
         let is_lock = inherits_priority
             || holder.is_some()
             || operation == libc::FUTEX_WAIT && expected == CONTENDED;

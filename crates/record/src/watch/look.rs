@@ -61,11 +61,12 @@ fn abi(tid: i32, sp: u64) -> RegisterAbi {
 }
 
 impl Look {
-    /// `None` if the thread is not blocked. `process_of` knows the recording's threads.
+    /// `None` if the thread is not blocked. `find_thread` gives the process and our id for
+    /// an id that the thread's program uses.
     pub(super) fn at(
         task: (i32, i32),
         began: u64,
-        process_of: impl Fn(i32) -> Option<i32>,
+        find_thread: impl FnMut(i32) -> Option<(i32, i32)>,
         buffer: &mut Vec<u8>,
     ) -> io::Result<Option<Self>> {
         let (call, sp, ip) = match numbers(task, "syscall")?[..] {
@@ -83,7 +84,7 @@ impl Look {
         let length = read_memory(task.1, sp, buffer).unwrap_or(0);
         let (stack, first_argument) = (buffer[..length].to_vec(), call.map(|it| it.1[0]));
         let call = call.map(|(number, arguments)| SystemCall { task, abi, number, arguments });
-        let call = call.map(|it| it.describe(process_of)).unwrap_or_default();
+        let call = call.map(|it| it.describe(find_thread)).unwrap_or_default();
         Ok(Some(Self { began, call, place: Some(Place { abi, ip, sp, first_argument, stack }) }))
     }
 }

@@ -7,6 +7,7 @@ mod blocked;
 mod call;
 mod command_lines;
 mod look;
+mod namespaces;
 
 pub(crate) use command_lines::CommandLine;
 pub(crate) use look::Look;
@@ -17,7 +18,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Attr, Records, SideBand};
+use skidless_perfdata::{Attr, Records, SideBand, Trailer};
 use skidless_pmu::Scope;
 use skidless_waits::Step;
 
@@ -145,9 +146,7 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => self.round(false),
                 Ok(Request::Enable(enabled, time)) => {
-                    self.blocked
-                        .iter_mut()
-                        .for_each(|it| it.add(time, Observation::Enabled(enabled)));
+                    self.blocked.iter_mut().for_each(|it| it.set_enabled(enabled, time));
                 }
                 Ok(Request::Flush(answer)) => {
                     self.round(true);
@@ -164,7 +163,7 @@ impl Worker {
     fn round(&mut self, looks_at_all: bool) {
         // Every record that is older than this is in a ring by now.
         let horizon = now(self.attr.clockid);
-        lock(&self.rings).read_for_watcher(&mut self.records);
+        let before_gaps = lock(&self.rings).read_for_watcher(&mut self.records);
         for record in Records(&self.records) {
             let Ok((meaning, trailer)) = SideBand::parse(record, &self.attr) else { continue };
             self.command_lines.observe(&meaning, record.misc(), &trailer);
@@ -175,6 +174,12 @@ impl Worker {
             }
         }
         self.records.clear();
+        let gap = Records(&before_gaps)
+            .filter_map(|it| Trailer::split(it, &self.attr).ok()?.1.time)
+            .min();
+        if let Some((blocked, start)) = self.blocked.as_mut().zip(gap) {
+            blocked.skip(start..now(self.attr.clockid));
+        }
         let command_lines = self.command_lines.read();
         let observations = self.blocked.as_mut().map(|it| it.advance(horizon)).unwrap_or_default();
         let mut out = lock(&self.out);

@@ -4,9 +4,8 @@ use skidless_engine::Sample;
 use skidless_perfdata::{
     Attr, BranchFilter, EventType, LARGEST_RECORD, Part, Record, RecordType, task_word,
 };
-use skidless_waits::Wait;
 
-use crate::translation::{Payload, Translation};
+use crate::translation::Translation;
 
 pub(super) struct SampleEncoder<'a> {
     pub sample: &'a Sample<'a>,
@@ -83,15 +82,24 @@ impl SampleEncoder<'_> {
                 return;
             }
             Part::Raw if skidless_waits::is_own(own) => {
-                let payload = out.len() + 4;
-                out.extend_from_slice(stored);
-                let changes = Payload { new_id: None, task_offsets: vec![Wait::HOLDER_OFFSET] };
-                return changes.translate(&mut out[payload..], &translation.tasks);
+                return self.encode_wait(stored, out);
             }
             _ if stored.is_empty() => 0,
             _ => return out.extend_from_slice(stored),
         };
         push_words(out, [word]);
+    }
+
+    /// Its holder may have another id, and `--time` may have left only a part of it.
+    fn encode_wait(&self, stored: &[u8], out: &mut Vec<u8>) {
+        let payload = out.len() + 4;
+        out.extend_from_slice(stored);
+        let Some(mut wait) = self.sample.recorded_wait() else { return };
+        wait.call.holder = wait.call.holder.map(|it| self.translation.tasks.task(it));
+        let whole = self.sample.word(Part::Period).unwrap_or(0).max(self.period).max(1);
+        wait.elapsed =
+            (u128::from(wait.elapsed) * u128::from(self.period) / u128::from(whole)) as u64;
+        out[payload..].iter_mut().zip(wait.encode()).for_each(|(old, new)| *old = new);
     }
 
     fn encode_branches(&self, out: &mut Vec<u8>) {
