@@ -1,8 +1,10 @@
 //! Stacks that the recorder unwinds.
 
-use skidless_testkit::{Scratch, machine, need, perf_events};
+use skidless_testkit::{Scratch, machine, need, perf_events, tool};
 
 use crate::rig::*;
+
+const NO_TABLES: &str = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
 
 fn calls(compiler: &str, flags: &str) -> Option<Scratch> {
     perf_events()?;
@@ -82,12 +84,86 @@ fn a_32_bit_program_is_unwound() {
 }
 
 #[test]
-fn stacks_of_a_static_musl_program_are_not_called_cut() {
-    let scratch = need!(calls("musl-gcc", &format!("{FRAME_POINTERS} -static")));
-    for method in ["-g", "--call-graph dwarf", "--call-graph fp"] {
-        record(&scratch, &format!("{method} ./calls"));
-        inclusive(&scratch, "").has("main", 95.0).lacks("[cut]", 3.0);
+fn stacks_of_a_musl_program_are_not_called_cut() {
+    for linking in ["-static", ""] {
+        let scratch = need!(calls("musl-gcc", &format!("{FRAME_POINTERS} {linking}")));
+        for method in ["-g", "--call-graph dwarf", "--call-graph fp"] {
+            record(&scratch, &format!("{method} ./calls"));
+            inclusive(&scratch, "").has("main", 95.0).lacks("[cut]", 3.0);
+        }
     }
+}
+
+#[test]
+fn code_with_neither_tables_nor_frame_pointers_keeps_its_callers() {
+    need!(machine::x86_64());
+    let scratch = need!(calls("gcc", &format!("{FRAME_POINTERS} -g0 {NO_TABLES}")));
+    record(&scratch, "-g ./calls");
+    assert_whole(&scratch);
+    record(&scratch, "--call-graph fp ./calls");
+    shares(&scratch, "caller,sym", "").has("[gap] leaf", 90.0);
+
+    let scratch = need!(calls("gcc", &format!("{NO_FRAME_POINTERS} -g0 {NO_TABLES}")));
+    record(&scratch, &format!("-g {}", with_stack(20)));
+    assert_whole(&scratch);
+}
+
+#[test]
+fn a_generated_leaf_keeps_its_caller() {
+    const SOURCE: &str = r#"#include <string.h>
+        #include <sys/mman.h>
+        volatile long sink;
+        __attribute__((noipa)) void middle(void (*leaf)(long)) { leaf(1000000000); sink = 0; }
+        int main(void) {
+            void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            // 1: dec %rdi; jnz 1b; ret
+            middle(memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6));
+        }"#;
+    let (scratch, (), ()) = (Scratch::default(), need!(perf_events()), need!(machine::x86_64()));
+    for flags in [FRAME_POINTERS, NO_FRAME_POINTERS] {
+        need!(scratch.build("gcc", "leaf.c", SOURCE, flags));
+        record(&scratch, "-g ./leaf");
+        inclusive(&scratch, "").has("middle", 90.0).lacks("[cut]", 3.0);
+    }
+}
+
+#[test]
+fn a_32_bit_program_is_unwound_through_its_vdso_and_its_signal_frames() {
+    const SOURCE: &str = "#include <signal.h>
+        #include <time.h>
+        volatile long sink;
+        __attribute__((noipa)) void handler(int number) {
+            struct timespec now;
+            for (int i = 0; i < 2000000; i++) clock_gettime(CLOCK_MONOTONIC, &now);
+        }
+        __attribute__((noipa)) void sender(int flags) {
+            sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, 0);
+            sink = raise(SIGUSR1);
+        }
+        int main(void) { sender(0); sender(SA_SIGINFO); }";
+    let (scratch, (), ()) = (Scratch::default(), need!(perf_events()), need!(machine::x86_64()));
+    need!(scratch.build("gcc", "signals.c", SOURCE, &format!("{NO_FRAME_POINTERS} -m32")));
+    let runs = scratch.command(scratch.path("signals")).status().is_ok_and(|it| it.success());
+    need!(machine::given(runs, "this kernel runs no 32-bit programs"));
+    record(&scratch, "-g ./signals");
+    inclusive(&scratch, "").has("handler", 80.0).has("sender", 80.0).has("main", 80.0);
+    let script = skidless(&scratch, "script -F ip,sym,dso").ok().stdout;
+    assert!(
+        script.lines().all(|it| !it.contains("[vdso]") || it.contains("[unknown]")),
+        "{script}"
+    );
+}
+
+#[test]
+fn go_is_unwound_while_it_reads_the_clock() {
+    const SOURCE: &str = r#"package main
+        import "time"
+        func main() { for start := time.Now(); time.Now().Sub(start) < time.Second/2; {} }"#;
+    let (scratch, ()) = (Scratch::default(), need!(perf_events()));
+    scratch.write("clock.go", SOURCE);
+    scratch.run(need!(tool("go")), "build clock.go").ok();
+    record(&scratch, "-g ./clock");
+    inclusive(&scratch, "").has("main.main", 85.0).lacks("[cut]", 15.0);
 }
 
 #[test]

@@ -77,6 +77,44 @@ fn java_that_already_runs() {
 }
 
 #[test]
+fn a_jvm_that_does_not_catch_the_signal_of_jcmd_lives_on() {
+    let scratch = need!(java());
+    let mut jvm =
+        Live::start(&mut scratch.call("java", "-Xrs -XX:+DisableAttachMechanism Busy long"));
+    jvm.hear();
+    skidless(&scratch, &format!("record --runtimes -p {} -- sleep 0.5", jvm.status("Pid")))
+        .says(0, &["without -Xrs"]);
+    assert!(!jvm.status("State").starts_with('Z'));
+}
+
+#[test]
+fn node_prints_nothing_more_where_it_cannot_write() {
+    let (scratch, (), _) = (Scratch::default(), need!(perf_events()), need!(tool("node")));
+    scratch.write("busy.js", JAVASCRIPT);
+    let user = need!(scratch.admit_user(61_016));
+    let record = "../skidless record --runtimes -o ../perf.data node ../busy.js";
+    let run = scratch
+        .shell(&format!("mkdir -m 555 closed; cd closed; setpriv {user} {record}"))
+        .says(0, &["that you can write to"]);
+    assert_eq!(run.stdout, "");
+}
+
+#[test]
+fn a_map_that_an_earlier_process_left_is_not_used() {
+    let (scratch, (), _) = (Scratch::default(), need!(perf_events()), need!(tool("node")));
+    scratch.write("busy.js", JAVASCRIPT);
+    scratch.write(
+        "stale.sh",
+        "map=/tmp/perf-$$.map; echo 0 7fffffffffff earlier > $map; touch -d yesterday $map
+         exec node busy.js",
+    );
+    record(&scratch, "sh stale.sh");
+    let report = skidless(&scratch, "report").ok().stdout;
+    clean_up(&scratch);
+    assert!(report.contains("[JIT]") && !report.contains("earlier"), "{report}");
+}
+
+#[test]
 fn node() {
     let (scratch, (), _) = (Scratch::default(), need!(perf_events()), need!(tool("node")));
     scratch.write("busy.js", JAVASCRIPT);

@@ -2,23 +2,28 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileTypeExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use skidless_binary::running;
 use skidless_findings::{Finding, Kind};
+
+use crate::system::procfs;
 
 /// A JVM answers within a second, unless it is stopped or is in a long collection.
 const JCMD_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Each variable, with what is added to it. A JVM before 17 would refuse to start without the first.
-const SWITCHES: [(&str, &str); 3] = [
+const SWITCHES: [(Runtime, &str, &str); 3] = [
     (
+        Runtime::Java,
         "JAVA_TOOL_OPTIONS",
         "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit \
          -XX:+PreserveFramePointer",
     ),
-    ("NODE_OPTIONS", "--perf-prof --interpreted-frames-native-stack"),
-    ("PYTHONPERFSUPPORT", "1"),
+    (Runtime::Node, "NODE_OPTIONS", "--perf-prof --interpreted-frames-native-stack"),
+    (Runtime::Python, "PYTHONPERFSUPPORT", "1"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +36,8 @@ pub(crate) enum Runtime {
 /// Our own environment as `NAME=VALUE`, with the switches if `has_switches`.
 pub(crate) fn environment(has_switches: bool) -> Vec<Vec<u8>> {
     let mut all = Vec::from_iter(std::env::vars_os());
-    for (name, switches) in SWITCHES.into_iter().filter(|_| has_switches) {
+    for (_, name, switches) in SWITCHES.into_iter().filter(|it| has_switches && it.0.can_describe())
+    {
         // The user's own options come last, and so win.
         match all.iter_mut().find(|(other, _)| other == name) {
             Some((_, value)) if name.ends_with("OPTIONS") => {
@@ -59,6 +65,11 @@ impl Runtime {
         }
     }
 
+    /// Node writes to its working folder, and to its standard output if it cannot.
+    pub fn can_describe(self) -> bool {
+        self != Self::Node || rustix::fs::access(".", rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
     /// Whether the process was started with a switch that makes it describe its code. `None` if it has
     /// ended.
     pub fn has_switch(self, pid: u32) -> Option<bool> {
@@ -84,6 +95,9 @@ impl Runtime {
             Self::Python => "Python",
         };
         let remedy = match self {
+            _ if can_be_started && !self.can_describe() => {
+                "record with --runtimes, in a working folder that you can write to"
+            }
             _ if can_be_started => "record with --runtimes",
             Self::Java => {
                 "record with --runtimes; for whole stacks, start java with -XX:+PreserveFramePointer"
@@ -94,6 +108,11 @@ impl Runtime {
         let message = format!("{name} is running, and its functions will have no names");
         Finding::new(Kind::RuntimeNotDescribed, message).remedy(remedy)
     }
+}
+
+fn is_listening(pid: u32, socket: &str) -> bool {
+    std::fs::metadata(format!("/proc/{pid}/root{socket}"))
+        .is_ok_and(|it| it.file_type().is_socket())
 }
 
 /// Has a running JVM write its perf map. `jcmd` comes from our own `PATH`, and never from beside the
@@ -109,6 +128,16 @@ pub(crate) fn ask_jvm(pid: u32) -> Option<Finding> {
         }
         child.kill().and_then(|()| child.wait())
     };
+    // jcmd sends SIGQUIT unless the JVM listens already, and that ends one which does not catch it.
+    let is_safe = procfs::in_signal_set(pid as i32, "SigCgt", libc::SIGQUIT)
+        || running::pid_in_container(pid)
+            .is_some_and(|inner| is_listening(pid, &format!("/tmp/.java_pid{inner}")));
+    if !is_safe {
+        let message = format!("the Java process {pid} has no names: jcmd's signal would end it");
+        return Some(
+            Finding::new(Kind::RuntimeNotDescribed, message).remedy("start java without -Xrs"),
+        );
+    }
     let why = match ask() {
         Ok(status) if status.success() => return None,
         Ok(status) => status.to_string(),

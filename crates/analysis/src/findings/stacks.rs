@@ -101,10 +101,14 @@ fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
             "they are larger than the dump of {dump} bytes; record with --call-graph dwarf,{LARGEST_DUMP}"
         ),
         Cut::DumpTooShort | Cut::TooDeep => {
-            format!("they are larger than any dump can be; {BY_FRAME_POINTERS}")
+            format!(
+                "they are larger than any dump can be; {BY_FRAME_POINTERS}, and beyond 127 frames \
+                 raise the sysctl kernel.perf_event_max_stack"
+            )
         }
         Cut::DumpFailed => format!(
-            "the kernel's copy stopped at a page of the stack that was not in memory; {BY_FRAME_POINTERS}"
+            "the kernel's copy stopped at a page of the stack that was not in memory, such as the \
+             unused part of a large local buffer; {BY_FRAME_POINTERS}"
         ),
         Cut::EarlyRegisters => "a precise event's registers are older than its stack dump; \
              record --call-graph dwarf with an event that is not precise, such as -e cycles"

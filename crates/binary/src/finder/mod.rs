@@ -75,12 +75,15 @@ impl Finder {
         Ok(Binary::from_image(image).with_build_id(None))
     }
 
-    /// The map or the jitdump file that the recorder kept under `id`.
-    pub fn kept_code(&self, id: &[u8]) -> Option<Binary> {
+    /// The map or the jitdump file that the recorder kept under `id`. An empty one says that there was none.
+    pub fn kept_code(&self, id: &[u8]) -> Option<Result<Binary, Unavailable>> {
         self.search.cached(id, cache::GENERATED).find_map(|path| {
             let bytes = file::read(&path).ok()?;
+            if bytes.is_empty() {
+                return Some(Err(Unavailable::NoPerfMap));
+            }
             let binary = Binary::from_jitdump(&bytes);
-            Some(binary.unwrap_or_else(|| Binary::from_perf_map(&bytes)).found_at(path))
+            Some(Ok(binary.unwrap_or_else(|| Binary::from_perf_map(&bytes)).found_at(path)))
         })
     }
 

@@ -60,8 +60,9 @@ static X86: Abi = Abi {
     link_register: None,
     preserved: &[5, 3, 6, 7],
     sampled: &[0, 3, 1, 2, 6, 7, 5, 4, 8],
-    signal_context_offset: 0,
-    signal_context: &[],
+    // Past the signal's number and four segment registers.
+    signal_context_offset: 4 + 16,
+    signal_context: &[7, 6, 5, 4, 3, 2, 1, 0, UNUSED, UNUSED, 8],
     address_bits: &[32],
 };
 

@@ -9,7 +9,7 @@ use crate::disassembly::{Flow, FrameEffect, Instructions};
 use crate::{Binary, ElfAddress, Position};
 
 /// The most of a function that is decoded.
-const LONGEST_CODE: u64 = 64 << 10;
+pub(super) const LONGEST_CODE: u64 = 64 << 10;
 /// Pushed arguments move the stack pointer by less than this.
 const NEAR: u64 = 128;
 
@@ -91,7 +91,7 @@ impl Shape {
 }
 
 /// If a call has its last byte here: its target, unless it is indirect.
-fn call_ending_at(Code { binary, position, .. }: Code<'_>) -> Option<Option<Position>> {
+pub(super) fn call_ending_at(Code { binary, position, .. }: Code<'_>) -> Option<Option<Position>> {
     let last = binary.address_of(position)?.0;
     [5, 2, 3, 6, 7, 4].into_iter().find_map(|length| {
         let bytes =

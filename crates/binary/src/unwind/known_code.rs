@@ -93,6 +93,12 @@ impl Spot<'_> {
     /// change stacks, or where the frame pointer is saved.
     fn go_rule(&self) -> Option<Rule> {
         let (name, size) = self.binary.image()?.go_code()?.frame_at(self.address)?;
+        // These call the vDSO on the thread's own stack, and move there in mid-function.
+        let clocks: [&[u8]; 4] =
+            [b"time.now", b"runtime.nanotime1", b"runtime.walltime", b"runtime.walltime1"];
+        if size > 8 && clocks.contains(&name) {
+            return Some(Rule::OtherStack { has_frame_record: true });
+        }
         match name.strip_prefix(b"runtime.").filter(|_| self.is_return) {
             Some(b"goexit" | b"mstart" | b"rt0_go" | b"mcall" | b"morestack") => {
                 return Some(Rule::Root);

@@ -7,6 +7,7 @@
 mod abi;
 mod evaluate;
 mod frame_search;
+mod frameless;
 mod known_code;
 mod rule;
 mod state;
@@ -32,6 +33,8 @@ pub enum Place<'a> {
     Generated,
     /// The same in a function of a jitdump file, which may have unwind tables.
     Described(Code<'a>, SymbolIndex),
+    /// The vDSO of a 32-bit process.
+    Vdso32,
     /// A file that cannot be found, or not in the recorded build.
     MissingBinary,
     NotMapped,

@@ -168,10 +168,15 @@ impl<'a> State<'a> {
     }
 
     pub fn leave_signal_trampoline(&mut self) -> Result<u64, Cut> {
-        let context =
-            self.get(self.abi.stack_pointer)?.wrapping_add(self.abi.signal_context_offset);
+        /// Two pointers, the `siginfo_t` and the head of the `ucontext_t` of a 32-bit process.
+        const INFORMATION: u64 = 8 + 128 + 20;
+        let (top, word) = (self.get(self.abi.stack_pointer)?, u64::from(self.abi.word));
+        // There, only a handler that asked for them has them, and then its second argument shows it.
+        let has_information = word == 4 && self.read(top.wrapping_add(4))? == top.wrapping_add(12);
+        let offset = self.abi.signal_context_offset + if has_information { INFORMATION } else { 0 };
+        let context = top.wrapping_add(offset);
         for (index, &register) in (0..).zip(self.abi.signal_context) {
-            self.set(register, self.read(context.wrapping_add(8 * index)));
+            self.set(register, self.read(context.wrapping_add(word * index)));
         }
         self.jump_to(self.get(self.abi.stack_pointer)?);
         self.get(self.abi.instruction_pointer)

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use super::abi::{Abi, RAX};
 use super::evaluate::leave_by_row;
 use super::frame_search::Shape;
+use super::frameless::{Pushes, generated_leaf, system_call_entry};
 use super::known_code::Spot;
 use super::rule::{Offsets, Rule};
 use super::state::State;
 use super::{Code, Cut, Frame, FrameKind, Outcome, Place, ReturnAddress};
-use crate::cache::is_vdso;
 use crate::elf::unwind_tables::{Context, Function};
 use crate::{ElfAddress, Machine, Position, SymbolIndex};
 
@@ -28,6 +28,7 @@ pub struct Unwinder {
     /// places lie in a row that is known, and finding a row takes running its function's program.
     rows: BTreeMap<(u32, u64), (u64, Rule)>,
     shapes: HashMap<(u32, Position), Option<Shape>>,
+    pushes: HashMap<(u32, bool, Position), Option<Pushes>>,
     context: Box<Context>,
 }
 
@@ -64,13 +65,17 @@ impl Unwinder {
         let mut frame = Frame { address: state.get(abi.instruction_pointer)?, is_return: false };
         let mut place = locate(frame.address);
         let first_record = state.get(abi.frame_pointer).ok();
+        let mut was_in_vdso = false;
         while frames.len() < MOST_FRAMES {
             let rule = match (self.rule_for(abi, place, frame.is_return), place) {
-                (Rule::NoInformation, Place::Generated | Place::Described(..)) => {
-                    python_trampoline(state, locate).unwrap_or(Rule::NoInformation)
+                // The vDSO calls only its own code, so other code that returns to it is a handler.
+                (_, Place::Vdso32) if frame.is_return && !was_in_vdso => Rule::SignalTrampoline,
+                (Rule::NoInformation, _) => {
+                    self.rule_from_stack(state, place, frame.is_return, locate)
                 }
                 (rule, _) => rule,
             };
+            was_in_vdso = matches!(place, Place::Vdso32) && !rule.is_signal();
             frames.push(Frame { is_return: frame.is_return && !rule.is_signal(), ..frame });
             if frames.len() == 1 {
                 state.get(abi.stack_pointer)?;
@@ -100,6 +105,29 @@ impl Unwinder {
             state.set(abi.instruction_pointer, Ok(frame.address));
         }
         Err(Cut::TooDeep)
+    }
+
+    /// For code without tables, if the stack shows that it keeps no frame record.
+    fn rule_from_stack<'a>(
+        &mut self,
+        state: &State<'_>,
+        place: Place<'_>,
+        is_return: bool,
+        locate: &mut impl FnMut(u64) -> Place<'a>,
+    ) -> Rule {
+        let offsets = match place {
+            Place::Code(code) => self.pushes(code, is_return).and_then(|it| it.rule(state, locate)),
+            Place::Vdso32 if is_return => None,
+            Place::Vdso32 => system_call_entry(state, locate),
+            _ if is_return => python_trampoline(state, locate),
+            _ => python_trampoline(state, locate).or_else(|| generated_leaf(state, locate)),
+        };
+        offsets.map_or(Rule::NoInformation, Rule::Offsets)
+    }
+
+    fn pushes(&mut self, code: Code<'_>, is_return: bool) -> Option<Pushes> {
+        let key = (code.id, is_return, code.position);
+        *self.pushes.entry(key).or_insert_with(|| Pushes::of(code, is_return))
     }
 
     #[cold]
@@ -153,12 +181,13 @@ impl Unwinder {
     fn rule_for(&mut self, abi: &'static Abi, place: Place<'_>, is_return: bool) -> Rule {
         match place {
             Place::Code(code) if code.binary.machine().is_some_and(|it| it != abi.machine) => {
-                system_call_entry(abi, code, is_return)
-                    .unwrap_or(Rule::Cut(Cut::UnsupportedMachine))
+                Rule::Cut(Cut::UnsupportedMachine)
             }
             Place::Described(code, function) => self.described_rule(abi, code, function),
             Place::Code(code) => self.rule_at(abi, code, is_return),
             Place::Generated => Rule::NoInformation,
+            Place::Vdso32 if abi.machine == Machine::X86 => Rule::NoInformation,
+            Place::Vdso32 => Rule::Cut(Cut::UnsupportedMachine),
             Place::MissingBinary => Rule::Cut(Cut::MissingBinary),
             Place::NotMapped => Rule::Cut(Cut::NotMapped),
         }
@@ -189,6 +218,7 @@ impl Unwinder {
             self.rules.clear();
             self.rows.clear();
             self.shapes.clear();
+            self.pushes.clear();
         }
         let rule = self.work_out(abi, code, is_return).unwrap_or(Rule::NoInformation);
         self.rules.insert(key, rule);
@@ -237,8 +267,13 @@ impl Unwinder {
         let (Place::Code(code) | Place::Described(code, _)) = place else {
             return FrameKind::Unknown;
         };
-        let abi = code.binary.machine().and_then(Abi::of);
-        abi.map_or(FrameKind::Unknown, |abi| self.rule_for(abi, place, is_return).frame_kind())
+        let Some(abi) = code.binary.machine().and_then(Abi::of) else { return FrameKind::Unknown };
+        match self.rule_for(abi, place, is_return) {
+            Rule::NoInformation if !is_return && self.pushes(code, false).is_some() => {
+                FrameKind::SkipsCaller
+            }
+            rule => rule.frame_kind(),
+        }
     }
 }
 
@@ -248,7 +283,7 @@ impl Unwinder {
 fn python_trampoline<'a>(
     state: &State<'_>,
     locate: &mut impl FnMut(u64) -> Place<'a>,
-) -> Option<Rule> {
+) -> Option<Offsets> {
     let top =
         state.get(state.abi.stack_pointer).ok().filter(|_| state.abi.machine == Machine::X86_64)?;
     let Place::Code(caller) = locate(state.read(top | 8).ok()?.checked_sub(1)?) else {
@@ -256,16 +291,7 @@ fn python_trampoline<'a>(
     };
     let is_python = caller.binary.image()?.file.has(".PyRuntime");
     let has_record = state.get(state.abi.frame_pointer) == Ok(top);
-    (is_python && !has_record)
-        .then(|| Rule::Offsets(Offsets::leaf(state.abi, 8 - (top & 8) as i32)))
-}
-
-/// A 64-bit recorder has no copy of the 32-bit vDSO. A thread that is seen there is nearly always
-/// in a system call, for which the vDSO pushes three registers, the frame pointer last.
-fn system_call_entry(abi: &Abi, code: Code<'_>, is_return: bool) -> Option<Rule> {
-    let is_vdso = is_vdso(&code.binary.image()?.origin.path);
-    let rule = Offsets::saving_frame_pointer(abi, 12, 16)?;
-    (abi.machine == Machine::X86 && is_vdso && !is_return).then_some(Rule::Offsets(rule))
+    (is_python && !has_record).then(|| Offsets::leaf(state.abi, 8 - (top & 8) as i32))
 }
 
 /// A recording does not say how many bits of an arm64 return address are its authentication

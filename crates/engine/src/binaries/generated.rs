@@ -39,7 +39,7 @@ impl Binaries {
         id: Option<&[u8]>,
     ) -> Result<Binary, Unavailable> {
         if let Some(kept) = id.and_then(|id| self.finder.kept_code(id)) {
-            return Ok(kept);
+            return kept;
         }
         let Some(&dump) = self.compilers.dumps.get(&pid) else {
             return self.finder.perf_map(pid);

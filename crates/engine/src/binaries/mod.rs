@@ -182,6 +182,7 @@ impl Binaries {
                 Place::Code(Code { id: id.0, binary, position })
             }),
             &BinaryKind::Generated { pid } => self.generated_place(id, pid, position, time),
+            BinaryKind::Anonymous if self.info(id).path() == b"[vdso]" => Place::Vdso32,
             _ => Place::NotMapped,
         }
     }

@@ -142,6 +142,10 @@ impl<'a> Registrar<'a> {
                 (BinaryKind::Generated { pid }, format!("/tmp/perf-{pid}.map").into(), mmap.start)
             }
             (true, _) => (BinaryKind::Anonymous, mmap.path.to_vec(), mmap.start),
+            // That of a 32-bit process is not the one that the recorder has described.
+            _ if mmap.path == b"[vdso]" && mmap.start >> 32 == 0 => {
+                (BinaryKind::Anonymous, mmap.path.to_vec(), 0)
+            }
             _ if mmap.path == b"[vdso]" => (BinaryKind::File, mmap.path.to_vec(), 0),
             _ => (BinaryKind::File, mmap.path.to_vec(), mmap.file_offset),
         };

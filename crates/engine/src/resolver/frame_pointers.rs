@@ -146,7 +146,7 @@ impl<'p> Resolver<'p> {
         let place = binaries.place(site.binary, site.instruction(), self.sites.origin(id).time());
         let code = match place {
             Place::Code(code) => code,
-            Place::Generated | Place::Described(..) => {
+            Place::Generated | Place::Described(..) | Place::Vdso32 => {
                 let unwinder = &mut self.unwinding.get_or_insert_default().unwinder;
                 return Role::Known(unwinder.frame_kind(place, site.is_return));
             }

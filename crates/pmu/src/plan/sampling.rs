@@ -432,8 +432,12 @@ impl<'a> Planner<'a> {
         attr.flags |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV | F::EXCLUDE_GUEST;
         let any = |test: &dyn Fn(&Attr) -> bool| events.iter().any(|event| test(&event.attr));
         let sees_kernel = any(&|attr| !attr.flags.contains(F::EXCLUDE_KERNEL));
-        // Unwind tables lie in mappings that are not executable.
-        let needs_data = any(&|attr| attr.sample_type.intersects(S::ADDR | S::STACK_USER));
+        // perf looks for unwind tables in mappings that are not executable. Locks lie there too.
+        let stores_dumps =
+            |it: &PlannedEvent| it.attr.sample_type.contains(S::STACK_USER) && it.unwound.is_none();
+        let needs_data = request.off_cpu
+            || events.iter().any(stores_dumps)
+            || any(&|attr| attr.sample_type.contains(S::ADDR));
         for (flag, wanted) in [
             (F::INHERIT, any(&|attr| attr.flags.contains(F::INHERIT))),
             (F::ENABLE_ON_EXEC, request.scope == Scope::Command),

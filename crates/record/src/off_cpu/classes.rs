@@ -15,7 +15,7 @@ const CLASSES_FOR_DOUBLING: u32 = 4;
 /// How long unseen waits are kept for the next look at their class, and how many classes away the
 /// look may be that they go to after that. Those without any look have no known place.
 const FALLBACKS: [(u64, u32); 2] =
-    [(200 * MILLISECOND, 1), (5000 * MILLISECOND, CLASSES_FOR_DOUBLING)];
+    [(200 * MILLISECOND, 1), (5000 * MILLISECOND, CLASSES_FOR_DOUBLING - 1)];
 /// A look holds a whole stack, so it is not kept for ever.
 const LONGEST_KEPT: u64 = 20_000 * MILLISECOND;
 

@@ -8,20 +8,23 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{CWD, MemfdFlags, Mode, OFlags};
 use skidless_binary::{BuildIdCache, relative, running};
 use skidless_findings::Finding;
 use skidless_perfdata::Mmap;
 
 use super::binaries::not_cached;
 use crate::runtimes::{Runtime, ask_jvm};
+use crate::system::procfs;
 use crate::{Options, Target};
 
 /// The files of further processes are not held open, which bounds the descriptors.
 const MOST_HELD: usize = 128;
+/// The times of files and of processes are rounded to clock ticks.
+const CLOCK_SLACK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 struct Process {
@@ -29,6 +32,8 @@ struct Process {
     container: Option<(File, u32)>,
     jitdump: Option<(PathBuf, Option<File>)>,
     has_generated_code: bool,
+    /// `None` if it had ended by the time that its code was seen.
+    started: Option<SystemTime>,
     is_jvm: bool,
 }
 
@@ -89,8 +94,11 @@ impl GeneratedCode {
             (self.held < MOST_HELD, path.file_name().unwrap_or_default().as_bytes());
         if mmap.may_be_generated() {
             let process = self.processes.entry(pid).or_default();
-            if !std::mem::replace(&mut process.has_generated_code, true) && has_room {
-                process.container = container(pid).inspect(|_| self.held += 1);
+            if !std::mem::replace(&mut process.has_generated_code, true) {
+                let is_launched = options.target == Target::Command;
+                process.started = procfs::started(pid as i32).or(is_launched.then_some(self.began));
+                process.container =
+                    has_room.then(|| container(pid)).flatten().inspect(|_| self.held += 1);
             }
         } else if name.starts_with(b"jit-") && name.ends_with(b".dump") {
             let in_process = Path::new(&format!("/proc/{pid}/root")).join(relative(path));
@@ -103,7 +111,8 @@ impl GeneratedCode {
             self.processes.entry(pid).or_default().is_jvm = true;
         }
         let is_launched = options.target == Target::Command;
-        let is_asked = options.runtimes && (is_launched || runtime == Runtime::Java);
+        let is_asked =
+            options.runtimes && runtime.can_describe() && (is_launched || runtime == Runtime::Java);
         let is_silent =
             !is_asked && !self.reported.contains(&runtime) && !runtime.has_switch(pid)?;
         (is_silent && self.reported.insert(runtime)).then(|| runtime.finding(is_launched))
@@ -139,12 +148,17 @@ impl GeneratedCode {
             Some((folder, inner)) => open_regular(folder, format!("perf-{inner}.map").as_ref()),
             None => open_regular(CWD, &name),
         };
+        let Some(file) = jitdump.or_else(map) else { return Ok(()) };
+        let written = file.metadata()?.modified()? + CLOCK_SLACK;
+        if process.started.is_some_and(|started| written < started) {
+            // An earlier process with this id left it. An empty copy keeps readers from using it.
+            let empty = File::from(rustix::fs::memfd_create("empty", MemfdFlags::CLOEXEC)?);
+            return cache.add_generated(&empty, &name, &self.id(pid));
+        }
         // A JVM's map is of one moment. If that was before the recording, the user may yet ask again.
-        let is_current = |file: &File| {
-            !process.is_jvm
-                || file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it >= self.began)
-        };
-        let file = jitdump.or_else(map).filter(is_current);
-        file.map_or(Ok(()), |file| cache.add_generated(&file, &name, &self.id(pid)))
+        if process.is_jvm && written < self.began {
+            return Ok(());
+        }
+        cache.add_generated(&file, &name, &self.id(pid))
     }
 }

@@ -43,8 +43,7 @@ impl StatusFile {
 
 impl Status {
     fn parse(text: &[u8]) -> Option<Self> {
-        let after_name = text.rsplit(|&byte| byte == b')').next()?;
-        let fields = Vec::from_iter(str::from_utf8(after_name).ok()?.split_ascii_whitespace());
+        let fields = crate::system::procfs::stat_fields(text)?;
         // As proc(5) numbers them.
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         Some(Self {

@@ -1,5 +1,6 @@
 //! What the kernel says about other processes.
 
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 pub fn threads_of(pid: i32) -> Vec<i32> {
@@ -25,6 +26,22 @@ pub fn status_number(tid: i32, key: &str) -> Option<i32> {
 pub fn in_signal_set(tid: i32, key: &str, signal: i32) -> bool {
     let set = status(tid, key).and_then(|set| u64::from_str_radix(&set, 16).ok());
     set.is_some_and(|set| set >> (signal - 1) & 1 != 0)
+}
+
+pub fn started(pid: i32) -> Option<SystemTime> {
+    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let ticks: f64 = stat_fields(&text)?.get(22 - 3)?.parse().ok()?;
+    let since_boot =
+        Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64);
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    let age = Duration::try_from(now).ok()?.saturating_sub(since_boot);
+    SystemTime::now().checked_sub(age)
+}
+
+/// The fields of a `stat` file from the third, which follows the name.
+pub fn stat_fields(text: &[u8]) -> Option<Vec<&str>> {
+    let after_name = text.rsplit(|&byte| byte == b')').next()?;
+    Some(str::from_utf8(after_name).ok()?.split_ascii_whitespace().collect())
 }
 
 /// Whether a thread is running or wants to. `None` once it has ended.
