@@ -95,6 +95,28 @@ fn stacks_of_a_musl_program_are_not_called_cut() {
 }
 
 #[test]
+fn a_stripped_musl_program_and_its_threads_have_roots() {
+    const SOURCE: &str = "#include <pthread.h>
+        volatile long sink;
+        __attribute__((noipa)) void *spin(void *it) {
+            for (int i = 0; i < 300000000; i++) sink = i;
+            return it;
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, spin, 0);
+            spin(0);
+            pthread_join(thread, 0);
+        }";
+    let (scratch, (), ()) = (Scratch::default(), need!(perf_events()), need!(machine::x86_64()));
+    for linking in ["-static", ""] {
+        need!(scratch.build("musl-gcc", "threads.c", SOURCE, &format!("-O2 -s {linking}")));
+        record(&scratch, "-g ./threads");
+        inclusive(&scratch, "").lacks("[cut]", 3.0);
+    }
+}
+
+#[test]
 fn code_with_neither_tables_nor_frame_pointers_keeps_its_callers() {
     need!(machine::x86_64());
     let scratch = need!(calls("gcc", &format!("{FRAME_POINTERS} -g0 {NO_TABLES}")));

@@ -8,7 +8,7 @@ use super::abi::Abi;
 use super::frame_search::{LONGEST_CODE, call_ending_at};
 use super::rule::Offsets;
 use super::state::State;
-use super::{Code, Place};
+use super::{Code, Cut, Place};
 use crate::disassembly::{Flow, FrameEffect, Instructions};
 
 const PUSH_FRAME_POINTER: &[u8] = &[0x55];
@@ -117,6 +117,28 @@ pub(super) fn system_call_entry<'a>(
     state: &State<'_>,
     locate: &mut impl FnMut(u64) -> Place<'a>,
 ) -> Option<Offsets> {
-    let Place::Code(caller) = caller_above(state, 12, locate)? else { return None };
-    call_ending_at(caller).and(Offsets::saving_frame_pointer(state.abi, 12, 16))
+    let pushed = [12, 8, 4, 0].into_iter().find(|&pushed| {
+        let caller = caller_above(state, pushed, locate);
+        matches!(caller, Some(Place::Code(code)) if call_ending_at(code) == Some(None))
+    })?;
+    match pushed {
+        12 => Offsets::saving_frame_pointer(state.abi, 12, 16),
+        _ => Some(Offsets::leaf(state.abi, pushed)),
+    }
+}
+
+/// For the start-up code of a stripped musl, which has no names either: the frame is small, the frame
+/// pointer leads nowhere, and the caller `is_root`.
+pub(super) fn below_root<'a>(
+    state: &State<'_>,
+    locate: &mut impl FnMut(u64) -> Place<'a>,
+    mut is_root: impl FnMut(Code<'a>) -> bool,
+) -> Option<Offsets> {
+    const LARGEST_FRAME: i32 = 48;
+    (state.clone().leave_by_frame_pointer() == Err(Cut::NoUnwindInfo)).then_some(())?;
+    let pushed = (0..=LARGEST_FRAME).step_by(state.abi.word.into()).find(|&pushed| {
+        let caller = caller_above(state, pushed, locate);
+        matches!(caller, Some(Place::Code(code)) if is_root(code) && call_ending_at(code).is_some())
+    })?;
+    Some(Offsets::leaf(state.abi, pushed))
 }

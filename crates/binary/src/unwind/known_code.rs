@@ -14,6 +14,8 @@ const ARM64_SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
 /// `mov $56, %eax; syscall` and the same for 435.
 const X86_CLONES: [&[u8]; 2] =
     [&[0xb8, 0x38, 0, 0, 0, 0x0f, 0x05], &[0xb8, 0xb3, 0x01, 0, 0, 0x0f, 0x05]];
+/// `xor %ebp, %ebp; pop %rdi; call *%r9`, with which musl starts a thread.
+const X86_MUSL_CLONE: &[u8] = &[0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1];
 /// `stp x16, x30, [sp, #-16]!`
 const ARM64_PLT_PUSH: [u8; 4] = [0xf0, 0x7b, 0xbf, 0xa9];
 
@@ -126,6 +128,7 @@ impl Spot<'_> {
         let is_musl = || !self.binary.symbols_named("__init_tp").is_empty();
         matches!(name, "libc_start_main_stage2" | "__libc_start_main" | "__clone")
             || matches!(name, "start" | "start_c11") && is_musl()
+            || self.follows(X86_MUSL_CLONE, X86_MUSL_CLONE.len())
     }
 
     /// `makecontext` makes up a return address at the very start of this function.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::abi::{Abi, RAX};
 use super::evaluate::leave_by_row;
 use super::frame_search::Shape;
-use super::frameless::{Pushes, generated_leaf, system_call_entry};
+use super::frameless::{Pushes, below_root, generated_leaf, system_call_entry};
 use super::known_code::Spot;
 use super::rule::{Offsets, Rule};
 use super::state::State;
@@ -116,7 +116,12 @@ impl Unwinder {
         locate: &mut impl FnMut(u64) -> Place<'a>,
     ) -> Rule {
         let offsets = match place {
-            Place::Code(code) => self.pushes(code, is_return).and_then(|it| it.rule(state, locate)),
+            Place::Code(code) => {
+                let by_code = self.pushes(code, is_return).and_then(|it| it.rule(state, locate));
+                let is_root =
+                    |it| matches!(self.rule_for(state.abi, Place::Code(it), true), Rule::Root);
+                by_code.or_else(|| below_root(state, locate, is_root))
+            }
             Place::Vdso32 if is_return => None,
             Place::Vdso32 => system_call_entry(state, locate),
             _ if is_return => python_trampoline(state, locate),

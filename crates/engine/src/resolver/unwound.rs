@@ -83,20 +83,9 @@ impl<'p> Resolver<'p> {
         }
         match outcome.cut {
             Some(_) if is_early => Some(Cut::EarlyRegisters),
-            Some(Cut::NoUnwindInfo) if self.has_passed_root(sample) => None,
             Some(Cut::DumpTooShort) if is_partial(dump, sample) => Some(Cut::DumpFailed),
             cut => cut,
         }
-    }
-
-    /// Whether the walk ended in start-up code, which in musl has neither tables nor names.
-    fn has_passed_root(&mut self, sample: &Sample<'_>) -> bool {
-        let (view, count) = (self.view(sample, CpuMode::User), self.unwound_frames().len());
-        (count.saturating_sub(3)..count).any(|index| {
-            let address = self.unwound_frames()[index].instruction();
-            let site = self.resolve(sample, view, address, Usage::Interrupted).site;
-            site.is_some_and(|site| self.role(site).0 == Role::Known(FrameKind::Root))
-        })
     }
 
     /// Adds the kernel's callers after the first `passed`, for as long as each is known to keep a
