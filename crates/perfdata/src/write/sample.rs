@@ -75,7 +75,7 @@ impl SampleFields {
             Part::Raw => {
                 let size = (self.raw.len() + 4).next_multiple_of(8) - 4;
                 out.extend((size as u32).to_le_bytes());
-                return out.extend(self.raw.iter().chain(&[0; 8]).take(size));
+                return push_padded(out, &self.raw, size);
             }
             Part::Branches => return self.encode_branches(attr.branch_sample_type, out),
             Part::UserRegisters => return encode_registers(&self.user_registers, out),
@@ -136,5 +136,10 @@ fn encode_registers(registers: &Option<(RegisterAbi, Vec<u64>)>, out: &mut Vec<u
 fn encode_sized(bytes: &[u8], out: &mut Vec<u8>) {
     let size = bytes.len().next_multiple_of(8);
     push_words(out, [size as u64]);
-    out.extend(bytes.iter().chain(&[0; 8]).take(size));
+    push_padded(out, bytes, size);
+}
+
+fn push_padded(out: &mut Vec<u8>, bytes: &[u8], size: usize) {
+    out.extend_from_slice(bytes);
+    out.resize(out.len() + size - bytes.len(), 0);
 }

@@ -27,6 +27,11 @@ const RATE: f64 = 500.0;
 const BURST: f64 = 3000.0;
 /// The mean time between rounds: with looks to spare, without, and when nothing happens.
 const GAPS: [u64; 3] = [MILLISECOND, 3 * MILLISECOND, 8 * MILLISECOND];
+/// A round that finds no idle CPU takes its time from the target. This is the mean time between
+/// rounds if all of them do.
+const CROWDED_GAP: f64 = 24.0 * MILLISECOND as f64;
+/// A thread that was preempted this shortly before a round has made way for it.
+const WAKING_TIME: u64 = 100_000;
 const LONGEST_DELAY: u64 = 10_000 * MILLISECOND;
 
 pub(super) struct Blocked {
@@ -43,7 +48,9 @@ pub(super) struct Blocked {
     is_enabled: bool,
     namespaces: Namespaces,
     now: u64,
-    last_step: u64,
+    last_wait: u64,
+    /// The share of the recent rounds that preempted the target.
+    crowding: f64,
     window_start: u64,
     /// The looks that may still be taken, now and at the start of the window.
     allowance: f64,
@@ -68,7 +75,8 @@ impl Blocked {
             is_enabled: false,
             namespaces: Namespaces::default(),
             now,
-            last_step: now,
+            last_wait: now,
+            crowding: 0.0,
             window_start: now,
             allowance: BURST,
             allowance_before: BURST,
@@ -88,7 +96,8 @@ impl Blocked {
     /// The time until the next round.
     pub fn pause(&mut self) -> Duration {
         let shortest = GAPS[usize::from(self.allowance <= 0.0)];
-        let mean = (self.now.saturating_sub(self.last_step) / 16).clamp(shortest, GAPS[2]);
+        let mean = (self.now.saturating_sub(self.last_wait) / 16).clamp(shortest, GAPS[2]);
+        let mean = mean.max((self.crowding * CROWDED_GAP) as u64);
         Duration::from_nanos(mean / 2 + self.random_below(mean))
     }
 
@@ -122,6 +131,10 @@ impl Blocked {
         let later = self.pending.split_off(self.pending.partition_point(|it| it.0 <= horizon));
         let ready = std::mem::replace(&mut self.pending, later);
         let (mut out, mut stopped) = (Vec::with_capacity(ready.len() + 2), Vec::new());
+        let has_preempted = ready.iter().rev().take_while(|it| it.0 + WAKING_TIME > horizon).any(
+            |it| matches!(it.1, Observation::Step(step) if step.change == Change::Switch(State::Runnable)),
+        );
+        self.crowding += (f64::from(has_preempted) - self.crowding) / 32.0;
         for (time, observation) in ready {
             match observation {
                 // A recording of the whole machine would see the recorder wait.
@@ -151,7 +164,9 @@ impl Blocked {
     /// When a wait that was looked at ends, the kernel can say how much of it was for a CPU.
     fn apply(&mut self, step: Step) -> Option<Observation> {
         self.schedule.apply(step, |_| {});
-        self.last_step = step.time;
+        if !matches!(step.change, Change::Switch(State::Runnable | State::Running)) {
+            self.last_wait = step.time;
+        }
         if step.change == Change::Exit {
             self.seen.remove(&step.task.1);
             self.namespaces.forget(step.task.1);
