@@ -106,7 +106,7 @@ pub(super) struct DroppedRuns {
 /// Counts of `N` branches in a row, given by their indexes in [`Trace::edges`], the oldest first.
 type Sequences<const N: usize> = Vec<([u32; N], Passes)>;
 
-/// After [`Trace::sum`], each list is sorted and has each key once.
+/// Once summed, each list is sorted and has each key once.
 #[derive(Default)]
 pub struct Trace {
     /// The samples that had branches.
