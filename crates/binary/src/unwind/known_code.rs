@@ -21,8 +21,9 @@ const ARM64_PLT_PUSH: [u8; 4] = [0xf0, 0x7b, 0xbf, 0xa9];
 
 /// How a process's first code begins, within its first two instructions: it passes the stack
 /// pointer on, or clears the frame pointer. A library's entry point may be any code at all.
-const ENTRY_INSTRUCTIONS: [&[u8]; 5] = [
+const ENTRY_INSTRUCTIONS: [&[u8]; 6] = [
     &[0x48, 0x89, 0xe7],
+    &[0x89, 0xe0],
     &[0x31, 0xed],
     &[0x48, 0x31, 0xed],
     &[0xe0, 0x03, 0x00, 0x91],
@@ -148,6 +149,7 @@ impl Spot<'_> {
         const FIELD_OFFSET: u64 = 24;
         let file = &self.binary.image()?.file;
         let address = u64::from_le_bytes(*file.bytes.get(FIELD_OFFSET, 8)?.first_chunk()?);
+        let address = address & u64::MAX >> (64 - 8 * self.abi.word);
         let code = file.loaded_bytes(address, 8)?;
         // The first may be a landing pad for indirect branches, of four bytes on both machines.
         let begins = |start: &&[u8]| code.starts_with(start) || code[4..].starts_with(start);
