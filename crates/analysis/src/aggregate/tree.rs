@@ -90,9 +90,18 @@ pub(crate) fn grow<M: Copy + Default + AddAssign>(
     paths: &mut [Path<'_, M>],
     shape: &Shape<'_, M>,
 ) -> Vec<Node<M>> {
+    grow_within(paths, shape, usize::MAX).unwrap_or_default()
+}
+
+/// `None` as soon as the tree has more than `most` nodes.
+pub(crate) fn grow_within<M: Copy + Default + AddAssign>(
+    paths: &mut [Path<'_, M>],
+    shape: &Shape<'_, M>,
+    most: usize,
+) -> Option<Vec<Node<M>>> {
     let (mut tree, mut pending) = (Vec::<Node<M>>::new(), Vec::new());
     let (mut range, mut depth) = (0..paths.len(), 0);
-    loop {
+    while tree.len() <= most {
         let (mut start, siblings) = (range.start, pending.len());
         let here = &mut paths[range];
         here.iter_mut().for_each(|path| path.next = shape.function(path.frames, depth));
@@ -116,7 +125,7 @@ pub(crate) fn grow<M: Copy + Default + AddAssign>(
         }
         pending[siblings..].sort_by(|a, b| (shape.first)(&a.total, &b.total));
         pending[siblings..].reverse();
-        let Some(node) = pending.pop() else { return tree };
+        let Some(node) = pending.pop() else { return Some(tree) };
         range = node.paths.clone();
         depth = shape.fork(&paths[range.clone()], node.depth as usize + 1);
         tree.extend((node.depth..depth as u32).map(|depth| Node {
@@ -125,6 +134,7 @@ pub(crate) fn grow<M: Copy + Default + AddAssign>(
             ..node.clone()
         }));
     }
+    None
 }
 
 /// Numbers frames for [`Shape::functions`]. Gives the first frame of each distinct name, in order of

@@ -92,8 +92,21 @@ pub struct Graph {
 pub type Side<'s> = (&'s Stacks, &'s [EventId]);
 
 impl Graph {
-    /// An inverted graph begins at the sampled functions, with the figures that a table gives them.
+    /// In percent. A picture leaves out narrower frames, which still count in their callers.
+    pub const LEAST_WIDTH: f64 = 0.01;
+
+    /// For a picture. An inverted graph begins at the sampled functions, with the figures that a table
+    /// gives them.
     pub fn new(now: Side<'_>, before: Option<Side<'_>>, order: Order) -> Self {
+        Self::of_frames_from(Self::LEAST_WIDTH, now, before, order)
+    }
+
+    /// With every frame, however light.
+    pub fn whole(side: Side<'_>) -> Self {
+        Self::of_frames_from(0.0, side, None, Order::Caller)
+    }
+
+    fn of_frames_from(percent: f64, now: Side<'_>, before: Option<Side<'_>>, order: Order) -> Self {
         let (mut frames, mut numbers, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
         for (is_before, (side, events)) in
             [(false, now)].into_iter().chain(before.map(|it| (true, it)))
@@ -119,7 +132,13 @@ impl Graph {
         let mut paths =
             Vec::from_iter(stacks.into_iter().map(|(range, it)| Path::new(&numbers[range], it, 0)));
         let (frames, functions) = frames::by_name(&frames);
-        let nodes = tree::grow(&mut paths, &Shape::whole(order, &functions));
+        // A picture's widths are by either of the two.
+        let sizes = |&Weights { now, before }: &Weights| {
+            [now.samples as f64 + before.samples as f64, now.period as f64 + before.period as f64]
+        };
+        let least = sizes(&total).map(|size| size * percent / 100.0);
+        let keeps = &|it: &Weights| sizes(it).iter().zip(least).any(|(&size, least)| size >= least);
+        let nodes = tree::grow(&mut paths, &Shape { keeps, ..Shape::whole(order, &functions) });
         Self { frames, nodes, order, total, is_comparison: before.is_some() }
     }
 }

@@ -142,8 +142,8 @@ impl<'p> Timeline<'p> {
                 pruned += path.measure;
             }
         }
-        let tree = tree::grow(&mut paths, &Shape::whole(Order::Caller, &self.functions));
-        room.checked_sub(tree.len())?;
+        let tree =
+            tree::grow_within(&mut paths, &Shape::whole(Order::Caller, &self.functions), room)?;
         let mut node_of =
             vec![0; distinct.iter().map(|it| it.path as usize + 1).max().unwrap_or(0)];
         for (cell, node) in distinct.iter().zip(tree::deepest(&tree, &paths)) {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use skidless_analysis::aggregate::Order;
 use skidless_analysis::flame::{Graph, Stacks};
 use skidless_engine::EventId;
 
@@ -18,7 +17,7 @@ pub fn write(
 ) -> io::Result<()> {
     // Names that differ only in what is replaced become one.
     stacks.frames.iter_mut().for_each(|frame| frame.name = safe(&frame.name));
-    let graph = Graph::new((&stacks, events), None, Order::Caller);
+    let graph = Graph::whole((&stacks, events));
     // The current stack, and where its frame at each depth ends.
     let (mut line, mut ends) = (String::new(), Vec::new());
     for node in &graph.nodes {

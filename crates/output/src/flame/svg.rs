@@ -15,8 +15,7 @@ const ROW: u32 = 18;
 /// Room for the title and the controls above, and for the line of details below.
 const HEAD: u32 = 58;
 const FOOT: u32 = 34;
-/// In percent. Narrower frames are left out, and still count in their callers.
-const LEAST_WIDTH: f64 = 0.01;
+/// In percent of the width.
 const LEAST_LABELLED: f64 = 1.5;
 
 /// A graph that compares two profiles is red where the figure grew and blue where it shrank. Its
@@ -82,7 +81,7 @@ impl Picture<'_> {
             edges.push(left);
             Placed { depth: node.depth, function: node.function, weights: node.total, left, width }
         };
-        self.graph.nodes.iter().map(place).filter(|it| it.width >= LEAST_WIDTH).collect()
+        self.graph.nodes.iter().map(place).filter(|it| it.width >= Graph::LEAST_WIDTH).collect()
     }
 
     fn legend(&self) -> String {
