@@ -40,11 +40,12 @@ fn a_delay_leaves_out_the_start_and_still_names_the_rest() {
 fn each_switched_file_stands_alone_and_old_ones_are_removed() {
     let rig = need!(Rig::new());
     let mut recording = rig.serve("-e CALLS -z --switch-output --switch-max-files 3");
+    // Finished files are named by the date. `perf.data.pending` goes at any time, so it must not count.
     for calls in [1, 2, 3] {
-        let before = rig.files("perf.data.");
+        let before = rig.files("perf.data.2");
         recording.ask(calls);
         recording.signal(Signal::USR2);
-        wait_until(|| rig.files("perf.data.") != before);
+        wait_until(|| rig.files("perf.data.2") != before);
     }
     recording.ask(4);
     recording.finish().says(0, &["Wrote 10 samples"]);
