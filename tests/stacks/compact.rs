@@ -10,7 +10,8 @@ fn reports_of_both_files_agree_and_perf_reads_the_smaller() {
     // Dumps end where the stack does, which is a matter of chance. A long argument fills them.
     let ballast = "x".repeat(8192);
     for (way, shown) in [("large", "[cut]"), ("signal", "interrupted")] {
-        record(&scratch, &format!("--call-graph dwarf ./nested {way} {ballast}"));
+        // With few samples, as on a fast CPU, the header would outweigh them.
+        record(&scratch, &format!("-F 10000 --call-graph dwarf ./nested {way} {ballast}"));
         skidless(&scratch, "compact -i perf.data -o small.data").ok();
         let [before, after] =
             ["perf.data", "small.data"].map(|it| scratch.path(it).metadata().unwrap().len());

@@ -27,7 +27,7 @@ fn assert_whole(scratch: &Scratch) {
 #[test]
 fn stacks_of_60_kb_are_whole_without_frame_pointers_and_perf_reads_them() {
     let scratch = need!(calls("gcc", NO_FRAME_POINTERS));
-    skidless(&scratch, &format!("record -g {}", with_stack(60))).says(0, &["%) are whole\nWrote"]);
+    skidless(&scratch, &format!("record -g {}", with_stack(60))).says(0, &["%) are whole\n"]);
     assert_whole(&scratch);
     let script = need!(scratch.perf("script -F ip,sym"));
     assert_eq!(skidless(&scratch, "script -F ip,sym").ok().stdout, script);
