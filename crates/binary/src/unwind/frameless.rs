@@ -135,7 +135,7 @@ pub(super) fn below_root<'a>(
     mut is_root: impl FnMut(Code<'a>) -> bool,
 ) -> Option<Offsets> {
     const LARGEST_FRAME: i32 = 48;
-    (state.clone().leave_by_frame_pointer() == Err(Cut::NoUnwindInfo)).then_some(())?;
+    (state.frame_record() == Err(Cut::NoUnwindInfo)).then_some(())?;
     let pushed = (0..=LARGEST_FRAME).step_by(state.abi.word.into()).find(|&pushed| {
         let caller = caller_above(state, pushed, locate);
         matches!(caller, Some(Place::Code(code)) if is_root(code) && call_ending_at(code).is_some())

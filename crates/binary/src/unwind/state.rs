@@ -189,12 +189,18 @@ impl<'a> State<'a> {
         std::iter::successors(Some(first), next).position(|at| at == record)
     }
 
-    pub fn leave_by_frame_pointer(&mut self) -> Result<u64, Cut> {
+    /// The frame pointer, if it can be the address of a frame record.
+    pub fn frame_record(&self) -> Result<u64, Cut> {
         let record = self.get(self.abi.frame_pointer)?;
         let (distance, word) = (record.checked_sub(self.height), self.abi.word.into());
         if !record.is_multiple_of(word) || distance.is_none_or(|it| it > LARGEST_GUESSED_FRAME) {
             return Err(Cut::NoUnwindInfo);
         }
+        Ok(record)
+    }
+
+    pub fn leave_by_frame_pointer(&mut self) -> Result<u64, Cut> {
+        let (record, word) = (self.frame_record()?, u64::from(self.abi.word));
         let (frame_pointer, return_address) =
             (self.read(record)?, self.read(record.wrapping_add(word))?);
         (self.known, self.out_of_reach) = (0, 0);
