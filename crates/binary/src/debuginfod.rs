@@ -27,7 +27,10 @@ struct Server {
 }
 
 /// Why a download failed, which decides whether it is tried again.
-#[cfg_attr(not(feature = "debuginfod"), allow(dead_code))]
+#[cfg_attr(
+    not(feature = "debuginfod"),
+    allow(dead_code, reason = "only the HTTP client makes some")
+)]
 enum Failure {
     /// An error status or a broken transfer.
     Passing(String),
