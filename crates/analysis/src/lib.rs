@@ -11,6 +11,7 @@ pub mod flame;
 pub mod ibs;
 pub mod memory;
 pub mod samples;
+pub mod spread;
 pub mod table;
 pub mod values;
 pub mod waits;

@@ -1,5 +1,7 @@
 //! A sample, with what only the whole recording can say about it.
 
+use skidless_pmu::software::BURST_SPAN;
+
 use crate::filter::Accumulator;
 use crate::{Capabilities, EventId, Input, Moment};
 
@@ -25,6 +27,16 @@ impl Sample<'_> {
     #[inline]
     pub fn capabilities(&self) -> &Capabilities {
         &self.input.capabilities[self.owner as usize]
+    }
+
+    /// A number that the samples of one burst share, with well mixed bits. `None` for a sample that
+    /// was drawn by itself.
+    #[inline]
+    pub fn burst(&self) -> Option<u64> {
+        let (_, tid) = self.task().filter(|_| self.capabilities().comes_in_bursts())?;
+        let word = (self.time()? / BURST_SPAN) ^ (tid as u64).rotate_right(22);
+        let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Some(mix(mix(word)).rotate_left(32))
     }
 }
 

@@ -10,6 +10,9 @@ const NOT_A_CLOCK: u64 = 0x736b;
 /// The format cannot leave one register out of a sample, so this stands for one that is not known.
 pub const UNKNOWN_REGISTER: u64 = u64::from_le_bytes(*b"unknown!");
 
+/// A burst's samples are a nanosecond apart, from a multiple of this on.
+pub const BURST_SPAN: u64 = 4096;
+
 /// Nanoseconds between ticks, by default. 53 ticks a second is a prime rate.
 pub const USUAL_PERIOD: u64 = 1_000_000_000 / 53;
 /// The most ticks that a burst of branches stands for, at that period.
