@@ -88,6 +88,16 @@ impl Profile {
         let index = input.metadata.events.of_sample(record).ok()??;
         let fields =
             skidless_perfdata::Sample::parse(record, input.metadata.events.layout(index)).ok()?;
+        self.live_sample_of(index, fields)
+    }
+
+    /// `fields` as if the event at `index` of a live profile had made them.
+    pub(crate) fn live_sample_of<'a>(
+        &'a self,
+        index: usize,
+        fields: skidless_perfdata::Sample<'a>,
+    ) -> Option<Sample<'a>> {
+        let input = self.inputs.last()?;
         let at = Moment { time: fields.time().unwrap_or(0), order: self.record_bytes };
         let (event, period) = (input.event_ids[index], fields.period());
         Some(Sample { fields, owner: index as u32, input, event, period, at, accumulator: None })

@@ -4,22 +4,19 @@ use skidless_perfdata::{Attr, EventType};
 
 /// In `config1`, which the kernel and perf ignore in a software event. `config2` has the product.
 const MARK: u64 = u64::from_le_bytes(*b"skidless");
-/// No event of the kernel's, so that no reader takes the periods for nanoseconds.
-const NOT_A_CLOCK: u64 = 0x736b;
+/// A `config` that is none of the kernel's events. The samples of a burst share its tick's time.
+const SHARES_TIME: u64 = 0x736c;
+/// In recordings of release `9d301f0`: the timer's usual period, the most ticks that a burst of
+/// branches then stood for, and the most samples that were drawn from any other.
+const FIRST_PERIOD: u64 = 1_000_000_000 / 53;
+const FIRST_STRETCH: u64 = 4;
+const FIRST_DRAWS: u64 = 128;
 
 /// The format cannot leave one register out of a sample, so this stands for one that is not known.
 pub const UNKNOWN_REGISTER: u64 = u64::from_le_bytes(*b"unknown!");
 
 /// A burst's samples are a nanosecond apart, from a multiple of this on.
 pub const BURST_SPAN: u64 = 4096;
-
-/// Nanoseconds between ticks, by default. 53 ticks a second is a prime rate.
-pub const USUAL_PERIOD: u64 = 1_000_000_000 / 53;
-/// The most ticks that a burst of branches stands for, at that period.
-pub const LONGEST_STRETCH: u32 = 4;
-/// The most samples that are drawn from a burst.
-pub const MOST_ACCESSES: usize = 128;
-pub const MOST_CALLS: usize = 48;
 
 /// What the software PMU makes of a burst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +26,8 @@ pub enum Product {
     Loads,
     Stores,
     Calls,
+    /// 6 is `offcpu-time`.
+    Operands = 7,
 }
 
 impl Product {
@@ -38,7 +37,8 @@ impl Product {
         if attr.config1 != MARK || attr.kind != EventType::SOFTWARE {
             return None;
         }
-        let all = [Self::Branches, Self::Accesses, Self::Loads, Self::Stores, Self::Calls];
+        use Product::*;
+        let all = [Branches, Accesses, Loads, Stores, Calls, Operands];
         all.into_iter().find(|&product| product as u64 == attr.config2)
     }
 
@@ -46,24 +46,62 @@ impl Product {
         matches!(self, Self::Accesses | Self::Loads | Self::Stores)
     }
 
-    pub fn may_stretch(self, attr: &Attr) -> bool {
-        self == Self::Branches && attr.sample_period == USUAL_PERIOD
+    /// Whether periods are nanoseconds. Those of accesses and calls that release `9d301f0` recorded
+    /// are counts.
+    pub fn shares_time(self, attr: &Attr) -> bool {
+        self == Self::Branches || attr.config == SHARES_TIME
     }
 
     /// The most that the whole burst of a sample with this period stands for.
     pub fn period_of_burst(self, attr: &Attr, period: u64) -> u64 {
-        match self {
-            _ if self.may_stretch(attr) => USUAL_PERIOD * u64::from(LONGEST_STRETCH),
-            Self::Branches => attr.sample_period,
-            Self::Calls => period.saturating_mul(MOST_CALLS as u64),
-            _ => period.saturating_mul(MOST_ACCESSES as u64),
+        match attr.sample_period {
+            _ if !self.shares_time(attr) => period.saturating_mul(FIRST_DRAWS),
+            FIRST_PERIOD => FIRST_PERIOD * FIRST_STRETCH,
+            longest => longest,
         }
     }
 
-    /// The samples of a burst of branches share its time, so their event is a `cpu-clock`.
+    pub(crate) fn event_name(self) -> &'static str {
+        match self {
+            Self::Branches => "software-branches",
+            Self::Accesses => "software-accesses",
+            Self::Loads => "software-loads",
+            Self::Stores => "software-stores",
+            Self::Calls => "software-calls",
+            Self::Operands => "software-operands",
+        }
+    }
+
+    /// Tools for PGO expect branch stacks on an event that they know, so that is a `cpu-clock`.
     pub(crate) fn attr(self) -> Attr {
-        let config = if self == Self::Branches { 0 } else { NOT_A_CLOCK };
+        let config = if self == Self::Branches { 0 } else { SHARES_TIME };
         let (kind, config2) = (EventType::SOFTWARE, self as u64);
         Attr { kind, config, config1: MARK, config2, ..Attr::default() }
+    }
+}
+
+/// The raw payload of a sample of `software-calls`: what it stands for within its burst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallWeights {
+    /// Nanoseconds of the tick, with those in the callees.
+    pub time: u64,
+    /// In thousandths.
+    pub calls: u64,
+    /// It took most of the burst and had not returned by its end, so it may take far longer.
+    pub is_unfinished: bool,
+}
+
+impl CallWeights {
+    pub fn encode(self) -> Vec<u8> {
+        let (time, calls) = (self.time.to_le_bytes(), self.calls.to_le_bytes());
+        [&time[..], &calls, &[self.is_unfinished.into()]].concat()
+    }
+
+    pub fn parse(raw: &[u8]) -> Option<Self> {
+        let (&[time, calls, ..], &[flags, ..]) = (raw.as_chunks().0, raw.get(16..)?) else {
+            return None;
+        };
+        let [time, calls] = [time, calls].map(u64::from_le_bytes);
+        Some(Self { time, calls, is_unfinished: flags & 1 != 0 })
     }
 }

@@ -79,15 +79,17 @@ impl Opener<'_> {
     ) -> Result<(), Refusal> {
         let Rejection(index, error) = rejection;
         let event = &plan.events[*index];
-        let why = self.machine.explain(&event.attr, error);
+        let may_go_on = error.raw_os_error() != Some(libc::EMFILE)
+            && error.kind() != io::ErrorKind::PermissionDenied
+            && fallbacks.fall_back(event, &self.machine.explain(&event.attr, error));
+        if may_go_on { Ok(()) } else { Err(self.explain(&plan.events, rejection)) }
+    }
+
+    pub fn explain(&self, events: &[PlannedEvent], Rejection(index, error): &Rejection) -> Refusal {
+        let PlannedEvent { attr, name, .. } = &events[*index];
         match error.raw_os_error() {
-            Some(libc::EMFILE) => Err(out_of_descriptors()),
-            _ if error.kind() != io::ErrorKind::PermissionDenied
-                && fallbacks.fall_back(event, &why) =>
-            {
-                Ok(())
-            }
-            _ => Err(why.of(format_args!("cannot open {}", event.name))),
+            Some(libc::EMFILE) => out_of_descriptors(),
+            _ => self.machine.explain(attr, error).of(format_args!("cannot open {name}")),
         }
     }
 
@@ -164,7 +166,7 @@ impl Opener<'_> {
     ) -> Result<Vec<Instance>, Rejection> {
         let (mut instances, mut group_start) = (Vec::<Instance>::new(), 0);
         for (index, event) in events.iter().enumerate() {
-            if skipped.contains(&index) || event.is_off_cpu() {
+            if skipped.contains(&index) || event.is_made() {
                 continue;
             }
             if !event.is_member {

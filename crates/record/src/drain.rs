@@ -14,6 +14,7 @@ use skidless_perfdata::{Events, Note};
 use crate::Error;
 use crate::error::Context;
 use crate::ring::{Ring, Rings, SideBandRings, has_large_dumps};
+use crate::software::{Burst, Output};
 use crate::system::event::EventFd;
 use crate::system::{file_clock, lock, wait};
 use crate::watch::Watched;
@@ -33,6 +34,7 @@ pub(crate) struct Batch {
     pub side_band: Vec<u8>,
     pub samples: Vec<u8>,
     pub watched: Watched,
+    pub bursts: Vec<Burst>,
     /// When the pass before it began, by the clock that stamps files.
     pub since: SystemTime,
 }
@@ -64,8 +66,8 @@ pub(crate) struct Drain {
     pub watched: Arc<Mutex<Watched>>,
     /// `None` unless some have large stack dumps.
     events: Option<Events>,
-    /// The samples that the software PMU has made since the last pass.
-    pub software_samples: Arc<Mutex<Vec<u8>>>,
+    /// What the software PMU has made since the last pass.
+    pub software: Option<Arc<Mutex<Output>>>,
     sender: Sender<Message>,
     spare_buffers: Receiver<Vec<u8>>,
     backlog: Arc<AtomicUsize>,
@@ -92,7 +94,7 @@ impl Drain {
                 side_band: Arc::new(Mutex::new(SideBandRings::new(rings.side_band))),
                 watched: Arc::default(),
                 events: has_large_dumps(events).then(|| events.clone()),
-                software_samples: Arc::default(),
+                software: None,
                 sender,
                 spare_buffers,
                 backlog,
@@ -142,13 +144,14 @@ impl Drain {
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
         // Observations first: then the samples of their time are in this batch or an earlier one.
         let watched = std::mem::take(&mut *lock(&self.watched));
-        let mut batch = Batch { side_band: Vec::new(), samples, watched, since };
+        let bursts = self.software.as_ref().map_or(Vec::new(), |it| lock(it).take_bursts());
+        let mut batch = Batch { side_band: Vec::new(), samples, watched, bursts, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
-        batch.samples.append(&mut lock(&self.software_samples));
         let mut rings = self.sample_rings.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(self.events.as_ref(), &mut batch.samples));
         let read = read.and_then(|()| lock(&self.side_band).read_for_writer(&mut batch.side_band));
-        if !(batch.samples.is_empty() && batch.side_band.is_empty() && batch.watched.is_empty()) {
+        let has_samples = !(batch.samples.is_empty() && batch.bursts.is_empty());
+        if has_samples || !(batch.side_band.is_empty() && batch.watched.is_empty()) {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
             self.send(Message::Batch(batch));
         }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! kernel rings -> event loop (drains, never waits) -> queue -> writer (filters, unwinds, writes)
-//!     `-> watcher (looks in /proc) --^                           `-> build-id cache thread
+//!     `-> watcher, software PMU -----^                           `-> build-id cache thread
 //! ```
 
 mod arming;

@@ -1,8 +1,9 @@
 //! The hook for filtering and unwinding, which belong to a crate above this one. It runs on the
 //! writer threads, so it never delays the draining of the rings.
 
+use skidless_binary::unwind::{Cut, Frame};
 use skidless_findings::Finding;
-use skidless_perfdata::{Event, Events, Features, Note};
+use skidless_perfdata::{Event, Events, Features, Note, Sample};
 use skidless_pmu::{Plan, Refusal};
 
 /// What is done to the samples of a recording before they are written.
@@ -32,6 +33,12 @@ pub trait Processor: Send {
     /// Rewrites the samples among `records`, and returns how many it removed. If it `is_behind`, it
     /// must be quick.
     fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64;
+
+    /// The user frames of a tick of the software PMU, innermost first.
+    fn unwind(&mut self, tick: Sample<'_>) -> (Vec<Frame>, Option<Cut>);
+
+    /// Appends such frames to a call chain, as the file stores them.
+    fn encode_chain(&self, frames: &[Frame], cut: Option<Cut>, chain: &mut Vec<u64>);
 
     /// Appends the records that end a file.
     fn close(&mut self, out: &mut Vec<u8>);

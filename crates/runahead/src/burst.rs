@@ -26,9 +26,19 @@ pub struct Burst {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Culprit(pub(crate) Mnemonic);
 
+impl Culprit {
+    /// These were unknown from the start, and borrow the instructions that would have told them.
+    pub(crate) const VECTOR_REGISTER: Self = Self(Mnemonic::Xsaves);
+    pub(crate) const SEGMENT_BASE: Self = Self(Mnemonic::Rdfsbase);
+}
+
 impl fmt::Display for Culprit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&format!("{:?}", self.0).to_lowercase())
+        match *self {
+            Self::VECTOR_REGISTER => formatter.pad("vector register"),
+            Self::SEGMENT_BASE => formatter.pad("fs or gs"),
+            Self(mnemonic) => formatter.pad(&format!("{mnemonic:?}").to_lowercase()),
+        }
     }
 }
 
@@ -44,11 +54,13 @@ pub enum End {
     Unsupported(Culprit),
     UnreadablePage,
     ReadOnlyPage,
-    /// Going on would keep the thread stopped for too long, as in a copy of megabytes.
+    /// Going on would keep the thread waiting for too long, as in a copy of megabytes.
     TooMuchMemory,
     /// A divide error, a misaligned vector, a breakpoint or the like.
     Fault,
     Undecodable,
+    /// The thread ran again before all of its memory had been read.
+    Released,
 }
 
 impl End {
@@ -77,6 +89,7 @@ impl fmt::Display for End {
             Self::TooMuchMemory => "too much memory",
             Self::Fault => "fault",
             Self::Undecodable => "undecodable instruction",
+            Self::Released => "the thread ran again",
         })?;
         self.culprit().map_or(Ok(()), |culprit| write!(formatter, " ({culprit})"))
     }

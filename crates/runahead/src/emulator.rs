@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic};
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
 
 use crate::code::{Block, Code, Details};
 use crate::machine::{Machine, Reason};
 use crate::memory::Memory;
 use crate::op::Op;
-use crate::{Access, Branch, Burst, End, Limits, Observer, Registers, Source, State, opaque};
+use crate::parts::VECTORS;
+use crate::{Access, Branch, Burst, End, Limits, Observer, Page, Registers, Source, State};
+use crate::{opaque, slot};
 
 /// Runs bursts in one address space, and keeps its decoded code between them.
 pub struct Emulator {
@@ -46,23 +48,50 @@ impl Emulator {
         limits: Limits,
         observer: &mut O,
     ) -> Burst {
-        self.code.start_burst();
+        self.run_from(State::new(registers), source, limits, observer)
+    }
+
+    /// A page as the thread had it, if the last burst has read it.
+    pub fn original_page(&mut self, page: u64) -> Option<&Page> {
+        self.memory.original(page)
+    }
+
+    pub(crate) fn run_from<O: Observer>(
+        &mut self,
+        state: State,
+        source: &mut impl Source,
+        limits: Limits,
+        observer: &mut O,
+    ) -> Burst {
         self.memory.start_burst();
+        self.run_on_pages(state, source, limits, observer).0
+    }
+
+    /// Runs on the pages that have been read already. Also gives the last instruction that read a
+    /// bounded input.
+    pub(crate) fn run_on_pages<O: Observer>(
+        &mut self,
+        state: State,
+        source: &mut dyn Source,
+        limits: Limits,
+        observer: &mut O,
+    ) -> (Burst, Option<Mnemonic>) {
+        self.code.start_burst();
         let machine = Machine {
-            state: State::new(registers),
+            state,
             memory: &mut self.memory,
             source,
             accesses: O::ACCESSES.then_some(&mut self.accesses),
             taken: false,
             reason: Reason::Unknown(None),
         };
-        let mut run = Run { machine, factory: &mut self.factory, observer, left: limits };
+        let watched = observer.watched();
+        let factory = &mut self.factory;
+        let mut run = Run { machine, factory, observer, watched, limits, left: limits };
         let end = run.blocks(&mut self.code).err().unwrap_or(End::FullLength);
-        Burst {
-            end,
-            instructions: limits.instructions - run.left.instructions,
-            branches: limits.branches - run.left.branches,
-        }
+        let instructions = limits.instructions - run.left.instructions;
+        let burst = Burst { end, instructions, branches: limits.branches - run.left.branches };
+        (burst, run.machine.state.bounded.and_then(|it| it.reader))
     }
 }
 
@@ -70,6 +99,8 @@ struct Run<'a, O> {
     machine: Machine<'a>,
     factory: &'a mut InstructionInfoFactory,
     observer: &'a mut O,
+    watched: Range<u64>,
+    limits: Limits,
     left: Limits,
 }
 
@@ -99,7 +130,9 @@ impl<O: Observer> Run<'_, O> {
         let machine = &mut self.machine;
         machine.taken = false;
         let fits = u32::from(block.op_count) <= self.left.instructions;
-        if O::ACCESSES || O::STEPS || !fits || block.flow.reads & machine.state.unknown != 0 {
+        let is_watched = block.start < self.watched.end && self.watched.start < block.end();
+        let is_known = block.flow.reads & machine.state.unknown == 0;
+        if O::ACCESSES || O::STEPS || is_watched || !fits || !is_known {
             return self.steps(code, block, 0);
         }
         machine.state.rip = block.end();
@@ -124,6 +157,9 @@ impl<O: Observer> Run<'_, O> {
         let allowed = self.left.instructions as usize;
         for index in block.ops().skip(done).take(allowed) {
             let details = &code.details[index];
+            if self.watched.contains(&details.instruction.ip()) {
+                self.report_operand(&code.ops[index], details);
+            }
             self.step(&code.ops[index], details)?;
             self.left.instructions -= 1;
             self.report_accesses(&details.instruction);
@@ -139,9 +175,6 @@ impl<O: Observer> Run<'_, O> {
     fn step(&mut self, op: &Op, details: &Details) -> Result<(), End> {
         let Details { instruction, flow, avx512 } = details;
         let machine = &mut self.machine;
-        if flow.reads & machine.state.unknown & machine.state.unfetched != 0 {
-            machine.state.restore(machine.source.xsave());
-        }
         machine.state.rip = instruction.next_ip();
         machine.forget_accesses();
         let run = |machine: &mut Machine<'_>| match avx512 {
@@ -164,6 +197,37 @@ impl<O: Observer> Run<'_, O> {
         opaque::run(machine, instruction, self.factory.info(instruction), flow, culprit)
     }
 
+    /// The input that says most about an integer instruction: a string's length, or else its last
+    /// operand that is not a constant.
+    #[cold]
+    fn report_operand(&mut self, op: &Op, Details { instruction, flow, .. }: &Details) {
+        let machine = &mut self.machine;
+        let is_repeated = instruction.has_rep_prefix() || instruction.has_repne_prefix();
+        let is_input = |number: &u32| {
+            use OpAccess::{CondRead, Read, ReadCondWrite, ReadWrite};
+            let access = self.factory.info(instruction).op_access(*number);
+            op.operands.get(*number as usize).is_some_and(|&slot| slot != slot::ZERO)
+                && matches!(access, Read | CondRead | ReadWrite | ReadCondWrite)
+        };
+        let uses_vectors = (flow.reads | flow.writes) & VECTORS != 0;
+        let value = match (0..instruction.op_count()).rfind(is_input) {
+            _ if uses_vectors || flow.reads & machine.state.unknown != 0 => None,
+            _ if instruction.is_string_instruction() => {
+                is_repeated.then(|| machine.slot(slot::RCX))
+            }
+            None => None,
+            Some(number) => {
+                let size = match instruction.op_kind(number) {
+                    OpKind::Register => instruction.op_register(number).size(),
+                    _ => instruction.memory_size().size(),
+                };
+                let is_integer = (1..=8).contains(&size);
+                is_integer.then(|| machine.get(op, number as usize, size as u8).ok()).flatten()
+            }
+        };
+        value.inspect(|&value| self.observer.operand(instruction.ip(), value));
+    }
+
     #[inline]
     fn report_accesses(&mut self, instruction: &Instruction) {
         for access in self.machine.accesses.iter().flat_map(|accesses| accesses.iter()) {
@@ -176,6 +240,9 @@ impl<O: Observer> Run<'_, O> {
     fn report_branch(&mut self, block: &Block) {
         if self.machine.taken {
             self.left.branches -= 1;
+            let work = &mut self.machine.state.work;
+            work.instructions = self.limits.instructions - self.left.instructions;
+            work.pages = self.machine.memory.pages_read();
             let (from, state) =
                 (block.start.wrapping_add(block.last_offset.into()), &self.machine.state);
             self.observer

@@ -2,7 +2,7 @@
 
 use iced_x86::Mnemonic;
 
-use crate::memory::Memory;
+use crate::memory::{Memory, has_unknown_base};
 use crate::op::Op;
 use crate::slot;
 use crate::{Access, End, Source, State};
@@ -163,5 +163,7 @@ impl Machine<'_> {
 
 #[inline(never)]
 fn note(accesses: &mut Vec<Access>, address: u64, size: usize, store: bool) {
-    accesses.push(Access { instruction: 0, address, size: size as u32, store, locked: false });
+    if !has_unknown_base(address) {
+        accesses.push(Access { instruction: 0, address, size: size as u32, store, locked: false });
+    }
 }

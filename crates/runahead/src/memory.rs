@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use iced_x86::Mnemonic;
 
 use crate::copies::Copies;
-use crate::{End, PAGE_SIZE, Source};
+use crate::{Culprit, End, PAGE_SIZE, Page, Source, UNKNOWN_BASE};
 
 const MOST_PAGES: usize = 512;
 const TLB_ENTRIES: usize = 256;
@@ -14,6 +14,11 @@ const KNOWN: Mnemonic = Mnemonic::INVALID;
 
 pub fn page_of(address: u64) -> u64 {
     address & !(PAGE_SIZE as u64 - 1)
+}
+
+/// Whether this is an offset from [`UNKNOWN_BASE`].
+pub fn has_unknown_base(address: u64) -> bool {
+    address.abs_diff(UNKNOWN_BASE) < 1 << 48
 }
 
 /// Leads to a page without unknown bytes.
@@ -31,8 +36,8 @@ const NO_ENTRY: TlbEntry = TlbEntry { pages: [NO_PAGE; 2], distance: 0 };
 
 struct Frame {
     page: u64,
-
-    writable: bool,
+    /// Which of `Memory::originals` is the page as it was read, once it may have been stored to.
+    original: Option<usize>,
     /// Which of `Memory::culprits` describes this page, if it has held unknown bytes.
     culprits: Option<usize>,
 }
@@ -41,6 +46,7 @@ pub struct Memory {
     tlb: [TlbEntry; TLB_ENTRIES],
     /// One for each frame. Those beyond are left from earlier bursts, to be used again.
     copies: Copies,
+    originals: Vec<Page>,
     frames: Vec<Frame>,
     frame_of_page: HashMap<u64, usize>,
     /// For each byte, who made it unknown.
@@ -52,9 +58,9 @@ impl Default for Memory {
         Self {
             tlb: [NO_ENTRY; TLB_ENTRIES],
             copies: Copies::default(),
+            originals: Vec::new(),
             frames: Vec::new(),
             frame_of_page: HashMap::new(),
-
             culprits: Vec::new(),
         }
     }
@@ -83,6 +89,29 @@ impl Memory {
         }
         self.frame_of_page.clear();
         self.culprits.clear();
+        self.originals.clear();
+    }
+
+    /// Undoes the burst's stores, and keeps the pages that it has read.
+    pub fn rewind(&mut self) {
+        for (frame, copy) in self.frames.iter_mut().zip(self.copies.pages()) {
+            frame.original.inspect(|&index| *copy = self.originals[index]);
+            frame.culprits = None;
+        }
+        self.culprits.clear();
+    }
+
+    pub fn pages_read(&self) -> u16 {
+        self.frames.len() as u16
+    }
+
+    /// The page as the thread had it, if the burst has read it.
+    pub fn original(&mut self, page: u64) -> Option<&Page> {
+        let index = *self.frame_of_page.get(&page)?;
+        Some(match self.frames[index].original {
+            Some(original) => &self.originals[original],
+            None => &self.copies.pages()[index],
+        })
     }
 
     /// The fast path: known bytes within one recently used page.
@@ -108,6 +137,9 @@ impl Memory {
         address: u64,
         into: &mut [u8],
     ) -> Result<Option<Mnemonic>, End> {
+        if has_unknown_base(address) {
+            return Ok(Some(Culprit::SEGMENT_BASE.0));
+        }
         let mut culprit = None;
         for (page, in_page, in_access) in pieces(address, into.len()) {
             let frame = self.frame(source, page, false)?;
@@ -158,18 +190,21 @@ impl Memory {
     fn frame(&mut self, source: &mut dyn Source, page: u64, to_write: bool) -> Result<usize, End> {
         let index = match self.frame_of_page.get(&page) {
             Some(&index) => index,
+            None if has_unknown_base(page) => {
+                return Err(End::UnknownStoreAddress(Culprit::SEGMENT_BASE));
+            }
             None => self.fetch(source, page)?,
         };
         let frame = &mut self.frames[index];
-
-        if to_write && !frame.writable {
+        if to_write && frame.original.is_none() {
             if !source.is_writable(page) {
                 return Err(End::ReadOnlyPage);
             }
-            frame.writable = true;
+            frame.original = Some(self.originals.len());
+            self.originals.extend_from_slice(&self.copies.pages()[index..=index]);
         }
         if frame.culprits.is_none() {
-            let pages = [page, if frame.writable { page } else { NO_PAGE }];
+            let pages = [page, if frame.original.is_some() { page } else { NO_PAGE }];
             self.tlb[tlb_index(page)] = TlbEntry {
                 pages,
                 distance: (self.copies.start_of(index) as u64).wrapping_sub(page),
@@ -190,7 +225,7 @@ impl Memory {
         if !source.read_page(page, &mut self.copies.pages()[index]) {
             return Err(End::UnreadablePage);
         }
-        self.frames.push(Frame { page, writable: false, culprits: None });
+        self.frames.push(Frame { page, original: None, culprits: None });
         self.frame_of_page.insert(page, index);
         Ok(index)
     }

@@ -1,5 +1,7 @@
 //! What a burst reports as it runs.
 
+use std::ops::Range;
+
 use crate::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +48,14 @@ pub trait Observer {
     fn access(&mut self, _access: Access) {}
 
     fn step(&mut self, _state: &State) {}
+
+    /// The addresses of the instructions for which `operand` is called.
+    fn watched(&self) -> Range<u64> {
+        0..0
+    }
+
+    /// The instruction at `_address` is about to run with this as its last input.
+    fn operand(&mut self, _address: u64, _value: u64) {}
 }
 
 impl Observer for () {

@@ -20,8 +20,7 @@ pub const FLOAT_MODE: Parts = 1 << 61;
 pub const NEVER_KNOWN: Parts = 1 << 62;
 /// The x87 control word. The rest of the x87 state is never known.
 pub const X87_MODE: Parts = 1 << 63;
-/// What comes from the XSAVE area.
-pub const VECTOR_STATE: Parts = (0xffff_ffff << LOW_HALVES) | FLOAT_MODE | X87_MODE;
+pub const VECTORS: Parts = 0xffff_ffff << LOW_HALVES;
 
 pub fn of_register(register: Register) -> Parts {
     if register.is_gpr() {

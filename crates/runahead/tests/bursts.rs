@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skidless_runahead::{
     Access, Branch, BranchKind, Burst, Emulator, Limits, Observer, PAGE_SIZE, Page, Registers,
-    Source, State,
+    Source, State, Trace, UNKNOWN_BASE, Wanted,
 };
 
 const CODE: u64 = 0x1000;
@@ -15,12 +15,20 @@ const SYSCALL: &[u8] = &[0x0f, 0x05];
 const RDTSC: &[u8] = &[0x0f, 0x31];
 const JUMP_TO_ITSELF: &[u8] = &[0xeb, 0xfe];
 
+const LIMITS: Limits = Limits { branches: 8, instructions: 100 };
+
+/// RBX points at the data.
+fn start() -> Registers {
+    let mut registers = Registers { rip: CODE, gs_base: UNKNOWN_BASE, ..Registers::default() };
+    (registers.general[3], registers.general[4]) = (DATA, STACK_TOP);
+    registers
+}
+
 #[derive(Default)]
 struct Thread {
     pages: BTreeMap<u64, Page>,
     writable_code: bool,
     pages_read: Vec<u64>,
-    xsave_reads: u32,
 }
 
 impl Thread {
@@ -37,11 +45,15 @@ impl Thread {
         }
     }
 
-    /// RBX points at the data.
     fn burst(&mut self, emulator: &mut Emulator, observer: &mut impl Observer) -> Burst {
-        let mut registers = Registers { rip: CODE, ..Registers::default() };
-        (registers.general[3], registers.general[4]) = (DATA, STACK_TOP);
-        emulator.run(&registers, self, Limits { branches: 8, instructions: 100 }, observer)
+        emulator.run(&start(), self, LIMITS, observer)
+    }
+
+    fn trace(&mut self) -> Trace {
+        let (kinds_of_access, clock) = ([true; 2], 1 << 40);
+        let wanted =
+            Wanted { limits: LIMITS, accesses: 32, calls: 8, operands: 8, kinds_of_access, clock };
+        Emulator::new().trace(&start(), self, &wanted)
     }
 
     fn summary(&mut self, emulator: &mut Emulator) -> String {
@@ -67,11 +79,6 @@ impl Source for Thread {
 
     fn is_writable(&mut self, page: u64) -> bool {
         page != CODE || self.writable_code
-    }
-
-    fn xsave(&mut self) -> Option<&[u8]> {
-        self.xsave_reads += 1;
-        None
     }
 }
 
@@ -152,6 +159,53 @@ fn an_unknown_value_is_followed_to_where_it_matters() {
 }
 
 #[test]
+fn what_no_sample_holds_starts_unknown() {
+    // movq rax, xmm0; jmp rax
+    ends("unknown branch target (vector register) after 1", &[&[0x66, 0x48, 0x0f, 0x7e, 0xc0, 0xff, 0xe0]]);
+    // mov rax, gs:[0]
+    let load: &[u8] = &[0x65, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0];
+    ends("unknown branch target (fs or gs) after 1", &[load, &[0xff, 0xe0]]);
+    assert!(Thread::running(&[load, SYSCALL]).trace().accesses.is_empty());
+    // mov gs:[rbx], eax
+    ends("unknown store address (fs or gs) after 0", &[&[0x65, 0x89, 0x03]]);
+}
+
+#[test]
+fn a_trace_keeps_what_holds_at_any_time() {
+    // test edx, edx; jz away; mov edi, eax; mov esi, [rbx]; inc dword [rbx]; call +0; syscall
+    let body: &[u8] = &[0x85, 0xd2, 0x74, 0x70, 0x89, 0xc7, 0x8b, 0x33, 0xff, 0x03, 0xe8, 0, 0, 0, 0];
+    let trace = Thread::running(&[RDTSC, body, SYSCALL]).trace();
+    assert_eq!((trace.end.to_string(), trace.accesses.len()), ("system call".into(), 4));
+    let registers = trace.calls[0].value.general;
+    assert_eq!((registers[7], registers[6]), (None, Some(0)));
+
+    // jmp +0; rdtsc; test al, 1; jz +0; jmp to itself
+    let gamble = [&[0xeb, 0], RDTSC, &[0xa8, 1, 0x74, 0], JUMP_TO_ITSELF];
+    let trace = Thread::running(&gamble).trace();
+    assert_eq!(trace.end.to_string(), "unknown branch condition (rdtsc)");
+    assert_eq!(trace.branches.len(), 1);
+}
+
+#[test]
+fn a_trace_can_be_cut_where_a_page_came_too_late() {
+    // jmp +0; mov eax, [rbx]; jmp to itself
+    let mut trace = Thread::running(&[&[0xeb, 0, 0x8b, 0x03], JUMP_TO_ITSELF]).trace();
+    trace.keep_pages(2);
+    assert_eq!((trace.branches.len(), trace.accesses.len()), (8, 1));
+    trace.keep_pages(1);
+    assert_eq!((trace.branches.len(), trace.accesses.len()), (1, 0));
+}
+
+#[test]
+fn the_operand_at_the_start_is_kept_for_each_execution() {
+    // div dword [rbx]; xor edx, edx; jmp to the start
+    let mut thread = Thread::running(&[&[0xf7, 0x33, 0x31, 0xd2, 0xeb, 0xfa]]);
+    thread.put(DATA, &[7]);
+    let operands = thread.trace().operands;
+    assert!(operands.iter().map(|it| (it.value.instruction, it.value.value)).eq([(CODE, 7); 8]));
+}
+
+#[test]
 fn a_masked_access_covers_only_its_chosen_lanes() {
     let mut thread = Thread::running(&[
         // mov eax, 0b1100; kmovw k1, eax
@@ -197,7 +251,6 @@ fn a_call_shows_its_arguments_and_its_store() {
         access(17, STACK_TOP - 8, 8, false, false),
     ];
     assert_eq!(notes.accesses, expected);
-    assert_eq!(thread.xsave_reads, 0);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Joins the recorder to the engine's live driver, for `--where` and `-g`.
 
 use skidless_analysis::findings;
+use skidless_binary::unwind::{Cut, Frame};
 use skidless_engine::live::{Driver, FilterRequest, Request};
 use skidless_findings::{Finding, Kind, share};
-use skidless_perfdata::{Event, Events, Features, Note};
+use skidless_perfdata::{Event, Events, Features, Note, Sample};
 use skidless_pmu::{Plan, Refusal};
 use skidless_record::{Processing, Processor, Stacks};
 
@@ -54,6 +55,14 @@ impl Processor for LiveProcessor {
 
     fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
         self.0.process(records, is_behind)
+    }
+
+    fn unwind(&mut self, tick: Sample<'_>) -> (Vec<Frame>, Option<Cut>) {
+        self.0.unwind(tick)
+    }
+
+    fn encode_chain(&self, frames: &[Frame], cut: Option<Cut>, chain: &mut Vec<u64>) {
+        skidless_engine::append_user_chain(frames.iter().copied(), cut, chain);
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {

@@ -13,7 +13,7 @@ pub enum Trigger {
     Pebs,
     /// PEBS on near calls.
     PebsCalls,
-    /// The software PMU, on branches or memory accesses.
+    /// The software PMU, on branches, memory accesses or operands.
     Emulated,
     /// The software PMU, on calls.
     EmulatedCalls,
@@ -86,7 +86,8 @@ pub struct Capabilities {
     pub has_registers: bool,
     /// Registers hold a function's arguments, even if they came with a stack dump.
     pub has_entry_registers: bool,
-    emulated: Option<Product>,
+    /// What the software PMU made of its bursts, if it made the samples.
+    pub emulated: Option<Product>,
 }
 
 /// What a recording says about one of its events.
@@ -149,11 +150,14 @@ impl Description<'_> {
         }
     }
 
+    fn counts_nanoseconds(&self) -> bool {
+        self.attr.is_timer() || Product::of(self.attr).is_some_and(|it| it.shares_time(self.attr))
+    }
+
     fn shares(&self, trigger: Trigger) -> Shares {
         match (trigger, self.attr.kind, self.attr.config) {
-            (Trigger::ExecuteBreakpoint | Trigger::Probe, ..) => Shares::Calls,
-            (Trigger::PebsCalls | Trigger::EmulatedCalls, ..) => Shares::Calls,
-            _ if self.attr.is_timer() => Shares::Time,
+            (Trigger::ExecuteBreakpoint | Trigger::Probe | Trigger::PebsCalls, ..) => Shares::Calls,
+            _ if self.counts_nanoseconds() => Shares::Time,
             // Cycles, bus cycles and reference cycles.
             (_, EventType::HARDWARE, config) if matches!(config as u32, 0 | 6 | 9) => Shares::Time,
             (Trigger::Ibs, EventType::RAW, 0x76) => Shares::Time,
@@ -202,7 +206,7 @@ impl Description<'_> {
             trigger,
             shares: self.shares(trigger),
             precision: self.precision(trigger),
-            counts_nanoseconds: attr.is_timer(),
+            counts_nanoseconds: self.counts_nanoseconds(),
             has_accesses: attr.known_fields().intersects(of_access)
                 && !attr.is_timer()
                 && attr.kind != EventType::TRACEPOINT,

@@ -5,8 +5,9 @@ mod filter;
 
 pub use filter::FilterRequest;
 
+use skidless_binary::unwind::{Cut, Frame};
 use skidless_perfdata::{
-    Event, Events, Features, Note, Part, Record, RecordType, Records, encode_record,
+    Event, Events, Features, Note, Part, Record, RecordType, Records, SampleType, encode_record,
 };
 
 use crate::filter::Evaluator;
@@ -104,7 +105,9 @@ impl Driver {
                 }
                 period = Some(dropped.keep(&sample, *accumulate));
             }
-            let registers = request.unwound[sample.owner as usize];
+            // The samples of a burst come with their chains.
+            let has_dump = sample.attr().sample_type.contains(SampleType::STACK_USER);
+            let registers = request.unwound[sample.owner as usize].filter(|_| has_dump);
             if registers.is_some() && sample.user_registers().is_none() {
                 chain_without_dump(&sample, &mut chain);
             } else if registers.is_some() && is_behind {
@@ -122,6 +125,16 @@ impl Driver {
         records.clear();
         records.extend_from_slice(out);
         count
+    }
+
+    /// The user frames of a sample that is of none of the events, and why they are cut if they are.
+    pub fn unwind(&mut self, fields: skidless_perfdata::Sample<'_>) -> (Vec<Frame>, Option<Cut>) {
+        let mut resolver = Resolver::new(&self.profile);
+        resolver.unwinding = self.unwinding.take();
+        let cut = self.profile.live_sample_of(0, fields).and_then(|it| resolver.unwind(&it));
+        let frames = resolver.unwound_frames().to_vec();
+        self.unwinding = resolver.unwinding.take();
+        (frames, cut)
     }
 
     /// Appends the records that end a file, and starts on the next.

@@ -81,12 +81,21 @@ pub(crate) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Option<Cut>> {
 fn encode(
     sample: &Sample<'_>,
     frames: impl Iterator<Item = unwind::Frame>,
-    mut cut: Option<Cut>,
+    cut: Option<Cut>,
     chain: &mut Vec<u64>,
 ) {
     chain.clear();
     let recorded = sample.callchain().unwrap_or_default().0;
     chain.extend(recorded.iter().take_while(|&word| word != Callchain::USER));
+    append_user_chain(frames, cut, chain);
+}
+
+/// Appends the user's `frames`, innermost first, as an event with unwound stacks stores them.
+pub fn append_user_chain(
+    frames: impl Iterator<Item = unwind::Frame>,
+    mut cut: Option<Cut>,
+    chain: &mut Vec<u64>,
+) {
     for frame in frames {
         if chain.len() >= LONGEST_CHAIN {
             cut = Some(Cut::TooDeep);

@@ -13,7 +13,7 @@ mod unwound;
 #[cfg(test)]
 pub(crate) use compacted::cut_of;
 pub(crate) use compacted::{chain_without_dump, fallback_chain, live_attr};
-pub use compacted::{compact_attr, needs_unwinding};
+pub use compacted::{append_user_chain, compact_attr, needs_unwinding};
 pub use own::Spot;
 pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};

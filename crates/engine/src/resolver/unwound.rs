@@ -52,12 +52,12 @@ impl<'p> Resolver<'p> {
     }
 
     /// What the last call of [`Self::unwind`] found, innermost first.
-    pub(super) fn unwound_frames(&self) -> &[unwind::Frame] {
+    pub(crate) fn unwound_frames(&self) -> &[unwind::Frame] {
         self.unwinding.as_ref().map_or(&[], |it| &it.frames)
     }
 
     /// Gives why the stack is cut, if it is.
-    pub(super) fn unwind(&mut self, sample: &Sample<'_>) -> Option<Cut> {
+    pub(crate) fn unwind(&mut self, sample: &Sample<'_>) -> Option<Cut> {
         self.unwinding.get_or_insert_default().frames.clear();
         // A kernel thread has no user part.
         let registers = sample.user_registers()?;

@@ -22,7 +22,7 @@ pub use counting::plan_counting;
 pub use memory::MemoryEvents;
 pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
-pub use software::{Emulation, PmuChoice};
+pub use software::{Emulation, PmuChoice, Ticks};
 
 use crate::software::Product;
 use crate::{CallGraph, EventGroup, Machine, Pmu, Rate, Refusal};
@@ -70,7 +70,7 @@ pub struct Request {
     pub off_cpu: bool,
     pub namespaces: bool,
     pub pmu: PmuChoice,
-    /// A task for the software PMU, which takes the place of `events`.
+    /// A task for the software PMU, which takes the place of `events` beside a timer.
     pub emulation: Option<Emulation>,
     pub fallbacks: Fallbacks,
 }
@@ -116,6 +116,8 @@ pub struct Plan {
     pub choice: Option<String>,
     /// `None` without a PEBS event.
     pub large_pebs: Option<LargePebs>,
+    /// `None` without the software PMU.
+    pub ticks: Option<Ticks>,
 }
 
 impl Plan {
@@ -154,12 +156,16 @@ pub struct PlannedEvent {
 }
 
 impl PlannedEvent {
+    /// Whether the recorder makes its samples, so that the kernel never sees it.
+    pub fn is_made(&self) -> bool {
+        self.is_off_cpu() || Product::of(&self.attr).is_some()
+    }
+
     /// The attr that is opened before any program runs. An event on a symbol begins as an idle
-    /// placeholder, and an event of the software PMU is driven by a timer.
+    /// placeholder.
     pub fn initial_attr(&self) -> Attr {
         let (kind, attr) = (EventType::SOFTWARE, self.attr);
         match self.symbol {
-            None if Product::of(&attr).is_some() => software::timer_attr(&attr),
             None => attr,
             Some(_) => {
                 Attr { kind, config: 9, config1: 0, config2: 0, bp_type: 0, precise_ip: 0, ..attr }

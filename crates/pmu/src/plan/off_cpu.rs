@@ -6,13 +6,11 @@ use super::{Draft, PlannedEvent, Planner};
 use crate::{CallGraph, Refusal, parse_registers};
 
 impl Planner<'_> {
-    pub(super) fn check_off_cpu(&self, is_emulated: bool) -> Result<(), Refusal> {
-        let other = match (self.request.off_cpu, self.request.overwrite) {
-            (true, true) => "--overwrite",
-            (true, _) if is_emulated => "the software PMU",
-            _ => return Ok(()),
-        };
-        Err(Refusal::mistake(format!("--off-cpu does not work with {other}"), "record twice"))
+    pub(super) fn check_off_cpu(&self) -> Result<(), Refusal> {
+        if self.request.off_cpu && self.request.overwrite {
+            return Err(Refusal::mistake("--off-cpu does not work with --overwrite", "record twice"));
+        }
+        Ok(())
     }
 
     /// Lets a timer account for all running time, unless the user asked for only a part of it.

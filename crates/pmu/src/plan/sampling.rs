@@ -25,10 +25,9 @@ pub fn plan_sampling(
     catalogue: &dyn Catalogue,
 ) -> Result<Plan, Refusal> {
     let mut planner = Planner::new(request, machine)?;
-    let emulation = planner.emulation();
-    planner.check_off_cpu(emulation.is_some())?;
-    if let Some(emulation) = emulation {
-        return planner.plan_emulation(&emulation);
+    planner.check_off_cpu()?;
+    if let Some(emulation) = planner.emulation() {
+        return planner.plan_emulation(&emulation, catalogue);
     }
     let chosen = parse_events(planner.default_event())?;
     let folded = Folded::new(&request.events, machine)?;
@@ -60,7 +59,7 @@ pub fn plan_sampling(
     if request.clock.is_some() || request.off_cpu || large_pebs != Some(LargePebs::On) {
         planner.set_clock(&mut events);
     }
-    Ok(Plan { events, findings: planner.findings, choice, large_pebs })
+    Ok(Plan { events, findings: planner.findings, choice, large_pebs, ticks: None })
 }
 
 /// Each sample takes the whole size of its dump in the ring. An event that fires at each occurrence, or

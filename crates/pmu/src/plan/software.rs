@@ -1,17 +1,28 @@
-//! Plans for the software PMU, which stops a thread on a timer and runs ahead of it in an emulator.
+//! Plans for the software PMU, which runs ahead of a thread in an emulator at each tick of a timer.
 
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, BranchFilter as B, EventType, SampleType as S};
 
-use super::{Plan, PlannedEvent, Planner, Request, Scope};
-use crate::options::branch_filter_name;
-use crate::software::{Product, USUAL_PERIOD};
+use super::{Plan, PlannedEvent, Planner, Request, Scope, plan_sampling};
+use crate::options::{XMM_REGISTERS, branch_filter_name};
+use crate::software::Product;
 use crate::syntax::Selector;
-use crate::{CallGraph, Machine, Rate, Refusal, Vendor, parse_registers};
+use crate::{CallGraph, Catalogue, Machine, Rate, Refusal, Vendor, parse_events, parse_registers};
 
 /// The most bursts in a second of a thread's CPU time. It is prime.
 const HIGHEST_FREQUENCY: u64 = 4001;
 const SECOND: u64 = 1_000_000_000;
+/// Bursts in a CPU second by default, once a run has lasted. Like the next, it is prime.
+const USUAL_FREQUENCY: u64 = 61;
+/// The least rate of the ordinary samples beside them.
+const TIMER_FREQUENCY: u64 = 997;
+/// The taken branches that a burst keeps. They fill 33 stacks that overlap by one entry.
+const BRANCHES: u32 = 1024;
+/// By default a run starts with ticks that come so many times as often, so that a short one has
+/// enough. Their bursts are shorter, or tools that count entries would favour the start.
+const EARLY_PACES: [(u64, u32); 2] = [(16, BRANCHES / 8), (4, BRANCHES / 4)];
+/// Enough of the stack to show that the thread has run since its tick.
+const TOP_OF_STACK: u32 = 128;
 
 const RETURN_ADDRESS: u32 = 8;
 const CALL_REGISTERS: &str = "ax,bx,cx,dx,si,di,bp,sp,ip,r8,r9,r10,r11,r12,r13,r14,r15,\
@@ -42,21 +53,13 @@ const FILTERS: B = B::USER
     .union(B::TYPE_SAVE)
     .union(B::PRIV_SAVE);
 
-/// The timer whose ticks start the bursts of `event`. It also reports changes of mappings.
-pub(super) fn timer_attr(event: &Attr) -> Attr {
-    const INSTRUCTION_POINTER: u64 = 1 << 8;
-    Attr {
-        kind: EventType::SOFTWARE,
-        sample_period: event.sample_period,
-        // The registers' ABI shows a 32-bit thread before it is stopped.
-        sample_type: S::IDENTIFIER | S::TID | S::TIME | S::CPU | S::REGS_USER,
-        sample_regs_user: INSTRUCTION_POINTER,
-        read_format: event.read_format,
-        flags: event.flags | F::MMAP | F::MMAP2 | F::MMAP_DATA | F::COMM | F::COMM_EXEC | F::TASK,
-        wakeup_events: 1,
-        clockid: event.clockid,
-        ..Attr::default()
-    }
+/// The timers whose ticks start bursts. The file holds neither them nor their samples.
+#[derive(Clone, Debug)]
+pub struct Ticks {
+    /// The first carries the records of switches and mappings. The others take turns, in order.
+    pub events: Vec<PlannedEvent>,
+    /// For each of those, the taken branches that a burst keeps.
+    pub branches: Vec<u32>,
 }
 
 /// Who samples branches, memory accesses and calls.
@@ -72,8 +75,9 @@ pub enum PmuChoice {
 /// A task for the software PMU.
 #[derive(Clone, Debug)]
 pub struct Emulation {
+    /// The request's flags may add others.
     pub product: Product,
-    /// Of the event, if not the product's.
+    /// Of that event, if not the usual one.
     pub name: Option<String>,
     /// Why not the hardware, unless the user chose.
     pub because: Option<Refusal>,
@@ -103,7 +107,6 @@ impl Emulation {
     }
 
     fn obstacle(&self, request: &Request, machine: &Machine) -> Option<(String, &'static str)> {
-        let has_stacks = request.call_graph.is_some_and(|method| method != CallGraph::None);
         let (problem, remedy) = if !cfg!(target_arch = "x86_64")
             || machine.cpu.vendor == Vendor::Arm
         {
@@ -112,9 +115,6 @@ impl Emulation {
             ("cannot watch whole CPUs (-a, -C, -G)".into(), "give a command, or -p")
         } else if request.all_kernel {
             ("sees only user mode".into(), "leave --all-kernel out")
-        } else if has_stacks {
-            let remedy = "leave -g and --call-graph out, and record stacks in a run of their own";
-            ("records no call stacks".into(), remedy)
         } else if request.overwrite {
             ("has no flight recorder".into(), "use --switch-output in the place of --overwrite")
         } else if let Some(event) = self.foreign_event(request) {
@@ -123,12 +123,7 @@ impl Emulation {
             let remedy = "choose from any any_call any_ret ind_call ind_jmp call cond u save_type";
             (format!("has no branch filter `{}`", branch_filter_name(filter)), remedy)
         } else {
-            let remedy = "leave it out; branches (`record -b`), addresses (`mem record`) and \
-                          registers (`values record`) each take a run of their own";
-            (
-                format!("cannot add {} to these samples", self.foreign_flag(request, machine)?),
-                remedy,
-            )
+            (format!("cannot add {} to its samples", foreign_flag(request)?), "leave it out")
         };
         Some((problem, remedy))
     }
@@ -140,59 +135,68 @@ impl Emulation {
                 if TIME_DRIVEN_EVENTS.iter().any(|known| known.eq_ignore_ascii_case(name)));
             let is_plain = event.terms.is_empty()
                 && event.modifiers.letters().chars().all(|letter| "upP".contains(letter));
-            !(*index == 0 && is_time_driven && is_plain && self.product == Product::Branches)
+            !(*index == 0 && is_time_driven && is_plain && self.products(request)[0] == Product::Branches)
         });
         foreign.map(|(_, event)| event.text.as_str())
     }
 
-    fn foreign_flag(&self, request: &Request, machine: &Machine) -> Option<&'static str> {
-        let has = |fields| request.fields.intersects(fields);
-        let registers = match self.product {
-            Product::Calls => parse_registers(CALL_REGISTERS, machine).ok()?,
-            _ => 0,
-        };
-        let flags = [
-            ("-b or -j", !request.branches.is_empty() && self.product != Product::Branches),
-            ("-d", has(S::ADDR | S::DATA_SRC) && !self.product.is_memory()),
-            ("-W", has(S::WEIGHT | S::WEIGHT_STRUCT)),
-            ("--phys-data", has(S::PHYS_ADDR)),
-            ("--data-page-size", has(S::DATA_PAGE_SIZE)),
-            ("--code-page-size", has(S::CODE_PAGE_SIZE)),
-            ("--transaction", has(S::TRANSACTION)),
-            ("-R", has(S::RAW)),
-            ("those registers (-I)", request.interrupt_registers & !registers != 0),
-            ("those registers (--user-regs)", request.user_registers & !registers != 0),
+    /// In the order of their events.
+    fn products(&self, request: &Request) -> Vec<Product> {
+        let accesses = if self.product.is_memory() { self.product } else { Product::Accesses };
+        let has_values = self.product == Product::Calls || wants_registers(request);
+        let all = [
+            (Product::Branches, !request.branches.is_empty()),
+            (accesses, request.fields.contains(S::ADDR)),
+            (Product::Calls, has_values),
+            (Product::Operands, has_values),
         ];
-        flags.into_iter().find(|(_, is_foreign)| *is_foreign).map(|(flag, _)| flag)
+        all.into_iter().filter(|it| it.1 || it.0 == self.product).map(|it| it.0).collect()
     }
 
-    fn event_name(&self) -> String {
-        let usual = match self.product {
-            Product::Branches => "software-branches",
-            Product::Accesses => "software-accesses",
-            Product::Loads => "software-loads",
-            Product::Stores => "software-stores",
-            Product::Calls => "software-calls",
-        };
-        self.name.clone().unwrap_or_else(|| usual.to_owned())
-    }
-
-    fn finding(&self) -> Finding {
+    fn finding(&self, products: &[Product]) -> Finding {
         let because =
             self.because.as_ref().map_or(String::new(), |why| format!(", as {}", why.cause));
-        let (things, missing) = match self.product {
-            Product::Branches => ("branches", "cycles and mispredictions"),
-            Product::Calls => ("calls", "exact counts of calls"),
-            _ => ("accesses", "latencies and cache levels"),
-        };
+        let things = products.iter().filter_map(|product| match product {
+            Product::Branches => Some("branches"),
+            Product::Calls => Some("calls"),
+            Product::Operands => None,
+            _ => Some("accesses"),
+        });
         let message = format!(
-            "the software PMU made the samples{because}: shares are of {things} in bursts that a \
-             timer starts in user mode, so slow code weighs more"
+            "the software PMU made the samples of {}{because}: they come from bursts that a timer \
+             starts in user mode, so they tell of time and not of counts",
+            Vec::from_iter(things).join(", ")
         );
-        let source =
-            if self.product == Product::Calls { "PEBS or breakpoints" } else { "hardware" };
-        Finding::new(Kind::SoftwarePmu, message).remedy(format!("{missing} need {source}"))
+        Finding::new(Kind::SoftwarePmu, message).remedy(match self.product {
+            Product::Branches => "cycles and measured mispredictions need hardware",
+            Product::Calls => "`values record --at FUNCTION` counts calls",
+            _ => "latencies and cache levels need hardware",
+        })
     }
+}
+
+fn wants_registers(request: &Request) -> bool {
+    request.interrupt_registers | request.user_registers != 0
+}
+
+fn wants_stacks(request: &Request) -> bool {
+    request.call_graph.is_some_and(|method| method != CallGraph::None)
+}
+
+fn foreign_flag(request: &Request) -> Option<&'static str> {
+    const LATER_VECTORS: u64 = 0xffff << 48;
+    let has = |fields| request.fields.intersects(fields);
+    let flags = [
+        ("-W", has(S::WEIGHT | S::WEIGHT_STRUCT)),
+        ("--phys-data", has(S::PHYS_ADDR)),
+        ("--data-page-size", has(S::DATA_PAGE_SIZE)),
+        ("--code-page-size", has(S::CODE_PAGE_SIZE)),
+        ("--transaction", has(S::TRANSACTION)),
+        ("-R", has(S::RAW)),
+        ("--call-graph lbr", request.call_graph == Some(CallGraph::Lbr)),
+        ("xmm8 to xmm15 (-I)", request.interrupt_registers & LATER_VECTORS != 0),
+    ];
+    flags.into_iter().find(|(_, is_foreign)| *is_foreign).map(|(flag, _)| flag)
 }
 
 impl Planner<'_> {
@@ -200,56 +204,136 @@ impl Planner<'_> {
     pub(super) fn emulation(&self) -> Option<Emulation> {
         let request = self.request;
         let wants_branches = !request.branches.is_empty();
-        let is_memory = !wants_branches && request.fields.contains(S::ADDR);
-        let product = if is_memory { Product::Accesses } else { Product::Branches };
+        let product = match request.fields.contains(S::ADDR) {
+            true if !wants_branches => Product::Accesses,
+            false if !wants_branches && wants_registers(request) => Product::Calls,
+            _ => Product::Branches,
+        };
         let missing =
             (wants_branches && !self.records_branches()).then(|| self.machine.why_no_branches());
         request.emulation.clone().or_else(|| request.pmu.emulation(product, missing))
     }
 
-    pub(super) fn plan_emulation(mut self, emulation: &Emulation) -> Result<Plan, Refusal> {
+    /// An ordinary recording by a timer, and an event for each thing that is made of the bursts.
+    pub(super) fn plan_emulation(
+        mut self,
+        emulation: &Emulation,
+        catalogue: &dyn Catalogue,
+    ) -> Result<Plan, Refusal> {
+        emulation.check(self.request, self.machine)?;
+        let products = emulation.products(self.request);
+        self.note(emulation.finding(&products));
+        let period = self.time_between_bursts()?;
+        let timer = plan_sampling(&self.timer_request(period, &products)?, self.machine, catalogue)?;
+        timer.findings.into_iter().for_each(|finding| self.note(finding));
+        let mut events = Vec::from_iter(timer.events.into_iter().filter(|it| !it.is_side_band));
+        for (place, &product) in (1..).zip(&products) {
+            let name = emulation.name.as_deref().filter(|_| product == emulation.product);
+            let name = name.unwrap_or(product.event_name()).to_owned();
+            events.insert(place, PlannedEvent { name, ..self.burst_event(product, period)? });
+        }
+        events.push(self.side_band(&events));
+        let mut ticks = self.ticks(period)?;
+        // The recorder reads the time itself, so all must be on a clock that it can read.
+        self.set_clock(&mut events);
+        self.set_clock(&mut ticks.events);
+        let names = Vec::from_iter(events[1..=products.len()].iter().map(|it| it.name.as_str()));
+        let choice = format!(
+            "{}, a timer, and {} with the software PMU, in {:.0} bursts a CPU second",
+            events[0].name,
+            names.join(", "),
+            SECOND as f64 / period as f64
+        );
+        let (findings, choice) = (self.findings, Some(choice));
+        Ok(Plan { events, findings, choice, large_pebs: None, ticks: Some(ticks) })
+    }
+
+    fn timer_request(&self, period: u64, products: &[Product]) -> Result<Request, Refusal> {
         let request = self.request;
-        emulation.check(request, self.machine)?;
-        self.note(emulation.finding());
-        let (name, attr) = (emulation.event_name(), emulation.product.attr());
-        let mut event = PlannedEvent { name, attr, ..PlannedEvent::default() };
-        let attr = &mut event.attr;
-        self.set_common_fields(attr);
-        attr.sample_period = self.time_between_bursts()?;
-        attr.sample_type |= request.fields | S::PERIOD;
-        attr.flags |= F::DISABLED | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
+        let mut named = request.events.iter().flat_map(|group| &group.events);
+        // Its stacks measure the time under each call.
+        let for_calls = products.contains(&Product::Calls) && request.call_graph.is_none();
+        let hertz = (SECOND / period).max(TIMER_FREQUENCY).min(self.machine.max_sample_rate);
+        Ok(Request {
+            events: parse_events("cpu-clock")?,
+            all_user: request.all_user || named.any(|event| event.modifiers.has('u')),
+            rate: Some(Rate::Frequency(hertz.max(1))),
+            call_graph: match for_calls {
+                true => Some(CallGraph::Unwound(CallGraph::USUAL_DUMP)),
+                false => request.call_graph,
+            },
+            fields: request.fields - (S::ADDR | S::DATA_SRC),
+            branches: B::empty(),
+            interrupt_registers: request.interrupt_registers & !XMM_REGISTERS,
+            pmu: PmuChoice::Hardware,
+            emulation: None,
+            ..request.clone()
+        })
+    }
+
+    fn burst_event(&self, product: Product, period: u64) -> Result<PlannedEvent, Refusal> {
+        let (request, mut attr) = (self.request, product.attr());
+        let has_stacks = wants_stacks(request) && product != Product::Operands;
+        self.set_common_fields(&mut attr);
+        attr.sample_period = period;
+        attr.sample_type |= S::PERIOD | (request.fields & S::STREAM_ID);
+        attr.sample_type.set(S::CALLCHAIN, has_stacks);
+        attr.flags |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
         attr.flags.set(F::INHERIT, !request.no_inherit);
-        attr.flags
-            .set(F::ENABLE_ON_EXEC, request.scope == Scope::Command && !request.start_disabled);
-        match emulation.product {
+        match product {
             Product::Branches => {
                 let kinds = if request.branches.is_empty() { B::ANY } else { request.branches };
                 attr.branch_sample_type = kinds | B::USER | B::TYPE_SAVE;
                 attr.sample_type |= S::BRANCH_STACK;
             }
             Product::Calls => {
-                attr.sample_type |= S::REGS_INTR | S::REGS_USER | S::STACK_USER;
+                attr.sample_type |= S::REGS_INTR | S::RAW;
                 attr.sample_regs_intr = parse_registers(CALL_REGISTERS, self.machine)?;
-                attr.sample_regs_user =
-                    request.user_registers | parse_registers("bp,sp,ip", self.machine)?;
-                attr.sample_stack_user = RETURN_ADDRESS;
+                if !has_stacks {
+                    attr.sample_type |= S::REGS_USER | S::STACK_USER;
+                    attr.sample_regs_user = parse_registers("bp,sp,ip", self.machine)?;
+                    attr.sample_stack_user = RETURN_ADDRESS;
+                }
             }
+            Product::Operands => attr.sample_type |= S::RAW,
             _ => attr.sample_type |= S::ADDR | S::DATA_SRC,
         }
-        let rate = SECOND as f64 / attr.sample_period as f64;
-        let choice =
-            format!("{}, with the software PMU, in {rate:.0} bursts a CPU second", event.name);
-        let mut events = vec![event];
-        events.push(self.side_band(&events));
-        // The recorder reads the time of a burst itself, so it must be on a clock that it can read.
-        self.set_clock(&mut events);
-        Ok(Plan { events, findings: self.findings, choice: Some(choice), large_pebs: None })
+        Ok(PlannedEvent { attr, unwound: has_stacks.then_some(0), ..PlannedEvent::default() })
+    }
+
+    fn ticks(&self, period: u64) -> Result<Ticks, Refusal> {
+        const DUMMY: u64 = 9;
+        let request = self.request;
+        let mut common = Attr { kind: EventType::SOFTWARE, ..Attr::default() };
+        common.sample_type = S::IDENTIFIER | S::TID | S::TIME;
+        common.flags = F::DISABLED | F::EXCLUDE_KERNEL | F::EXCLUDE_HV | F::SAMPLE_ID_ALL;
+        common.flags.set(F::INHERIT, !request.no_inherit);
+        let mut timer = Attr { wakeup_events: 1, sample_stack_user: TOP_OF_STACK, ..common };
+        timer.sample_type |= S::IP | S::REGS_USER | S::STACK_USER;
+        timer.sample_regs_user = parse_registers("", self.machine)?;
+        if wants_stacks(request) {
+            timer.sample_type |= S::CALLCHAIN;
+            timer.sample_stack_user = CallGraph::USUAL_DUMP;
+        }
+        let records = F::MMAP | F::MMAP2 | F::MMAP_DATA | F::COMM | F::COMM_EXEC | F::TASK;
+        let flags = common.flags | records | F::CONTEXT_SWITCH;
+        let early = EARLY_PACES.into_iter().filter(|_| request.rate.is_none());
+        let paces = Vec::from_iter(early.chain([(1, BRANCHES)]));
+        let timers = paces.iter().map(|(factor, _)| Attr { sample_period: period / factor, ..timer });
+        let attrs = [Attr { config: DUMMY, flags, ..common }].into_iter().chain(timers);
+        let starts_at_exec = request.scope == Scope::Command && !request.start_disabled;
+        let event = |(index, mut attr): (usize, Attr)| {
+            attr.flags.set(F::ENABLE_ON_EXEC, starts_at_exec && index < 2);
+            PlannedEvent { name: "the software PMU's timer".into(), attr, ..PlannedEvent::default() }
+        };
+        let branches = paces.iter().map(|pace| pace.1).collect();
+        Ok(Ticks { events: attrs.enumerate().map(event).collect(), branches })
     }
 
     /// In nanoseconds.
     fn time_between_bursts(&mut self) -> Result<u64, Refusal> {
         let highest = HIGHEST_FREQUENCY.min(self.machine.max_sample_rate.max(1));
-        let asked = match self.request.rate.unwrap_or(Rate::Period(USUAL_PERIOD)) {
+        let asked = match self.request.rate.unwrap_or(Rate::Frequency(USUAL_FREQUENCY)) {
             Rate::Frequency(hertz) => SECOND / hertz.max(1),
             Rate::Period(nanoseconds) => nanoseconds.min(i64::MAX as u64),
         };

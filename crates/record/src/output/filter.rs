@@ -9,6 +9,7 @@ use super::duplicates::Duplicates;
 use crate::Processor;
 use crate::off_cpu::OffCpu;
 use crate::ring::kept_size;
+use crate::software::{Burst, BurstEncoder};
 use crate::symbol_events::SymbolEvents;
 use crate::watch::Observation;
 
@@ -42,6 +43,7 @@ pub(crate) struct SampleFilter<'a> {
     pub symbol_events: &'a SymbolEvents,
     pub duplicates: Option<Duplicates>,
     pub off_cpu: Option<OffCpu<'a>>,
+    pub bursts: Option<BurstEncoder>,
     pub processor: Option<Box<dyn Processor>>,
     /// `None` unless binaries are cached only once a sample refers to them.
     pub pages: Option<SampledPages>,
@@ -60,6 +62,7 @@ impl SampleFilter<'_> {
         &mut self,
         records: &mut Vec<u8>,
         observations: Vec<(u64, Observation)>,
+        bursts: &[Burst],
         is_behind: bool,
     ) {
         self.symbol_events.renumber(records);
@@ -83,6 +86,10 @@ impl SampleFilter<'_> {
         records.truncate(written);
         self.counts.samples +=
             self.off_cpu.as_mut().map_or(0, |it| it.apply(observations, records));
+        if let Some(encoder) = &self.bursts {
+            let encode = |burst| encoder.encode(burst, self.processor.as_deref_mut(), records);
+            self.counts.samples += bursts.iter().map(encode).sum::<u64>();
+        }
         let dropped = self.processor.as_mut().map_or(0, |it| it.apply(records, is_behind));
         self.counts.samples -= dropped;
         self.counts.dropped += dropped;

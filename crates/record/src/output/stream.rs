@@ -11,6 +11,7 @@ use super::destination::write_failure;
 use super::filter::{SampleCounts, SampleFilter};
 use crate::drain::{Drain, Message, Queue, TICK};
 use crate::ring::Rings;
+use crate::software::Burst;
 use crate::system::process::raise_priority;
 use crate::watch::Observation;
 use crate::{Error, Options};
@@ -47,9 +48,10 @@ impl<'a> Stream<'a> {
         &mut self,
         samples: &mut Vec<u8>,
         observations: Vec<(u64, Observation)>,
+        bursts: &[Burst],
         queue: &Queue,
     ) {
-        self.filter.apply(samples, observations, queue.is_far_behind());
+        self.filter.apply(samples, observations, bursts, queue.is_far_behind());
         self.progress.has_samples.fetch_or(self.filter.counts.samples > 0, Relaxed);
     }
 
@@ -82,7 +84,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             queue.consume(batch.samples, |samples| {
-                self.filter(samples, Vec::new(), queue);
+                self.filter(samples, Vec::new(), &[], queue);
                 file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }

@@ -201,7 +201,7 @@ impl<'a> WriterThread<'a> {
             self.last_round = Instant::now();
         }
         queue.consume(batch.samples, |samples| {
-            self.stream.filter(samples, batch.watched.observations, queue);
+            self.stream.filter(samples, batch.watched.observations, &batch.bursts, queue);
             if let Some(request) = self.stream.filter.pages.as_mut().and_then(SampledPages::news) {
                 self.binaries.request(request);
             }

@@ -15,6 +15,8 @@ use crate::system::event::EventFd;
 
 const HEAD: usize = 1024;
 const TAIL: usize = 1032;
+/// With less room than this left, a ring may have dropped a record.
+const LEAST_ROOM: u64 = 512;
 
 /// A control page, and then the data.
 struct Mapping {
@@ -79,6 +81,8 @@ pub(crate) struct Ring {
     pub owner: Arc<EventFd>,
     /// The kernel overwrites its oldest records.
     pub is_backward: bool,
+    /// The last read found it so full that it may have dropped a record.
+    pub was_full: bool,
     position: u64,
 }
 
@@ -96,22 +100,22 @@ impl Ring {
             mapping: Mapping { start, size },
             owner: Arc::new(owner),
             is_backward,
+            was_full: false,
             position: 0,
         })
-    }
-
-    pub fn size(&self) -> usize {
-        self.mapping.size
     }
 
     /// Appends the new records. A backward ring must be paused. Given the `events`, a forward ring
     /// leaves out the unused parts of their stack dumps.
     pub fn read(&mut self, events: Option<&Events>, out: &mut Vec<u8>) -> io::Result<()> {
         let Self { mapping, position, .. } = self;
-        match events {
+        let start = *position;
+        let read = match events {
             _ if self.is_backward => read_backward(mapping, position, out),
             Some(events) => read_trimming(mapping, position, events, out),
             None => read_forward(mapping, position, out),
-        }
+        };
+        self.was_full = position.wrapping_sub(start) > mapping.size as u64 - LEAST_ROOM;
+        read
     }
 }

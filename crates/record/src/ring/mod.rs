@@ -10,5 +10,5 @@ mod tests;
 
 pub(crate) use dumps::{has_large_dumps, kept_size};
 pub(crate) use mapping::Ring;
-pub(crate) use set::{Rings, largest_ring};
+pub(crate) use set::{Rings, largest_ring, ring_for_ticks};
 pub(crate) use side_band::SideBandRings;

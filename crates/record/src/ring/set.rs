@@ -23,6 +23,8 @@ const SMALLEST_DEFAULT: u64 = 512 << 10;
 const LARGEST_DEFAULT: u64 = 32 << 20;
 const LARGEST_TOTAL: u64 = 512 << 20;
 const SIDE_BAND: usize = 256 << 10;
+/// Room for the largest stack dump, beside a quarter for other records.
+const FOR_TICKS: usize = 128 << 10;
 /// A server can switch half a million times a second on each CPU, which takes 32 MB.
 const LARGEST_FOR_SWITCHES: usize = 4 << 20;
 const FOR_SWITCHES_IN_ALL: usize = 128 << 20;
@@ -98,7 +100,7 @@ pub(crate) fn largest_ring(cpus: usize) -> u64 {
 }
 
 fn largest_dump(plan: &Plan) -> usize {
-    let from_kernel = plan.events.iter().filter(|event| !event.is_off_cpu());
+    let from_kernel = plan.events.iter().filter(|event| !event.is_made());
     from_kernel.map(|event| event.attr.sample_stack_user as usize).max().unwrap_or(0)
 }
 
@@ -170,12 +172,26 @@ fn map(
     plan: &Plan,
     options: &Options,
 ) -> io::Result<Ring> {
-    let clock = plan.clock();
     let has_large_dumps = largest_dump(plan) > 32 << 10;
     let is_backward = options.request.overwrite && !is_side_band;
     // Little of a large dump is copied.
     let largest = if has_large_dumps { 8 * LARGEST_WATERMARK } else { LARGEST_WATERMARK };
     let watermark = if options.unbuffered { 1 } else { (size / 4).min(largest) };
+    open(scope, (size, watermark), plan.clock(), is_backward)
+}
+
+/// The ring that wakes the software PMU's worker on a CPU. Between ticks it fills with switch records.
+pub(crate) fn ring_for_ticks(cpu: u32, clock: Option<i32>) -> io::Result<Ring> {
+    raise_limit(Resource::Memlock);
+    open(Scope::Cpu(cpu), (FOR_TICKS, FOR_TICKS / 4), clock, false)
+}
+
+fn open(
+    scope: Scope,
+    (size, watermark): (usize, usize),
+    clock: Option<i32>,
+    is_backward: bool,
+) -> io::Result<Ring> {
     let mut attr = Attr {
         kind: EventType::SOFTWARE,
         config: 9,

@@ -6,9 +6,6 @@ use skidless_perfdata::Records;
 
 use super::Ring;
 
-/// With less room than this left, a ring may have dropped a record.
-const LEAST_ROOM: usize = 512;
-
 pub(crate) struct SideBandRings {
     rings: Vec<Ring>,
     for_writer: Vec<u8>,
@@ -45,7 +42,7 @@ impl SideBandRings {
                 continue;
             };
             copy.extend_from_slice(new);
-            if new.len() + LEAST_ROOM > ring.size() {
+            if ring.was_full {
                 self.before_gaps.extend(Records(new).last().iter().flat_map(|it| it.bytes()));
             }
         }

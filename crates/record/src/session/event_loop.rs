@@ -74,7 +74,7 @@ impl<'a> EventLoop<'a> {
         // Its last looks are checked against switch records, so the events must still be on.
         let watched = self.watcher.take().and_then(|watcher| watcher.flush());
         let stopped = self.session.attached.set_enabled(&self.session.plan, false, |_| true);
-        self.session.software.iter().for_each(SoftwarePmu::suspend);
+        self.session.software.iter().for_each(SoftwarePmu::close);
         let finished = self.finish_file(watched, true);
         looped.and(stopped).and(finished).map(|()| self.ending)
     }
@@ -83,15 +83,16 @@ impl<'a> EventLoop<'a> {
         let session = self.session;
         while !self.is_over && !session.progress.must_stop.load(Relaxed) {
             let commands = self.control.as_ref().and_then(|control| control.commands.as_ref());
-            let others = Vec::from_iter(
-                commands.map(AsFd::as_fd).into_iter().chain([session.signals.as_fd()]),
-            );
+            let mut others = vec![session.signals.as_fd()];
+            others.extend(commands.map(AsFd::as_fd));
+            others.extend(session.software.as_ref().map(AsFd::as_fd));
             let timeout = self.next_deadline().saturating_sub(self.began.elapsed()).min(TICK);
             let has_input = self.drain.sleep(&others, timeout)?;
             self.drain.pass()?;
             if has_input {
                 self.handle_signals()?;
                 self.handle_commands()?;
+                session.software.iter().try_for_each(SoftwarePmu::keep_pace)?;
             }
             self.handle_timers()?;
         }
@@ -111,13 +112,6 @@ impl<'a> EventLoop<'a> {
     fn handle_signals(&mut self) -> Result<(), Error> {
         let signals = self.session.signals.pending();
         self.session.tracer.wake();
-        if let Some(software) = &self.session.software
-            && signals.contains(&Signal::Suspend)
-        {
-            software.suspend();
-            self.session.signals.suspend();
-            software.resume();
-        }
         if signals.contains(&Signal::Dump) && self.session.options.switching.on_signal {
             self.switch_file()?;
         }
@@ -166,7 +160,10 @@ impl<'a> EventLoop<'a> {
     /// The side-band event runs on, so that later samples can be named.
     fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
         let Session { attached, plan, notify, software, .. } = self.session;
-        software.iter().for_each(SoftwarePmu::forget_mappings);
+        let is_of_bursts = |it: &PlannedEvent| it.is_made() && !it.is_off_cpu();
+        if name.is_none_or(|name| plan.events.iter().any(|it| is_of_bursts(it) && name == it.name)) {
+            software.iter().try_for_each(|it| it.set_enabled(enabled))?;
+        }
         attached.set_enabled(plan, enabled, |event| {
             !event.is_side_band && name.is_none_or(|name| name == event.name)
         })?;

@@ -28,7 +28,7 @@ use crate::output::{
 };
 use crate::ring::{Ring, Rings, largest_ring};
 use crate::runtimes::environment;
-use crate::software::SoftwarePmu;
+use crate::software::{BurstEncoder, SoftwarePmu};
 use crate::synthesize::Synthesizer;
 use crate::system::file_clock;
 use crate::system::process::{raise_priority, read_clock, run_in_real_time, times_of_children};
@@ -59,7 +59,7 @@ pub struct Summary {
     pub bytes: u64,
     /// The findings that arose after planning.
     pub findings: Vec<Finding>,
-    /// The software PMU's figures, if it made the samples.
+    /// The software PMU's figures, if it ran.
     pub figures: Option<Figures>,
     /// For a recorded command: how long it was recorded, and its CPU time with that of its children.
     pub command_times: Option<[Duration; 2]>,
@@ -91,11 +91,10 @@ pub fn record(
     )
     .context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
-    let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
-    let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
+    let (plan, attached, software) = open_events(&options, machine, &catalogue, workload.as_ref())?;
+    let (rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
     let child = workload.as_ref().map(Workload::pid);
     let tracer = Tracer::start(&plan, &attached, (&rings, &index), &options, machine, child)?;
-    let software = SoftwarePmu::start(&plan, &attached, &mut rings, &options, (&signals, child))?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;
     let lay_out = |header: &Header| {
@@ -138,7 +137,7 @@ fn open_events(
     machine: &Machine,
     catalogue: &SystemCatalogue,
     workload: Option<&Workload>,
-) -> Result<(Plan, Attached), Refusal> {
+) -> Result<(Plan, Attached, Option<SoftwarePmu>), Error> {
     let cgroup = |name: &String| (!name.is_empty()).then(|| open_cgroup(name)).transpose();
     let cgroups: Vec<_> = options.cgroups.iter().map(cgroup).collect::<Result<_, _>>()?;
     let opener = Opener {
@@ -156,7 +155,7 @@ fn open_events(
         && sampled.all(|event| event.never_fires.is_some())
         && !options.request.switch_events
     {
-        return Err(why.clone());
+        return Err(why.clone().into());
     }
     if attached.forbidden > 0 {
         let message = format!(
@@ -166,7 +165,8 @@ fn open_events(
         plan.findings
             .push(Finding::new(Kind::ThreadsLeftOut, message).remedy("record with CAP_PERFMON"));
     }
-    Ok((plan, attached))
+    let software = SoftwarePmu::start(&plan, &opener, options)?;
+    Ok((plan, attached, software))
 }
 
 fn header(
@@ -186,7 +186,7 @@ fn header(
     // The samples that the recorder makes have ids of their own, above all of the kernel's.
     let unused_ids = attached.instances.iter().map(|it| it.id + 1).max().unwrap_or(1)..;
     let made =
-        plan.events.iter().zip(&mut events).filter(|it| it.0.is_off_cpu() || it.0.counts_unsampled);
+        plan.events.iter().zip(&mut events).filter(|it| it.0.is_made() || it.0.counts_unsampled);
     made.zip(unused_ids).for_each(|((_, event), id)| event.ids.push(id));
     let notes = plan.events.iter().zip(&events).filter_map(|(planned, event)| {
         let (key, value) = (Note::PSEUDO_EVENTS.into(), planned.pseudo_events.join(","));
@@ -231,8 +231,7 @@ impl Session<'_> {
         let (mut destination, mut files) = Destination::create(self.options, shares.len())?;
         let (stop_signal, stop_threads) = io::pipe().context("make a pipe")?;
         let (mut drain, queue) = Drain::new(rings, &self.events);
-        drain.software_samples =
-            self.software.as_ref().map(SoftwarePmu::samples).unwrap_or_default();
+        drain.software = self.software.as_ref().map(SoftwarePmu::output);
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
         let (file, stream) = (files.remove(0), self.stream(&header.features)?);
@@ -294,6 +293,7 @@ impl Session<'_> {
             symbol_events: &self.attached.symbol_events,
             duplicates: may_overlap.then(|| Duplicates::new(instances)),
             off_cpu: OffCpu::new(&self.plan, &self.events),
+            bursts: BurstEncoder::new(&self.plan, &self.events),
             processor: self
                 .options
                 .processing
@@ -360,6 +360,7 @@ impl Session<'_> {
             (self.notify)(Notice::Enabled(false));
         } else if self.options.target != Target::Command {
             self.attached.set_enabled(&self.plan, true, |event| !event.is_side_band)?;
+            self.software.iter().try_for_each(|it| it.set_enabled(true))?;
         }
         watcher.inspect(|it| it.set_enabled(!self.options.request.start_disabled));
         Ok(workload.map_or(Ok(()), Workload::start)?)
@@ -396,8 +397,10 @@ impl Session<'_> {
             true => 1_000_000_000 / attr.sample_period.max(1),
             false => attr.sample_period * u64::from(attr.is_timer()),
         };
-        let sampled_time =
-            Duration::from_nanos(nanoseconds.saturating_mul(counts.samples + counts.dropped));
+        let sampled_time = Duration::from_nanos(match &ending.figures {
+            Some(figures) => figures.cpu_time,
+            None => nanoseconds.saturating_mul(counts.samples + counts.dropped),
+        });
         let summary = Summary {
             stacks,
             events: sampled.map(|event| event.name.clone()).collect(),

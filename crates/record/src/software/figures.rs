@@ -1,23 +1,27 @@
 //! How well the software PMU did.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::Note;
+use skidless_perfdata::{Attr, BranchFilter, Note};
 use skidless_pmu::software::Product;
 use skidless_runahead::End;
 
+use super::Burst;
+use super::samples::branch_entries;
+
 /// With fewer, a function that takes a tenth of the time has an error of a third.
 const FEWEST_BURSTS: u64 = 100;
+const SHORTEST_SLICE: u64 = 100_000;
 const MOST_REASONS: usize = 5;
 
-/// Why a tick led to no stop.
+/// Why a tick led to no burst.
 #[derive(Clone, Copy)]
 pub(super) enum Miss {
-    /// By now its thread sleeps, ends, may be in a system call, or has had another tick.
-    TooLate,
+    /// The worker did not get its CPU at once, so the thread ran on.
+    NotHeld,
     Forbidden,
     Not64Bit,
 }
@@ -25,20 +29,18 @@ pub(super) enum Miss {
 /// Times are in nanoseconds. It prints as a summary.
 #[derive(Clone, Debug)]
 pub struct Figures {
-    product: Product,
+    /// `None` unless branches are recorded.
+    filter: Option<BranchFilter>,
+    /// The longest between ticks.
     period: u64,
-    pub(super) cpu_time: u64,
-    stopped_time: u64,
-    stops_in_system_calls: u64,
+    pub(crate) cpu_time: u64,
+    held_time: u64,
     branch_entries: u64,
-    /// The ticks that the bursts stand for.
-    ticks: u64,
+    /// What the bursts stand for.
+    sampled_time: u64,
     ends: BTreeMap<End, u64>,
     /// Indexed by [`Miss`].
     misses: [u64; 3],
-    unprivileged_programs: u64,
-    /// The processes in which a stop may have cut a transfer short.
-    pub(super) cut_short: BTreeSet<i32>,
 }
 
 fn percent(part: u64, whole: u64) -> f64 {
@@ -46,19 +48,17 @@ fn percent(part: u64, whole: u64) -> f64 {
 }
 
 impl Figures {
-    pub(super) fn new(product: Product, period: u64) -> Self {
+    pub(super) fn new(products: &[(Product, Attr)]) -> Self {
+        let branches = products.iter().find(|(product, _)| *product == Product::Branches);
         Self {
-            product,
-            period,
+            filter: branches.map(|(_, attr)| attr.branch_sample_type),
+            period: products[0].1.sample_period,
             cpu_time: 0,
-            stopped_time: 0,
-            stops_in_system_calls: 0,
+            held_time: 0,
             branch_entries: 0,
-            ticks: 0,
+            sampled_time: 0,
             ends: BTreeMap::new(),
             misses: [0; 3],
-            unprivileged_programs: 0,
-            cut_short: BTreeSet::new(),
         }
     }
 
@@ -66,19 +66,16 @@ impl Figures {
         self.misses[miss as usize] += count;
     }
 
-    pub(super) fn count_stop(&mut self, time: u64, in_system_call: bool, lost_privileges: bool) {
-        self.stopped_time += time;
-        self.stops_in_system_calls += u64::from(in_system_call);
-        self.unprivileged_programs += u64::from(lost_privileges);
+    /// `took` is the time from its tick until the worker had finished.
+    pub(super) fn count_burst(&mut self, Burst { tick, trace, .. }: &Burst, took: u64) {
+        self.sampled_time = self.sampled_time.saturating_add(tick.period);
+        // The thread may have run for most of a long time, while the worker waited.
+        self.held_time += if trace.end == End::Released { took.min(SHORTEST_SLICE) } else { took };
+        *self.ends.entry(trace.end).or_default() += 1;
+        self.branch_entries += self.filter.map_or(0, |filter| branch_entries(trace, filter));
     }
 
-    pub(super) fn count_burst(&mut self, end: End, branch_entries: u64, ticks: u32) {
-        self.ticks += u64::from(ticks);
-        *self.ends.entry(end).or_default() += 1;
-        self.branch_entries += branch_entries;
-    }
-
-    fn bursts(&self) -> u64 {
+    pub(super) fn bursts(&self) -> u64 {
         self.ends.values().sum()
     }
 
@@ -104,7 +101,7 @@ impl Figures {
     pub(crate) fn notes(&self, event_id: u64) -> Vec<Note> {
         let (bursts, full) = (self.bursts(), self.full_bursts());
         let of_bursts = |count| format!("{:.1}% of the bursts", percent(count, bursts));
-        let stopped = percent(self.stopped_time, self.cpu_time);
+        let held = percent(self.held_time, self.cpu_time);
         let mut figures = vec![
             (Kind::SoftwareBursts, bursts, "bursts".to_owned()),
             (
@@ -113,23 +110,18 @@ impl Figures {
                 format!("bursts reached their full length, {}", of_bursts(full)),
             ),
             (
-                Kind::SoftwareSystemCallStops,
-                self.stops_in_system_calls,
-                "stops landed in a system call".into(),
-            ),
-            (
                 Kind::SoftwareSkippedTicks,
                 self.misses.iter().sum(),
-                "ticks of the timer led to no stop".into(),
+                "ticks of the timer led to no burst".into(),
             ),
             (Kind::SoftwareCpuNs, self.cpu_time, "ns of CPU time were watched".into()),
             (
                 Kind::SoftwareStoppedNs,
-                self.stopped_time,
-                format!("ns were spent stopped, {stopped:.2}% of that"),
+                self.held_time,
+                format!("ns were spent waiting for bursts, {held:.2}% of that"),
             ),
         ];
-        if self.product == Product::Branches {
+        if self.filter.is_some() {
             figures.push((
                 Kind::SoftwareBranchEntries,
                 self.branch_entries,
@@ -153,22 +145,22 @@ impl Figures {
                 bursts < FEWEST_BURSTS,
                 Kind::FewBursts,
                 format!("the software PMU ran too few bursts to give good shares: {bursts}"),
-                if self.period > 1_100_000 {
+                if self.cpu_time > 2 * FEWEST_BURSTS * 1_100_000 && self.period > 1_100_000 {
                     "run for longer, or raise the rate with -F 997"
                 } else {
                     "run for longer"
                 },
             ),
             (
-                due >= FEWEST_BURSTS / 4 && 2 * self.ticks < due,
+                due >= FEWEST_BURSTS / 4 && self.sampled_time < self.cpu_time / 2,
                 Kind::UnsampledTime,
                 format!(
                     "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \
-                     end within {:.1} ms, and ticks that the recorder reached too late",
-                    percent(self.ticks, due),
+                     end within {:.1} ms, and ticks at which the recorder did not get the CPU at once",
+                    percent(self.sampled_time, self.cpu_time),
                     self.period as f64 / 1e6
                 ),
-                "raise -F for short threads; on a busy machine, lower it or record as root",
+                "raise -F for short threads; record as root or with `ulimit -r 1` to get the CPU",
             ),
             (
                 bursts >= FEWEST_BURSTS / 4 && 4 * early > bursts,
@@ -184,30 +176,14 @@ impl Figures {
             (
                 forbidden > 0,
                 Kind::ThreadsNotStopped,
-                format!("{forbidden} bursts are missing, of threads that could not be traced"),
-                "detach any debugger, and record as root",
+                format!("{forbidden} bursts are missing, of threads whose memory may not be read"),
+                "record as root",
             ),
             (
                 narrow > 0,
                 Kind::NarrowThreads,
                 format!("{narrow} bursts are missing, of 32-bit programs"),
                 "build them for 64 bits",
-            ),
-            (
-                !self.cut_short.is_empty(),
-                Kind::ShortTransfer,
-                format!(
-                    "a stop may have caused a short read or write in the processes {:?}, so they \
-                     were stopped again only when that was safe",
-                    self.cut_short
-                ),
-                "record as root or with `ulimit -r 1`, which keeps stops out of system calls",
-            ),
-            (
-                self.unprivileged_programs > 0,
-                Kind::PrivilegesWithheld,
-                "a set-uid program started during a stop, and ran without its privileges".into(),
-                "run it again",
             ),
         ];
         let found = all.into_iter().filter(|(applies, ..)| *applies);
@@ -218,7 +194,7 @@ impl Figures {
 impl fmt::Display for Figures {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} burst{}", self.bursts(), if self.bursts() == 1 { "" } else { "s" })?;
-        if self.product == Product::Branches {
+        if self.filter.is_some() {
             write!(out, " with {} branch entries", self.branch_entries)?;
         }
         if self.bursts() > 0 {
@@ -227,8 +203,7 @@ impl fmt::Display for Figures {
         if self.full_bursts() < self.bursts() {
             write!(out, " (early ends: {})", self.reasons())?;
         }
-        let stopped = percent(self.stopped_time, self.cpu_time);
-        write!(out, "; threads were stopped for {stopped:.2}% of their CPU time")?;
-        write!(out, "; stops in a system call: {}", self.stops_in_system_calls)
+        let held = percent(self.held_time, self.cpu_time);
+        write!(out, "; threads waited for them for {held:.2}% of their CPU time")
     }
 }

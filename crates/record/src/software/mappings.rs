@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use skidless_perfdata::Mmap;
 
@@ -14,19 +15,34 @@ struct ReadOnly {
     is_stable_code: bool,
 }
 
-/// By their starts.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Mappings(BTreeMap<u64, ReadOnly>);
+pub(super) struct Mappings {
+    /// By their starts.
+    read_only: BTreeMap<u64, ReadOnly>,
+    /// The kernel's data for the vDSO's clocks, if it is the same as ours.
+    clock_pages: Option<Range<u64>>,
+}
+
+/// Most kernels let no other process read these pages, but every process has the same.
+static OWN_CLOCK_PAGES: LazyLock<Option<Range<u64>>> =
+    LazyLock::new(|| Mappings::parse(&std::fs::read("/proc/self/maps").ok()?).clock_pages);
 
 impl Mappings {
     pub fn read(tid: i32) -> Self {
-        Self::parse(&std::fs::read(format!("/proc/{tid}/maps")).unwrap_or_default())
+        let mut own = Self::parse(&std::fs::read(format!("/proc/{tid}/maps")).unwrap_or_default());
+        let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/time")).ok();
+        own.clock_pages.take_if(|_| namespace(&tid.to_string()) != namespace("self"));
+        own
     }
 
     fn parse(text: &[u8]) -> Self {
         let mut mappings = Self::default();
         for mmap in text.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(0, line)) {
             mappings.add(&mmap);
+            if mmap.path.starts_with(b"[vvar") {
+                let start = mappings.clock_pages.take().map_or(mmap.start, |it| it.start);
+                mappings.clock_pages = Some(start..mmap.start.saturating_add(mmap.len));
+            }
         }
         mappings
     }
@@ -36,7 +52,7 @@ impl Mappings {
         let end = mmap.start.saturating_add(mmap.len);
         let replaces_code = self.remove(mmap.start..end);
         if mmap.protection & libc::PROT_WRITE as u32 == 0 {
-            self.0.insert(mmap.start, ReadOnly { end, is_stable_code: is_stable_code(mmap) });
+            self.read_only.insert(mmap.start, ReadOnly { end, is_stable_code: is_stable_code(mmap) });
         }
         replaces_code
     }
@@ -44,26 +60,32 @@ impl Mappings {
     fn remove(&mut self, range: Range<u64>) -> bool {
         let mut had_code = false;
         while let Some((&start, &old)) =
-            self.0.range(..range.end).next_back().filter(|(_, old)| old.end > range.start)
+            self.read_only.range(..range.end).next_back().filter(|(_, old)| old.end > range.start)
         {
             had_code |= old.is_stable_code;
-            self.0.remove(&start);
+            self.read_only.remove(&start);
             if start < range.start {
-                self.0.insert(start, ReadOnly { end: range.start, ..old });
+                self.read_only.insert(start, ReadOnly { end: range.start, ..old });
             }
             if old.end > range.end {
-                self.0.insert(range.end, old);
+                self.read_only.insert(range.end, old);
             }
         }
         had_code
     }
 
     fn at(&self, address: u64) -> Option<&ReadOnly> {
-        self.0.range(..=address).next_back().map(|(_, it)| it).filter(|it| address < it.end)
+        self.read_only.range(..=address).next_back().map(|(_, it)| it).filter(|it| address < it.end)
     }
 
     pub fn is_writable(&self, address: u64) -> bool {
         self.at(address).is_none()
+    }
+
+    /// Where we have the same page of the clocks' data, if this is one.
+    pub fn own_clock_page(&self, page: u64) -> Option<u64> {
+        let theirs = self.clock_pages.as_ref().filter(|it| it.contains(&page))?;
+        OWN_CLOCK_PAGES.clone()?.nth((page - theirs.start) as usize)
     }
 
     pub fn is_stable_code(&self, address: u64) -> bool {
@@ -84,6 +106,17 @@ fn is_stable_code(mmap: &Mmap<'_>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_data_of_another_processs_clocks_is_read_from_our_own() {
+        let own = skidless_testkit::need!(OWN_CLOCK_PAGES.clone());
+        let theirs = Mappings::parse(b"1000-3000 r--p 0 0:0 0 [vvar]");
+        assert_eq!([0x1000, 0x3000].map(|it| theirs.own_clock_page(it)), [Some(own.start), None]);
+        let mut page = [0; 4096];
+        crate::system::memory::read_own(own.start, &mut page).unwrap();
+        let seconds = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        assert!(page.as_chunks().0.iter().any(|it| u64::from_ne_bytes(*it).abs_diff(seconds) < 60));
+    }
 
     #[test]
     fn a_later_mapping_cuts_a_hole_into_code() {

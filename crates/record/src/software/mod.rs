@@ -1,120 +1,180 @@
-//! The software PMU. At each tick of a timer, the running thread is stopped while an emulator runs
-//! ahead of it.
+//! The software PMU. Each tick of a timer wakes a worker that takes the thread's CPU, and runs ahead
+//! of the thread in an emulator. The thread is never traced, signalled or written to.
 //!
 //! ```text
-//! timer -> ring -> ticks and mappings -> a worker on each CPU -> samples -> drain
+//! timer -> ring -> a worker on each CPU -> bursts -> drain -> writer -> samples
 //! ```
 
-mod affinity;
-mod burst_length;
+mod call_stack;
+mod calls;
 mod figures;
+mod holds;
 mod mappings;
 mod preconditions;
-mod samplers;
 mod samples;
-mod stop_permits;
+mod spaces;
 mod thread;
-mod timer;
+mod ticks;
 mod worker;
 
 pub use figures::Figures;
+pub(crate) use preconditions::check_system;
+pub(crate) use samples::BurstEncoder;
+pub(crate) use worker::{Burst, Output};
 
 use std::collections::BTreeSet;
 use std::io::{self, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
-use skidless_perfdata::AttrFlags as F;
-use skidless_pmu::Plan;
+use rustix::event::{EventfdFlags, eventfd};
+use skidless_perfdata::{AttrFlags as F, Event, Events};
 use skidless_pmu::software::Product;
+use skidless_pmu::{Plan, Ticks};
 
-use crate::attach::Attached;
+use crate::attach::{Attached, Instance, Opener};
 use crate::error::Context;
-use crate::ring::Rings;
+use crate::ring::ring_for_ticks;
 use crate::system::lock;
-use crate::system::signals::Signals;
 use crate::{Error, Options, Target};
-use burst_length::BurstLength;
-pub(crate) use preconditions::check_system;
-use stop_permits::StopPermits;
-use timer::TimerRings;
+use ticks::TickRings;
 use worker::Shared;
 
-/// Dropping it ends the workers. They are not joined, since one may be waiting for a thread that
-/// is stuck in the kernel; our exit lets that go.
+/// After this many bursts, the next timer takes over.
+const BURSTS_OF_A_PACE: u64 = 128;
+
+/// Dropping it ends the workers. They are not joined, since one may be reading a page that is stuck
+/// on its way from a disk.
 pub(crate) struct SoftwarePmu {
     shared: Arc<Shared>,
+    timers: Mutex<Timers>,
     _end: PipeWriter,
 }
 
+/// The instances of [`Ticks::events`].
+struct Timers {
+    instances: Vec<Instance>,
+    /// The event whose turn it is.
+    current: usize,
+    last: usize,
+    is_enabled: bool,
+}
+
+impl Timers {
+    fn apply(&self) -> Result<(), Error> {
+        let mut active = self.instances.iter().filter(|it| it.event <= self.current);
+        active
+            .try_for_each(|instance| instance.descriptor.set_enabled(self.is_enabled))
+            .context("start or stop the software PMU's timer")
+    }
+}
+
 impl SoftwarePmu {
-    /// `None` if the plan is not for it. Takes the rings for samples, which hold its timer's ticks.
-    pub fn start(
-        plan: &Plan,
-        attached: &Attached,
-        rings: &mut Rings,
-        options: &Options,
-        (signals, child): (&Signals, Option<i32>),
-    ) -> Result<Option<Self>, Error> {
-        let attr = plan.events[0].attr;
-        let Some(product) = Product::of(&attr) else { return Ok(None) };
-        preconditions::check(options, child)?;
-        signals.prepare_for_pauses().context("take over signals")?;
-        let rings = std::mem::take(&mut rings.samples);
-        let wakeups: io::Result<Vec<_>> = rings.iter().map(|ring| ring.owner.try_clone()).collect();
-        let sees_all_threads =
-            attr.flags.contains(F::INHERIT) && !matches!(options.target, Target::Threads(_));
+    /// `None` if the plan is not for it.
+    pub fn start(plan: &Plan, opener: &Opener<'_>, options: &Options) -> Result<Option<Self>, Error> {
+        let Some(ticks) = &plan.ticks else { return Ok(None) };
+        preconditions::check(options, opener.workload)?;
+        let attached = opener.attach(&ticks.events, &[]);
+        let instances = attached.map_err(|it| opener.explain(&ticks.events, &it))?.instances;
+        let rings = connect(plan, ticks, &instances, options)?;
+        let wakeups = rings.wakeups().context("share a ring")?;
         let (end, _end) = io::pipe().context("make a pipe")?;
-        let may_stretch = product.may_stretch(&attr);
+        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
+        let products = plan.events.iter().filter_map(|it| Some((Product::of(&it.attr)?, it.attr)));
+        let products = Vec::from_iter(products);
         let shared = Arc::new(Shared {
-            attr,
-            product,
-            child,
-            timer: Mutex::new(TimerRings::new(
-                rings,
-                &plan.events[0].initial_attr(),
-                sees_all_threads,
-            )),
-            figures: Mutex::new(Figures::new(product, attr.sample_period)),
-            burst_length: Mutex::new(BurstLength::new(may_stretch.then_some(attr.sample_period))),
-            samples: Arc::default(),
-            stop_permits: StopPermits::default(),
+            output: Arc::new(Mutex::new(Output::new(Figures::new(&products)))),
+            products,
+            rings: Mutex::new(rings),
+            pace_is_over: eventfd(0, flags).map_err(io::Error::from).context("make an eventfd")?,
             end,
         });
-        let cpus = BTreeSet::from_iter(attached.instances.iter().filter_map(|it| it.cpu));
-        for (cpu, wakeup) in cpus.into_iter().zip(wakeups.context("share a ring")?) {
+        for (cpu, wakeup) in wakeups {
             let (shared, real_time) = (Arc::clone(&shared), options.real_time);
             let thread = std::thread::Builder::new().name(format!("software-pmu/{cpu}"));
             thread
                 .spawn(move || worker::run(&shared, cpu, &wakeup, real_time))
                 .context("start a thread")?;
         }
-        Ok(Some(Self { shared, _end }))
+        let is_enabled = ticks.events[0].attr.flags.contains(F::ENABLE_ON_EXEC);
+        let timers = Timers { instances, current: 1, last: ticks.events.len() - 1, is_enabled };
+        Ok(Some(Self { shared, timers: Mutex::new(timers), _end }))
     }
 
-    pub fn samples(&self) -> Arc<Mutex<Vec<u8>>> {
-        Arc::clone(&self.shared.samples)
+    pub fn output(&self) -> Arc<Mutex<Output>> {
+        Arc::clone(&self.shared.output)
     }
 
-    /// Call it before the timer is enabled: until then, it has reported no mappings.
-    pub fn forget_mappings(&self) {
-        lock(&self.shared.timer).forget_all();
+    pub fn set_enabled(&self, is_enabled: bool) -> Result<(), Error> {
+        // While they were off, no change was reported.
+        lock(&self.shared.rings).forget_all();
+        let mut timers = lock(&self.timers);
+        timers.is_enabled = is_enabled;
+        timers.apply()
     }
 
-    /// Waits until no thread is stopped, and stops no more until [`Self::resume`].
-    pub fn suspend(&self) {
-        self.shared.stop_permits.close();
+    /// Call it when this is readable. The kernel changes no period of an event that a thread has
+    /// inherited, so each pace has an event of its own.
+    pub fn keep_pace(&self) -> Result<(), Error> {
+        let mut timers = lock(&self.timers);
+        let mut count = [0; 8];
+        let Timers { instances, current, last, .. } = &mut *timers;
+        if rustix::io::read(self, &mut count).is_err() || current == last {
+            return Ok(());
+        }
+        *current = (*current + u64::from_ne_bytes(count) as usize).min(*last);
+        instances.retain(|instance| !(1..*current).contains(&instance.event));
+        timers.apply()
     }
 
-    pub fn resume(&self) {
-        self.shared.stop_permits.open();
+    /// No burst is added after this.
+    pub fn close(&self) {
+        // An error leaves a timer running until the recorder ends, a moment later.
+        let _ = self.set_enabled(false);
+        lock(&self.shared.output).is_closed = true;
     }
 
-    /// The totals since the recording began.
+    /// The totals since the recording began. The first of its events is the ordinary timer.
     pub fn figures(&self, attached: &Attached) -> Figures {
         let timers = attached.instances.iter().filter(|instance| instance.event == 0);
         let counts = timers.filter_map(|timer| timer.descriptor.read().ok()?.first().copied());
-        let mut figures = lock(&self.shared.figures).clone();
+        let mut figures = lock(&self.shared.output).figures.clone();
         figures.cpu_time = counts.sum();
         figures
     }
+}
+
+impl AsFd for SoftwarePmu {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.shared.pace_is_over.as_fd()
+    }
+}
+
+/// Maps a ring for each CPU, and sends the timers' records there.
+fn connect(
+    plan: &Plan,
+    ticks: &Ticks,
+    instances: &[Instance],
+    options: &Options,
+) -> Result<TickRings, Error> {
+    let mut rings = Vec::new();
+    for cpu in BTreeSet::from_iter(instances.iter().filter_map(|it| it.cpu)) {
+        let ring = ring_for_ticks(cpu, plan.clock())
+            .context("map the software PMU's ring within the limit of `ulimit -l`")?;
+        for instance in instances.iter().filter(|it| it.cpu == Some(cpu)) {
+            match instance.descriptor.redirect(&ring.owner) {
+                // Its thread has ended.
+                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+                result => result.context("connect an event to its ring")?,
+            }
+        }
+        rings.push((cpu, ring));
+    }
+    let events = ticks.events.iter().map(|it| Event { attr: it.attr, ids: Vec::new(), name: None });
+    let mut events = Vec::from_iter(events);
+    instances.iter().for_each(|instance| events[instance.event].ids.push(instance.id));
+    let events = Events::new(events).map_err(io::Error::other).context("lay out the events")?;
+    let sees_all_threads =
+        !options.request.no_inherit && !matches!(options.target, Target::Threads(_));
+    Ok(TickRings::new(rings, events, ticks.branches.clone(), sees_all_threads))
 }

@@ -2,15 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{getegid, geteuid};
 use skidless_pmu::Refusal;
 
-use crate::system::pause::may_pause;
-use crate::system::procfs::{status, status_number};
+use crate::system::memory::read_memory;
 use crate::{Options, Target};
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
@@ -25,12 +24,12 @@ pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal
             find_program(&options.command[0]).iter().try_for_each(|path| {
                 check_privileges(path).and_then(|()| check_word_size(path, &path.display()))
             })?;
-            check_thread(pid, "the command")
+            check_permission(pid, "the command")
         }
         (Target::Processes { pids: ids, .. } | Target::Threads(ids), _) => {
             ids.iter().try_for_each(|&id| {
                 let name = format!("process {id}");
-                check_thread(id, &name)?;
+                check_permission(id, &name)?;
                 check_word_size(format!("/proc/{id}/exe").as_ref(), &name)
             })
         }
@@ -69,11 +68,6 @@ fn check_privileges(program: &Path) -> Result<(), Refusal> {
     ))
 }
 
-/// The kernel ignores the set-uid bit of a program that starts under an unprivileged tracer.
-pub(super) fn has_lost_privileges(pid: i32) -> bool {
-    !geteuid().is_root() && changes_identity(format!("/proc/{pid}/exe").as_ref())
-}
-
 fn check_word_size(program: &Path, name: &dyn std::fmt::Display) -> Result<(), Refusal> {
     let mut start = [0; 5];
     let is_read = program.is_file()
@@ -85,31 +79,21 @@ fn check_word_size(program: &Path, name: &dyn std::fmt::Display) -> Result<(), R
     Ok(())
 }
 
-fn tracer_of(tid: i32) -> Option<i32> {
-    let process = status_number(status_number(tid, "TracerPid").filter(|&it| it != 0)?, "Tgid");
-    // Another worker may still be holding it.
-    process.filter(|&pid| pid != std::process::id() as i32)
+/// Fails only if we may not read the thread's memory. It does not notice the question.
+fn may_read(tid: i32) -> io::Result<()> {
+    match read_memory(tid, 0, &mut [0]) {
+        Err(error) if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) => Err(error),
+        _ => Ok(()),
+    }
 }
 
-fn check_thread(tid: i32, name: &str) -> Result<(), Refusal> {
-    let Some(tracer) = tracer_of(tid) else { return check_permission(tid, name) };
-    let program = status(tracer, "Name").unwrap_or_default();
-    Err(Refusal::new(
-        format!(
-            "the software PMU cannot stop {name}, because process {tracer} ({}) is tracing it",
-            program.escape_debug()
-        ),
-        "detach the debugger first",
-    ))
-}
-
-/// Whether threads can be stopped here at all. We may always trace our own process, so Yama's
-/// setting is checked too.
+/// Whether threads can be read here at all. We may always read our own process, so Yama's setting is
+/// checked too.
 pub(crate) fn check_system() -> Result<(), Refusal> {
     check_permission(std::process::id() as i32, "threads")?;
     match yama_scope() {
         Some(scope @ 2..) if scope > 2 || !geteuid().is_root() => Err(Refusal::new(
-            format!("the software PMU needs ptrace, and kernel.yama.ptrace_scope is {scope}"),
+            format!("the software PMU reads other processes' memory, and kernel.yama.ptrace_scope is {scope}"),
             "set it to 1, which takes a reboot if it is 3",
         )),
         _ => Ok(()),
@@ -121,20 +105,20 @@ fn yama_scope() -> Option<u8> {
 }
 
 fn check_permission(tid: i32, name: &str) -> Result<(), Refusal> {
-    let Err(error) = may_pause(tid) else { return Ok(()) };
-    let is_filtered = may_pause(std::process::id() as i32).is_err();
+    let Err(error) = may_read(tid) else { return Ok(()) };
+    let is_filtered = may_read(std::process::id() as i32).is_err();
     let remedy = match yama_scope() {
         _ if is_filtered => {
-            "have the seccomp filter allow ptrace and process_vm_readv (Docker: --cap-add SYS_PTRACE)"
+            "have the seccomp filter allow process_vm_readv (Docker: --cap-add SYS_PTRACE)"
         }
         Some(1) => "let skidless start it, or run `sudo sysctl kernel.yama.ptrace_scope=0`",
         Some(2) => "record as root, or run `sudo sysctl kernel.yama.ptrace_scope=1`",
         Some(3..) => "boot without kernel.yama.ptrace_scope=3, which forbids it to everyone",
         _ => "record as root or with CAP_SYS_PTRACE",
     };
-    Err(Refusal::new(format!("the software PMU may not stop {name}: ptrace: {error}"), remedy))
+    Err(Refusal::new(format!("the software PMU may not read the memory of {name}: {error}"), remedy))
 }
 
 pub(super) fn is_out_of_reach(tid: i32) -> bool {
-    tracer_of(tid).is_some() || may_pause(tid).is_err()
+    may_read(tid).is_err()
 }

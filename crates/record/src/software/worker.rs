@@ -1,209 +1,181 @@
 //! The thread that serves one CPU's ticks.
 //!
-//! It is bound to that CPU, so waking it preempts the thread that the timer found in user mode,
-//! before that can acquire a system call. The thread's data is in this CPU's caches, too.
+//! It is bound to that CPU, so waking it preempts the thread that the timer found, before that runs
+//! another instruction. To the thread this is a preemption like any other. Its data is in this CPU's
+//! caches, too.
 
 use std::io::PipeReader;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::thread::{CpuSet, sched_setaffinity};
 use skidless_perfdata::Attr;
 use skidless_pmu::software::Product;
-use skidless_runahead::{Burst, End, Limits, Registers};
+use skidless_runahead::{End, Limits, Registers, Trace, Wanted};
 
-use super::affinity::Affinity;
-use super::burst_length::BurstLength;
 use super::figures::{Figures, Miss};
-use super::preconditions;
-use super::samplers::{Accesses, Branches, Calls, Sampler};
-use super::samples::Samples;
-use super::stop_permits::StopPermits;
-use super::thread::{Arrival, StatusFile, Stopped};
-use super::timer::{Lease, Tick, TimerRings};
+use super::samples::DROPPED_BRANCHES;
+use super::spaces::Lease;
+use super::thread::{Thread, changed_lines, find_fs_base};
+use super::ticks::{Tick, TickRings};
+use super::{BURSTS_OF_A_PACE, preconditions};
 use crate::system::event::EventFd;
 use crate::system::lock;
-use crate::system::pause::{Pause, Pausing, has_tracee};
-use crate::system::process::{raise_priority, read_clock, run_in_real_time};
+use crate::system::memory::read_memory;
+use crate::system::process::{now, raise_priority, run_in_real_time, time_stamp_counter};
 
-/// A wake-up that preempts takes less than this many nanoseconds.
-const PROMPT: u64 = 100_000;
+/// This bounds a burst in code that hardly branches.
+const INSTRUCTIONS_FOR_A_BRANCH: u32 = 19;
+/// The most that are kept of a burst. The samples of calls are drawn from those.
+const MOST_ACCESSES: usize = 160;
+const MOST_CALLS: usize = 256;
+const MOST_OPERANDS: usize = 32;
+const STACK_POINTER: usize = 4;
+
+pub(crate) struct Burst {
+    pub(super) tick: Tick,
+    pub(super) trace: Trace,
+    /// The cache lines that another thread wrote to meanwhile, in order.
+    pub(super) changed_lines: Vec<u64>,
+}
+
+/// What the workers have made.
+pub(crate) struct Output {
+    bursts: Vec<Burst>,
+    pub(super) figures: Figures,
+    pub(super) is_closed: bool,
+}
+
+impl Output {
+    pub(super) fn new(figures: Figures) -> Self {
+        Self { bursts: Vec::new(), figures, is_closed: false }
+    }
+
+    pub fn take_bursts(&mut self) -> Vec<Burst> {
+        std::mem::take(&mut self.bursts)
+    }
+}
 
 /// What the workers share.
 pub(super) struct Shared {
-    /// The event as the file has it, which is not the timer that was opened.
-    pub attr: Attr,
-    pub product: Product,
-    /// The pid of the command.
-    pub child: Option<i32>,
-    pub timer: Mutex<TimerRings>,
-    pub figures: Mutex<Figures>,
-    pub burst_length: Mutex<BurstLength>,
-    /// Encoded samples that wait to be drained.
-    pub samples: Arc<Mutex<Vec<u8>>>,
-    pub stop_permits: StopPermits,
+    /// With their events.
+    pub products: Vec<(Product, Attr)>,
+    pub rings: Mutex<TickRings>,
+    pub output: Arc<Mutex<Output>>,
+    /// An eventfd.
+    pub pace_is_over: OwnedFd,
     /// Readable once the recording is over.
     pub end: PipeReader,
 }
 
+struct Worker<'a> {
+    shared: &'a Shared,
+    clock: i32,
+    is_real_time: bool,
+}
+
 /// `wakeup` is readable after a tick on `cpu`.
 pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option<u32>) {
-    // Only real time is sure to preempt. A burst is short, and its thread waits for it anyway.
+    // Only real time is sure to preempt. A burst is short, so it starves nobody.
     let is_real_time = run_in_real_time(real_time.unwrap_or(1)).is_ok();
     if !is_real_time {
         raise_priority();
     }
-    let affinity = Affinity::bind(cpu as usize);
-    let best_arrival = match affinity.is_some() {
-        true if is_real_time => Arrival::Preempting,
-        true => Arrival::Prompt,
-        false => Arrival::Late,
+    let mut own = CpuSet::new();
+    // Elsewhere it holds no thread, and the switch records show that.
+    let is_bound = (cpu as usize) < CpuSet::MAX_CPU && {
+        own.set(cpu as usize);
+        sched_setaffinity(None, &own).is_ok()
     };
-    let (status, encoded) = Default::default();
-    let worker = Worker { shared, cpu, affinity: affinity.as_ref(), best_arrival, status, encoded };
-    match shared.product {
-        Product::Branches => worker.serve(wakeup, Branches::new(shared.attr.branch_sample_type)),
-        Product::Calls => worker.serve(wakeup, Calls::default()),
-        product => worker.serve(wakeup, Accesses::new(product)),
+    let clock = shared.products[0].1.clockid;
+    let worker = Worker { shared, clock, is_real_time: is_real_time && is_bound };
+    loop {
+        let mut descriptors =
+            [PollFd::new(&shared.end, PollFlags::IN), PollFd::new(wakeup, PollFlags::IN)];
+        if poll(&mut descriptors, None).is_ok() && !descriptors[0].revents().is_empty() {
+            return;
+        }
+        let mut rings = lock(&shared.rings);
+        rings.read();
+        let superseded = std::mem::take(&mut rings.superseded);
+        let Some(tick) = rings.take_tick(cpu) else { continue };
+        let is_held = rings.holds.held_until(tick.tid, tick.time) == Some(u64::MAX);
+        let lease = is_held.then(|| (rings.spaces.borrow(&tick), rings.may_others_run()));
+        drop(rings);
+        let (began, lease) = (tick.time, lease.ok_or(Miss::NotHeld));
+        let burst = lease.and_then(|(lease, others_run)| worker.run_ahead(tick, lease, others_run));
+        worker.deliver(burst, began, superseded);
     }
 }
-
-/// The limit on instructions bounds a stop in code that hardly branches. Long bursts reach the
-/// emulator's limit on pages more often, so they are allowed a twelfth more branches.
-fn limits(stretch: u32) -> Limits {
-    let kept = if stretch == 1 { Branches::KEPT } else { Branches::KEPT / 12 * 13 * stretch };
-    Limits { branches: Branches::DROPPED + kept, instructions: 20_000 * stretch }
-}
-
-struct Worker<'a> {
-    shared: &'a Shared,
-    cpu: u32,
-    affinity: Option<&'a Affinity>,
-    best_arrival: Arrival,
-    status: StatusFile,
-    encoded: Vec<u8>,
-}
-
-/// The command exited while traced. It remains a zombie until the event loop reaps it.
-struct ChildHasEnded;
 
 impl Worker<'_> {
-    fn serve(mut self, wakeup: &EventFd, mut sampler: impl Sampler) {
-        let shared = self.shared;
-        loop {
-            let mut descriptors =
-                [PollFd::new(&shared.end, PollFlags::IN), PollFd::new(wakeup, PollFlags::IN)];
-            if poll(&mut descriptors, None).is_ok() && !descriptors[0].revents().is_empty() {
-                return;
-            }
-            while let Some(mut tick) = self.next_tick() {
-                let Some(_permit) = shared.stop_permits.acquire() else { continue };
-                lock(&shared.figures).count_misses(Miss::TooLate, tick.superseded);
-                let Some(stretch) = lock(&shared.burst_length).stretch_of_tick(tick.tid) else {
-                    let displaced = self.now().saturating_sub(tick.time).min(PROMPT);
-                    lock(&shared.burst_length).count_skip(displaced);
-                    lock(&shared.figures).count_stop(displaced, false, false);
-                    continue;
-                };
-                tick.stretch = stretch;
-                if self.handle_tick(&tick, &mut sampler).is_err() {
-                    return;
-                }
-            }
+    fn wanted(&self, tick: &Tick) -> Wanted {
+        use Product::*;
+        let has = |any: &[Product]| self.shared.products.iter().any(|it| any.contains(&it.0));
+        let most = |any: &[Product], most: usize| if has(any) { most } else { 0 };
+        let branches = DROPPED_BRANCHES as u32 + tick.branches;
+        Wanted {
+            limits: Limits { branches, instructions: INSTRUCTIONS_FOR_A_BRANCH * branches },
+            accesses: most(&[Accesses, Loads, Stores], MOST_ACCESSES),
+            calls: most(&[Calls], MOST_CALLS),
+            operands: most(&[Operands], MOST_OPERANDS),
+            kinds_of_access: [!has(&[Stores]), !has(&[Loads])],
+            clock: time_stamp_counter(),
         }
     }
 
-    fn next_tick(&self) -> Option<Tick> {
-        lock(&self.shared.timer).next_tick(self.cpu)
+    fn run_ahead(&self, tick: Tick, mut lease: Lease, others_run: bool) -> Result<Burst, Miss> {
+        let mut registers = tick.registers.ok_or(Miss::Not64Bit)?;
+        if !self.is_real_time && has_other_stack(&tick, &registers) {
+            return Err(Miss::NotHeld);
+        }
+        lease.fs_base = lease.fs_base.or_else(|| find_fs_base(tick.tid));
+        registers.fs_base = lease.fs_base.unwrap_or(registers.fs_base);
+        let (tid, mappings, clock) = (tick.tid, &*lease.mappings, self.clock);
+        let mut thread = Thread { tid, mappings, clock, read_times: Vec::new() };
+        let mut trace = lease.emulator.trace(&registers, &mut thread, &self.wanted(&tick));
+        if trace.end == End::UnreadablePage && preconditions::is_out_of_reach(tid) {
+            return Err(Miss::Forbidden);
+        }
+        let looks_again = others_run && !trace.accesses.is_empty();
+        let changed = looks_again.then(|| changed_lines(&thread, &trace, &mut lease.emulator));
+        let (read_times, last_read) = (thread.read_times, now(clock));
+
+        let mut rings = lock(&self.shared.rings);
+        rings.read();
+        // `mremap` leaves no record, and may have put writable memory on a read-only page.
+        match rings.sees_all_threads && trace.end != End::ReadOnlyPage {
+            true => rings.spaces.give_back(&tick, lease),
+            false => rings.spaces.forget(tick.pid),
+        }
+        let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
+        drop(rings);
+        trace.keep_pages(read_times.partition_point(|&time| time < released));
+        let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
+        Ok(Burst { tick, trace, changed_lines })
     }
 
-    fn now(&self) -> u64 {
-        read_clock(self.shared.attr.clockid).map_or(0, |[time, _]| time)
-    }
-
-    fn handle_tick(
-        &mut self,
-        tick: &Tick,
-        sampler: &mut impl Sampler,
-    ) -> Result<(), ChildHasEnded> {
-        let (shared, woken) = (self.shared, self.now());
-        let prompt = woken.saturating_sub(tick.time) < PROMPT;
-        let pausing = match self.interrupt(tick, prompt) {
-            Ok(pausing) => pausing,
-            Err(miss) => {
-                lock(&shared.figures).count_misses(miss, 1);
-                return Ok(());
-            }
+    fn deliver(&self, burst: Result<Burst, Miss>, began: u64, superseded: u64) {
+        let mut output = lock(&self.shared.output);
+        let Output { bursts, figures, is_closed: false } = &mut *output else { return };
+        figures.count_misses(Miss::NotHeld, superseded);
+        let burst = match burst {
+            Ok(burst) => burst,
+            Err(miss) => return figures.count_misses(miss, 1),
         };
-        // From here until its stop, the thread runs or waits for a CPU as it would without us.
-        let displaced = self.now().saturating_sub(if prompt { tick.time } else { woken });
-        if let Some(pause) = pausing.wait(shared.child) {
-            self.use_pause(pause, tick, sampler, displaced);
-        }
-        if has_tracee() { Err(ChildHasEnded) } else { Ok(()) }
-    }
-
-    fn interrupt(&mut self, tick: &Tick, prompt: bool) -> Result<Pausing, Miss> {
-        if tick.is_32_bit {
-            return Err(Miss::Not64Bit);
-        }
-        let arrival = if prompt { self.best_arrival } else { Arrival::Late };
-        let is_fragile = lock(&self.shared.figures).cut_short.contains(&tick.pid);
-        self.status
-            .read(tick)
-            .filter(|it| it.is_safe_to_stop(tick, arrival, is_fragile))
-            .ok_or(Miss::TooLate)?;
-        // A thread that is ending refuses too.
-        Pausing::begin(tick.tid).map_err(|_| match preconditions::is_out_of_reach(tick.tid) {
-            true => Miss::Forbidden,
-            false => Miss::TooLate,
-        })
-    }
-
-    fn use_pause(&mut self, pause: Pause, tick: &Tick, sampler: &mut impl Sampler, displaced: u64) {
-        let (shared, point, time) = (self.shared, pause.point(), self.now());
-        if point.as_ref().is_some_and(|point| point.is_cut_short) {
-            lock(&shared.figures).cut_short.insert(tick.pid);
-        }
-        let registers = point.as_ref().and_then(|point| point.registers);
-        let run = registers.map(|it| (it.rip, self.run_ahead(&pause, tick, &it, sampler)));
-        let lost_privileges = pause.has_executed() && preconditions::has_lost_privileges(tick.pid);
-        let is_valid = pause.still_holds();
-        let _moved = self.affinity.and_then(Affinity::move_to_idle_cpu);
-        let stopped = displaced + self.now().saturating_sub(time);
-        drop(pause);
-        let mut entries = 0;
-        let burst = run.filter(|_| is_valid).map(|(start, (burst, lease))| {
-            self.give_back(tick.pid, lease, &burst);
-            let mut samples = Samples::new(&shared.attr, tick, time, &mut self.encoded);
-            entries = sampler.write(start, &burst, &mut samples);
-            lock(&shared.samples).append(&mut self.encoded);
-            burst
-        });
-        lock(&shared.burst_length).count_stop(stopped);
-        let mut figures = lock(&shared.figures);
-        figures.count_stop(stopped, point.is_some_and(|it| it.is_in_system_call), lost_privileges);
-        burst.inspect(|burst| figures.count_burst(burst.end, entries, tick.stretch));
-    }
-
-    fn run_ahead(
-        &self,
-        pause: &Pause,
-        tick: &Tick,
-        registers: &Registers,
-        sampler: &mut impl Sampler,
-    ) -> (Burst, Lease) {
-        sampler.clear();
-        let mut lease = lock(&self.shared.timer).borrow(tick);
-        let mut thread = Stopped::new(pause, &lease.mappings);
-        (lease.emulator.run(registers, &mut thread, limits(tick.stretch), sampler), lease)
-    }
-
-    fn give_back(&self, pid: i32, lease: Lease, burst: &Burst) {
-        let mut timer = lock(&self.shared.timer);
-        match burst.end {
-            // Perhaps `mremap`, which leaves no record, has put writable memory there.
-            End::ReadOnlyPage => timer.forget(pid),
-            _ => timer.give_back(pid, lease),
+        figures.count_burst(&burst, now(self.clock).saturating_sub(began));
+        bursts.push(burst);
+        if [BURSTS_OF_A_PACE, 2 * BURSTS_OF_A_PACE].contains(&figures.bursts()) {
+            // It can only fail if it is readable already.
+            let _ = rustix::io::write(&self.shared.pace_is_over, &1u64.to_ne_bytes());
         }
     }
+}
+
+/// Without real-time priority, a thread may run on after its tick and be preempted for another
+/// reason just afterwards. Its stack then nearly always shows that.
+fn has_other_stack(tick: &Tick, registers: &Registers) -> bool {
+    let mut top = vec![0; tick.top_of_stack.len()];
+    read_memory(tick.tid, registers.general[STACK_POINTER], &mut top).is_ok() && top != tick.top_of_stack
 }

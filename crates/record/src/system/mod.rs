@@ -4,7 +4,7 @@ pub mod catalogue;
 pub mod event;
 pub mod file_clock;
 mod libpfm;
-pub mod pause;
+pub mod memory;
 pub mod process;
 pub mod procfs;
 pub mod signals;

@@ -90,6 +90,11 @@ pub fn read_clock(clock: i32) -> Option<[u64; 2]> {
         .then(|| values.map(|value| value.tv_sec as u64 * 1_000_000_000 + value.tv_nsec as u64))
 }
 
+/// In nanoseconds, on a clock that exists.
+pub fn now(clock: i32) -> u64 {
+    read_clock(clock).map_or(0, |[time, _]| time)
+}
+
 /// The nanoseconds for which all threads of a process have run. `None` once it has been reaped.
 pub fn cpu_time(pid: i32) -> Option<u64> {
     // This is the clock that `clock_getcpuclockid` would return.
@@ -120,4 +125,14 @@ pub fn mounts() -> Vec<[String; 3]> {
         Some([fields.next()?, fields.next()?, fields.next()?])
     };
     String::from_utf8_lossy(&table).lines().filter_map(entry).collect()
+}
+
+/// The time-stamp counter, on x86-64.
+#[allow(unsafe_code)]
+pub fn time_stamp_counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, and it touches no memory.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
 }

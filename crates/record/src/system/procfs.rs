@@ -1,7 +1,7 @@
 //! What the kernel says about other processes.
 
 use std::time::{Duration, SystemTime};
-use std::{fs, io};
+use std::fs;
 
 pub fn threads_of(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{pid}/task"))
@@ -48,15 +48,4 @@ pub fn stat_fields(text: &[u8]) -> Option<Vec<&str>> {
 pub fn is_runnable(tid: i32) -> Option<bool> {
     let state = status(tid, "State").filter(|state| !state.starts_with(['Z', 'X']))?;
     Some(state.starts_with('R'))
-}
-
-/// Copies a thread's memory up to the first page that cannot be read, and gives the length.
-#[allow(unsafe_code)]
-pub fn read_memory(tid: i32, address: u64, into: &mut [u8]) -> io::Result<usize> {
-    let remote = std::ptr::without_provenance_mut(address as usize);
-    let remote = libc::iovec { iov_base: remote, iov_len: into.len() };
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-    // SAFETY: the call writes at most the length of `into` there. The other address is not ours.
-    super::checked(unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) })
-        .map(|it| it as usize)
 }

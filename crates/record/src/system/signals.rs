@@ -2,8 +2,8 @@
 
 use std::io;
 use std::mem::{size_of, zeroed};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::ptr::{null, null_mut};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::null;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::checked;
@@ -14,8 +14,6 @@ pub enum Signal {
     Stop,
     /// SIGUSR2.
     Dump,
-    /// SIGTSTP, after [`Signals::prepare_for_pauses`].
-    Suspend,
     Other,
 }
 
@@ -23,7 +21,6 @@ pub enum Signal {
 /// so that a second Ctrl-C cannot cut off the summary.
 pub struct Signals {
     descriptor: OwnedFd,
-    mask: libc::sigset_t,
     /// What a workload starts with.
     pub(super) earlier_mask: libc::sigset_t,
     was_interrupted: AtomicBool,
@@ -59,35 +56,7 @@ impl Signals {
             checked(libc::sigprocmask(libc::SIG_BLOCK, &mask, &mut earlier_mask))?;
             let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
             let descriptor = OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &mask, flags))?);
-            Ok(Self { descriptor, mask, earlier_mask, was_interrupted: AtomicBool::new(false) })
-        }
-    }
-
-    /// For a recorder that stops threads: no stop sends it a signal, and Ctrl-Z waits until it holds
-    /// none. Call it before any thread is started.
-    #[allow(unsafe_code)]
-    pub fn prepare_for_pauses(&self) -> io::Result<()> {
-        let mut mask = self.mask;
-        // SAFETY: zeros are the default action, and every pointer is to a local or may be null.
-        unsafe {
-            let on_child = libc::sigaction { sa_flags: libc::SA_NOCLDSTOP, ..zeroed() };
-            checked(libc::sigaction(libc::SIGCHLD, &on_child, null_mut()))?;
-            libc::sigaddset(&mut mask, libc::SIGTSTP);
-            checked(libc::sigprocmask(libc::SIG_BLOCK, &mask, null_mut()))?;
-            checked(libc::signalfd(self.descriptor.as_raw_fd(), &mask, 0)).map(drop)
-        }
-    }
-
-    /// Does what [`Signal::Suspend`] asked for, and returns once we are continued.
-    #[allow(unsafe_code)]
-    pub fn suspend(&self) {
-        // SAFETY: zeros are a valid set, and every pointer is to a local or may be null.
-        unsafe {
-            let mut only = zeroed();
-            libc::sigaddset(&mut only, libc::SIGTSTP);
-            libc::raise(libc::SIGTSTP);
-            libc::sigprocmask(libc::SIG_UNBLOCK, &only, null_mut());
-            libc::sigprocmask(libc::SIG_BLOCK, &only, null_mut());
+            Ok(Self { descriptor, earlier_mask, was_interrupted: AtomicBool::new(false) })
         }
     }
 
@@ -106,7 +75,6 @@ impl Signals {
             Some(match number {
                 libc::SIGINT | libc::SIGTERM | libc::SIGHUP => Signal::Stop,
                 libc::SIGUSR2 => Signal::Dump,
-                libc::SIGTSTP => Signal::Suspend,
                 _ => Signal::Other,
             })
         };

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use skidless_perfdata::RegisterAbi;
 use skidless_waits::{Call, Cause};
 
-use crate::system::procfs::read_memory;
+use crate::system::memory::read_memory;
 
 /// It leaves room in a record for a whole stack.
 const LONGEST_OBJECT: usize = 1024;

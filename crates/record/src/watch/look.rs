@@ -9,7 +9,7 @@ use skidless_pmu::CallGraph;
 use skidless_waits::Call;
 
 use super::call::SystemCall;
-use crate::system::procfs::read_memory;
+use crate::system::memory::read_memory;
 
 /// The default is a look that was forbidden.
 #[derive(Debug, Default)]

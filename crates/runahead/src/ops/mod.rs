@@ -26,6 +26,7 @@ pub fn translate(instruction: &Instruction, flow: &mut Flow) -> Option<Op> {
         .or_else(|| shifts::handler(instruction, &op, flow))
         .or_else(|| multiply::handler(instruction, &op))
         .or_else(|| bits::handler(instruction, &op, flow))
+        .or_else(|| crate::bounds::handler(instruction, flow))
         .or_else(|| strings::handler(instruction))
         .or_else(|| vector::handler(instruction, &op, flow))?;
     Some(op)

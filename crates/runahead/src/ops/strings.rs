@@ -119,6 +119,7 @@ fn repeat_fill(machine: &mut Machine<'_>, op: &Op, with_source: bool) -> Outcome
         advance(machine, op, with_source, count - 1);
     }
     machine.set_register(slot::RCX, 8, 0);
+    machine.state.work.bytes += count as u32 * u32::from(op.size);
     Ok(())
 }
 

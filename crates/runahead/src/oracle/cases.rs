@@ -10,7 +10,8 @@ use iced_x86::{
 use super::tracee::Tracee;
 use super::values::{Random, Style};
 use crate::Registers;
-use crate::extension::{MASKS, Saved};
+use super::xsave::Saved;
+use crate::extension::MASKS;
 
 pub const MAPPING: Range<u64> = 0x1000_0000..0x1000_4000;
 /// Operands are in these bytes, which span two pages.

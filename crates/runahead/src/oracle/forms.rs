@@ -12,14 +12,16 @@ use super::cases::{Case, DATA, MAPPING};
 use super::lockstep::{Claims, Difference, run_whole};
 use super::tracee::Tracee;
 use super::values::Random;
-use crate::extension::Saved;
+use super::xsave::Saved;
 use crate::ops::Avx512;
 use crate::parts::Flow;
 use crate::{Emulator, End, State, ops};
 
 fn is_known(instruction: &Instruction) -> bool {
     let (mut factory, flow) = (InstructionInfoFactory::new(), &mut Flow::default());
-    ops::translate(instruction, flow).is_some()
+    // No two readings of the clock agree.
+    let reads_clock = crate::bounds::handler(instruction, flow).is_some();
+    !reads_clock && ops::translate(instruction, flow).is_some()
         || Avx512::translate(instruction, factory.info(instruction), flow).is_some()
 }
 
@@ -110,11 +112,10 @@ impl Rig {
     }
 
     fn try_case(&mut self, case: &Case) -> Result<Verdict, String> {
-        /// `movaps xmm0, xmm0` has the emulator fetch, and so make claims about, all vector registers.
-        const FETCH_VECTORS: [u8; 3] = [0x0f, 0x28, 0xc0];
+        const NOP: u8 = 0x90;
         let spoiled = self.random.one_in(5);
         self.tracee.hides_vectors = spoiled && self.random.one_in(3);
-        let before = if spoiled { self.spoiler(case) } else { FETCH_VECTORS.to_vec() };
+        let before = if spoiled { self.spoiler(case) } else { vec![NOP] };
         case.load(&self.tracee, &before, &self.xsave, &mut self.random);
         let claims = Claims::of(&mut self.emulator, &mut self.tracee, 2, DATA);
         let exact = !spoiled && is_known(&case.instruction);

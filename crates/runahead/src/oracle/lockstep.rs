@@ -9,8 +9,9 @@ use iced_x86::{
 
 use super::forms::is_computed;
 use super::tracee::Tracee;
-use crate::extension::{self, Saved};
-use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, VECTOR_STATE, X87_MODE};
+use super::xsave::Saved;
+use crate::extension;
+use crate::parts::{self, FLOAT_MODE, HIGH_HALVES, LOW_HALVES, X87_MODE};
 use crate::{Access, Branch, BranchKind, Burst, Emulator, Limits, Observer, Registers, State};
 
 pub enum Difference {
@@ -74,8 +75,8 @@ impl Claims {
         watched: Range<u64>,
     ) -> Self {
         let mut notes = Notes::default();
-        let burst = emulator.run(
-            &tracee.registers(),
+        let burst = emulator.run_from(
+            tracee.state(),
             tracee,
             Limits { branches: u32::MAX, instructions },
             &mut notes,
@@ -169,9 +170,6 @@ fn check_registers(state: &State, real: &Registers) -> Result<(), Difference> {
 fn check_vectors(state: &State, tracee: &Tracee) -> Result<(), Difference> {
     let mut added = state.extension.clone();
     added.settle();
-    if state.unknown & VECTOR_STATE == VECTOR_STATE && added.unknown == extension::ALL {
-        return Ok(());
-    }
     let real = tracee.vectors();
     for part in parts::each(!added.unknown & extension::ALL) {
         let Some(Saved { offset, words, .. }) = Saved::of(part) else { continue };

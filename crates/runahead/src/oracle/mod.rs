@@ -6,3 +6,4 @@ mod lockstep;
 mod programs;
 mod tracee;
 mod values;
+mod xsave;

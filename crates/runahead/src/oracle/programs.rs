@@ -37,7 +37,7 @@ fn follow(mut command: Command, input: &str) {
     while checked < INSTRUCTIONS {
         let instructions = 1 + random.below(2000) as u32;
         let (limits, mut fast) = (Limits { branches: u32::MAX, instructions }, Branches::default());
-        let burst = emulator.run(&tracee.registers(), &mut tracee, limits, &mut fast);
+        let burst = emulator.run_from(tracee.state(), &mut tracee, limits, &mut fast);
         let claims = Claims::of(&mut emulator, &mut tracee, instructions, 0..0);
         let mut slow = Branches::default();
         claims.steps.iter().for_each(|step| {

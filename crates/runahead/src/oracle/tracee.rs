@@ -6,13 +6,13 @@ use std::process::{Child, Command};
 use libc::{c_uint, iovec, user_regs_struct};
 use skidless_testkit::skip;
 
-use crate::{Page, Registers, Source, XSAVE_SIZE};
+use super::xsave::{XSAVE_SIZE, restore};
+use crate::{Page, Registers, Source, State};
 
 const NT_X86_XSTATE: usize = 0x202;
 
 pub struct Tracee {
     child: Child,
-    xsave: Vec<u8>,
     /// Whether code may be cached.
     pub stable: bool,
     pub hides_vectors: bool,
@@ -65,7 +65,7 @@ impl Tracee {
             }
             child => child.unwrap(),
         };
-        let tracee = Self { child, xsave: Vec::new(), stable: true, hides_vectors: false };
+        let tracee = Self { child, stable: true, hides_vectors: false };
         tracee.wait();
         Some(tracee)
     }
@@ -125,6 +125,12 @@ impl Tracee {
             fs_base: raw.fs_base,
             gs_base: raw.gs_base,
         }
+    }
+
+    pub fn state(&self) -> State {
+        let mut state = State::new(&self.registers());
+        restore(&mut state, &self.vectors(), !self.hides_vectors);
+        state
     }
 
     pub fn set_registers(&self, registers: &Registers) {
@@ -222,10 +228,5 @@ impl Source for Tracee {
     fn is_writable(&mut self, page: u64) -> bool {
         let mut byte = [0];
         self.read(page, &mut byte) && self.write(page, &byte)
-    }
-
-    fn xsave(&mut self) -> Option<&[u8]> {
-        self.xsave = self.vectors();
-        (!self.hides_vectors).then_some(&self.xsave)
     }
 }

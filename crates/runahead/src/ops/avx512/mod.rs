@@ -90,9 +90,6 @@ impl Avx512 {
 
     pub fn run(&self, machine: &mut Machine<'_>) -> Outcome {
         machine.state.extension.settle();
-        if machine.state.extension.lacks_fetch(self.reads) {
-            machine.state.restore(machine.source.xsave());
-        }
         if let Some(culprit) = machine.state.extension.culprit(self.reads) {
             return Err(machine.abandon(Reason::Unknown(Some(culprit))));
         }

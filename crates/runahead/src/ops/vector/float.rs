@@ -60,8 +60,8 @@ float!(f64, 1e100);
 pub fn account<T: Float>(state: &mut State, values: &[T]) -> Option<()> {
     let moderate = values.iter().all(|value| value.is_moderate());
     state.knows_float_status &= moderate & state.mxcsr.is_inexact();
-    (moderate || !state.mxcsr.flushes() || !values.iter().any(|value| value.is_tiny()))
-        .then_some(())
+    let may_flush = state.is_mode_assumed || state.mxcsr.flushes();
+    (moderate || !may_flush || !values.iter().any(|value| value.is_tiny())).then_some(())
 }
 
 /// Like [`account`], for comparing, which no large or small number upsets.

@@ -1,5 +1,7 @@
 //! The floating-point control words, which the C library reads to learn the rounding mode.
 
+use iced_x86::Mnemonic;
+
 use crate::End;
 use crate::machine::{Machine, Outcome};
 use crate::op::{Handler, Op};
@@ -24,6 +26,7 @@ fn store(machine: &mut Machine<'_>, op: &Op) -> Outcome {
     if !machine.state.knows_float_status {
         return Err(machine.unknown_result());
     }
+    machine.state.bounded.iter_mut().for_each(|it| it.note_use(Mnemonic::Stmxcsr));
     machine.put(op, 0, 4, machine.state.mxcsr.0.into())
 }
 
