@@ -68,7 +68,8 @@ impl SelectionArgs {
 
     /// Adds the pseudo events that are asked for to the profile's events, so call it first.
     pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
-        self.select(profile, Defaults::Waits)
+        let selection = self.select(profile, Defaults::Waits)?;
+        Ok(Selection { by_measured_time: profile.measure_accesses()?, ..selection })
     }
 
     /// For a command that lists samples, and so shows none twice unless it is asked to.

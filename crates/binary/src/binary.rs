@@ -3,10 +3,14 @@
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
+
+use foldhash::HashMap;
 
 use crate::cache::{BuildIdCache, KERNEL, is_vdso};
 use crate::contents::Contents;
+use crate::disassembly::{Causes, Instructions};
 use crate::elf::unwind_tables::Function;
 use crate::file;
 use crate::image::Image;
@@ -18,6 +22,8 @@ pub struct Binary {
     path: Option<PathBuf>,
     build_id: Option<Vec<u8>>,
     form: Form,
+    /// By the starts of functions.
+    causes: Mutex<HashMap<Position, Arc<Causes>>>,
 }
 
 enum Form {
@@ -48,11 +54,11 @@ impl Binary {
 
     pub(crate) fn from_image(image: Image) -> Self {
         let (path, build_id) = (image.file.path.clone(), image.file.build_id.clone());
-        Self { path, build_id, form: Form::Elf(Box::new(image)) }
+        Self { path, build_id, ..Self::holding(Form::Elf(Box::new(image))) }
     }
 
     fn holding(form: Form) -> Self {
-        Self { path: None, build_id: None, form }
+        Self { path: None, build_id: None, form, causes: Mutex::default() }
     }
 
     pub(crate) fn found_at(self, path: PathBuf) -> Self {
@@ -163,6 +169,30 @@ impl Binary {
         let addresses = self.unwind_entry(address)?.addresses();
         let start = at.0.checked_sub(address.0 - addresses.start)?;
         Some(Position(start)..Position(at.0.checked_add(addresses.end.checked_sub(address.0)?)?))
+    }
+
+    /// The start and the code of the function around `at`, with or without a symbol.
+    pub fn function_code(&self, at: Position) -> Option<(Position, &[u8])> {
+        let named =
+            self.symbol_at(at).and_then(|it| Some((self.symbol(it).start, self.bytes_of(it)?)));
+        named.or_else(|| {
+            let Range { start, end } = self.function_bounds(at)?;
+            Some((start, self.bytes_at(start, (end.0 - start.0).try_into().ok()?)?))
+        })
+    }
+
+    /// The instruction that a sample of a timer or a plain counter at `at` is due to. The outer
+    /// `None` is for code that cannot be read, and the inner for a cause that is not clear.
+    pub fn cause_of(&self, at: Position) -> Option<Option<Position>> {
+        let (start, code) = self.function_code(at).filter(|_| !self.is_reused(at))?;
+        let cache = || self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = cache().get(&start).cloned();
+        let causes = known.or_else(|| {
+            let instructions = Vec::from_iter(Instructions::new(self.machine()?, code, start.0)?);
+            let causes = Arc::new(Causes::of(&instructions));
+            Some(Arc::clone(cache().entry(start).or_insert(causes)))
+        })?;
+        Some(causes.get(at.0).map(Position))
     }
 
     pub(crate) fn unwind_entry(&self, address: ElfAddress) -> Option<Function<'_>> {

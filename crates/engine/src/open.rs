@@ -113,6 +113,7 @@ impl Profile {
             events: EventList::default(),
             derived: OnceLock::new(),
             replayed: OnceLock::new(),
+            access_times: OnceLock::new(),
             record_bytes: 0,
         }
     }

@@ -17,6 +17,7 @@ pub struct Profile {
     pub(crate) events: EventList,
     pub(crate) derived: OnceLock<Derived>,
     pub(crate) replayed: OnceLock<crate::waits::Replayed>,
+    pub(crate) access_times: OnceLock<crate::memory::AccessTimes>,
     pub(crate) record_bytes: u64,
 }
 

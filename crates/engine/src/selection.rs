@@ -32,6 +32,8 @@ pub struct Selection {
     pub only_wall_time: bool,
     /// Whether each period of time is divided among the threads that shared it.
     pub latency: bool,
+    /// Whether the software PMU's accesses stand for the time that [`Profile::measure_accesses`] found.
+    pub by_measured_time: bool,
 }
 
 impl Selection {
@@ -118,7 +120,7 @@ impl<'s> Selector<'s> {
         let recorded = (0..profile.events.list.len() as u32).map(EventId);
         Self {
             accumulator,
-            selects_all: selection.is_everything(),
+            selects_all: selection.is_everything() && !selection.by_measured_time,
             filter: selection.filter.as_ref().map(Evaluator::new),
             listed: vec![HashMap::default(); selection.lists.len()],
             routes: recorded.map(|event| Route::new(event, profile, selection)).collect(),
@@ -226,6 +228,9 @@ impl Delivery<'_, '_> {
     ) {
         let mut sample = Sample { event, period, accumulator: Some(self.accumulator), ..*sample };
         let selection = self.accumulator.selection;
+        if selection.by_measured_time && sample.capabilities().has_timed_accesses() {
+            sample.period = resolver.measured_period(&sample);
+        }
         if selection.latency || sample.capabilities().waits.is_some() {
             let Some(period) = selection.period_in_time(&sample, resolver) else { return };
             sample.period = period;

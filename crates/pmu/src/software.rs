@@ -87,6 +87,8 @@ pub struct CallWeights {
     pub time: u64,
     /// In thousandths.
     pub calls: u64,
+    /// The samples of its function in its burst, with this one.
+    pub siblings: u16,
     /// It took most of the burst and had not returned by its end, so it may take far longer.
     pub is_unfinished: bool,
 }
@@ -94,14 +96,20 @@ pub struct CallWeights {
 impl CallWeights {
     pub fn encode(self) -> Vec<u8> {
         let (time, calls) = (self.time.to_le_bytes(), self.calls.to_le_bytes());
-        [&time[..], &calls, &[self.is_unfinished.into()]].concat()
+        [&time[..], &calls, &self.siblings.to_le_bytes(), &[self.is_unfinished.into()]].concat()
     }
 
     pub fn parse(raw: &[u8]) -> Option<Self> {
-        let (&[time, calls, ..], &[flags, ..]) = (raw.as_chunks().0, raw.get(16..)?) else {
+        let (&[time, calls, ..], &[low, high, flags, ..]) = (raw.as_chunks().0, raw.get(16..)?)
+        else {
             return None;
         };
         let [time, calls] = [time, calls].map(u64::from_le_bytes);
-        Some(Self { time, calls, is_unfinished: flags & 1 != 0 })
+        Some(Self {
+            time,
+            calls,
+            siblings: u16::from_le_bytes([low, high]),
+            is_unfinished: flags & 1 != 0,
+        })
     }
 }

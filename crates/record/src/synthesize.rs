@@ -1,5 +1,7 @@
 //! Records for what existed before the recording began. Their time is 0.
 
+use std::ops::Range;
+
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
@@ -41,6 +43,17 @@ impl Synthesizer<'_> {
         let trailer = Trailer { id, task: Some(task), time: Some(time), ..Trailer::default() };
         let misc = if is_runnable { Misc::default() } else { Misc::SWITCH_OUT };
         SideBand::Switch.encode(misc, &trailer, &self.event.attr, self.out);
+    }
+
+    /// Says again where a process has its vDSO.
+    pub fn vdso(&mut self, pid: i32, Range { start, end }: Range<u64>, time: u64) {
+        let line = format!("{start:x}-{end:x} r-xp 0 0:0 0 [vdso]");
+        let id = self.event.ids.first().copied();
+        let trailer =
+            Trailer { id, task: Some((pid, pid)), time: Some(time), ..Trailer::default() };
+        if let Some(mmap) = parse_mapping(pid, line.as_bytes()) {
+            SideBand::Mmap(mmap).encode(Misc::USER, &trailer, &self.event.attr, self.out);
+        }
     }
 
     /// The symbol that stands for time without a place.

@@ -161,7 +161,10 @@ fn an_unknown_value_is_followed_to_where_it_matters() {
 #[test]
 fn what_no_sample_holds_starts_unknown() {
     // movq rax, xmm0; jmp rax
-    ends("unknown branch target (vector register) after 1", &[&[0x66, 0x48, 0x0f, 0x7e, 0xc0, 0xff, 0xe0]]);
+    ends(
+        "unknown branch target (vector register) after 1",
+        &[&[0x66, 0x48, 0x0f, 0x7e, 0xc0, 0xff, 0xe0]],
+    );
     // mov rax, gs:[0]
     let load: &[u8] = &[0x65, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0];
     ends("unknown branch target (fs or gs) after 1", &[load, &[0xff, 0xe0]]);
@@ -173,7 +176,8 @@ fn what_no_sample_holds_starts_unknown() {
 #[test]
 fn a_trace_keeps_what_holds_at_any_time() {
     // test edx, edx; jz away; mov edi, eax; mov esi, [rbx]; inc dword [rbx]; call +0; syscall
-    let body: &[u8] = &[0x85, 0xd2, 0x74, 0x70, 0x89, 0xc7, 0x8b, 0x33, 0xff, 0x03, 0xe8, 0, 0, 0, 0];
+    let body: &[u8] =
+        &[0x85, 0xd2, 0x74, 0x70, 0x89, 0xc7, 0x8b, 0x33, 0xff, 0x03, 0xe8, 0, 0, 0, 0];
     let trace = Thread::running(&[RDTSC, body, SYSCALL]).trace();
     assert_eq!((trace.end.to_string(), trace.accesses.len()), ("system call".into(), 4));
     let registers = trace.calls[0].value.general;

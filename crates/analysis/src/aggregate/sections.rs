@@ -24,6 +24,10 @@ impl Section {
             (true, _, 0) => "of wall time in which some thread ran",
             (true, 0, _) => "of wall time in which no thread ran",
             (true, ..) => "of wall time",
+            _ if events.clone().all(|it| it.has_timed_accesses()) => "of CPU time at accesses",
+            _ if events.clone().all(|it| it.comes_in_bursts()) => {
+                "of CPU time that bursts stand for"
+            }
             (_, _, 0) => "of CPU time",
             (_, 0, _) => "off the CPU, summed over threads",
             _ => "on and off the CPU, summed over threads",

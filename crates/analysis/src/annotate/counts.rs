@@ -29,6 +29,7 @@ pub struct Function {
     pub total: Hits,
     /// By position.
     pub(super) hits: BTreeMap<u64, Hits>,
+    pub(super) operands: BTreeMap<u64, Vec<(u64, Weight)>>,
 }
 
 impl Function {
@@ -73,6 +74,7 @@ struct Count {
     event: EventId,
     weight: Weight,
     is_exact: bool,
+    operand: Option<u64>,
 }
 
 impl Sampled {
@@ -82,22 +84,33 @@ impl Sampled {
 
     /// The same, from a scan that may serve other views too.
     pub fn request<'a>(scan: &mut Scan<'a>) -> Pending<'a, Self> {
-        let (profile, fields) =
-            (scan.profile, [Field::known("sym"), Field::position(), Field::known("exact")]);
-        group_by(scan, &fields).map(|grouped, tally| Self::of(&grouped, tally.clone(), profile))
+        let (profile, mut fields) =
+            (scan.profile, vec![Field::known("sym"), Field::position(), Field::known("exact")]);
+        fields.extend(
+            profile.capabilities().any(|it| it.comes_in_bursts()).then(|| Field::known("operand")),
+        );
+        // Bursts explain the timer's samples, and get columns of their own only if they are asked for.
+        let hides_bursts = scan.selection.events.is_none() && profile.timer_of_bursts().is_some();
+        group_by(scan, &fields)
+            .map(move |grouped, tally| Self::of(&grouped, tally.clone(), profile, hides_bursts))
     }
 
-    fn of(grouped: &Grouped<Weight>, tally: Tally, profile: &Profile) -> Self {
+    fn of(grouped: &Grouped<Weight>, tally: Tally, profile: &Profile, hides_bursts: bool) -> Self {
         let of_event = |event| {
             grouped.unlabelled(event).filter_map(move |(keys, &weight)| match *keys {
-                [function, Key::Position(binary, Position(position)), exact] => {
+                [function, Key::Position(binary, Position(position)), exact, ref rest @ ..] => {
                     let is_exact = exact == Key::Unsigned(1);
-                    Some(Count { function, binary, position, event, weight, is_exact })
+                    let operand =
+                        if let [Key::Unsigned(value)] = rest { Some(*value) } else { None };
+                    Some(Count { function, binary, position, event, weight, is_exact, operand })
                 }
                 _ => None,
             })
         };
-        let counts = Vec::from_iter(grouped.events().flat_map(of_event));
+        let is_hidden =
+            |it: &Count| hides_bursts && profile.event(it.event).capabilities.comes_in_bursts();
+        let (hidden, counts): (Vec<_>, Vec<_>) =
+            grouped.events().flat_map(of_event).partition(is_hidden);
         let mut exactness = BTreeMap::<EventId, (u64, u64)>::new();
         for count in &counts {
             let (exact, all) = exactness.entry(count.event).or_default();
@@ -109,7 +122,7 @@ impl Sampled {
             exact * 2 <= all && profile.event(event).capabilities.precision == Precision::Skids
         });
         let whole: Hits = events.iter().map(|event| tally.events[event.0 as usize]).collect();
-        let mut functions = by_function(counts, &events);
+        let mut functions = by_function(counts, hidden, &events);
         // Numbers that are not negative have the order of their bits.
         functions.sort_by_cached_key(|it| Reverse(greatest_percent(&it.total, &whole).to_bits()));
         Self { events, whole, skids: skids.collect(), functions, tally }
@@ -150,16 +163,22 @@ impl Sampled {
     }
 }
 
-fn by_function(counts: Vec<Count>, events: &[EventId]) -> Vec<Function> {
+fn by_function(counts: Vec<Count>, hidden: Vec<Count>, events: &[EventId]) -> Vec<Function> {
     let none = || vec![Weight::default(); events.len()];
     let mut functions = BTreeMap::new();
     for Count { function: key, binary, position, event, weight, .. } in counts {
         let symbol = if let Key::Symbol(_, symbol) = key { Some(symbol) } else { None };
-        let new = || Function { binary, key, symbol, total: none(), hits: BTreeMap::new() };
+        let (hits, operands) = Default::default();
+        let new = || Function { binary, key, symbol, total: none(), hits, operands };
         let function = functions.entry((binary, key)).or_insert_with(new);
         let column = events.partition_point(|&other| other < event);
         function.total[column] += weight;
         function.hits.entry(position).or_insert_with(none)[column] += weight;
+    }
+    for Count { function, binary, position, weight, operand, .. } in hidden {
+        if let Some((function, value)) = functions.get_mut(&(binary, function)).zip(operand) {
+            function.operands.entry(position).or_default().push((value, weight));
+        }
     }
     functions.into_values().collect()
 }

@@ -9,7 +9,7 @@ use skidless_binary::{Binary, ElfAddress, Position, SourceLine};
 use skidless_engine::{Key, Profile, Weight, base_name};
 use skidless_findings::Finding;
 
-use super::{Function, Hits, Sampled, Sources, limits, skid};
+use super::{Function, Hits, Sampled, Sources, causes, limits};
 use crate::branches::{Code, Condition, Layout, Place};
 
 /// Source lines shown on each side of a sampled one, where there are no instructions.
@@ -31,7 +31,6 @@ pub struct Line {
     /// As the linker assigned it; without the binary, the position.
     pub address: Option<u64>,
     pub instruction: Option<String>,
-    pub(super) flow: Flow,
     /// The index of the line that it jumps to.
     pub jump: Option<usize>,
     pub source: Option<SourceLine>,
@@ -41,6 +40,8 @@ pub struct Line {
     /// For each event that skids, the percentage of the function's samples that this instruction
     /// probably caused, if that is large.
     pub caused: Vec<Option<f64>>,
+    /// For such an instruction, the commonest values of its last input, with their percentages.
+    pub operands: Vec<(u64, f64)>,
     /// How often branch stacks show it to have run.
     pub executions: Option<u64>,
     /// On a block's last instruction, the block's mean.
@@ -53,12 +54,12 @@ impl Line {
         Self {
             address: None,
             instruction: None,
-            flow: Flow::Plain,
             jump: None,
             source: None,
             inlined_at: None,
             hits: vec![Weight::default(); events],
             caused: vec![None; events],
+            operands: Vec::new(),
             executions: None,
             cycles: None,
             condition: None,
@@ -166,10 +167,7 @@ impl<'a> Annotator<'a> {
     fn disassemble(&mut self, function: &Function, binary: &Binary) -> Option<Vec<Line>> {
         let (start, code) = match function.key {
             Key::Symbol(_, symbol) => (binary.symbol(symbol).start, binary.bytes_of(symbol)?),
-            Key::Unnamed(_, start) => {
-                let length = binary.function_bounds(start)?.end.0 - start.0;
-                (start, binary.bytes_at(start, length.try_into().ok()?)?)
-            }
+            Key::Unnamed(_, start) => binary.function_code(start)?,
             _ => return None,
         };
         let first = binary.address_of(start).map_or(start.0, |it| it.0);
@@ -182,15 +180,16 @@ impl<'a> Annotator<'a> {
             let jump = instruction.target.filter(|_| is_jump).and_then(index_of);
             let text = self.spell(instruction, binary, jump.is_some());
             let line = self.line(function, Some(binary), position(instruction.address));
-            lines.push(Line { instruction: Some(text), flow: instruction.flow, jump, ..line });
+            lines.push(Line { instruction: Some(text), jump, ..line });
         }
         // Code that was patched as it ran can have samples inside the file's instructions.
         for (&at, hits) in &function.hits {
             let after = instructions.partition_point(|it| position(it.address) <= at);
             lines.get_mut(after.saturating_sub(1))?.add(hits);
         }
+        let positions = Vec::from_iter(instructions.iter().map(|it| position(it.address)));
         for (column, _) in self.sampled.skids.iter().enumerate().filter(|(_, skids)| **skids) {
-            skid::mark(&mut lines, column, function.total[column]);
+            causes::mark((&mut lines, &positions), function, binary, column);
         }
         Some(lines)
     }

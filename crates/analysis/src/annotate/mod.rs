@@ -1,9 +1,9 @@
 //! Functions, instruction by instruction or line by line, with the samples that fell on each.
 
+mod causes;
 mod counts;
 mod limits;
 mod listing;
-mod skid;
 mod sources;
 
 pub use counts::{Function, Hits, Sampled, UnknownFunction, greatest_percent};

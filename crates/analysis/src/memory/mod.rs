@@ -21,3 +21,8 @@ pub enum Error {
     )]
     Spill(std::io::Error),
 }
+
+/// That of the selected samples of the timer beside the software PMU.
+fn cpu_time(profile: &skidless_engine::Profile, tally: &skidless_engine::Tally) -> u64 {
+    profile.timer_of_bursts().map_or(0, |timer| tally.events[timer.0 as usize].period)
+}

@@ -63,7 +63,7 @@ impl Measures {
     }
 }
 
-/// The software PMU keeps as many accesses of a sparse burst as of a dense one.
+/// The software PMU knows no latencies, and its periods are time.
 pub fn is_by_period(profile: &Profile, event: EventId) -> bool {
     profile.event(event).capabilities.comes_in_bursts()
 }
@@ -88,6 +88,8 @@ pub struct Table {
     pub rows: Rows,
     /// Selected samples that say nothing about memory.
     pub other_samples: u64,
+    /// The nanoseconds of the selected samples of the timer beside the software PMU.
+    pub cpu_time: u64,
 }
 
 /// Those of each section in turn, the costliest first.
@@ -121,6 +123,8 @@ struct Counter<'a> {
     packer: Packer<'a>,
     repeats: Repeats,
     sums: Sums,
+    /// Then the other events belong to the same recording, and leaving them out is no news.
+    has_bursts: bool,
     other_samples: u64,
 }
 
@@ -131,7 +135,7 @@ impl Fold for Counter<'_> {
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         let access = *resolver.access(sample);
         if !access.is_known() {
-            self.other_samples += 1;
+            self.other_samples += u64::from(!self.has_bursts);
             return;
         }
         let mut function = || resolver.frame(sample)?.site.and_then(|it| resolver.function(it));
@@ -160,11 +164,13 @@ pub fn table(
     query: &Query,
 ) -> Result<(Table, Tally), Error> {
     let shapes = Shapes::default();
+    let has_bursts = profile.capabilities().any(|it| it.has_timed_accesses());
     let (parts, tally) = profile.scan(selection, || Counter {
         query,
         packer: Packer::new(&shapes),
         repeats: Repeats::new(&query.keys),
         sums: Sums::default(),
+        has_bursts,
         other_samples: 0,
     })?;
     let (mut runs, mut other_samples) = (Vec::new(), 0);
@@ -181,7 +187,8 @@ pub fn table(
         Section { event, whole, has_values: (0..query.keys.len()).map(has_values).collect() }
     };
     let sections = sections.map(section).collect();
-    Ok((Table { sections, rows: Rows { shapes, merge }, other_samples }, tally))
+    let cpu_time = super::cpu_time(profile, &tally);
+    Ok((Table { sections, rows: Rows { shapes, merge }, other_samples, cpu_time }, tally))
 }
 
 fn renumbered(runs: Vec<Run>, places: &[u32]) -> io::Result<Vec<Run>> {

@@ -8,9 +8,13 @@ use foldhash::{HashMap, HashSet};
 use skidless_engine::registers::Argument;
 use skidless_engine::{Key, Profile, Value, Weight};
 
-use super::Query;
+use super::draws::Draws;
 use super::scan::{Collected, Collection, Collector, Series};
 use super::summary::{Span, Summary, is_common};
+use super::{Query, Shares};
+use crate::spread::wilson;
+
+const FEWEST_SAMPLES: u64 = 20;
 
 #[derive(Clone, Debug)]
 pub struct ArgumentValues<'p> {
@@ -31,6 +35,13 @@ pub struct Distribution<'p> {
     /// [`super::LEAST_PERCENT`] are among the commonest.
     pub distinct: Option<usize>,
     pub commonest: Vec<(Value<'p>, Weight)>,
+    /// For each of those, its percentage of the calls. Empty unless bursts agree on them.
+    pub of_calls: Vec<f64>,
+    /// From 0 to 1: the least share of the calls that the samples show one value to have.
+    pub least_constancy: Option<f64>,
+    /// Whether the samples are too few to speak for the run.
+    pub is_scarce: bool,
+    pub is_from_bursts: bool,
     /// From the least value to the greatest. Like the histogram, it is only for integers.
     pub span: Option<Span>,
     pub histogram: Vec<(Span, Weight)>,
@@ -39,7 +50,10 @@ pub struct Distribution<'p> {
 impl Distribution<'_> {
     /// How nearly constant the argument is: the percentage of its commonest value.
     pub fn constancy(&self) -> Option<f64> {
-        self.commonest.first().map(|(_, weight)| weight.percent_of(self.weight))
+        match self.is_from_bursts {
+            true => self.of_calls.iter().copied().reduce(f64::max),
+            false => self.commonest.first().map(|(_, weight)| weight.percent_of(self.weight)),
+        }
     }
 }
 
@@ -86,7 +100,7 @@ impl Collector for Recount {
 
 fn over_all_callers<C: Collector + Default>(collected: &Collected<C>) -> C {
     let mut sum = C::default();
-    collected.by_caller.values().for_each(|part| sum.merge(part));
+    collected.by_caller.values().for_each(|(part, _)| sum.merge(part));
     sum
 }
 
@@ -94,7 +108,8 @@ fn over_all_callers<C: Collector + Default>(collected: &Collected<C>) -> C {
 pub(super) fn candidates(summaries: &Collection<Summary>) -> BTreeMap<&Series, Candidates> {
     let of = |collected: &Collected<Summary>| {
         let all = over_all_callers(collected);
-        Arc::new(collected.by_caller.values().chain([&all]).flat_map(Summary::candidates).collect())
+        let summaries = collected.by_caller.values().map(|it| &it.0);
+        Arc::new(summaries.chain([&all]).flat_map(Summary::candidates).collect())
     };
     let all = summaries.iter().map(|(series, collected)| (series, of(collected)));
     all.filter(|(_, candidates): &(_, Candidates)| !candidates.is_empty()).collect()
@@ -111,18 +126,30 @@ impl<'p> ArgumentValues<'p> {
         let speller = Speller {
             argument: summaries.argument.as_ref(),
             is_integer: matches!(series.type_name, None | Some("signed" | "unsigned")),
+            counts_calls: series.subject.shares == Shares::Calls,
             top: query.top,
             profile,
         };
-        let of_caller = |(caller, summary): (&Key, &Summary)| {
-            let recount = recounts.and_then(|recounts| recounts.by_caller.get(caller));
-            (profile.show(*caller), speller.distribution(summary, recount))
+        let of_caller = |(caller, (summary, draws)): (&Key, &(Summary, Draws))| {
+            let recount = recounts.and_then(|recounts| Some(&recounts.by_caller.get(caller)?.0));
+            // Samples say how many of their function a burst has, but not of their caller.
+            let values = speller.distribution(summary, recount, draws);
+            (
+                profile.show(*caller),
+                Distribution {
+                    of_calls: Vec::new(),
+                    least_constancy: values.least_constancy.filter(|_| !values.is_from_bursts),
+                    ..values
+                },
+            )
         };
         let mut by_caller = Vec::from_iter(summaries.by_caller.iter().map(of_caller));
         by_caller.retain(|(_, values)| values.weight.samples > 0);
         by_caller.sort_by(|a, b| (Reverse(a.1.weight), &a.0).cmp(&(Reverse(b.1.weight), &b.0)));
         let recount = recounts.map(over_all_callers);
-        let all = speller.distribution(&over_all_callers(summaries), recount.as_ref());
+        let mut draws = Draws::default();
+        summaries.by_caller.values().for_each(|(_, part)| draws.merge(part));
+        let all = speller.distribution(&over_all_callers(summaries), recount.as_ref(), &draws);
         Self { name: series.name.clone(), type_name: series.type_name, all, by_caller }
     }
 }
@@ -130,26 +157,46 @@ impl<'p> ArgumentValues<'p> {
 struct Speller<'a, 'p> {
     argument: Option<&'a Argument>,
     is_integer: bool,
+    counts_calls: bool,
     top: usize,
     profile: &'p Profile,
 }
 
 impl<'p> Speller<'_, 'p> {
-    fn distribution(&self, summary: &Summary, recount: Option<&Recount>) -> Distribution<'p> {
+    fn distribution(
+        &self,
+        summary: &Summary,
+        recount: Option<&Recount>,
+        draws: &Draws,
+    ) -> Distribution<'p> {
         let (totals, exact) = (summary.totals(), summary.exact());
         let distinct = exact.as_ref().map(Vec::len);
         let counts = exact.unwrap_or_else(|| {
             let counts = recount.into_iter().flat_map(|recount| recount.counts.clone());
             counts.filter(|(_, weight)| is_common(weight.period, totals.weight.period)).collect()
         });
-        let mut commonest = Vec::from_iter(counts.into_iter().map(|it| (self.value(it.0), it.1)));
+        let mut commonest =
+            Vec::from_iter(counts.into_iter().map(|it| (self.value(it.0), it.1, it.0)));
         commonest.sort_unstable_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
         commonest.truncate(self.top);
-        commonest.shrink_to_fit();
+        let (all, calls) = (totals.weight, draws.shares_of_calls().unwrap_or_default());
+        let of_calls = Vec::from_iter(commonest.iter().filter_map(|it| calls.get(&it.2)));
+        let has_every_call = self.counts_calls && all.samples == all.period;
+        let least_constancy = match commonest.first().map(|it| it.1.percent_of(all) / 100.0) {
+            Some(share) if has_every_call => Some(share),
+            Some(share) if self.counts_calls => Some(wilson(share, all.samples as f64).0),
+            _ => of_calls.iter().map(|share| share.low).reduce(f64::max),
+        };
         Distribution {
-            weight: totals.weight,
+            weight: all,
             distinct,
-            commonest,
+            of_calls: of_calls.iter().map(|share| 100.0 * share.value).collect(),
+            commonest: commonest.into_iter().map(|(value, weight, _)| (value, weight)).collect(),
+            least_constancy,
+            is_scarce: !draws
+                .are_enough()
+                .unwrap_or(has_every_call || all.samples >= FEWEST_SAMPLES),
+            is_from_bursts: draws.are_enough().is_some(),
             span: totals.span.filter(|_| self.is_integer),
             histogram: if self.is_integer { totals.histogram() } else { Vec::new() },
         }

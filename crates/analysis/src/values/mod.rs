@@ -1,6 +1,8 @@
 //! Value profiles: what functions are called with.
 
+mod call_times;
 mod distribution;
+mod draws;
 mod origins;
 mod scan;
 mod summary;
@@ -20,6 +22,7 @@ use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
 use skidless_findings::{Finding, Kind};
 
 use crate::findings;
+use call_times::CallTimes;
 use distribution::Recount;
 use summary::Summary;
 
@@ -43,6 +46,8 @@ pub struct Query {
 pub struct FunctionValues<'p> {
     pub subject: Subject,
     pub weight: Weight,
+    /// The share of all CPU time that these calls took with their callees, if that was measured.
+    pub time_percent: Option<f64>,
     pub arguments: Vec<ArgumentValues<'p>>,
 }
 
@@ -59,20 +64,26 @@ pub fn profile<'p>(
     selection: &Selection,
     query: &Query,
 ) -> Result<(Vec<FunctionValues<'p>>, Tally), Error> {
-    let (summaries, tally) = scan::scan(profile, selection, query, &|_| Summary::default())?;
+    let call_times = CallTimes::of(profile)?;
+    let asked = (query, &call_times);
+    let (summaries, tally) = scan::scan(profile, selection, asked, &|_| Summary::default())?;
     let candidates = distribution::candidates(&summaries);
     let recounts = match candidates.is_empty() {
         true => BTreeMap::new(),
-        false => scan::scan(profile, selection, query, &|it| Recount::of(candidates.get(it)))?.0,
+        false => scan::scan(profile, selection, asked, &|it| Recount::of(candidates.get(it)))?.0,
     };
     let mut by_subject = BTreeMap::<&Subject, Vec<_>>::new();
     for (series, collected) in &summaries {
         let values = ArgumentValues::new(series, collected, recounts.get(series), query, profile);
         by_subject.entry(&series.subject).or_default().push(values);
     }
-    let function = |(subject, arguments): (&Subject, Vec<ArgumentValues<'p>>)| {
+    let function = |(subject, mut arguments): (&Subject, Vec<ArgumentValues<'p>>)| {
         let weight = arguments.iter().map(|it| it.all.weight).max().filter(|it| it.samples > 0)?;
-        Some(FunctionValues { subject: subject.clone(), weight, arguments })
+        arguments.retain(|it| it.name != scan::NO_PARAMETERS);
+        let cpu_time = call_times.cpu_time.filter(|_| subject.origin == Some(Origin::Emulated));
+        let time_percent =
+            cpu_time.map(|all| 100.0 * weight.period as f64 / all.max(weight.period) as f64);
+        Some(FunctionValues { subject: subject.clone(), weight, time_percent, arguments })
     };
     let mut functions = Vec::from_iter(by_subject.into_iter().filter_map(function));
     // Breakpoints on several functions are several events, but all count calls.

@@ -8,11 +8,16 @@ use skidless_binary::ValueType;
 use skidless_engine::registers::{Argument, Entry, Origin, State, function_named_by};
 use skidless_engine::{
     Apart, Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId,
-    Tally, UNKNOWN, Weight,
+    Tally, Trigger, UNKNOWN, Weight,
 };
 
+use super::call_times::{CallTimes, weights_of};
+use super::draws::{Draw, Draws};
 use super::{Query, Shares, functions_wanted_by};
 use crate::aggregate::Labels;
+
+/// The name of the series that only counts the calls of a function.
+pub(super) const NO_PARAMETERS: &str = "";
 
 /// A function as one event saw it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +46,7 @@ pub(super) trait Collector: Send {
 
 pub(super) struct Collected<C> {
     pub argument: Option<Argument>,
-    pub by_caller: HashMap<Key, C>,
+    pub by_caller: HashMap<Key, (C, Draws)>,
 }
 
 pub(super) type Collection<C> = BTreeMap<Series, Collected<C>>;
@@ -60,7 +65,7 @@ struct Group<C> {
     /// Empty for fields.
     arguments: Arc<[Argument]>,
     /// Empty for a function that is not wanted.
-    series: Vec<(Series, C)>,
+    series: Vec<(Series, (C, Draws))>,
 }
 
 struct Sorter<'q, C> {
@@ -68,22 +73,27 @@ struct Sorter<'q, C> {
     new: &'q (dyn Fn(&Series) -> C + Sync),
     function: Field,
     reads_registers: bool,
+    /// Then the other events' samples are at an entry only by chance.
+    only_emulated: bool,
+    call_times: &'q CallTimes,
     groups: HashMap<GroupKey, Group<C>>,
 }
 
 pub(super) fn scan<C: Collector>(
     profile: &Profile,
     selection: &Selection,
-    query: &Query,
+    (query, call_times): (&Query, &CallTimes),
     new: &(dyn Fn(&Series) -> C + Sync),
 ) -> Result<(Collection<C>, Tally), Error> {
     let reads_registers = query.fields.iter().any(Field::is_machine_state);
+    let only_emulated = query.fields.is_empty()
+        && profile.capabilities().any(|it| it.trigger == Trigger::EmulatedCalls);
     let sorter = || {
         let (function, groups) = (Field::known("sym"), HashMap::default());
-        Sorter { query, new, function, reads_registers, groups }
+        Sorter { query, new, function, reads_registers, only_emulated, call_times, groups }
     };
     let (parts, tally) = profile.scan(selection, sorter)?;
-    let mut collection = Collection::new();
+    let mut collection = Collection::<C>::new();
     let mut labels = Labels::new(profile, &[]);
     for (key, Group { arguments, series }) in parts.into_iter().flatten() {
         let caller = labels.apart(key.caller, Apart::Everywhere);
@@ -95,7 +105,11 @@ pub(super) fn scan<C: Collector>(
                 by_caller: HashMap::default(),
             });
             let sum = collected.by_caller.entry(caller);
-            sum.and_modify(|sum: &mut C| sum.merge(&collector)).or_insert(collector);
+            sum.and_modify(|(values, draws)| {
+                values.merge(&collector.0);
+                draws.merge(&collector.1);
+            })
+            .or_insert(collector);
         }
     }
     Ok((collection, tally))
@@ -106,6 +120,9 @@ impl<C: Collector> Fold for Sorter<'_, C> {
 
     #[inline]
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
+        if self.only_emulated && sample.capabilities().trigger == Trigger::Interrupt {
+            return;
+        }
         let (fields, entry) = (&self.query.fields, Entry::of(sample, resolver));
         let (own, caller, origin) = match &entry {
             Some(it) => (Some(it.function), it.caller(sample, resolver), Some(it.state.origin)),
@@ -129,13 +146,19 @@ impl<C: Collector> Fold for Sorter<'_, C> {
             let subject = subject(sample, &key, origin, resolver.profile);
             Group::new(subject, entry.filter(|_| fields.is_empty()), self.query, self.new, resolver)
         });
-        let weight = Weight { period: sample.period.unwrap_or(1).max(1), samples: 1 };
-        for (index, (_, collector)) in group.series.iter_mut().enumerate() {
+        let (weights, site) = (weights_of(sample), caller.and_then(|frame| frame.site));
+        let time = weights.map(|it| self.call_times.time(it, site.map(|id| resolver.site(id))));
+        let weight = Weight { period: time.or(sample.period).unwrap_or(1).max(1), samples: 1 };
+        let draw = sample.burst().map(|burst| Draw { burst, weights });
+        for (index, (_, (collector, draws))) in group.series.iter_mut().enumerate() {
             let value = match (group.arguments.get(index), &entry) {
                 (Some(argument), Some(entry)) => argument.read(entry, sample, resolver),
-                _ => Some(fields[index].read(sample, resolver)).filter(|key| *key != Key::Absent),
+                _ => fields.get(index).map_or(Some(Key::Unsigned(0)), |field| {
+                    Some(field.read(sample, resolver)).filter(|key| *key != Key::Absent)
+                }),
             };
             value.inspect(|&value| collector.add(value, weight));
+            value.zip(draw).inspect(|&(value, draw)| draws.add(value, draw));
         }
     }
 
@@ -183,17 +206,22 @@ impl<C> Group<C> {
             return Self { arguments: Arc::new([]), series: Vec::new() };
         }
         let arguments: Arc<[Argument]> = match entry.map(|entry| entry.declared(resolver)) {
-            Some(declared) if declared.iter().any(Argument::is_located) => declared,
-            Some(_) => Argument::by_position().collect(),
+            Some(Some(declared)) if declared.iter().any(Argument::is_located) => declared,
+            Some(Some(declared)) => Argument::by_position().take(declared.len()).collect(),
+            Some(None) => Argument::by_position().collect(),
             None => Arc::new([]),
         };
         let labels = arguments.iter().map(|it| (&it.name, it.value_type.as_ref().map(type_name)));
         let labels = labels.chain(query.fields.iter().map(|field| (&field.name, None)));
+        // A function without parameters is shown only to whoever asked for it by name.
+        let none = &NO_PARAMETERS.to_owned();
+        let is_bare = arguments.is_empty() && query.fields.is_empty() && !wanted.is_empty();
+        let labels = labels.chain(is_bare.then_some((none, None)));
         let series = labels.enumerate().map(|(position, (name, type_name))| {
             let series =
                 Series { subject: subject.clone(), position, name: name.clone(), type_name };
             let collector = new(&series);
-            (series, collector)
+            (series, (collector, Draws::default()))
         });
         Self { series: series.collect(), arguments }
     }

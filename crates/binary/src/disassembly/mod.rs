@@ -2,10 +2,12 @@
 //!
 //! Addresses are in whatever space the caller decodes at: ELF addresses, positions or run-time ones.
 
+mod causes;
 mod text;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
+use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
+pub(crate) use self::causes::Causes;
 pub use self::text::{Printer, Syntax};
 use crate::Machine;
 
@@ -35,6 +37,19 @@ pub(crate) enum FrameEffect {
     ReservesAnyAmount,
 }
 
+/// What can keep an instruction from retiring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stall {
+    /// It takes a cycle or none, and touches no memory.
+    Nothing,
+    /// An access, or a few cycles of arithmetic.
+    Wait,
+    /// Dozens of cycles in several steps, so that an interrupt may also name the instruction itself.
+    Long,
+    /// It repeats, and is interrupted in between.
+    Repeats,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction<'a> {
     pub address: u64,
@@ -54,6 +69,41 @@ impl Instruction<'_> {
     /// The address that a `rip`-relative operand stands for.
     pub(crate) fn data_address(&self) -> Option<u64> {
         self.decoded.is_ip_rel_memory_operand().then(|| self.decoded.ip_rel_memory_address())
+    }
+
+    /// Whether it loads or stores through an operand. Pushing and popping do not count.
+    pub fn has_memory_operand(&self) -> bool {
+        let it = &self.decoded;
+        let only_computes = matches!(it.mnemonic(), Mnemonic::Lea | Mnemonic::Nop);
+        it.is_string_instruction() || !only_computes && it.op_kinds().any(|it| it == OpKind::Memory)
+    }
+
+    /// Whether the processor makes one operation of it and a conditional jump after it.
+    pub(crate) fn fuses_with_jump(&self) -> bool {
+        matches!(self.decoded.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
+    }
+
+    pub(crate) fn stall(&self) -> Stall {
+        use Mnemonic::*;
+        let it = &self.decoded;
+        match it.mnemonic() {
+            _ if it.is_string_instruction() && (it.has_rep_prefix() || it.has_repne_prefix()) => {
+                Stall::Repeats
+            }
+            Div | Idiv | Pause | Mfence | Lfence | Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed => {
+                Stall::Long
+            }
+            _ if it.has_lock_prefix() || it.is_vsib() => Stall::Long,
+            _ if self.has_memory_operand() => Stall::Wait,
+            Mov | Movzx | Movsx | Movsxd | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd
+            | Vmovdqa | Lea | Nop | Endbr64 | Endbr32 | Add | Sub | Inc | Dec | Neg | Not | And
+            | Or | Xor | Pxor | Xorps | Vpxor | Cmp | Test | Shl | Shr | Sar | Rol | Ror | Bt
+            | Bts | Cdq | Cqo | Cdqe | Cwde | Xchg | Jmp => Stall::Nothing,
+            _ if self.flow == Flow::Plain && it.condition_code() != ConditionCode::None => {
+                Stall::Nothing
+            }
+            _ => Stall::Wait,
+        }
     }
 
     pub(crate) fn is_push(&self) -> bool {

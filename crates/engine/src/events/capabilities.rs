@@ -239,6 +239,12 @@ impl Capabilities {
         self.emulated.is_some()
     }
 
+    /// Whether samples are accesses in bursts that share their ticks' time.
+    #[inline]
+    pub fn has_timed_accesses(&self) -> bool {
+        self.counts_nanoseconds && self.emulated.is_some_and(Product::is_memory)
+    }
+
     /// The most that was drawn at once with a sample of this period: its whole burst, or itself.
     #[inline]
     pub fn period_drawn(&self, attr: &Attr, period: u64) -> u64 {

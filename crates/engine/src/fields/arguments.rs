@@ -1,8 +1,10 @@
-//! A function's arguments at its entry.
+//! A function's arguments at its entry, and an instruction's operand.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use skidless_perfdata::SampleType;
+use skidless_pmu::software::Product;
 
 use super::registers::{RECORDED, origin_of_one};
 use super::{Field, Key, Kind, Role, SampleReader};
@@ -17,9 +19,17 @@ pub(super) fn fields() -> Vec<Field> {
             argument.read(&Entry::of(sample, resolver)?, sample, resolver)
         })
     };
-    Argument::by_position()
-        .map(|argument| field(argument).needing(RECORDED).role(Role::Argument))
-        .collect()
+    let about = "an input of an instruction just before a tick (record --pmu software -I)";
+    let operand = Field::of_sample("operand", about, Kind::Unsigned, |sample, _| {
+        let raw =
+            sample.raw().filter(|_| sample.capabilities().emulated == Some(Product::Operands));
+        Some(Key::Unsigned(u64::from_le_bytes(*raw?.first_chunk()?)))
+    })
+    .needing(SampleType::RAW)
+    .only_in(|input| input.capabilities.iter().any(|it| it.emulated == Some(Product::Operands)));
+    let arguments =
+        Argument::by_position().map(|it| field(it).needing(RECORDED).role(Role::Argument));
+    arguments.chain([operand]).collect()
 }
 
 /// The texts of pointers, so that a worker spells each once.
@@ -53,7 +63,7 @@ fn read(
     resolver: &mut Resolver<'_>,
 ) -> Option<Key> {
     let (entry, profile) = (Entry::of(sample, resolver)?, resolver.profile);
-    let declared = entry.declared(resolver);
+    let declared = entry.declared(resolver)?;
     let argument = declared.iter().find(|argument| argument.name == parameter)?;
     let key = if with_names {
         argument.read(&entry, sample, resolver)?

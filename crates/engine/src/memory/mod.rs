@@ -3,9 +3,11 @@
 mod access;
 mod data;
 mod recent;
+mod times;
 
 pub use access::Access;
 pub(crate) use recent::Recent;
 
 /// The size in bytes on every x86 CPU and on most arm64 ones.
 pub const CACHE_LINE: u64 = 64;
+pub(crate) use times::AccessTimes;

@@ -37,9 +37,9 @@ impl Argument {
         })
     }
 
-    pub(super) fn declared(site: Site, arch: Arch, profile: &Profile) -> Arc<[Self]> {
+    pub(super) fn declared(site: Site, arch: Arch, profile: &Profile) -> Option<Arc<[Self]>> {
         let binary = profile.binaries.load(site.binary);
-        let parameters = binary.and_then(|it| it.parameters_at(site.position)).unwrap_or_default();
+        let parameters = binary.and_then(|it| it.parameters_at(site.position))?;
         let argument = |(index, Parameter { name, register, value_type }): (usize, Parameter)| {
             let bit = register.and_then(|name| arch.register_bit(&name));
             let intern = |name: &str| profile.texts.intern(name);
@@ -57,7 +57,7 @@ impl Argument {
                 names,
             }
         };
-        parameters.into_iter().enumerate().map(argument).collect()
+        Some(parameters.into_iter().enumerate().map(argument).collect())
     }
 
     /// Whether the debug information says which register holds it.

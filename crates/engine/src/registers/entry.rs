@@ -42,7 +42,7 @@ fn is_number(text: &str) -> bool {
 struct Known {
     starts_function: Vec<Option<bool>>,
     names_function: Vec<Option<bool>>,
-    declared: Vec<Option<Arc<[Argument]>>>,
+    declared: Vec<Option<Option<Arc<[Argument]>>>>,
 }
 
 fn slot<T>(slots: &mut Vec<Option<T>>, index: usize) -> &mut Option<T> {
@@ -74,11 +74,11 @@ impl<'a> Entry<'a> {
         is_entry.then_some(Self { function, call, state, site })
     }
 
-    /// The parameters that the debug information declares. Empty without it.
-    pub fn declared(&self, resolver: &mut Resolver<'_>) -> Arc<[Argument]> {
+    /// The parameters that the debug information declares. `None` without it.
+    pub fn declared(&self, resolver: &mut Resolver<'_>) -> Option<Arc<[Argument]>> {
         let (site, profile) = (resolver.site(self.site), resolver.profile);
         let known = slot(&mut resolver.cache::<Known>().declared, self.site.index());
-        Arc::clone(known.get_or_insert_with(|| Argument::declared(site, self.state.arch, profile)))
+        known.get_or_insert_with(|| Argument::declared(site, self.state.arch, profile)).clone()
     }
 
     pub fn caller(&self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Frame> {

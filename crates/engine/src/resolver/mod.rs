@@ -1,5 +1,6 @@
 //! A worker's view of the profile: threads, code and stacks, on demand and with caches.
 
+mod cause;
 mod compacted;
 mod frame_pointers;
 mod generated;
@@ -12,8 +13,8 @@ mod unwound;
 
 #[cfg(test)]
 pub(crate) use compacted::cut_of;
-pub(crate) use compacted::{chain_without_dump, fallback_chain, live_attr};
 pub use compacted::{append_user_chain, compact_attr, needs_unwinding};
+pub(crate) use compacted::{chain_without_dump, fallback_chain, live_attr};
 pub use own::Spot;
 pub(crate) use sites::slot;
 pub use sites::{Frame, Site, SiteId};

@@ -60,6 +60,8 @@ impl Listing<'_> {
             .data("executions", |(.., line)| line.executions)
             .data("taken_percent", |(.., it)| Some(Cell::Percent(it.condition?.taken_percent())))
             .data("cycles", |(.., line)| line.cycles)
+            .data("operand", |(.., line)| line.operands.first().map(|it| it.0))
+            .data("operand_percent", |(.., it)| it.operands.first().map(|it| Cell::Percent(it.1)))
             .finish()
     }
 }

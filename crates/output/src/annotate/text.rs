@@ -209,10 +209,15 @@ impl<'a> Page<'a> {
         let shares: Vec<String> = caused
             .filter_map(|(&percent, event)| Some(format!("{:.0}% of {event}", percent?)))
             .collect();
-        if shares.is_empty() {
-            String::new()
-        } else {
-            format!("  <- likely cause of {}", shares.join(", "))
+        let values =
+            Vec::from_iter(line.operands.iter().map(|(value, percent)| match value >> 32 {
+                0 => format!("{value} ({percent:.0}%)"),
+                _ => format!("{value:#x} ({percent:.0}%)"),
+            }));
+        match (shares.join(", "), values.join(", ")) {
+            (shares, _) if shares.is_empty() => String::new(),
+            (shares, values) if values.is_empty() => format!("  <- likely cause of {shares}"),
+            (shares, values) => format!("  <- likely cause of {shares}; operand {values}"),
         }
     }
 }

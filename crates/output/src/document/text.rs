@@ -162,7 +162,7 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
         Ok(())
     }
 
-    /// The commonest values, with the histogram beside them.
+    /// The commonest values, and then the histogram.
     fn chart(&mut self, Chart { title, note, depth, values, histogram }: &Chart) -> io::Result<()> {
         if *depth == 0 {
             self.gap()?;
@@ -170,26 +170,25 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
         let (margin, room) = (2 + 2 * depth, self.style.width.map(|width| (width / 3).max(16)));
         let (title, colon) = (self.names.fit(title, None), if note.is_empty() { "" } else { ": " });
         self.prose(&format!("{title}{colon}{note}"), margin, None)?;
-        let names = Vec::from_iter(values.iter().map(|bar| self.names.fit(&bar.label, room)));
-        let left = names.iter().map(|name| escape::width(name) + 13).max().unwrap_or(0);
-        let right = histogram.iter().map(|bar| bar.label.len()).max().unwrap_or(0);
-        for row in 0..values.len().max(histogram.len()) {
-            let (line, start) = (&mut self.line, margin + 2);
-            let share = |line: &mut Line, percent: f64| {
-                line.push(&format!("{percent:6.2}%"), Some(Mark::Share(percent)));
-            };
-            line.blanks = start;
-            if let Some((bar, name)) = values.get(row).zip(names.get(row)) {
-                share(line, bar.percent);
-                line.push(&format!("  {name}"), None);
-            }
-            if let Some(bar) = histogram.get(row) {
-                line.blanks = start + left - escape::width(&line.text);
-                line.push(&format!("{:>right$} ", bar.label), None);
-                share(line, bar.percent);
-                line.blanks = 1;
-                line.push(&"█".repeat((bar.percent / 100.0 * LONGEST_BAR).round() as usize), None);
-            }
+        let share = |line: &mut Line, percent: f64| {
+            line.push(&format!("{percent:6.2}%"), Some(Mark::Share(percent)));
+        };
+        for bar in values {
+            self.line.blanks = margin + 2;
+            share(&mut self.line, bar.percent);
+            self.line.push(&format!("  {}", self.names.fit(&bar.label, room)), None);
+            self.end_line()?;
+        }
+        if !values.is_empty() && !histogram.is_empty() {
+            self.prose("By range:", margin + 2, None)?;
+        }
+        let widest = histogram.iter().map(|bar| bar.label.len()).max().unwrap_or(0);
+        for bar in histogram {
+            self.line.blanks = margin + 2;
+            share(&mut self.line, bar.percent);
+            self.line.push(&format!("  {}", bar.label), None);
+            self.line.blanks = widest - bar.label.len() + 1;
+            self.line.push(&"█".repeat((bar.percent / 100.0 * LONGEST_BAR).round() as usize), None);
             self.end_line()?;
         }
         Ok(())

@@ -83,15 +83,13 @@ fn summary<'a>(Lines { totals, evidence, shown, minor }: &Lines<'_>) -> Block<'a
             totals[Counter::LocalHitm],
             totals[Counter::RemoteHitm]
         ),
-        Evidence::SharedAccesses => {
-            format!(
-                "{lines}, ranked by accesses, since the recording has no snoops and no latencies"
-            )
-        }
-        Evidence::PossibleTransfers => format!(
-            "{lines}, ranked by the accesses that the samples stand for, since the recording has \
-             no snoops; data that only moves between threads, such as a goroutine's stack, looks \
-             shared too"
+        Evidence::SharedAccesses => format!(
+            "{lines}, ranked by the accesses while threads took quick turns at them, since the \
+             recording has no snoops"
+        ),
+        Evidence::TimeLost => format!(
+            "{lines}, which another thread wrote to during a burst, ranked by the time at their \
+             accesses"
         ),
     }];
     if *minor > 0 {
@@ -184,6 +182,7 @@ impl<'l, 'a> Tables<'l, 'a> {
             .column("line", "Line", |(rank, _)| rank)
             .column("dcacheline", "Address", |(_, line)| Value::Address(line.address))
             .column("line_percent", "Share", |(_, line)| Cell::Percent(line.percent))
+            .column("time_percent", "CPU time", |(_, line)| line.time_percent.map(Cell::Percent))
             .data("line_sharing", |(_, line)| line.sharing.name());
         for (counter, title) in self.shown_counters().chain([(Counter::Locked, "Locked")]) {
             table.shown(title, |(_, line)| self.count(&line.counts, counter));
@@ -234,6 +233,9 @@ impl<'l, 'a> Tables<'l, 'a> {
             })
             .shown("Source", |(_, it)| it.source_line.clone());
         self.data_counters(&mut table, |(_, it)| &it.counts);
+        if self.format == Format::Csv {
+            table.data("time_percent", |((_, line), _)| line.time_percent.map(Cell::Percent));
+        }
         table.finish()
     }
 }

@@ -1,4 +1,4 @@
-//! `mem report`: memory accesses, grouped by fields and ranked by their latency.
+//! `mem report`: memory accesses, grouped by fields and ranked by their latency or time.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,7 +7,7 @@ use skidless_analysis::memory::table::{self, Query, Row, Rows, Section, is_by_pe
 use skidless_analysis::values::{self, FunctionValues, Span};
 use skidless_analysis::{findings, memory};
 use skidless_engine::{Field, Profile, Weight};
-use skidless_findings::{Finding, Kind, counted};
+use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::Unit;
 
 use super::view::{Error, Request, View, sort_keys};
@@ -64,7 +64,7 @@ pub fn document<'a>(
     query: &Query,
     unasked: usize,
 ) -> Result<Document<'a>, Error> {
-    let (table::Table { sections, mut rows, .. }, mut findings) = scan(request, query)?;
+    let (table::Table { sections, mut rows, cpu_time, .. }, mut findings) = scan(request, query)?;
     findings.extend(findings::of_fields(request.profile, &request.keys[unasked..]));
     let (mut sections, mut continues) = (sections.into_iter().peekable(), false);
     let parts = std::iter::from_fn(move || {
@@ -75,7 +75,7 @@ pub fn document<'a>(
         Some(some.map_err(io::Error::other).map(|some| -> Part<'a> {
             Box::new(move || {
                 let table = table(request, request.keys, Some(&section), &some);
-                let heading = is_first.then(|| heading(request.profile, &section));
+                let heading = is_first.then(|| heading(request, &section, cpu_time));
                 heading
                     .into_iter()
                     .chain([Table { continues: !is_first, ..table }.into()])
@@ -99,12 +99,24 @@ fn next_rows(
     rest.filter(|row| row.as_ref().map_or(true, is_shown)).take(most).collect()
 }
 
-fn heading<'a>(profile: &Profile, Section { event, whole, .. }: &Section) -> Block<'a> {
+fn heading<'a>(
+    Request { profile, selection, .. }: Request<'_>,
+    Section { event, whole, .. }: &Section,
+    cpu_time: u64,
+) -> Block<'a> {
+    let is_timed = profile.event(*event).capabilities.has_timed_accesses();
     let [p50, p90, p99, most] = whole.latencies.percentiles;
     let note = match whole.latencies.mean() {
         Some(mean) => format!(
             "Cycles: mean {mean:.1}, p50 {p50}, p90 {p90}, p99 {p99}, max {most}; overhead is by cycles"
         ),
+        None if is_timed && selection.by_measured_time => {
+            let of_all = Some(cpu_time).filter(|&it| it > 0).map_or(String::new(), |all| {
+                format!(", which is {} of the CPU time", share(whole.weight.period.min(all), all))
+            });
+            format!("Overhead is of the time that the timer measured at these accesses{of_all}")
+        }
+        None if is_timed => "No timer's samples, so each burst's time is shared evenly".into(),
         None if is_by_period(profile, *event) => "No latencies, so overhead is by period".into(),
         None => "No latencies, so overhead is by samples".into(),
     };
@@ -165,13 +177,13 @@ fn overview(request: Request<'_>) -> Result<Document<'_>, Error> {
         [("By level", "mem"), ("By function", "sym,dso"), ("By data", "symbol_daddr,dso_daddr")]
     {
         let query = Query { keys: fields(names), ..Query::default() };
-        let (table::Table { sections, mut rows, .. }, findings) = scan(request, &query)?;
+        let (table::Table { sections, mut rows, cpu_time, .. }, findings) = scan(request, &query)?;
         document.findings.extend(findings);
         for section in &sections {
             let blocks = events.entry(section.event).or_insert_with(|| {
                 let name = &profile.event(section.event).name;
                 let charts = histograms(latencies.iter().filter(|it| it.subject.event == *name));
-                Vec::from_iter([heading(profile, section)].into_iter().chain(charts))
+                Vec::from_iter([heading(request, section, cpu_time)].into_iter().chain(charts))
             });
             let some = next_rows(&mut rows, section, 0.0, OVERVIEW_ROWS)?;
             let is_cut = rows.next_of(section)?.is_some();

@@ -23,7 +23,7 @@ pub const VIEW: View = View {
     },
 };
 
-const NEARLY_CONSTANT_PERCENT: f64 = 90.0;
+const NEARLY_CONSTANT: f64 = 0.9;
 /// A smaller number without a type is more likely a count than an address.
 const LEAST_ADDRESS: u64 = 1 << 22;
 
@@ -50,11 +50,13 @@ pub fn document<'a>(
     Ok(Document { blocks, parts: None, findings })
 }
 
-fn heading<'a>(FunctionValues { subject, weight, .. }: &FunctionValues<'_>) -> Block<'a> {
+fn heading<'a>(function: &FunctionValues<'_>) -> Block<'a> {
+    let FunctionValues { subject, weight, time_percent, arguments } = function;
     let samples = counted(weight.samples, "sample");
     let amount = match subject.shares {
-        // The software PMU's periods are right only in proportion to each other.
-        _ if subject.origin == Some(Origin::Emulated) => samples,
+        _ if let Some(percent) = time_percent => {
+            format!("{percent:.2}% of the CPU time, {samples}")
+        }
         Shares::Calls if weight.samples == weight.period => counted(weight.samples, "call"),
         Shares::Calls => format!("about {} calls, from {samples}", weight.period),
         _ => samples,
@@ -64,16 +66,29 @@ fn heading<'a>(FunctionValues { subject, weight, .. }: &FunctionValues<'_>) -> B
         Origin::Breakpoint => " Registers were captured by a breakpoint.",
         Origin::Probe => " Registers were captured by a probe.",
         Origin::Emulated => {
-            " Registers were computed by the software PMU, which favours slow code."
+            " Registers were computed by the software PMU. Shares of calls appear where its bursts \
+             agree; `values record --at FUNCTION` counts them."
         }
         Origin::Fault => " Registers were captured at the fault.",
         Origin::Interrupt => " Registers are the interrupt's, and not precise.",
         Origin::KernelEntry => " Registers are from the thread's entry to the kernel.",
     });
-    Block::Heading {
-        title: format!("{}: {amount} ({})", subject.function, subject.event),
-        notes: vec![format!("Shares are of {}.{origin}", subject.shares.name())],
+    let of = match subject.shares {
+        Shares::Time if subject.origin == Some(Origin::Emulated) => "time, with the callees'",
+        Shares::Events if subject.origin == Some(Origin::Emulated) => {
+            "bursts' calls, not the run's"
+        }
+        shares => shares.name(),
+    };
+    let mut notes = vec![format!("Shares are of {of}.{origin}")];
+    match &arguments[..] {
+        [] => notes.push("It has no parameters.".into()),
+        [.., last] if last.name == "arg6" && last.type_name.is_none() && arguments.len() == 6 => {
+            notes.push("Without debug information, it is not known which of these it takes.".into())
+        }
+        _ => {}
     }
+    Block::Heading { title: format!("{}: {amount} ({})", subject.function, subject.event), notes }
 }
 
 fn value_text(value: &Value<'_>) -> String {
@@ -110,25 +125,40 @@ fn chart(title: String, values: &Distribution<'_>, depth: usize) -> Chart {
     let only = |note| Chart { title: title.clone(), note, depth, ..Chart::default() };
     let count = match (values.distinct, &values.commonest[..]) {
         (Some(0), _) => return only("not in a register that was recorded".into()),
+        (Some(1), [(value, _)]) if values.is_scarce => {
+            return only(format!("{} in the few calls that were seen", value_text(value)));
+        }
         (Some(1), [(value, _)]) => return only(format!("always {}", value_text(value))),
         (Some(count), _) => counted(count as u64, "value"),
         (None, _) => format!("over {CAPACITY} values"),
     };
     let span = values.span.map_or(String::new(), |span| format!(" in {span}"));
-    let constancy = match values.constancy() {
-        Some(percent @ NEARLY_CONSTANT_PERCENT..) => format!("nearly constant ({percent:.2}%)"),
-        Some(percent) => format!("the commonest has {percent:.2}%"),
-        None => format!("none has {LEAST_PERCENT}%"),
+    let is_constant = values.least_constancy.is_some_and(|it| it >= NEARLY_CONSTANT);
+    let constancy = match (values.constancy(), values.commonest.first()) {
+        (Some(percent), _) if is_constant && values.is_from_bursts => {
+            format!("nearly constant ({percent:.2}% of calls)")
+        }
+        (Some(percent), _) if is_constant => format!("nearly constant ({percent:.2}%)"),
+        _ if values.is_scarce => "too few were seen to tell their shares well".into(),
+        (_, Some((_, weight))) => {
+            let which = if values.is_from_bursts { "costliest" } else { "commonest" };
+            format!("the {which} has {:.2}%", weight.percent_of(values.weight))
+        }
+        (_, None) => format!("none has {LEAST_PERCENT}%"),
     };
     let bar = |label, weight| Bar::new(label, weight, values.weight);
-    let mut bars = Vec::from_iter(values.commonest.iter().map(|it| bar(value_text(&it.0), it.1)));
+    let mut bars = Vec::from_iter(values.commonest.iter().enumerate().map(|(index, it)| {
+        let calls = values.of_calls.get(index).map(|percent| format!("  ({percent:.0}% of calls)"));
+        bar(value_text(&it.0) + &calls.unwrap_or_default(), it.1)
+    }));
     let listed: Weight = values.commonest.iter().map(|(_, weight)| *weight).sum();
     let others = Weight {
         period: values.weight.period.saturating_sub(listed.period),
         samples: values.weight.samples - listed.samples,
     };
     bars.extend((others.samples > 0 && listed.samples > 0).then(|| bar("(others)".into(), others)));
-    let histogram = Bar::histogram(&values.histogram);
+    // Where every value is listed, their ranges would only say the same again.
+    let histogram = Bar::histogram(if others.samples > 0 { &values.histogram } else { &[] });
     Chart { values: bars, histogram, ..only(format!("{count}{span}; {constancy}")) }
 }
 
@@ -155,6 +185,7 @@ struct FlatRow<'v, 'a> {
     weights: (Weight, Weight),
     value: Option<&'v Value<'a>>,
     span: Option<Span>,
+    of_calls: Option<f64>,
 }
 
 fn flat<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
@@ -163,13 +194,32 @@ fn flat<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
         for argument in function.arguments.iter().filter(|it| it.all.weight.samples > 0) {
             let callers = argument.by_caller.iter().map(|(caller, values)| (Some(caller), values));
             for (caller, values) in [(None, &argument.all)].into_iter().chain(callers) {
-                let mut add = |kind, weights, value, span| {
-                    rows.push(FlatRow { function, argument, caller, kind, weights, value, span });
+                let mut add = |kind, weights, (value, of_calls), span| {
+                    rows.push(FlatRow {
+                        function,
+                        argument,
+                        caller,
+                        kind,
+                        weights,
+                        value,
+                        span,
+                        of_calls,
+                    });
                 };
                 let all = values.weight;
-                add("total", (all, function.weight), None, values.span);
-                values.commonest.iter().for_each(|it| add("value", (it.1, all), Some(&it.0), None));
-                values.histogram.iter().for_each(|it| add("range", (it.1, all), None, Some(it.0)));
+                add("total", (all, function.weight), (None, None), values.span);
+                for (index, (value, weight)) in values.commonest.iter().enumerate() {
+                    add(
+                        "value",
+                        (*weight, all),
+                        (Some(value), values.of_calls.get(index).copied()),
+                        None,
+                    );
+                }
+                values
+                    .histogram
+                    .iter()
+                    .for_each(|it| add("range", (it.1, all), (None, None), Some(it.0)));
             }
         }
     }
@@ -187,7 +237,7 @@ fn flat<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
         .data("row", |it| it.kind)
         .data("value", |it| it.value.cloned());
     bounds(&mut table, |it| it.span);
-    table.finish()
+    table.data("calls_percent", |it| it.of_calls.map(Cell::Percent)).finish()
 }
 
 fn nested<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
@@ -209,6 +259,7 @@ fn nested<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
         .data("function", |it| it.subject.function.clone())
         .data("samples", |it| it.weight.samples)
         .data("period", |it| it.weight.period)
+        .data("time_percent", |it| it.time_percent.map(Cell::Percent))
         .data("arguments", arguments)
         .finish()
 }
@@ -225,8 +276,13 @@ fn distribution<'r, 'a, R>(
         .data("constant_percent", |it| of(it).constancy().map(Cell::Percent));
     bounds(table, |it| of(it).span);
     table.data("values", |row| {
-        let mut values = Table::of(Format::Json, &of(row).commonest);
-        values.data("value", |it| it.0.clone()).weights(|it| (it.1, of(row).weight)).finish()
+        Table::of(Format::Json, of(row).commonest.iter().enumerate())
+            .data("value", |(_, it)| it.0.clone())
+            .weights(|(_, it)| (it.1, of(row).weight))
+            .data("calls_percent", |(index, _)| {
+                of(row).of_calls.get(index).copied().map(Cell::Percent)
+            })
+            .finish()
     });
     table.data("histogram", |row| {
         let mut buckets = Table::of(Format::Json, &of(row).histogram);

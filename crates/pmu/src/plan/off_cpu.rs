@@ -8,7 +8,10 @@ use crate::{CallGraph, Refusal, parse_registers};
 impl Planner<'_> {
     pub(super) fn check_off_cpu(&self) -> Result<(), Refusal> {
         if self.request.off_cpu && self.request.overwrite {
-            return Err(Refusal::mistake("--off-cpu does not work with --overwrite", "record twice"));
+            return Err(Refusal::mistake(
+                "--off-cpu does not work with --overwrite",
+                "record twice",
+            ));
         }
         Ok(())
     }

@@ -135,7 +135,10 @@ impl Emulation {
                 if TIME_DRIVEN_EVENTS.iter().any(|known| known.eq_ignore_ascii_case(name)));
             let is_plain = event.terms.is_empty()
                 && event.modifiers.letters().chars().all(|letter| "upP".contains(letter));
-            !(*index == 0 && is_time_driven && is_plain && self.products(request)[0] == Product::Branches)
+            !(*index == 0
+                && is_time_driven
+                && is_plain
+                && self.products(request)[0] == Product::Branches)
         });
         foreign.map(|(_, event)| event.text.as_str())
     }
@@ -224,7 +227,8 @@ impl Planner<'_> {
         let products = emulation.products(self.request);
         self.note(emulation.finding(&products));
         let period = self.time_between_bursts()?;
-        let timer = plan_sampling(&self.timer_request(period, &products)?, self.machine, catalogue)?;
+        let timer =
+            plan_sampling(&self.timer_request(period, &products)?, self.machine, catalogue)?;
         timer.findings.into_iter().for_each(|finding| self.note(finding));
         let mut events = Vec::from_iter(timer.events.into_iter().filter(|it| !it.is_side_band));
         for (place, &product) in (1..).zip(&products) {
@@ -251,8 +255,10 @@ impl Planner<'_> {
     fn timer_request(&self, period: u64, products: &[Product]) -> Result<Request, Refusal> {
         let request = self.request;
         let mut named = request.events.iter().flat_map(|group| &group.events);
-        // Its stacks measure the time under each call.
-        let for_calls = products.contains(&Product::Calls) && request.call_graph.is_none();
+        // Its stacks measure the time under each call, but tools for PGO cannot read past them.
+        let for_calls = products.contains(&Product::Calls)
+            && !products.contains(&Product::Branches)
+            && request.call_graph.is_none();
         let hertz = (SECOND / period).max(TIMER_FREQUENCY).min(self.machine.max_sample_rate);
         Ok(Request {
             events: parse_events("cpu-clock")?,
@@ -314,17 +320,23 @@ impl Planner<'_> {
         if wants_stacks(request) {
             timer.sample_type |= S::CALLCHAIN;
             timer.sample_stack_user = CallGraph::USUAL_DUMP;
+            timer.flags |= F::EXCLUDE_CALLCHAIN_KERNEL;
         }
         let records = F::MMAP | F::MMAP2 | F::MMAP_DATA | F::COMM | F::COMM_EXEC | F::TASK;
         let flags = common.flags | records | F::CONTEXT_SWITCH;
         let early = EARLY_PACES.into_iter().filter(|_| request.rate.is_none());
         let paces = Vec::from_iter(early.chain([(1, BRANCHES)]));
-        let timers = paces.iter().map(|(factor, _)| Attr { sample_period: period / factor, ..timer });
+        let timers =
+            paces.iter().map(|(factor, _)| Attr { sample_period: period / factor, ..timer });
         let attrs = [Attr { config: DUMMY, flags, ..common }].into_iter().chain(timers);
         let starts_at_exec = request.scope == Scope::Command && !request.start_disabled;
         let event = |(index, mut attr): (usize, Attr)| {
             attr.flags.set(F::ENABLE_ON_EXEC, starts_at_exec && index < 2);
-            PlannedEvent { name: "the software PMU's timer".into(), attr, ..PlannedEvent::default() }
+            PlannedEvent {
+                name: "the software PMU's timer".into(),
+                attr,
+                ..PlannedEvent::default()
+            }
         };
         let branches = paces.iter().map(|pace| pace.1).collect();
         Ok(Ticks { events: attrs.enumerate().map(event).collect(), branches })

@@ -86,7 +86,7 @@ impl SampleFilter<'_> {
         records.truncate(written);
         self.counts.samples +=
             self.off_cpu.as_mut().map_or(0, |it| it.apply(observations, records));
-        if let Some(encoder) = &self.bursts {
+        if let Some(encoder) = &mut self.bursts {
             let encode = |burst| encoder.encode(burst, self.processor.as_deref_mut(), records);
             self.counts.samples += bursts.iter().map(encode).sum::<u64>();
         }
@@ -104,6 +104,7 @@ impl SampleFilter<'_> {
     /// The records that end a file.
     pub fn close(&mut self) -> Vec<u8> {
         let mut records = Vec::new();
+        self.bursts.iter_mut().for_each(BurstEncoder::close_file);
         self.processor.iter_mut().for_each(|it| it.close(&mut records));
         records
     }

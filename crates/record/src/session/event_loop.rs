@@ -161,7 +161,8 @@ impl<'a> EventLoop<'a> {
     fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
         let Session { attached, plan, notify, software, .. } = self.session;
         let is_of_bursts = |it: &PlannedEvent| it.is_made() && !it.is_off_cpu();
-        if name.is_none_or(|name| plan.events.iter().any(|it| is_of_bursts(it) && name == it.name)) {
+        if name.is_none_or(|name| plan.events.iter().any(|it| is_of_bursts(it) && name == it.name))
+        {
             software.iter().try_for_each(|it| it.set_enabled(enabled))?;
         }
         attached.set_enabled(plan, enabled, |event| {

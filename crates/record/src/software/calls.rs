@@ -46,10 +46,12 @@ fn shares_of_calls(start: u64, branches: &[Taken]) -> Vec<Shares> {
     let mut shares = vec![Shares::default(); branches.len()];
     // The calls in progress, each with the share that had passed when it began.
     let (mut open, mut passed) = (Vec::<(usize, f64)>::new(), 0.0);
-    for (index, (taken, share)) in branches.iter().zip(shares_of_runs(start, branches)).enumerate() {
+    for (index, (taken, share)) in branches.iter().zip(shares_of_runs(start, branches)).enumerate()
+    {
         passed += share;
         open.last().inspect(|(call, _)| shares[*call].own += share);
-        let is_left = |(call, _): &mut (usize, f64)| branches[*call].stack_pointer < taken.stack_pointer;
+        let is_left =
+            |(call, _): &mut (usize, f64)| branches[*call].stack_pointer < taken.stack_pointer;
         while let Some((call, began)) = open.pop_if(is_left) {
             shares[call].with_callees = passed - began;
         }
@@ -82,9 +84,15 @@ pub(super) fn draw(
     }));
     let excess = drawn.iter().map(|(_, shares, count)| shares.own * count).sum::<f64>().max(1.0);
     let nanoseconds = |share: f64| (share.min(1.0) * period as f64) as u64;
-    let weigh = |(call, Shares { own, with_callees, is_unfinished }, count): (_, Shares, f64)| {
+    let callee = |call: &Event<Call>| trace.branches[call.branches - 1].to;
+    let weigh = |&(call, Shares { own, with_callees, is_unfinished }, count): &(_, Shares, f64)| {
+        let siblings = drawn.iter().filter(|it| callee(it.0) == callee(call)).count() as u16;
         let (time, calls) = (nanoseconds(with_callees * count), (1000.0 * count) as u64);
-        (call, nanoseconds(own * count / excess), CallWeights { time, calls, is_unfinished })
+        (
+            call,
+            nanoseconds(own * count / excess),
+            CallWeights { time, calls, siblings, is_unfinished },
+        )
     };
-    drawn.into_iter().map(weigh).collect()
+    drawn.iter().map(weigh).collect()
 }

@@ -21,6 +21,7 @@ pub(super) struct Mappings {
     read_only: BTreeMap<u64, ReadOnly>,
     /// The kernel's data for the vDSO's clocks, if it is the same as ours.
     clock_pages: Option<Range<u64>>,
+    pub vdso: Option<Range<u64>>,
 }
 
 /// Most kernels let no other process read these pages, but every process has the same.
@@ -39,7 +40,9 @@ impl Mappings {
         let mut mappings = Self::default();
         for mmap in text.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(0, line)) {
             mappings.add(&mmap);
-            if mmap.path.starts_with(b"[vvar") {
+            if mmap.path == b"[vdso]" {
+                mappings.vdso = Some(mmap.start..mmap.start.saturating_add(mmap.len));
+            } else if mmap.path.starts_with(b"[vvar") {
                 let start = mappings.clock_pages.take().map_or(mmap.start, |it| it.start);
                 mappings.clock_pages = Some(start..mmap.start.saturating_add(mmap.len));
             }
@@ -52,7 +55,8 @@ impl Mappings {
         let end = mmap.start.saturating_add(mmap.len);
         let replaces_code = self.remove(mmap.start..end);
         if mmap.protection & libc::PROT_WRITE as u32 == 0 {
-            self.read_only.insert(mmap.start, ReadOnly { end, is_stable_code: is_stable_code(mmap) });
+            self.read_only
+                .insert(mmap.start, ReadOnly { end, is_stable_code: is_stable_code(mmap) });
         }
         replaces_code
     }

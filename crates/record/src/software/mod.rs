@@ -71,7 +71,11 @@ impl Timers {
 
 impl SoftwarePmu {
     /// `None` if the plan is not for it.
-    pub fn start(plan: &Plan, opener: &Opener<'_>, options: &Options) -> Result<Option<Self>, Error> {
+    pub fn start(
+        plan: &Plan,
+        opener: &Opener<'_>,
+        options: &Options,
+    ) -> Result<Option<Self>, Error> {
         let Some(ticks) = &plan.ticks else { return Ok(None) };
         preconditions::check(options, opener.workload)?;
         let attached = opener.attach(&ticks.events, &[]);

@@ -82,7 +82,9 @@ fn check_word_size(program: &Path, name: &dyn std::fmt::Display) -> Result<(), R
 /// Fails only if we may not read the thread's memory. It does not notice the question.
 fn may_read(tid: i32) -> io::Result<()> {
     match read_memory(tid, 0, &mut [0]) {
-        Err(error) if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) => Err(error),
+        Err(error) if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) => {
+            Err(error)
+        }
         _ => Ok(()),
     }
 }
@@ -93,7 +95,9 @@ pub(crate) fn check_system() -> Result<(), Refusal> {
     check_permission(std::process::id() as i32, "threads")?;
     match yama_scope() {
         Some(scope @ 2..) if scope > 2 || !geteuid().is_root() => Err(Refusal::new(
-            format!("the software PMU reads other processes' memory, and kernel.yama.ptrace_scope is {scope}"),
+            format!(
+                "the software PMU reads other processes' memory, and kernel.yama.ptrace_scope is {scope}"
+            ),
             "set it to 1, which takes a reboot if it is 3",
         )),
         _ => Ok(()),
@@ -116,7 +120,10 @@ fn check_permission(tid: i32, name: &str) -> Result<(), Refusal> {
         Some(3..) => "boot without kernel.yama.ptrace_scope=3, which forbids it to everyone",
         _ => "record as root or with CAP_SYS_PTRACE",
     };
-    Err(Refusal::new(format!("the software PMU may not read the memory of {name}: {error}"), remedy))
+    Err(Refusal::new(
+        format!("the software PMU may not read the memory of {name}: {error}"),
+        remedy,
+    ))
 }
 
 pub(super) fn is_out_of_reach(tid: i32) -> bool {

@@ -3,9 +3,12 @@
 
 use std::hash::BuildHasher;
 
+use foldhash::HashSet;
 use foldhash::quality::RandomState;
 use skidless_perfdata::{self as perfdata, BranchFilter as B, BranchFlags, RegisterAbi};
-use skidless_perfdata::{Attr, Events, Layout, Misc, Record, Sample, SampleFields, SampleType};
+use skidless_perfdata::{
+    Attr, Event, Events, Layout, Misc, Record, Sample, SampleFields, SampleType,
+};
 use skidless_pmu::Plan;
 use skidless_pmu::software::{BURST_SPAN, Product, UNKNOWN_REGISTER};
 use skidless_runahead::{Access, BranchKind as Kind, Call, Taken, Trace};
@@ -15,6 +18,7 @@ use super::thread::CACHE_LINE;
 use super::ticks::{GENERAL_BITS, IP_BIT};
 use super::{Burst, calls};
 use crate::Processor;
+use crate::synthesize::Synthesizer;
 
 /// The first are the likeliest to be in slow code, since a timer chose where to start.
 pub(super) const DROPPED_BRANCHES: usize = 32;
@@ -26,6 +30,9 @@ pub(crate) struct BurstEncoder {
     events: Vec<(Product, Attr, u64)>,
     /// Of the ticks, if they are to be unwound.
     layout: Option<Layout>,
+    side_band: Event,
+    /// The threads that have a branch stack in the present file.
+    with_branches: HashSet<i32>,
 }
 
 /// The samples of one event and one burst.
@@ -44,12 +51,30 @@ impl BurstEncoder {
         let layout = tick.sample_type.contains(SampleType::CALLCHAIN).then(|| Layout::new(&tick));
         let made = events.list().iter();
         let made = made.filter_map(|it| Some((Product::of(&it.attr)?, it.attr, *it.ids.first()?)));
-        Some(Self { events: made.collect(), layout })
+        let (side_band, with_branches) = (events.list().last()?.clone(), HashSet::default());
+        Some(Self { events: made.collect(), layout, side_band, with_branches })
+    }
+
+    pub fn close_file(&mut self) {
+        self.with_branches.clear();
+    }
+
+    /// In the text of `perf script`, llvm-profgen takes a timer's sample just before the first branch
+    /// stack for that one's call stack, and then fails. The line of a mapping keeps the two apart, so
+    /// the vDSO's is repeated before each thread's first.
+    fn separate_first_stack(&mut self, burst: &Burst, time: u64, out: &mut Vec<u8>) {
+        let (product, attr, _) = &self.events[0];
+        if let Some(vdso) = burst.vdso.clone().filter(|_| *product == Product::Branches)
+            && stored(&burst.trace, attr.branch_sample_type).next().is_some()
+            && self.with_branches.insert(burst.tick.tid)
+        {
+            Synthesizer { event: &self.side_band, out }.vdso(burst.tick.pid, vdso, time - 1);
+        }
     }
 
     /// Appends the samples, and gives their number.
     pub fn encode(
-        &self,
+        &mut self,
         burst: &Burst,
         mut processor: Option<&mut (dyn Processor + '_)>,
         out: &mut Vec<u8>,
@@ -61,10 +86,12 @@ impl BurstEncoder {
             let dump = (dump.0, dump.1.unwrap_or_default());
             Some(CallStack::new(processor.unwind(sample), dump, &trace.branches))
         });
-        let first = tick.time.next_multiple_of(BURST_SPAN);
+        let first = (tick.time + 1).next_multiple_of(BURST_SPAN);
+        self.separate_first_stack(burst, first, out);
         let (pid, tid, cpu, mut time) = (tick.pid, tick.tid, tick.cpu, first);
         for &(product, ref attr, id) in &self.events {
-            let misc = if product == Product::Branches { Misc::USER } else { Misc::USER | Misc::EXACT_IP };
+            let misc =
+                if product == Product::Branches { Misc::USER } else { Misc::USER | Misc::EXACT_IP };
             let fields =
                 SampleFields { misc, id, stream_id: id, pid, tid, cpu, time, ..Default::default() };
             let has_chains = attr.sample_type.contains(SampleType::CALLCHAIN);
@@ -97,7 +124,9 @@ fn classify(kind: Kind) -> (B, u64) {
 /// The places of the branches that are stored.
 fn stored(trace: &Trace, filter: B) -> impl Iterator<Item = usize> {
     let all = (trace.branches.len() / 2).min(DROPPED_BRANCHES)..trace.branches.len();
-    all.filter(move |&it| filter.contains(B::ANY) || filter.intersects(classify(trace.branches[it].kind).0))
+    all.filter(move |&it| {
+        filter.contains(B::ANY) || filter.intersects(classify(trace.branches[it].kind).0)
+    })
 }
 
 /// The entries that a stack repeats of the one before. Otherwise the code between two stacks would
@@ -182,7 +211,10 @@ impl Samples<'_> {
             self.fields.address = event.value.address;
             self.fields.data_source =
                 data_source(&event.value, changed_lines.binary_search(&line).is_ok());
-            self.push((event.branches, event.value.instruction), self.share(1, trace.accesses.len()));
+            self.push(
+                (event.branches, event.value.instruction),
+                self.share(1, trace.accesses.len()),
+            );
         }
     }
 

@@ -42,7 +42,13 @@ impl Spaces {
         let space = self.by_pid.entry(tick.pid).or_insert_with(|| {
             self.last_version += 1;
             let (mappings, version) = (Arc::new(Mappings::read(tick.tid)), self.last_version);
-            Space { mappings, idle: Vec::new(), fs_bases: HashMap::default(), version, last_used: 0 }
+            Space {
+                mappings,
+                idle: Vec::new(),
+                fs_bases: HashMap::default(),
+                version,
+                last_used: 0,
+            }
         });
         space.last_used = tick.time;
         let (mappings, version) = (Arc::clone(&space.mappings), space.version);
@@ -55,7 +61,8 @@ impl Spaces {
             let oldest = self.by_pid.iter().min_by_key(|(_, space)| space.last_used);
             oldest.map(|(pid, _)| *pid).into_iter().for_each(|pid| self.forget(pid));
         }
-        if let Some(space) = self.by_pid.get_mut(&tick.pid).filter(|it| it.version == lease.version) {
+        if let Some(space) = self.by_pid.get_mut(&tick.pid).filter(|it| it.version == lease.version)
+        {
             space.fs_bases.extend(lease.fs_base.map(|base| (tick.tid, base)));
             space.idle.push(lease.emulator);
         }

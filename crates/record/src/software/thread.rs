@@ -48,7 +48,11 @@ pub(super) fn find_fs_base(tid: i32) -> Option<u64> {
 
 /// The lines of the kept accesses that have changed since the burst read them, in order. While the
 /// thread is held, only another thread can have done that.
-pub(super) fn changed_lines(thread: &Thread<'_>, trace: &Trace, emulator: &mut Emulator) -> Vec<u64> {
+pub(super) fn changed_lines(
+    thread: &Thread<'_>,
+    trace: &Trace,
+    emulator: &mut Emulator,
+) -> Vec<u64> {
     let lines = trace.accesses.iter().map(|event| event.value.address & !(CACHE_LINE - 1));
     let mut lines = Vec::from_iter(lines.filter(|&line| thread.mappings.is_writable(line)));
     lines.sort_unstable();

@@ -5,6 +5,7 @@
 //! caches, too.
 
 use std::io::PipeReader;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
@@ -38,6 +39,7 @@ pub(crate) struct Burst {
     pub(super) trace: Trace,
     /// The cache lines that another thread wrote to meanwhile, in order.
     pub(super) changed_lines: Vec<u64>,
+    pub(super) vdso: Option<Range<u64>>,
 }
 
 /// What the workers have made.
@@ -140,7 +142,7 @@ impl Worker<'_> {
         }
         let looks_again = others_run && !trace.accesses.is_empty();
         let changed = looks_again.then(|| changed_lines(&thread, &trace, &mut lease.emulator));
-        let (read_times, last_read) = (thread.read_times, now(clock));
+        let (read_times, last_read, vdso) = (thread.read_times, now(clock), mappings.vdso.clone());
 
         let mut rings = lock(&self.shared.rings);
         rings.read();
@@ -153,7 +155,7 @@ impl Worker<'_> {
         drop(rings);
         trace.keep_pages(read_times.partition_point(|&time| time < released));
         let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
-        Ok(Burst { tick, trace, changed_lines })
+        Ok(Burst { tick, trace, changed_lines, vdso })
     }
 
     fn deliver(&self, burst: Result<Burst, Miss>, began: u64, superseded: u64) {
@@ -177,5 +179,6 @@ impl Worker<'_> {
 /// reason just afterwards. Its stack then nearly always shows that.
 fn has_other_stack(tick: &Tick, registers: &Registers) -> bool {
     let mut top = vec![0; tick.top_of_stack.len()];
-    read_memory(tick.tid, registers.general[STACK_POINTER], &mut top).is_ok() && top != tick.top_of_stack
+    read_memory(tick.tid, registers.general[STACK_POINTER], &mut top).is_ok()
+        && top != tick.top_of_stack
 }

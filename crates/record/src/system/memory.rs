@@ -14,13 +14,17 @@ pub fn read_memory(tid: i32, address: u64, into: &mut [u8]) -> io::Result<usize>
 #[allow(unsafe_code)]
 pub fn read_pieces(tid: i32, addresses: &[u64], into: &mut [u8]) -> io::Result<usize> {
     let iov_len = into.len() / addresses.len().max(1);
-    let piece =
-        |&at: &u64| libc::iovec { iov_base: std::ptr::without_provenance_mut(at as usize), iov_len };
+    let piece = |&at: &u64| libc::iovec {
+        iov_base: std::ptr::without_provenance_mut(at as usize),
+        iov_len,
+    };
     let remote = Vec::from_iter(addresses.iter().map(piece));
     let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
     // SAFETY: the call writes at most the length of `into` there. The other addresses are not ours.
-    checked(unsafe { libc::process_vm_readv(tid, &local, 1, remote.as_ptr(), remote.len() as _, 0) })
-        .map(|it| it as usize)
+    checked(unsafe {
+        libc::process_vm_readv(tid, &local, 1, remote.as_ptr(), remote.len() as _, 0)
+    })
+    .map(|it| it as usize)
 }
 
 /// Copies at most a page of our own memory through a pipe, which also works for what a driver maps.
@@ -39,6 +43,8 @@ pub fn read_own(address: u64, into: &mut [u8]) -> io::Result<()> {
 pub fn robust_list(tid: i32) -> io::Result<u64> {
     let (mut head, mut length) = (0usize, 0usize);
     // SAFETY: the call writes one word to each.
-    checked(unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) })?;
+    checked(unsafe {
+        libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length)
+    })?;
     Ok(head as u64)
 }

@@ -1,7 +1,7 @@
 //! What the kernel says about other processes.
 
-use std::time::{Duration, SystemTime};
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 pub fn threads_of(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{pid}/task"))

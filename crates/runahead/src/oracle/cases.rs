@@ -9,8 +9,8 @@ use iced_x86::{
 
 use super::tracee::Tracee;
 use super::values::{Random, Style};
-use crate::Registers;
 use super::xsave::Saved;
+use crate::Registers;
 use crate::extension::MASKS;
 
 pub const MAPPING: Range<u64> = 0x1000_0000..0x1000_4000;

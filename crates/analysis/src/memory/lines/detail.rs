@@ -11,10 +11,11 @@ use skidless_engine::{
 use skidless_perfdata::EventType;
 use skidless_pmu::sample::{Arch, Operation, Snoop};
 
-use super::ranking::Ranking;
+use super::overlap::Times;
+use super::ranking::{Evidence, Ranking};
 use super::verdict::{self, Thread, Touch};
-use super::{Counter, Counts, Line, LineId, Query, Sharing, access_of, line_of};
-use crate::memory::Error;
+use super::{Counter, Counts, Line, LineId, Query, Sharing, access_of, line_of, moment};
+use crate::memory::{Error, cpu_time};
 
 /// Accesses to one offset. What the grouping does not tell apart is absent.
 #[derive(Clone, Debug)]
@@ -72,7 +73,7 @@ impl Measures {
 
 struct Collector<'a> {
     query: &'a Query,
-    ranks: &'a HashMap<LineId, usize>,
+    ranks: &'a HashMap<LineId, (usize, &'a Times)>,
     comm: &'a Field,
     uses: HashMap<Who, Measures>,
 }
@@ -84,7 +85,8 @@ impl Fold for Collector<'_> {
         let access = access_of(sample);
         let Some(address) = access.address else { return };
         let line = line_of(sample, address, self.query.line_size, resolver);
-        let Some(&rank) = self.ranks.get(&line) else { return };
+        let chosen = self.ranks.get(&line).filter(|(_, times)| times.contains(moment(sample)));
+        let Some(&(rank, _)) = chosen else { return };
         let (space, (pid, tid)) = (sample.input.process_space, sample.task().unwrap_or((-1, -1)));
         let site = resolver.frame(sample).and_then(|frame| frame.site).map(|id| resolver.site(id));
         let who = Who {
@@ -127,7 +129,12 @@ pub(super) fn describe<'p>(
     query: &Query,
     ranking: &Ranking,
 ) -> Result<(Vec<Line<'p>>, Tally), Error> {
-    let ranks = &ranking.chosen.iter().map(|(_, line)| *line).zip(0..).collect();
+    let ranks = &ranking
+        .chosen
+        .iter()
+        .zip(0..)
+        .map(|((_, id, times), rank)| (*id, (rank, times)))
+        .collect();
     let comm = &Field::known("comm");
     let new = || Collector { query, ranks, comm, uses: HashMap::default() };
     let (parts, tally) = profile.scan(selection, new)?;
@@ -135,8 +142,12 @@ pub(super) fn describe<'p>(
     let places = parts.iter().flatten().filter_map(|(who, _)| instruction(who, query));
     profile.name_places(places, query.source_lines);
     parts.into_iter().flatten().for_each(|entry| by_line[entry.0.rank].push(entry));
-    let lines = by_line.iter().zip(&ranking.chosen).map(|(entries, (Reverse(own), _))| {
-        line(entries, 100.0 * *own as f64 / ranking.contention as f64, query, profile)
+    let is_measured = ranking.evidence == Evidence::TimeLost && selection.by_measured_time;
+    let cpu_time = Some(cpu_time(profile, &tally)).filter(|&it| is_measured && it > 0);
+    let lines = by_line.iter().zip(&ranking.chosen).map(|(entries, (Reverse(own), ..))| {
+        let percent_of = |whole: u64| 100.0 * *own as f64 / whole as f64;
+        let line = line(entries, percent_of(ranking.contention), query, profile);
+        Line { time_percent: cpu_time.map(percent_of), ..line }
     });
     Ok((lines.collect(), tally))
 }
@@ -187,6 +198,7 @@ fn line<'p>(
     Line {
         address: entries.iter().map(|(who, _)| who.address - offset(who)).min().unwrap_or(0),
         percent,
+        time_percent: None,
         counts,
         threads: BTreeSet::from_iter(entries.iter().map(|(who, _)| who.thread)).len() as u64,
         sharing,

@@ -3,6 +3,7 @@
 
 mod counts;
 mod detail;
+mod overlap;
 mod ranking;
 mod verdict;
 
@@ -14,6 +15,7 @@ pub use verdict::Sharing;
 use skidless_engine::memory::Access;
 use skidless_engine::{Profile, Resolver, Sample, Selection, Tally};
 use skidless_pmu::sample::Arch;
+use skidless_pmu::software::BURST_SPAN;
 
 use super::Error;
 
@@ -78,6 +80,8 @@ pub struct Line<'p> {
     pub address: u64,
     /// Its share of the contention.
     pub percent: f64,
+    /// The share of the CPU time that its accesses took while it was contended, if that was measured.
+    pub time_percent: Option<f64>,
     pub counts: Counts,
     pub threads: u64,
     pub sharing: Sharing,
@@ -114,6 +118,13 @@ pub fn lines<'p>(
 fn access_of(sample: &Sample<'_>) -> Access {
     let access = sample.memory();
     Access { source: access.source.filter(|_| !sample.capabilities().comes_in_bursts()), ..access }
+}
+
+/// The time of a sample, which those of a burst share.
+#[inline]
+fn moment(sample: &Sample<'_>) -> u64 {
+    let time = sample.time().unwrap_or(sample.at.time);
+    if sample.capabilities().comes_in_bursts() { time / BURST_SPAN * BURST_SPAN } else { time }
 }
 
 /// One line of real memory: whose it is, and where it lies there.

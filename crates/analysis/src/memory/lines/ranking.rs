@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::io;
 
 use skidless_engine::{Fold, Profile, Resolver, Sample, Selection, Tally, Weight};
-use skidless_pmu::sample::Operation;
+use skidless_pmu::sample::{DataSource, Operation, Snoop};
 
 use super::counts::each_counter;
-use super::{Counter, Counts, LineId, Query, access_of, line_of};
+use super::overlap::{CHANGED, MAYBE_WRITTEN, READ, Times, Use};
+use super::{Counter, Counts, LineId, Query, access_of, line_of, moment};
 use crate::memory::Error;
 use crate::memory::sorter::Run;
 use crate::memory::sums::{Sums, each_group};
@@ -20,29 +21,32 @@ const SMALLEST_SHARE: u64 = 1000;
 pub enum Evidence {
     /// Loads that another core's cache had to answer.
     Snoops,
-    /// Without data sources: accesses to a line that several threads use and one may write.
+    /// Without data sources: accesses to a line while several threads take turns at it.
     SharedAccesses,
-    /// From the software PMU: how often a line can have changed hands, by period.
-    PossibleTransfers,
+    /// From the software PMU: the time at a line's accesses while other threads changed it.
+    TimeLost,
 }
 
 pub(super) struct Ranking {
     pub totals: Counts,
     pub evidence: Evidence,
     /// With their contention, the most first.
-    pub chosen: Vec<(Reverse<u64>, LineId)>,
+    pub chosen: Vec<Chosen>,
     pub contention: u64,
     pub minor: u64,
 }
 
+/// A line's contention, and when it had it.
+pub(super) type Chosen = (Reverse<u64>, LineId, Times);
+
 const SNOOPED: u64 = 0;
-const READ: u64 = 1;
-const MAYBE_WRITTEN: u64 = 2;
+/// The nanoseconds within which a line must come back to a thread.
+const LONGEST_TURN: u64 = 10_000_000;
 
 struct Ranker<'q> {
     query: &'q Query,
     totals: Counts,
-    /// By line, thread and one of the three kinds above.
+    /// By line, time, thread and kind of use.
     sums: Sums,
 }
 
@@ -59,14 +63,18 @@ impl Fold for Ranker<'_> {
         let Some(address) = access.address else { return };
         let mut is_snooped = false;
         each_counter(&access, |it| is_snooped |= self.query.contention.counters().contains(&it));
-        let (thread, kind) = match (access.source, sample.task(), access.operation) {
-            _ if is_snooped => (0, SNOOPED),
-            (None, Some((_, tid)), Some(Operation::Load)) => (tid, READ),
-            (None, Some((_, tid)), _) => (tid, MAYBE_WRITTEN),
+        let is_changed = sample.capabilities().comes_in_bursts()
+            && sample.memory().source.and_then(DataSource::snoop) == Some(Snoop::HitModified);
+        let [time, thread, kind] = match (access.source, sample.task(), access.operation) {
+            _ if is_snooped => [0, 0, SNOOPED],
+            (None, Some((_, tid)), operation) => {
+                let kind = if operation == Some(Operation::Load) { READ } else { MAYBE_WRITTEN };
+                [moment(sample), tid as u64, if is_changed { CHANGED } else { kind }]
+            }
             _ => return,
         };
         let [owner, place] = line_of(sample, address, self.query.line_size, resolver);
-        self.sums.add(&[owner, place, thread as u64, kind], Weight::of(sample));
+        self.sums.add(&[owner, place, time, thread, kind], Weight::of(sample));
     }
 
     fn finish(self, _: &mut Resolver<'_>) -> Self::Part {
@@ -87,24 +95,35 @@ pub(super) fn rank(
         runs.extend(part.map_err(Error::Spill)?);
     }
     let evidence = match totals[Counter::WithSource] {
-        0 if profile.capabilities().any(|it| it.comes_in_bursts()) => Evidence::PossibleTransfers,
+        0 if profile.capabilities().any(|it| it.has_timed_accesses()) => Evidence::TimeLost,
         0 => Evidence::SharedAccesses,
         _ => Evidence::Snoops,
     };
+    // A thread's bursts are a period apart.
+    let bursts = profile.events().iter().filter(|it| it.capabilities.comes_in_bursts());
+    let window = bursts.map(|it| it.attr.sample_period / 2 * 3).fold(LONGEST_TURN, u64::max);
     let (mut chosen, mut contention, mut contended) = (Vec::new(), 0u64, 0);
-    let prune = |chosen: &mut Vec<(Reverse<u64>, LineId)>, contention: u64| {
+    let prune = |chosen: &mut Vec<Chosen>, contention: u64| {
         let least = if query.show_all { 0 } else { contention.div_ceil(SMALLEST_SHARE) };
-        chosen.retain(|&(Reverse(own), _)| own >= least);
+        chosen.retain(|&(Reverse(own), ..)| own >= least);
     };
     each_group(runs, |line, uses| {
-        let own = match evidence {
-            Evidence::PossibleTransfers => possible_transfers(uses),
-            _ => contention_of(uses, evidence),
+        let times = match evidence {
+            Evidence::Snoops => Times::always(),
+            Evidence::SharedAccesses => Times::of_turns(uses, window),
+            Evidence::TimeLost => Times::around_changes(uses),
         };
+        let amount = |([time, _, kind], weight): &Use| match evidence {
+            _ if !times.contains(*time) => 0,
+            Evidence::Snoops if *kind != SNOOPED => 0,
+            Evidence::TimeLost => weight.period,
+            _ => weight.samples,
+        };
+        let own = uses.iter().map(amount).fold(0, u64::saturating_add);
         if own == 0 {
             return;
         }
-        chosen.push((Reverse(own), [line[0], line[1]]));
+        chosen.push((Reverse(own), [line[0], line[1]], times));
         contention = contention.saturating_add(own);
         contended += 1;
         // The sum only grows, so a line that is minor now stays so.
@@ -117,30 +136,4 @@ pub(super) fn rank(
     chosen.sort_unstable();
     let minor = contended - chosen.len() as u64;
     Ok((Ranking { totals, evidence, chosen, contention, minor }, tally))
-}
-
-fn contention_of(uses: &[([u64; 2], Weight)], evidence: Evidence) -> u64 {
-    let is_shared = || {
-        uses.iter().any(|([_, kind], _)| *kind == MAYBE_WRITTEN)
-            && uses.iter().any(|([thread, _], _)| *thread != uses[0].0[0])
-    };
-    let counts_all = evidence == Evidence::SharedAccesses && is_shared();
-    let counted = uses.iter().filter(|([_, kind], _)| counts_all || *kind == SNOOPED);
-    counted.map(|(_, weight)| weight.samples).sum()
-}
-
-/// The software PMU sees all accesses, most of which hit the cache. A thread can miss only once for
-/// each write of another, so a table that one thread fills and all read is hardly contended.
-/// A dense burst keeps no more samples than a sparse one, so periods count.
-fn possible_transfers(uses: &[([u64; 2], Weight)]) -> u64 {
-    let period = |(_, weight): &([u64; 2], Weight)| u128::from(weight.period);
-    let writes = |uses: &[([u64; 2], Weight)]| -> u128 {
-        uses.iter().filter(|([_, kind], _)| *kind == MAYBE_WRITTEN).map(period).sum()
-    };
-    let all_writes = writes(uses);
-    let of_thread = |own: &[([u64; 2], Weight)]| {
-        own.iter().map(period).sum::<u128>().min(all_writes - writes(own))
-    };
-    let transfers: u128 = uses.chunk_by(|a, b| a.0[0] == b.0[0]).map(of_thread).sum();
-    transfers.try_into().unwrap_or(u64::MAX)
 }
