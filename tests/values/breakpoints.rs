@@ -11,22 +11,28 @@ use crate::rig::{Rig, SKIDLESS};
 #[test]
 fn a_symbol_is_found_in_each_program_of_a_script() {
     let rig = need!(Rig::live(""));
-    rig.record("record", "-e mem:work:x env A=1 sh -c './calls mix 10; ./calls mix 20 & wait'");
+    let script = "'x=$(echo 10); ./calls mix $x; ./calls mix 20 & wait'";
+    let said = rig.record("record", &format!("-e mem:work:x env A=1 sh -c {script}")).stderr;
+    assert!(!said.contains("--trace"), "{said}");
     assert_eq!(rig.rows("comm,sym"), ["30 calls work"]);
 }
 
 #[test]
 fn threads_and_children_inherit_it_even_when_their_parent_moves_on() {
     let rig = need!(Rig::live(""));
-    rig.record("record", "-e mem:work:x ./calls family");
+    rig.record("record", "--trace -e mem:work:x ./calls family");
     let rows = rig.rows("sym,pid");
     assert!(rows.len() == 3 && rows.iter().all(|row| row.starts_with("100 work ")), "{rows:?}");
+    // Without tracing, only the program that was executed can be short of calls.
+    rig.record("record", "-e mem:work:x ./calls family").says(0, &["in 1 process", "--trace"]);
+    let rows = rig.rows("sym,pid");
+    assert!(rows.iter().filter(|row| row.starts_with("100 work ")).count() >= 2, "{rows:?}");
 }
 
 #[test]
 fn it_follows_an_exec_by_a_thread_that_is_not_the_first() {
     let rig = need!(Rig::live(""));
-    rig.record("record", "-e mem:work:x ./calls usurp");
+    rig.record("record", "--trace -e mem:work:x ./calls usurp");
     assert_eq!(rig.rows("sym"), ["10 work"]);
 }
 
@@ -55,7 +61,7 @@ fn a_library_is_armed_before_its_constructors_run() {
     rig.record("record", "-e mem:lookup:x env LD_PRELOAD=./library ./calls none");
     assert_eq!(rig.rows("caller,arg.key"), ["1 prepare 1"]);
     rig.record("record", "-e mem:lookup:x,mem:one:x,mem:two:x,mem:three:x ./calls plugin");
-    assert_eq!(rig.rows("sym").len(), 1, "the tracer's own breakpoint makes room");
+    assert_eq!(rig.rows("sym").len(), 1, "all four breakpoints are free for events");
     rig.record("record", "-e mem:lookup:x ./calls plugin");
     assert_eq!(rig.rows("caller,arg.key"), ["2 prepare 1", "40 main 9"]);
 }
@@ -106,7 +112,7 @@ fn a_running_process_is_armed_followed_and_left_running() {
     rig.skidless(&format!("{record} --at wrok")).says(1, &["have no `wrok`"]);
     // The command starts once the events have.
     let mut recorder =
-        piped(SKIDLESS, &format!("{record} --at work,memcpy sh -c 'echo; exec cat'"));
+        piped(SKIDLESS, &format!("{record} --trace --at work,memcpy sh -c 'echo; exec cat'"));
     BufReader::new(recorder.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     ["mix", "exec", "mix"].into_iter().for_each(&mut ask);
     kill_process(Pid::from_child(&recorder), Signal::INT).unwrap();

@@ -5,3 +5,4 @@ mod pebs_callers;
 mod profiles;
 mod registers;
 mod rig;
+mod tracing;

@@ -105,7 +105,8 @@ fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
     let rig = need!(Rig::live(""));
     need!(machine::uprobes());
     let source = if machine::has_pebs() { "--source uprobe" } else { "" };
-    let line = format!("values record -N {source} --at typed,work --at one,two,three,memcpy");
+    let line =
+        format!("values record -N --trace {source} --at typed,work --at one,two,three,memcpy");
     let done = rig.skidless(&format!("{line} sh -c 'echo $PPID; ./calls typed; ./calls family'"));
     let recorder = done.says(0, &["with uprobes"]).stdout;
     let functions = rig.values("--at work,one,typed");

@@ -189,6 +189,18 @@ impl Binary {
         self.image()?.position_of(address)
     }
 
+    /// A slot that the loader fills with the function that the IFUNC `resolver` chooses, and what
+    /// the slot holds before. There is one only if the binary itself calls the IFUNC.
+    pub fn slot_of_indirect(&self, resolver: ElfAddress) -> Option<(ElfAddress, u64)> {
+        let file = &self.image()?.file;
+        crate::elf::indirect_slots(file).into_iter().find_map(|(slot, addend)| {
+            let size = if file.is_64_bit { 8 } else { 4 };
+            let bytes = self.bytes_at(self.position_of(ElfAddress(slot))?, size)?;
+            let initial = bytes.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+            (addend.unwrap_or(initial) == resolver.0).then_some((ElfAddress(slot), initial))
+        })
+    }
+
     /// Exactly `len` bytes of code or data, before relocation.
     pub fn bytes_at(&self, at: Position, len: usize) -> Option<&[u8]> {
         let Some(code) = self.jit_code() else { return self.image()?.bytes_at(at, len as u64) };

@@ -4,14 +4,11 @@
 use std::sync::{Mutex, MutexGuard};
 
 use foldhash::{HashMap, HashSet};
-use skidless_findings::{Finding, Kind};
+use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::{ReadFormat, Record, RecordType};
 use skidless_pmu::Plan;
 
 use crate::system::event::EventFd;
-
-/// An event's index in the plan, and an address that it watches.
-pub(crate) type EventAddress = (usize, u64);
 
 pub(crate) struct SymbolEvent {
     pub descriptor: EventFd,
@@ -32,7 +29,9 @@ pub(crate) struct SymbolEvents(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_process: HashMap<i32, HashMap<EventAddress, Vec<SymbolEvent>>>,
+    /// The events on one address, with their index in the plan, by the key that they were given.
+    open: HashMap<u64, (usize, Vec<SymbolEvent>)>,
+    last_key: u64,
     /// The placeholder for each event's id. Entries stay, since a closed event's records may be queued.
     placeholders: HashMap<u64, u64>,
     /// What the closed events of each placeholder had dropped.
@@ -40,6 +39,8 @@ struct State {
     enabled: HashSet<usize>,
     /// The events whose symbols some program had.
     found: HashSet<usize>,
+    /// The processes that ran with a symbol before its event was set.
+    late: HashSet<i32>,
     findings: Vec<Finding>,
 }
 
@@ -51,26 +52,21 @@ impl SymbolEvents {
         crate::system::lock(&self.0)
     }
 
-    /// Also enables them, unless their placeholder is disabled.
-    pub(crate) fn insert(&self, pid: i32, point: EventAddress, events: Vec<SymbolEvent>) {
-        let mut state = self.state();
+    /// Also enables them, unless their placeholder is disabled. Returns the key for closing them.
+    pub(crate) fn insert(&self, event: usize, events: Vec<SymbolEvent>) -> u64 {
+        let state = &mut *self.state();
         state.placeholders.extend(events.iter().map(|it| (it.id, it.placeholder)));
-        if state.enabled.contains(&point.0) {
+        if state.enabled.contains(&event) {
             events.iter().for_each(|opened| drop(opened.descriptor.set_enabled(true)));
         }
-        state.by_process.entry(pid).or_default().insert(point, events);
+        state.last_key += 1;
+        state.open.insert(state.last_key, (event, events));
+        state.last_key
     }
 
-    pub(crate) fn is_armed(&self, pid: i32, point: EventAddress) -> bool {
-        self.state().by_process.get(&pid).is_some_and(|points| points.contains_key(&point))
-    }
-
-    /// Closes the events of a process, except those at the `kept` addresses.
-    pub(crate) fn close(&self, pid: i32, kept: &[EventAddress]) {
+    pub(crate) fn close(&self, key: u64) {
         let mut state = self.state();
-        let mut points = state.by_process.remove(&pid).unwrap_or_default();
-        let closed = Vec::from_iter(points.extract_if(|point, _| !kept.contains(point)));
-        state.by_process.extend((!points.is_empty()).then_some((pid, points)));
+        let closed = state.open.remove(&key);
         for opened in closed.iter().flat_map(|(_, events)| events) {
             *state.lost.entry(opened.placeholder).or_default() += opened.lost();
         }
@@ -81,7 +77,7 @@ impl SymbolEvents {
     pub fn set_enabled(&self, event: usize, enabled: bool) {
         let mut state = self.state();
         let _ = if enabled { state.enabled.insert(event) } else { state.enabled.remove(&event) };
-        let points = state.by_process.values().flatten().filter(|(point, _)| point.0 == event);
+        let points = state.open.values().filter(|(index, _)| *index == event);
         for opened in points.flat_map(|(_, events)| events) {
             let _ = opened.descriptor.set_enabled(enabled);
         }
@@ -91,7 +87,7 @@ impl SymbolEvents {
     pub fn lost(&self) -> HashMap<u64, u64> {
         let state = self.state();
         let mut lost = state.lost.clone();
-        for opened in state.by_process.values().flat_map(HashMap::values).flatten() {
+        for opened in state.open.values().flat_map(|(_, events)| events) {
             *lost.entry(opened.placeholder).or_default() += opened.lost();
         }
         lost
@@ -127,6 +123,10 @@ impl SymbolEvents {
         self.state().found.contains(&event)
     }
 
+    pub(crate) fn note_late(&self, pid: i32) {
+        self.state().late.insert(pid);
+    }
+
     pub(crate) fn note(&self, finding: Finding) {
         let findings = &mut self.state().findings;
         if findings.len() < MOST_FINDINGS && !findings.contains(&finding) {
@@ -143,10 +143,20 @@ impl SymbolEvents {
             Some(Finding::new(Kind::SymbolNotFound, message).remedy(NOT_FOUND_REMEDY))
         });
         let mut findings = Vec::from_iter(missing);
-        findings.extend_from_slice(&self.state().findings);
+        let state = self.state();
+        let late = Finding::if_any(Kind::ProgramsNotFollowed, state.late.len() as u64, |count| {
+            format!(
+                "the first calls or accesses may be missing in {}, which loaded a symbol while not traced",
+                counted(count, "process")
+            )
+        });
+        findings.extend(late.map(|finding| finding.remedy(TRACE_REMEDY)));
+        findings.extend_from_slice(&state.findings);
         findings
     }
 }
 
 pub(crate) const NOT_FOUND_REMEDY: &str = "look for it with `nm -C`: it may be misspelled, \
     stripped, inlined, or cloned under a name such as NAME.isra.0";
+pub(crate) const TRACE_REMEDY: &str =
+    "add --trace, if the program can bear to run under ptrace, as under a debugger";

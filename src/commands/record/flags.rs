@@ -47,6 +47,9 @@ pub struct Flags {
     /// Have Java, Node.js and Python 3.12 or later give their functions names
     #[arg(long)]
     runtimes: bool,
+    /// Keep the target under ptrace, so that events on symbols miss no call; the target can notice
+    #[arg(long)]
+    trace: bool,
     #[command(flatten, next_help_heading = "Output")]
     output: OutputFlags,
 }
@@ -95,6 +98,7 @@ impl Flags {
             cgroups: self.cgroup.clone(),
             per_thread: self.per_thread,
             runtimes: self.runtimes,
+            trace: self.trace,
             schedule,
             ..Options::default()
         };

@@ -17,7 +17,7 @@ use object::{Endianness, FileKind};
 use self::compression::Codec;
 pub(crate) use self::compression::{open_mini_debug_info, open_module};
 pub(crate) use self::in_memory::read_from_process;
-pub(crate) use self::plt::add_plt_entries;
+pub(crate) use self::plt::{add_plt_entries, indirect_slots};
 pub(crate) use self::symbols::{Placement, add_symbols, value_of};
 use crate::contents::Contents;
 use crate::{ElfAddress, Unavailable, build_id, parallel};

@@ -152,6 +152,28 @@ fn indirect_function(file: &ElfFile, table: &SymbolTable, resolver: u64) -> Opti
     Some(table.name(table.at(start)?).into())
 }
 
+/// Each slot that the loader fills with the choice of an IFUNC's resolver, and that resolver.
+/// The resolver is `None` where the slot itself holds it until then.
+pub(crate) fn indirect_slots(file: &ElfFile) -> Vec<(u64, Option<u64>)> {
+    let kind = match file.machine {
+        Machine::X86_64 => elf::R_X86_64_IRELATIVE,
+        Machine::X86 => elf::R_386_IRELATIVE,
+        Machine::Arm64 => elf::R_AARCH64_IRELATIVE,
+        Machine::Arm => elf::R_ARM_IRELATIVE,
+        _ => return Vec::new(),
+    };
+    let mut slots = Vec::new();
+    for section in
+        file.sections.iter().filter(|it| [elf::SHT_RELA, elf::SHT_REL].contains(&it.kind))
+    {
+        for_each_relocation(file, section, |relocation| {
+            let resolver = (section.kind == elf::SHT_RELA).then_some(relocation.r_addend as u64);
+            slots.extend((relocation.r_type == kind).then_some((relocation.r_offset, resolver)));
+        });
+    }
+    slots
+}
+
 fn for_each_relocation(file: &ElfFile, section: &SectionEntry, visit: impl FnMut(Crel)) {
     fn all<T: Pod>(bytes: &[u8]) -> std::slice::Iter<'_, T> {
         object::slice_from_all_bytes(bytes).unwrap_or_default().iter()

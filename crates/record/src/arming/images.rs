@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use skidless_binary::{Binary, Finder, Machine, Position, SearchPaths, SymbolKind};
+use skidless_binary::{Binary, ElfAddress, Finder, Machine, Position, SearchPaths, SymbolKind};
 use skidless_perfdata::{FileIdentity, Mmap};
 
 use crate::synthesize::parse_mapping;
+use crate::system::procfs::read_memory;
 
 #[derive(Clone, Copy)]
 pub(super) struct Definition {
@@ -22,48 +23,60 @@ pub(super) struct Definition {
 }
 
 /// What is needed of an ELF file. Addresses are from the start of its first mapping.
-struct Contents {
+pub(super) struct Contents {
     symbols: HashMap<String, Vec<Definition>>,
-    word_size: u64,
+    /// For an IFUNC's resolver: the slot that gets its choice, and what that holds before.
+    slots: HashMap<u64, (u64, u64)>,
+    word_size: usize,
 }
 
 /// An ELF file in one process.
 pub(super) struct Image {
     pub path: PathBuf,
     pub is_program: bool,
-    start: u64,
+    pub range: Range<u64>,
     /// Each executable mapping, with its offset in the file.
     code: Vec<(Range<u64>, u64)>,
-    contents: Rc<Contents>,
+    pub contents: Arc<Contents>,
 }
 
-/// How glibc's loader tells a debugger that the set of libraries changes.
-#[derive(Clone, Copy)]
-pub(super) struct LoaderHook {
-    pub function: u64,
-    /// Holds a 32-bit zero once the change is complete.
-    pub state: u64,
-}
+/// glibc's loader defines these for debuggers.
+const IN_LOADER: [&str; 2] = ["_dl_debug_state", "_r_debug"];
+const IN_LIBC: &str = "__libc_start_main";
 
-const HOOK: &str = "_dl_debug_state";
-const HOOK_DATA: &str = "_r_debug";
-pub(super) const MAIN: &str = "main";
+impl Contents {
+    pub fn defines(&self, name: &str) -> bool {
+        self.symbols.get(name).is_some_and(|all| !all.is_empty())
+    }
+
+    pub fn is_libc(&self) -> bool {
+        self.defines(IN_LIBC)
+    }
+
+    /// A static program has the loader's symbols too.
+    pub fn is_loader(&self) -> bool {
+        IN_LOADER.iter().all(|name| self.defines(name)) && !self.is_libc()
+    }
+}
 
 impl Image {
     pub fn definitions(&self, name: &str) -> impl Iterator<Item = Definition> {
         let relative = self.contents.symbols.get(name).into_iter().flatten();
-        relative.map(|it| Definition { address: self.start.wrapping_add(it.address), ..*it })
+        relative.map(|it| Definition { address: self.range.start.wrapping_add(it.address), ..*it })
     }
 
-    /// A static program has the same symbols, and does not use them when it starts.
-    pub fn loader_hook(&self) -> Option<LoaderHook> {
-        let address = |name| Some(self.definitions(name).next()?.address);
-        let (function, state) = (address(HOOK)?, address(HOOK_DATA)? + 3 * self.word_size());
-        address(MAIN).is_none().then_some(LoaderHook { function, state })
+    /// Whether relocating this file stores the choice of the IFUNC's resolver somewhere.
+    pub fn has_slot_for(&self, resolver: u64) -> bool {
+        self.contents.slots.contains_key(&resolver.wrapping_sub(self.range.start))
     }
 
-    pub fn word_size(&self) -> u64 {
-        self.contents.word_size
+    /// What an IFUNC's resolver has chosen. `None` until this file is relocated.
+    pub fn choice_of(&self, resolver: u64, tid: i32) -> Option<u64> {
+        let (slot, initial) = self.contents.slots.get(&resolver.wrapping_sub(self.range.start))?;
+        let mut bytes = [0; 8];
+        let word = &mut bytes[..self.contents.word_size];
+        read_memory(tid, self.range.start.wrapping_add(*slot), word).ok()?;
+        Some(u64::from_le_bytes(bytes)).filter(|value| value != initial)
     }
 
     /// `None` unless `address` is in this file's code.
@@ -84,12 +97,12 @@ pub(super) fn version_of(file: &File) -> std::io::Result<FileVersion> {
 pub(super) struct Images {
     names: Vec<String>,
     finder: Finder,
-    known: HashMap<FileVersion, Option<Rc<Contents>>>,
+    known: HashMap<FileVersion, Option<Arc<Contents>>>,
 }
 
 impl Images {
     pub fn new(wanted: impl Iterator<Item = String>) -> Self {
-        let names = wanted.chain([HOOK, HOOK_DATA, MAIN].map(String::from)).collect();
+        let names = wanted.chain(IN_LOADER.map(String::from)).chain([IN_LIBC.into()]).collect();
         Self { names, finder: Finder::new(SearchPaths::default()), known: HashMap::default() }
     }
 
@@ -110,19 +123,37 @@ impl Images {
         let program = PathBuf::from(format!("/proc/{tid}/exe"));
         let is_program =
             fs::read_link(&program).is_ok_and(|it| it.as_os_str().as_bytes() == first.path);
-        // The process may see other mounts, and its file may have been replaced.
-        let in_root = [format!("/proc/{tid}/root").as_bytes(), first.path].concat();
-        let [own, in_root] = [first.path, &in_root].map(|it| PathBuf::from(OsStr::from_bytes(it)));
-        let version = |path: &PathBuf| version_of(&File::open(path).ok()?).ok();
-        let seen = if is_program { program } else { in_root };
-        let wanted = version(&seen)?;
+        let seen = if is_program { program } else { in_root_of(tid, first.path) };
+        let (path, contents) = self.file(seen, first.path)?;
+        let range = first.start..mappings.last().map(|last| last.start + last.len)?;
+        Some(Image { path, is_program, range, code, contents: contents? })
+    }
+
+    /// The file of a mapping, though its process may have ended. `None` if it cannot be opened,
+    /// and `Some(None)` if it is no ELF file.
+    pub fn mapped(&mut self, tid: i32, path: &[u8]) -> Option<Option<Arc<Contents>>> {
+        let file = self.file(in_root_of(tid, path), path);
+        Some(file.or_else(|| self.file(OsStr::from_bytes(path).into(), path))?.1)
+    }
+
+    /// The process may see other mounts, and its file may have been replaced. So `seen` leads to
+    /// the file through `/proc`, and `name` is used only if it leads to the same.
+    fn file(&mut self, seen: PathBuf, name: &[u8]) -> Option<(PathBuf, Option<Arc<Contents>>)> {
+        // Opening a device could have an effect.
+        let open = |path: &PathBuf| File::open(Some(path).filter(|it| it.is_file())?).ok();
+        let version = |path: &PathBuf| version_of(&open(path)?).ok();
+        let (wanted, own) = (version(&seen)?, PathBuf::from(OsStr::from_bytes(name)));
         let path = if version(&own) == Some(wanted) { own } else { seen };
         let contents = self.known.entry(wanted).or_insert_with(|| {
             let binary = self.finder.user(path.as_os_str().as_bytes(), None, None).ok()?;
-            read(&binary, &self.names).map(Rc::new)
+            read(&binary, &self.names).map(Arc::new)
         });
-        Some(Image { path, is_program, start: first.start, code, contents: contents.clone()? })
+        Some((path, contents.clone()))
     }
+}
+
+fn in_root_of(tid: i32, path: &[u8]) -> PathBuf {
+    OsStr::from_bytes(&[format!("/proc/{tid}/root").as_bytes(), path].concat()).into()
 }
 
 fn inode(mapping: &Mmap<'_>) -> u64 {
@@ -145,5 +176,12 @@ fn read(binary: &Binary, names: &[String]) -> Option<Contents> {
         (name.clone(), all)
     };
     let word_size = if matches!(binary.machine()?, Machine::X86 | Machine::Arm) { 4 } else { 8 };
-    Some(Contents { symbols: names.iter().map(definitions).collect(), word_size })
+    let symbols: HashMap<_, _> = names.iter().map(definitions).collect();
+    let resolvers = symbols.values().flatten().filter(|it| it.kind == SymbolKind::IndirectFunction);
+    let slots = resolvers.filter_map(|it| {
+        let (slot, initial) =
+            binary.slot_of_indirect(ElfAddress(it.address.wrapping_add(start)))?;
+        Some((it.address, (slot.0.wrapping_sub(start), initial)))
+    });
+    Some(Contents { slots: slots.collect(), symbols, word_size })
 }

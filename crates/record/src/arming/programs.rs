@@ -1,329 +1,315 @@
-//! Finding the wanted symbols in each process, and opening events on them.
+//! Which events each process has, and which it needs for what it has mapped.
 
-use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use skidless_binary::SymbolKind;
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::{Attr, AttrFlags as F, EventType};
-use skidless_pmu::{Machine, Refusal};
+use skidless_perfdata::Task;
+use skidless_pmu::Refusal;
 
-use super::images::{Definition, Image, Images, LoaderHook, MAIN};
-use crate::symbol_events::{EventAddress, SymbolEvent, SymbolEvents};
-
-use super::probes::Probes;
-use super::request::{CpuRing, EXECUTE, SymbolRequest};
-use crate::error::out_of_descriptors;
-use crate::system::event::{EventFd, Subject};
-use crate::system::procfs::{status_number, threads_of};
+use super::changes::{Change, Changes};
+use super::events::{Armed, Opener};
+use super::images::{Definition, Image, Images};
+use crate::symbol_events::{NOT_FOUND_REMEDY, TRACE_REMEDY};
+use crate::system::procfs::threads_of;
 use crate::system::trace::Tracee;
 
-/// Marks the SIGTRAPs that are ours.
-pub(super) const TRAP_DATA: u64 = u64::from_le_bytes(*b"skidless");
-const INSTRUCTION_LENGTH: u64 = if cfg!(target_arch = "aarch64") { 4 } else { 8 };
-/// x86 has no more, and Arm seldom fewer.
-const BREAKPOINTS: usize = 4;
+/// How often an untraced process is looked at while its IFUNC is not relocated.
+const MOST_RETRIES: u32 = 2000;
 
-/// An index into [`Programs::wanted`], and a definition of that symbol.
-type Resolved = (usize, Definition);
+/// What a process's symbols were like when it was last armed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lookup {
+    /// Some symbol has no definition.
+    pub is_missing: bool,
+    /// Some symbol is defined by the program, and not by a library.
+    pub is_in_program: bool,
+    /// The wanted event at this index is on an IFUNC whose choice is not known yet.
+    pub unresolved: Option<usize>,
+    /// The same, for an IFUNC whose choice will never be known.
+    unresolvable: Option<usize>,
+    pub is_static: bool,
+}
 
 #[derive(Default)]
-struct Process {
-    /// A breakpoint that stops it for the tracer. It ends with us, and leaves the code unchanged.
-    trap: Vec<EventFd>,
-    /// The loader's hook, while the trap is set on it.
-    hook: Option<LoaderHook>,
-    /// A symbol was missing at first, so it is in a library that comes and goes.
-    has_waited: bool,
+pub(super) struct Process {
+    threads: HashSet<i32>,
+    /// By the index of the wanted event and the address. Forks share their parent's.
+    armed: HashMap<(usize, u64), Arc<Armed>>,
     /// What each IFUNC's resolver has chosen.
     chosen: HashMap<u64, u64>,
+    pub lookup: Lookup,
+    /// A traced thread has changed the mappings, and its next stop must arm the process.
+    pub is_stale: bool,
+    /// A symbol was missing after start-up, so it is in a library that comes and goes.
+    pub has_waited: bool,
+}
+
+impl Process {
+    pub fn is_armed_in(&self, range: &Range<u64>) -> bool {
+        self.armed.keys().any(|(_, address)| range.contains(address))
+    }
+}
+
+/// A stopped thread that may be made to run the resolvers of IFUNCs.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub thread: Tracee,
+    /// An address in the one file that is known to be relocated. `None` if all are.
+    pub relocated: Option<u64>,
 }
 
 pub(super) struct Programs {
-    pub wanted: Vec<SymbolRequest>,
-    pub symbol_events: Arc<SymbolEvents>,
-    machine: Machine,
+    /// It is dropped before `opener`, because a uprobe that is in use cannot be removed.
+    pub processes: HashMap<i32, Process>,
+    pub opener: Opener,
+    pub changes: Changes,
+    /// The traced threads, and whether each stops at its system calls.
+    pub traced: HashMap<i32, bool>,
+    /// The recording has ended.
+    pub is_over: bool,
     images: Images,
-    probes: Option<Probes>,
-    processes: HashMap<i32, Process>,
+    /// The processes to arm without waiting for a stop, and how often that was tried.
+    due: HashMap<i32, u32>,
+    may_run_resolvers: bool,
 }
 
 impl Programs {
-    pub fn new(
-        wanted: Vec<SymbolRequest>,
-        symbol_events: Arc<SymbolEvents>,
-        machine: Machine,
-    ) -> Result<Self, Refusal> {
-        let images = Images::new(wanted.iter().map(|wanted| wanted.symbol.name.clone()));
-        let probes = wanted.iter().any(SymbolRequest::is_probe).then(Probes::open).transpose()?;
-        Ok(Self { wanted, symbol_events, machine, images, probes, processes: HashMap::default() })
-    }
-
-    pub fn follows_descendants(&self) -> bool {
-        self.wanted.iter().any(|wanted| wanted.attr.flags.contains(F::INHERIT))
-    }
-
-    pub fn pids(&self) -> Vec<i32> {
-        self.processes.keys().copied().collect()
-    }
-
-    pub fn knows(&self, pid: i32) -> bool {
-        self.processes.contains_key(&pid)
-    }
-
-    pub fn forget(&mut self, pid: i32) {
-        if self.processes.remove(&pid).is_some() {
-            self.symbol_events.close(pid, &[]);
+    pub fn new(opener: Opener, changes: Changes, may_run_resolvers: bool) -> Self {
+        Self {
+            images: Images::new(opener.wanted.iter().map(|wanted| wanted.symbol.name.clone())),
+            processes: HashMap::default(),
+            opener,
+            changes,
+            traced: HashMap::default(),
+            is_over: false,
+            due: HashMap::default(),
+            may_run_resolvers,
         }
     }
 
-    /// The process has a new program, and has run none of it.
-    pub fn after_exec(&mut self, pid: i32) {
-        self.forget(pid);
-        let images = self.images.of(pid, pid);
-        let hook = images.iter().find_map(Image::loader_hook);
-        match hook.map(|hook| hook.function).or_else(|| self.first_stop(pid, &images)) {
-            Some(address) => {
-                let trap = self.set_trap(pid, address);
-                self.processes.insert(pid, Process { trap, hook, ..Process::default() });
+    pub fn follow(&mut self, pid: i32) -> Result<(), Refusal> {
+        let followed = self.changes.follow(pid, self.opener.inherits());
+        followed.map_err(|error| self.opener.explain(0, &error))?;
+        self.processes.entry(pid).or_default().threads.extend(threads_of(pid));
+        Ok(())
+    }
+
+    /// Refuses if the running processes that were just armed can give some event no sample.
+    pub fn check_attached(&self) -> Result<(), Refusal> {
+        for (index, wanted) in self.opener.wanted.iter().enumerate() {
+            let name = &wanted.symbol.name;
+            if !self.opener.symbol_events.was_found(wanted.event) {
+                let cause = format!("the process and its libraries have no `{name}`");
+                return Err(Refusal::new(cause, NOT_FOUND_REMEDY));
             }
-            None => self.arm(pid, None),
+            let lacks = |it: Lookup| [it.unresolved, it.unresolvable].contains(&Some(index));
+            if self.processes.values().any(|it| lacks(it.lookup)) {
+                return Err(self.why_unresolved().of(format_args!("cannot set {}", wanted.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether [`Self::catch_up`] has something to do even without a new record.
+    pub fn has_work(&self) -> bool {
+        !self.due.is_empty() || self.changes.holds_some()
+    }
+
+    /// Applies the changes so far, and arms the processes that no stop will arm.
+    pub fn catch_up(&mut self) {
+        for (time, change) in self.changes.read() {
+            match change {
+                Change::Fork(task) => self.fork(task, time),
+                Change::Exit(task) => self.exit(task),
+                Change::Exec { pid } => {
+                    self.due.remove(&pid);
+                    let threads = HashSet::from_iter([pid]);
+                    self.processes.insert(pid, Process { threads, ..Process::default() });
+                    self.traced.entry(pid).and_modify(|stops| *stops = true);
+                }
+                Change::Map { pid, tid, range, path } => self.map(pid, tid, &range, &path),
+                Change::Lost => self.start_over(),
+            }
+        }
+        for (pid, tries) in std::mem::take(&mut self.due) {
+            if self.arm(pid, None) {
+                self.opener.symbol_events.note_late(pid);
+            }
+            match self.processes.get(&pid).and_then(|it| it.lookup.unresolved) {
+                Some(_) if tries < MOST_RETRIES => _ = self.due.insert(pid, tries + 1),
+                Some(index) => self.opener.note_failure(index, self.why_unresolved()),
+                None => {}
+            }
         }
     }
 
-    /// Where a program without glibc's loader is ready. `None` if it is ready now.
-    fn first_stop(&self, pid: i32, images: &[Image]) -> Option<u64> {
-        let program = images.iter().find(|image| image.is_program)?;
-        if images.len() > 1 {
-            return entry_point(pid, program.word_size() as usize);
+    fn fork(&mut self, task: Task, time: u64) {
+        let Some(parent) = self.processes.get_mut(&task.parent_pid) else { return };
+        if !self.opener.inherits() {
+            return;
         }
-        // A static program's resolvers need what its start-up code finds out about the CPU.
-        let mut definitions = self.wanted.iter().flat_map(|wanted| wanted.definitions(images));
-        definitions.find(|it| it.kind == SymbolKind::IndirectFunction)?;
-        Some(program.definitions(MAIN).next()?.address)
+        if task.pid == task.parent_pid {
+            parent.threads.insert(task.tid);
+            return;
+        }
+        let mut armed = parent.armed.clone();
+        armed.retain(|_, it| it.since < time);
+        if armed.len() < parent.armed.len() || self.due.contains_key(&task.parent_pid) {
+            self.due.insert(task.pid, 0);
+        }
+        let threads = HashSet::from_iter([task.tid]);
+        let child = Process { threads, armed, chosen: parent.chosen.clone(), ..*parent };
+        self.processes.insert(task.pid, child);
     }
 
-    /// Arms a process that was just forked, or that ran before we came.
-    pub fn adopt(&mut self, pid: i32, stopped: Tracee, parent: Option<i32>) {
-        let parent = parent.and_then(|pid| self.processes.get(&pid));
-        let has_waited = parent.is_some_and(|parent| parent.has_waited);
-        self.processes.insert(pid, Process { has_waited, ..Process::default() });
-        self.arm(pid, Some(stopped));
-    }
-
-    pub fn at_trap(&mut self, pid: i32, thread: Tracee) {
-        let Some(process) = self.processes.get(&pid) else { return };
-        let is_changing =
-            |hook: LoaderHook| thread.read_word(hook.state).is_ok_and(|it| it as u32 != 0);
-        if !process.hook.is_some_and(is_changing) {
-            self.arm(pid, Some(thread));
+    fn exit(&mut self, task: Task) {
+        let Some(process) = self.processes.get_mut(&task.pid) else { return };
+        process.threads.remove(&task.tid);
+        if process.threads.is_empty() {
+            if let Some(index) =
+                process.lookup.unresolved.filter(|_| !self.due.contains_key(&task.pid))
+            {
+                self.opener.note_failure(index, self.why_unresolved());
+            }
+            self.processes.remove(&task.pid);
         }
     }
 
-    /// Makes the process's events fit what it has mapped. IFUNCs need a `stopped` thread.
-    pub fn arm(&mut self, pid: i32, stopped: Option<Tracee>) {
-        let images = self.images.of(pid, stopped.map_or(pid, |thread| thread.0));
-        let mut process = self.processes.remove(&pid).unwrap_or_default();
-        let (places, is_missing) = self.resolve(&mut process, &images, stopped);
-        let point = |(index, at): &Resolved| (self.wanted[*index].event, at.address);
-        let points: Vec<EventAddress> = places.iter().map(point).collect();
-        self.symbol_events.close(pid, &points);
-        let breakpoints = places.iter().filter(|it| !self.wanted[it.0].is_probe()).count();
-        process.has_waited |= is_missing;
-        let keeps_watch = is_missing || (process.has_waited && breakpoints < BREAKPOINTS);
-        let hook = images.iter().find_map(Image::loader_hook);
-        self.watch_loader(pid, &mut process, hook.filter(|_| keeps_watch && stopped.is_some()));
-        self.processes.insert(pid, process);
-        for ((index, place), point) in places.into_iter().zip(points) {
-            if !self.symbol_events.is_armed(pid, point) {
-                match self.open(pid, index, place, &images) {
-                    Ok(symbol_events) => self.symbol_events.insert(pid, point, symbol_events),
-                    Err(error) => self.note_error(&self.wanted[index], &error),
+    /// The file itself is read, since a short process may be gone before its mappings can be.
+    fn map(&mut self, pid: i32, tid: i32, range: &Range<u64>, path: &[u8]) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        if self.traced.get(&tid) == Some(&true) {
+            process.is_stale = true;
+            return;
+        }
+        let Opener { wanted, symbol_events, .. } = &self.opener;
+        let file = self.images.mapped(tid, path);
+        let mut may_define = file.is_none();
+        let contents = file.flatten();
+        for wanted in wanted {
+            if contents.as_ref().is_some_and(|it| it.defines(&wanted.symbol.name)) {
+                symbol_events.note_found(wanted.event);
+                may_define = true;
+            }
+        }
+        if may_define {
+            symbol_events.note_late(pid);
+        }
+        if may_define || process.is_armed_in(range) || contents.is_some_and(|it| it.is_libc()) {
+            self.due.insert(pid, 0);
+        }
+    }
+
+    /// Without every fork and exec, it is unknown who has inherited which events.
+    fn start_over(&mut self) {
+        let message = "programs started faster than they could be followed, so events on symbols \
+                       may be missing in some";
+        let finding = Finding::new(Kind::ProgramsNotFollowed, message);
+        self.opener.symbol_events.note(finding.remedy("record fewer processes"));
+        for (&pid, process) in &mut self.processes {
+            *process =
+                Process { threads: HashSet::from_iter(threads_of(pid)), ..Process::default() };
+            self.due.insert(pid, 0);
+        }
+        self.processes.retain(|_, process| !process.threads.is_empty());
+    }
+
+    /// No stop of this process will follow, so what one would have done is done without.
+    pub fn stop_tracing(&mut self, pid: i32) {
+        self.traced.remove(&pid);
+        if self.processes.get(&pid).is_some_and(|it| it.is_stale) {
+            self.arm(pid, None);
+        }
+        if self.processes.get(&pid).is_some_and(|it| it.lookup.unresolved.is_some()) {
+            self.opener.symbol_events.note_late(pid);
+            self.due.insert(pid, 0);
+        }
+    }
+
+    /// Makes the process's events fit what it has mapped. True if that took new ones.
+    pub fn arm(&mut self, pid: i32, caller: Option<Caller>) -> bool {
+        let Some(mut process) = self.processes.remove(&pid) else { return false };
+        // A leader that has exited shows no mappings.
+        let living = process.threads.iter().copied().min_by_key(|&tid| tid != pid).unwrap_or(pid);
+        let images = self.images.of(pid, living);
+        let mut has_opened = false;
+        if !images.is_empty() {
+            let places = self.resolve(&mut process, &images, living, caller);
+            // An event that a relative shares cannot be closed for this process alone.
+            process.armed.retain(|key, it| places.contains_key(key) || Arc::strong_count(it) > 1);
+            for (key, place) in places {
+                if !process.armed.contains_key(&key)
+                    && let Some(armed) = self.opener.open(pid, key.0, place, &images)
+                {
+                    process.armed.insert(key, Arc::new(armed));
+                    has_opened = true;
                 }
             }
         }
+        process.is_stale = false;
+        self.processes.insert(pid, process);
+        has_opened
     }
 
-    /// Finds the definitions of all wanted symbols. Also returns whether any symbol has none.
+    /// Finds where all wanted events belong.
     fn resolve(
         &self,
         process: &mut Process,
         images: &[Image],
-        stopped: Option<Tracee>,
-    ) -> (Vec<Resolved>, bool) {
-        let is_code = |address| images.iter().any(|image| image.file_offset(address).is_some());
-        process.chosen.retain(|&resolver, _| is_code(resolver));
-        let (mut places, mut is_missing) = (Vec::new(), false);
-        for (index, wanted) in self.wanted.iter().enumerate() {
+        tid: i32,
+        caller: Option<Caller>,
+    ) -> HashMap<(usize, u64), Definition> {
+        let image_of = |address| images.iter().find(|image| image.range.contains(&address));
+        let is_code = |address: &u64| images.iter().any(|it| it.file_offset(*address).is_some());
+        process.chosen.retain(|resolver, _| is_code(resolver));
+        let mut lookup = Lookup { is_static: images.len() == 1, ..Lookup::default() };
+        let (mut places, symbol_events) = (HashMap::default(), &self.opener.symbol_events);
+        for (index, wanted) in self.opener.wanted.iter().enumerate() {
             let definitions = wanted.definitions(images);
-            is_missing |= definitions.is_empty();
-            self.note_definitions(wanted, &definitions);
-            for definition in definitions {
-                match process.address_of(definition, stopped, is_code) {
-                    Ok(address) => places.push((index, Definition { address, ..definition })),
-                    Err(why) => self.note_failure(wanted, why),
+            lookup.is_missing |= definitions.is_empty();
+            wanted.findings(&definitions).into_iter().for_each(|it| symbol_events.note(it));
+            for mut place in definitions {
+                symbol_events.note_found(wanted.event);
+                let image = image_of(place.address);
+                lookup.is_in_program |= image.is_some_and(|it| it.is_program);
+                if let Some(image) = image.filter(|_| place.kind == SymbolKind::IndirectFunction) {
+                    let resolver = place.address;
+                    let is_ready =
+                        |it: &Caller| it.relocated.is_none_or(|at| image.range.contains(&at));
+                    let chosen = (process.chosen.get(&resolver).copied())
+                        .or_else(|| image.choice_of(resolver, tid).filter(is_code))
+                        .or_else(|| {
+                            caller.filter(is_ready)?.thread.call(resolver).ok().filter(is_code)
+                        });
+                    let Some(chosen) = chosen else {
+                        if image.has_slot_for(resolver) || self.may_run_resolvers {
+                            lookup.unresolved = Some(index);
+                        } else {
+                            lookup.unresolvable = Some(index);
+                            self.opener.note_failure(index, self.why_unresolved());
+                        }
+                        continue;
+                    };
+                    process.chosen.insert(resolver, chosen);
+                    place.address = chosen;
                 }
+                places.insert((index, place.address), place);
             }
         }
-        (places, is_missing)
+        process.lookup = lookup;
+        places
     }
 
-    /// Without a hook, the trap's breakpoint register becomes free.
-    fn watch_loader(&self, pid: i32, process: &mut Process, hook: Option<LoaderHook>) {
-        if hook.is_none() || process.hook.is_none() {
-            process.trap.clear();
-            process.trap.extend(hook.into_iter().flat_map(|it| self.set_trap(pid, it.function)));
-        }
-        process.hook = hook;
-    }
-
-    fn set_trap(&self, pid: i32, address: u64) -> Vec<EventFd> {
-        let mut flags = F::SIGTRAP | F::REMOVE_ON_EXEC | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
-        // A thread that is not traced would die of the signal.
-        flags.set(F::INHERIT | F::INHERIT_THREAD, self.follows_descendants());
-        let attr = Attr {
-            kind: EventType::BREAKPOINT,
-            bp_type: EXECUTE,
-            config1: address,
-            config2: INSTRUCTION_LENGTH,
-            sample_period: 1,
-            sig_data: TRAP_DATA,
-            flags,
-            ..Attr::default()
-        };
-        let open = |tid| EventFd::open(&attr, Subject::Thread(tid), None, None);
-        let opened = match self.follows_descendants() {
-            true => on_every_thread(pid, open),
-            false => open(pid).map(|trap| vec![trap]),
-        };
-        opened.unwrap_or_else(|error| {
-            let Refusal { cause, remedy, .. } = self.explain(&attr, &error);
-            let message = format!("symbols in a program's libraries could not be looked up, so samples are missing: {cause}");
-            self.symbol_events.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
-            Vec::new()
-        })
-    }
-
-    fn open(
-        &mut self,
-        pid: i32,
-        index: usize,
-        place: Definition,
-        images: &[Image],
-    ) -> io::Result<Vec<SymbolEvent>> {
-        let wanted = &self.wanted[index];
-        let address = place.address.wrapping_add(wanted.symbol.offset);
-        let mut attr = wanted.attr;
-        attr.flags = (attr.flags - F::ENABLE_ON_EXEC) | F::DISABLED | F::REMOVE_ON_EXEC;
-        // A traced child gets events of its own, which outlast its parent's program.
-        attr.flags.set(F::INHERIT_THREAD, is_traced(pid) && attr.flags.contains(F::INHERIT));
-        if let Some(probes) = self.probes.as_mut().filter(|_| wanted.is_probe()) {
-            let mut files = images.iter().filter_map(|it| Some((it, it.file_offset(address)?)));
-            let (image, offset) = files.next().ok_or(io::ErrorKind::InvalidInput)?;
-            (attr.kind, attr.config) = (EventType::TRACEPOINT, probes.at(&image.path, offset)?);
-        } else {
-            (attr.config1, attr.config2) = (address, wanted.length_at(place));
-        }
-        let on_cpu = |tid, &(cpu, placeholder, ref ring): &CpuRing| {
-            let descriptor = EventFd::open(&attr, Subject::Thread(tid), Some(cpu), None)?;
-            descriptor.redirect(ring)?;
-            Ok(SymbolEvent {
-                id: descriptor.id()?,
-                descriptor,
-                placeholder,
-                read_format: attr.read_format,
-            })
-        };
-        let on_thread = |tid| wanted.rings.iter().map(|ring| on_cpu(tid, ring)).collect();
-        Ok(on_every_thread::<Vec<_>>(pid, on_thread)?.into_iter().flatten().collect())
-    }
-
-    fn note_definitions(&self, wanted: &SymbolRequest, definitions: &[Definition]) {
-        if !definitions.is_empty() {
-            self.symbol_events.note_found(wanted.event);
-        }
-        wanted
-            .findings(definitions)
-            .into_iter()
-            .for_each(|finding| self.symbol_events.note(finding));
-    }
-
-    fn explain(&self, attr: &Attr, error: &io::Error) -> Refusal {
-        match error.raw_os_error() {
-            Some(libc::EMFILE) => out_of_descriptors(),
-            _ => self.machine.explain(attr, error),
-        }
-    }
-
-    fn note_error(&self, wanted: &SymbolRequest, error: &io::Error) {
-        self.note_failure(wanted, self.explain(&wanted.attr, error));
-    }
-
-    fn note_failure(&self, wanted: &SymbolRequest, Refusal { cause, remedy, .. }: Refusal) {
-        let message = format!("{} could not be set, so samples are missing: {cause}", wanted.name);
-        self.symbol_events.note(Finding::new(Kind::NotArmed, message).remedy(remedy));
-    }
-}
-
-impl Drop for Programs {
-    /// Closes the events first, because a uprobe that is in use cannot be removed.
-    fn drop(&mut self) {
-        self.pids().into_iter().for_each(|pid| self.forget(pid));
-    }
-}
-
-impl Process {
-    /// An IFUNC's symbol is a resolver, and only running it tells which function is called.
-    fn address_of(
-        &mut self,
-        Definition { address, kind, .. }: Definition,
-        stopped: Option<Tracee>,
-        is_code: impl Fn(u64) -> bool,
-    ) -> Result<u64, Refusal> {
-        if kind != SymbolKind::IndirectFunction {
-            return Ok(address);
-        }
-        let known = self.chosen.get(&address).copied();
-        let chosen = known.or_else(|| stopped?.call(address).ok().filter(|&it| is_code(it)));
-        chosen.inspect(|&chosen| _ = self.chosen.insert(address, chosen)).ok_or_else(|| {
+    fn why_unresolved(&self) -> Refusal {
+        let by_name = "name the implementation that `skidless report` shows for it";
+        if self.may_run_resolvers {
             let cause = "it is an IFUNC, and its resolver could not be run or chose no file's code";
-            Refusal::new(cause, "name the implementation that `skidless report` shows for it")
-        })
-    }
-}
-
-/// Whether the calling thread traces this one.
-pub(super) fn is_traced(tid: i32) -> bool {
-    status_number(tid, "TracerPid") == Some(rustix::thread::gettid().as_raw_pid())
-}
-
-fn entry_point(pid: i32, word_size: usize) -> Option<u64> {
-    let vector = std::fs::read(format!("/proc/{pid}/auxv")).ok()?;
-    let number = |bytes: &[u8]| bytes.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
-    let mut pairs = vector.chunks_exact(2 * word_size).map(|pair| pair.split_at(word_size));
-    pairs.find(|(key, _)| number(key) == libc::AT_ENTRY).map(|(_, value)| number(value))
-}
-
-/// Opens something on each thread of a process.
-///
-/// A thread that is born meanwhile may or may not inherit it, so then all is done again. That ends
-/// soon, since a traced thread that makes another waits for the tracer, which is this thread.
-fn on_every_thread<T>(pid: i32, open: impl Fn(i32) -> io::Result<T>) -> io::Result<Vec<T>> {
-    const ATTEMPTS: usize = 16;
-    let mut opened = Vec::new();
-    for _ in 0..ATTEMPTS {
-        opened.clear();
-        let threads = threads_of(pid);
-        for &tid in &threads {
-            match open(tid) {
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                result => opened.push(result?),
-            }
+            return Refusal::new(cause, by_name);
         }
-        if threads_of(pid).iter().all(|tid| threads.contains(tid)) {
-            break;
-        }
+        let cause = "it is an IFUNC, and its resolver's choice cannot be read from the process";
+        Refusal::new(cause, format!("{by_name}, or {TRACE_REMEDY}"))
     }
-    Ok(opened)
 }

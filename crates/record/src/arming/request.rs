@@ -8,7 +8,7 @@ use skidless_pmu::Symbolic;
 use super::images::{Definition, Image};
 use crate::system::event::EventFd;
 
-pub(super) const EXECUTE: u32 = 4;
+const EXECUTE: u32 = 4;
 
 pub(super) struct SymbolRequest {
     /// The event's index in the plan.
@@ -32,12 +32,15 @@ impl SymbolRequest {
     }
 
     /// The program's own definitions hide the libraries', and theirs hide the loader's.
+    /// The loader's count only once the C library is mapped, which may yet hide them.
     pub fn definitions(&self, images: &[Image]) -> Vec<Definition> {
-        let rank = |image: &Image| (image.loader_hook().is_some(), !image.is_program);
+        let has_libc = images.iter().any(|image| image.contents.is_libc());
+        let images = || images.iter().filter(|image| has_libc || !image.contents.is_loader());
+        let rank = |image: &Image| (image.contents.is_loader(), !image.is_program);
         let fits = |it: &Definition| !self.is_on_code() || it.kind != SymbolKind::Data;
         let of = |image: &Image| Vec::from_iter(image.definitions(&self.symbol.name).filter(fits));
-        let best = images.iter().filter(|image| !of(image).is_empty()).map(rank).min();
-        images.iter().filter(|image| Some(rank(image)) == best).flat_map(of).collect()
+        let best = images().filter(|image| !of(image).is_empty()).map(rank).min();
+        images().filter(|image| Some(rank(image)) == best).flat_map(of).collect()
     }
 
     pub fn length_at(&self, Definition { address, size, .. }: Definition) -> u64 {

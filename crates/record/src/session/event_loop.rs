@@ -110,7 +110,6 @@ impl<'a> EventLoop<'a> {
 
     fn handle_signals(&mut self) -> Result<(), Error> {
         let signals = self.session.signals.pending();
-        self.session.tracer.wake();
         if let Some(software) = &self.session.software
             && signals.contains(&Signal::Suspend)
         {
@@ -186,6 +185,7 @@ impl<'a> EventLoop<'a> {
 
     fn finish_file(&mut self, watched: Option<Finding>, is_last: bool) -> Result<(), Error> {
         let flushed = self.drain.flush();
+        self.session.tracer.catch_up();
         let drops = self.count_drops();
         let mut findings = self.session.attached.symbol_events.findings(&self.session.plan);
         findings.extend(self.session.left_out.finding().into_iter().chain(watched));

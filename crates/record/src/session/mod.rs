@@ -14,7 +14,7 @@ use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags, Event, Events, Features, IdIndexEntry, Note};
 use skidless_pmu::{Machine, Plan, Refusal, plan_sampling};
 
-use crate::arming::Tracer;
+use crate::arming::{Changes, Tracer};
 use crate::attach::{Attached, Opener};
 use crate::drain::Drain;
 use crate::error::Context;
@@ -92,9 +92,11 @@ pub fn record(
     .context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached) = open_events(&options, machine, &catalogue, workload.as_ref())?;
+    let changes = Changes::map(&plan, machine)?;
     let (mut rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
     let child = workload.as_ref().map(Workload::pid);
-    let tracer = Tracer::start(&plan, &attached, (&rings, &index), &options, machine, child)?;
+    let tracer =
+        Tracer::start(&plan, &attached, (&rings, &index, changes), &options, machine, child)?;
     let software = SoftwarePmu::start(&plan, &attached, &mut rings, &options, (&signals, child))?;
     let mut header = header(&plan, &attached, index, machine, &options);
     header.features.tracing_data = catalogue.tracing_data(&plan)?;

@@ -2,6 +2,8 @@
 //! on it, and that thread's end lets every tracee go.
 
 use std::io;
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use libc::{c_int, c_long, c_uint};
@@ -10,7 +12,10 @@ use super::checked;
 
 const EVENT_STOP: c_int = 128;
 const PEEK: c_int = libc::WEXITED | libc::WNOWAIT | libc::WNOHANG;
-const TRAP_PERF: u32 = 6;
+const SYSTEM_CALL_STOP: c_int = libc::SIGTRAP | 0x80;
+const GET_SYSTEM_CALL: c_uint = 0x420e;
+/// arm64's register set that holds the number of the system call.
+const NT_ARM_SYSTEM_CALL: c_int = 0x404;
 const GET_SIGNAL_MASK: c_uint = 0x420a;
 const SET_SIGNAL_MASK: c_uint = 0x420b;
 /// A resolver takes a few instructions, once it is scheduled.
@@ -32,12 +37,22 @@ pub enum Stop {
     Suspended,
     /// It has made a thread or a process, which reports itself; or it is about to exit.
     Event,
+    /// It enters or leaves a system call.
+    SystemCall,
     Signal(c_int),
+}
+
+/// A system call that a tracee is about to make.
+pub struct SystemCall {
+    pub number: u64,
+    pub is_64_bit: bool,
+    pub arguments: [u64; 6],
 }
 
 impl Stop {
     fn from_status(status: c_int) -> Self {
         match (status >> 8, status & 0xff) {
+            (0, SYSTEM_CALL_STOP) => Self::SystemCall,
             (0, signal) => Self::Signal(signal),
             (libc::PTRACE_EVENT_EXEC, _) => Self::Executed,
             (EVENT_STOP, libc::SIGTRAP) => Self::Paused,
@@ -61,14 +76,41 @@ pub(super) fn wait(whom: Option<Tracee>, flags: c_int) -> Option<(Tracee, Stop)>
     (tid != 0).then_some((Tracee(tid), stop))
 }
 
-/// The next report. The end of `child` is left for the thread that wants its exit status.
+/// Waits for the next report. `None` after [`wake`], or if there is no tracee.
+/// The end of `child` is left for the thread that wants its exit status.
 pub fn next_stop(child: Option<i32>) -> Option<(Tracee, Stop)> {
-    match wait(None, PEEK)? {
-        (Tracee(tid), Stop::Ended) if Some(tid) == child => None,
+    match wait(None, libc::WEXITED | libc::WNOWAIT)? {
+        (Tracee(tid), Stop::Ended) if Some(tid) == child => Some((Tracee(tid), Stop::Ended)),
         (tracee, Stop::Ended) => wait(Some(tracee), libc::WEXITED | libc::WNOHANG),
         // A thread that an exec has made its process's leader takes no request before this.
-        (tracee, _) => wait(Some(tracee), libc::WSTOPPED | libc::WNOHANG),
+        (tracee, Stop::Executed) => wait(Some(tracee), libc::WSTOPPED | libc::WNOHANG),
+        // Taking the report of a signal would discard the signal if we were killed then.
+        report => Some(report),
     }
+}
+
+/// Makes [`wake`] work, and keeps the stops of tracees from sending us SIGCHLD.
+#[allow(unsafe_code)]
+pub fn prepare_signals() {
+    extern "C" fn do_nothing(_: c_int) {}
+    // SAFETY: zeros are the default action, and the handler touches nothing.
+    unsafe {
+        let default: libc::sigaction = std::mem::zeroed();
+        let on_child = libc::sigaction { sa_flags: libc::SA_NOCLDSTOP, ..default };
+        libc::sigaction(libc::SIGCHLD, &on_child, std::ptr::null_mut());
+        let on_wake = libc::sigaction { sa_sigaction: do_nothing as *const () as usize, ..default };
+        libc::sigaction(libc::SIGURG, &on_wake, std::ptr::null_mut());
+        let mut only = std::mem::zeroed();
+        libc::sigaddset(&mut only, libc::SIGURG);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, std::ptr::null_mut());
+    }
+}
+
+/// Ends the thread's wait in [`next_stop`], if it is there.
+#[allow(unsafe_code)]
+pub fn wake(thread: &JoinHandle<()>) {
+    // SAFETY: a thread's id is valid until it is joined, which takes the handle.
+    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, libc::SIGURG) };
 }
 
 #[allow(unsafe_code)]
@@ -108,7 +150,9 @@ impl Tracee {
     pub fn seize(self, descendants: bool) -> io::Result<()> {
         let births =
             libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
-        let options = libc::PTRACE_O_TRACEEXEC | if descendants { births } else { 0 };
+        let options = libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACESYSGOOD
+            | if descendants { births } else { 0 };
         self.request(libc::PTRACE_SEIZE as _, 0, options.into())
     }
 
@@ -118,19 +162,68 @@ impl Tracee {
 
     /// Lets it go on as if nobody had seen `stop`. One that was killed meanwhile reports again.
     pub fn resume(self, stop: Stop) {
+        self.restart(libc::PTRACE_CONT as _, stop);
+    }
+
+    /// As [`Self::resume`], but it also stops when it enters or leaves a system call.
+    pub fn resume_to_system_call(self, stop: Stop) {
+        self.restart(libc::PTRACE_SYSCALL as _, stop);
+    }
+
+    /// Detaching acts like a signal, so at the entry of a call it may need [`Self::put_off`] first.
+    pub fn detach(self, stop: Stop) {
+        self.restart(libc::PTRACE_DETACH as _, stop);
+    }
+
+    fn restart(self, request: c_uint, stop: Stop) {
         let _ = match stop {
             Stop::Ended => Ok(()),
-            Stop::Suspended => self.request(libc::PTRACE_LISTEN as _, 0, 0),
-            Stop::Signal(signal) => self.request(libc::PTRACE_CONT as _, 0, signal.into()),
-            _ => self.request(libc::PTRACE_CONT as _, 0, 0),
+            Stop::Suspended if request != libc::PTRACE_DETACH as c_uint => {
+                self.request(libc::PTRACE_LISTEN as _, 0, 0)
+            }
+            Stop::Signal(signal) => self.request(request, 0, signal.into()),
+            _ => self.request(request, 0, 0),
         };
     }
 
-    /// The `sig_data` of the perf event that sent the SIGTRAP at which it has stopped.
-    pub fn trap_data(self) -> Option<u64> {
-        let mut info = [0; 16];
-        self.transfer(libc::PTRACE_GETSIGINFO as _, 0, &mut info).ok()?;
-        (info[1] as u32 == TRAP_PERF).then_some(info[3])
+    /// The thread or process whose birth it reports.
+    pub fn newborn(self) -> Option<i32> {
+        let mut tid = [0];
+        self.transfer(libc::PTRACE_GETEVENTMSG as _, 0, &mut tid).ok().map(|()| tid[0] as i32)
+    }
+
+    /// `None` unless it has stopped at the entry of a system call.
+    pub fn system_call(self) -> Option<SystemCall> {
+        const ENTRY: u8 = 1;
+        let mut info = [0; 10];
+        self.transfer(GET_SYSTEM_CALL, size_of_val(&info) as u64, &mut info).ok()?;
+        let [kind, _ip, _sp, number, arguments @ ..] = info;
+        (kind as u8 == ENTRY).then_some(SystemCall {
+            number,
+            is_64_bit: kind >> 63 == 1,
+            arguments,
+        })
+    }
+
+    /// Skips the call at whose entry it has stopped, and moves it back to the instruction that
+    /// made the call. So it returns to user mode, takes its signals, and then calls afresh.
+    pub fn put_off(self, call: &SystemCall) -> io::Result<()> {
+        let mut registers = vec![0; 1024];
+        let size =
+            self.register_set(libc::PTRACE_GETREGSET as _, libc::NT_PRSTATUS, &mut registers)?;
+        registers.truncate(size);
+        let abi = Abi::with_register_set_of(size).ok_or(io::ErrorKind::Unsupported)?;
+        let ip = abi.get(&registers, abi.ip);
+        if cfg!(target_arch = "aarch64") {
+            self.register_set(libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut [0xff; 4])?;
+            abi.set(&mut registers, abi.ip, ip.wrapping_sub(4));
+        } else {
+            let changes = [(abi.ip, ip.wrapping_sub(2)), (abi.result, call.number)];
+            for &(register, value) in changes.iter().chain(abi.presets) {
+                abi.set(&mut registers, register, value);
+            }
+        }
+        self.register_set(libc::PTRACE_SETREGSET as _, libc::NT_PRSTATUS, &mut registers).map(drop)
     }
 
     pub fn read_word(self, address: u64) -> io::Result<u64> {
