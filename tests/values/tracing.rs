@@ -36,6 +36,25 @@ fn letting_go_does_not_interrupt_the_call_that_caused_it() {
 }
 
 #[test]
+fn a_seccomp_filter_sees_only_the_programs_own_calls() {
+    let rig = need!(rig());
+    let line = format!("confine {SKIDLESS} record -N -e mem:work:x ./sensitive epoll");
+    rig.run("./sensitive", &line).ok();
+    assert_eq!(rig.rows("sym"), ["1 work"]);
+}
+
+#[test]
+fn a_program_that_only_computes_is_let_go() {
+    let rig = need!(rig());
+    let mut recorder =
+        Live::start(&mut rig.skidless_command("record -N -e mem:work:x ./sensitive spin"));
+    let status = format!("/proc/{}/status", recorder.hear());
+    wait_until(|| std::fs::read_to_string(&status).unwrap().contains("TracerPid:\t0\n"));
+    recorder.signal(Signal::TERM);
+    recorder.wait().ok();
+}
+
+#[test]
 fn a_child_can_debug_its_parent() {
     let rig = need!(rig());
     need!(machine::given(

@@ -1,6 +1,8 @@
 /* Does what a tracer would disturb, and exits with 0 if nothing was. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -63,6 +65,19 @@ static int be_debugged(void) {
     return wait(&status) < 0 || status != 0;
 }
 
+/* Runs a command under a filter that kills it for a system call that does not exist. */
+static int confine(char **command) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 4096, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) ||
+           execv(*command, command);
+}
+
 static void *nothing(void *unused) { return NULL; }
 
 /* After each line, calls the library's function. The library is loaded after a thread has run. */
@@ -85,7 +100,12 @@ int main(int argc, char **argv) {
         dup2(set, 100), dup2(ends[1], 101);
         return execv(argv[2], argv + 2);
     }
+    if (!strcmp(what, "confine")) return confine(argv + 2);
     work(1);
+    if (!strcmp(what, "spin")) {
+        printf("%d\n", getpid()), fflush(stdout), alarm(60);
+        for (;;) {}
+    }
     if (!strcmp(what, "epoll")) return wait_for_event();
     if (!strcmp(what, "inherited")) return wait_in_inherited_set(100, 101);
     if (!strcmp(what, "write")) return write_much();

@@ -2,7 +2,7 @@
 //! the program runs code that it has just mapped.
 //!
 //! Without `--trace`, it detaches before the first call that tracing could disturb, or when a budget
-//! is spent. It then sends no signal and leaves no register half changed, so we may be killed.
+//! is spent. No signal is used to stop a program, since it would outlive us if we were killed.
 
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
