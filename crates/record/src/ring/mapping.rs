@@ -15,8 +15,8 @@ use crate::system::event::EventFd;
 
 const HEAD: usize = 1024;
 const TAIL: usize = 1032;
-/// With less room than this left, a ring may have dropped a record.
-const LEAST_ROOM: u64 = 512;
+/// With less room than this left, a ring may have dropped a record, such as a long path's.
+const LEAST_ROOM: u64 = 4200;
 
 /// A control page, and then the data.
 struct Mapping {
@@ -115,7 +115,8 @@ impl Ring {
             Some(events) => read_trimming(mapping, position, events, out),
             None => read_forward(mapping, position, out),
         };
-        self.was_full = position.wrapping_sub(start) > mapping.size as u64 - LEAST_ROOM;
+        self.was_full = position.wrapping_sub(start)
+            > mapping.size as u64 - LEAST_ROOM.min(mapping.size as u64 / 8);
         read
     }
 }

@@ -142,7 +142,7 @@ impl Reader {
         sample: &Sample<'_>,
         resolver: &mut Resolver<'_>,
     ) {
-        for declared in entry.declared(resolver).iter() {
+        for declared in entry.declared(resolver).unwrap_or_default().iter() {
             if !self.parameters.contains_key(&declared.name) {
                 let name = Key::Text(resolver.profile.texts.intern(&declared.name));
                 let field = Field::named(&format!("arg.{}", declared.name)).ok();
