@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(Args { view, top, common, .. }: Args) -> anyhow::Result<ExitCode> {
     let names = match (&view[..], common.format()) {
-        ([], Format::Csv) => vec![TABLES[0].0],
+        ([], Format::Csv) => vec!["blocks"],
         ([], _) => TABLES.map(|it| it.0).into(),
         ([_, _, ..], Format::Csv) => {
             return Err(usage("CSV has room for one table; give one --view"));

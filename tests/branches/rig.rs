@@ -1,7 +1,7 @@
 //! Recordings whose branch stacks come from single-stepping a program.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::Value;
 use skidless_perfdata::*;
@@ -17,6 +17,10 @@ pub fn rows<'v>(table: &'v Value, key: &str, value: &str) -> Vec<&'v Value> {
     table.as_array().unwrap().iter().filter(|row| row[key] == value).collect()
 }
 
+pub fn number(row: &Value, column: &str) -> f64 {
+    row[column].as_f64().unwrap_or_else(|| panic!("no {column} in {row}"))
+}
+
 /// As in `branchy.c:16`.
 pub fn line_with(text: &str) -> String {
     format!("branchy.c:{}", SOURCE.lines().position(|line| line.contains(text)).unwrap() + 1)
@@ -29,7 +33,7 @@ pub struct Stepped {
     /// somewhere else than it last did.
     pub branches: Vec<Branch>,
     pub filter: BranchFilter,
-    build_id: Vec<u8>,
+    program: PathBuf,
 }
 
 fn hex(text: &str) -> u64 {
@@ -38,12 +42,16 @@ fn hex(text: &str) -> u64 {
 
 impl Stepped {
     pub fn new(compiler: &str, flags: &str) -> Option<Self> {
+        Self::of("branchy.c", SOURCE, compiler, flags)
+    }
+
+    pub fn of(name: &str, source: &str, compiler: &str, flags: &str) -> Option<Self> {
         machine::x86_64()?;
         let scratch = Scratch::default();
         let stepper =
             scratch.build("gcc", "stepper.c", include_str!("../programs/stepper.c"), "")?;
         let flags = format!("-g -Wl,--build-id,-z,now {flags}");
-        let program = scratch.build(compiler, "branchy.c", SOURCE, &flags)?;
+        let program = scratch.build(compiler, name, source, &flags)?;
         let output = run(scratch.command(stepper).arg("200000").arg(&program)).ok().stdout;
         let (maps, lines) = output.split_once("\n\n").unwrap();
         let mut last_targets = HashMap::new();
@@ -61,7 +69,7 @@ impl Stepped {
             branches: branches.collect(),
             maps: maps.into(),
             filter: BranchFilter::ANY | BranchFilter::USER,
-            build_id: skidless_binary::build_id_of(&program).unwrap(),
+            program,
             scratch,
         })
     }
@@ -83,22 +91,32 @@ impl Stepped {
         self
     }
 
-    /// Writes perf.data.
-    pub fn record(&self, stacks: Vec<Vec<Branch>>) {
+    fn attr(&self) -> Attr {
         use SampleType as S;
-        let attr = Attr {
+        Attr {
             sample_period: 1000,
             sample_type: S::IP | S::TID | S::TIME | S::PERIOD | S::BRANCH_STACK,
             flags: AttrFlags::SAMPLE_ID_ALL | AttrFlags::MMAP2 | AttrFlags::EXCLUDE_KERNEL,
             branch_sample_type: self.filter,
             ..Attr::default()
-        };
+        }
+    }
+
+    /// The records that name the process and its mappings.
+    fn side_band(&self, attr: &Attr) -> Vec<u8> {
         let mut records = Vec::new();
         let trailer = Trailer { task: Some((PID, PID)), time: Some(1), ..Trailer::default() };
         let name = SideBand::Comm { pid: PID, tid: PID, name: b"branchy" };
         for record in [name].into_iter().chain(self.maps.lines().map(mapping)) {
-            record.encode(Misc::USER, &trailer, &attr, &mut records);
+            record.encode(Misc::USER, &trailer, attr, &mut records);
         }
+        records
+    }
+
+    /// Writes perf.data.
+    pub fn record(&self, stacks: Vec<Vec<Branch>>) {
+        let attr = self.attr();
+        let mut records = self.side_band(&attr);
         for (time, branches) in (2..).zip(stacks) {
             let ip = branches.first().map_or(0, |newest| newest.to);
             let (misc, pid, tid, period) = (Misc::USER, PID, PID, 1000);
@@ -106,20 +124,51 @@ impl Stepped {
                 SampleFields { misc, ip, pid, tid, time, period, branches, ..Default::default() };
             sample.encode(&attr, &mut records);
         }
-        self.write(attr, &records, &self.scratch.path("perf.data"));
+        self.write(&[Event { attr, ids: vec![1], name: Some("cycles:u".into()) }], &records);
     }
 
-    fn write(&self, attr: Attr, records: &[u8], path: &Path) {
-        let events = [Event { attr, ids: vec![1], name: Some("cycles:u".into()) }];
-        let program = self.scratch.path("branchy").into_os_string().into_encoded_bytes();
+    /// Writes perf.data as the software PMU does, with a timer's sample at each of `ticks`.
+    pub fn record_bursts<'a>(
+        &self,
+        bursts: impl Iterator<Item = &'a [Vec<Branch>]>,
+        ticks: &[u64],
+    ) {
+        let mut attr = Attr { kind: EventType::SOFTWARE, ..self.attr() };
+        attr.sample_type |= SampleType::IDENTIFIER;
+        let mut timer = Attr { branch_sample_type: BranchFilter::empty(), ..attr };
+        timer.sample_type -= SampleType::BRANCH_STACK;
+        (attr.config1, attr.config2) = (u64::from_le_bytes(*b"skidless"), 1);
+        let mut records = self.side_band(&timer);
+        let (misc, pid, tid, period) = (Misc::USER, PID, PID, 1000);
+        let sample = || SampleFields { misc, pid, tid, period, ..Default::default() };
+        for (time, &ip) in (2..).zip(ticks) {
+            SampleFields { id: 1, time, ip, ..sample() }.encode(&timer, &mut records);
+        }
+        for (millisecond, stacks) in (1..).zip(bursts) {
+            for (time, stack) in (millisecond << 20..).zip(stacks) {
+                // The software PMU knows a branch's type, and neither its cycles nor its prediction.
+                let typed =
+                    |it: &Branch| Branch { flags: BranchFlags(it.flags.0 >> 20 << 20), ..*it };
+                let (ip, branches) = (stack[0].to, stack.iter().map(typed).collect());
+                SampleFields { id: 2, time, ip, branches, ..sample() }.encode(&attr, &mut records);
+            }
+        }
+        let event = |attr, id, name: &str| Event { attr, ids: vec![id], name: Some(name.into()) };
+        self.write(&[event(timer, 1, "cpu-clock"), event(attr, 2, "software-branches")], &records);
+    }
+
+    fn write(&self, events: &[Event], records: &[u8]) {
+        let id = skidless_binary::build_id_of(&self.program).unwrap();
+        let path = self.program.clone().into_os_string().into_encoded_bytes();
         let features = Features {
-            build_ids: vec![BuildId { in_kernel: false, id: self.build_id.clone(), path: program }],
+            build_ids: vec![BuildId { in_kernel: false, id, path }],
             arch: Some("x86_64".into()),
             ..Features::default()
         };
-        let mut writer = Writer::file(std::fs::File::create(path).unwrap(), &events).unwrap();
+        let file = std::fs::File::create(self.scratch.path("perf.data")).unwrap();
+        let mut writer = Writer::file(file, events).unwrap();
         writer.write(records).unwrap();
-        writer.finish(&events, &features).unwrap();
+        writer.finish(events, &features).unwrap();
     }
 }
 

@@ -2,11 +2,7 @@ use serde_json::Value;
 use skidless_perfdata::BranchFilter;
 use skidless_testkit::need;
 
-use crate::rig::{Stepped, line_with, rows, skidless};
-
-fn number(row: &Value, column: &str) -> f64 {
-    row[column].as_f64().unwrap_or_else(|| panic!("no {column} in {row}"))
-}
+use crate::rig::{Stepped, line_with, number, rows, skidless};
 
 fn column(rows: &[&Value], name: &str) -> Vec<f64> {
     rows.iter().map(|row| number(row, name)).collect()

@@ -3,7 +3,8 @@
 use skidless_binary::disassembly::Flow;
 
 use super::code::{Code, Edge, Place, Transfer};
-use super::trace::{Taken, Trace};
+use super::trace::{Run, Taken, Trace};
+use crate::spread::{ByGroup, GROUPS, Share};
 
 /// The length of a direct branch on x86, which no other architecture exceeds.
 const LONGEST_BRANCH: u64 = 6;
@@ -22,6 +23,8 @@ pub struct Block {
     pub executions: u64,
     /// Executions that went on into the next block without a taken branch.
     pub(crate) fell_through: u64,
+    pub(super) executions_by_group: ByGroup,
+    pub(super) fell_through_by_group: ByGroup,
     /// The part of [`Layout::exits`] that leaves this block.
     exits: std::ops::Range<usize>,
     timed: u64,
@@ -47,6 +50,8 @@ pub struct Condition {
     pub(crate) fell_through: u64,
     /// All its entries, also those that end no run.
     pub entries: Taken,
+    /// The taken rate with its interval. Only bursts give one.
+    pub rate: Option<Share>,
 }
 
 impl Condition {
@@ -64,6 +69,7 @@ pub(super) struct Exit {
     pub edge: Edge,
     pub transfer: Transfer,
     pub executions: u64,
+    pub by_group: ByGroup,
     entries: Taken,
 }
 
@@ -90,6 +96,7 @@ impl Layout {
         }
         let ended_by_edge = layout.count(trace);
         layout.find_exits(trace, &ended_by_edge);
+        layout.count_by_group(trace);
         layout.conditions =
             layout.blocks.iter().filter_map(|it| layout.condition(it, code)).collect();
         layout
@@ -117,6 +124,13 @@ impl Layout {
         &self.exits[block.exits.clone()]
     }
 
+    /// The indexes of a run's first block, of the first that it executes whole, and of its last.
+    fn covered(&self, run: Run) -> Option<[usize; 3]> {
+        let (first, last) = self.index_of(run.start()).zip(self.index_of(run.exit.from))?;
+        // A run that resumes a block after an interrupt does not execute it anew.
+        Some([first, first + usize::from(self.blocks[first].start < run.start()), last])
+    }
+
     /// Counts each block's executions, and gives the number of runs that each edge ended. A run can
     /// cover any number of blocks, so it is noted only at its two ends, and one pass adds up.
     fn count(&mut self, trace: &Trace) -> Vec<u64> {
@@ -128,11 +142,7 @@ impl Layout {
         let mut steps = vec![[0i128; 4]; self.blocks.len() + 1];
         let mut ended_by_edge = vec![0; trace.edges.len()];
         for (edges, passes) in &trace.runs {
-            let run = trace.run(edges);
-            let ends = self.index_of(run.start()).zip(self.index_of(run.exit.from));
-            let Some((first, last)) = ends else { continue };
-            // A run that resumes a block after an interrupt does not execute it anew.
-            let first_whole = first + usize::from(self.blocks[first].start < run.start());
+            let Some([first, first_whole, last]) = self.covered(trace.run(edges)) else { continue };
             let size = size_before[last + 1] - size_before[first];
             let added = [
                 (first_whole..last + 1, passes.count.into()),
@@ -157,13 +167,46 @@ impl Layout {
         ended_by_edge
     }
 
+    /// Splits the counts of blocks and exits by the group of bursts. As in [`Self::count`], a run
+    /// is noted only at its two ends.
+    fn count_by_group(&mut self, trace: &Trace) {
+        // The block from which on a group's executions and fall-throughs change, and by how much.
+        let mut steps = Vec::new();
+        for runs in trace.grouped.runs.chunk_by(|a, b| a.0.0 == b.0.0) {
+            let run = trace.run(&runs[0].0.0);
+            let Some([first, first_whole, last]) = self.covered(run) else { continue };
+            let exit = self.exits.binary_search_by_key(&run.exit, |it| it.edge).ok();
+            for &((_, group), count) in runs {
+                if let Some(exit) = exit {
+                    self.exits[exit].by_group.add(group, count);
+                }
+                let count = count as i64;
+                steps.extend([(first_whole, 0, group, count), (last + 1, 0, group, -count)]);
+                steps.extend([(first, 1, group, count), (last, 1, group, -count)]);
+            }
+        }
+        if steps.is_empty() {
+            return;
+        }
+        steps.sort_unstable_by_key(|step| step.0);
+        let (mut steps, mut sums) = (steps.into_iter().peekable(), [[0; GROUPS]; 2]);
+        for (index, block) in self.blocks.iter_mut().enumerate() {
+            while let Some((_, sum, group, change)) = steps.next_if(|step| step.0 == index) {
+                sums[sum][usize::from(group)] += change;
+            }
+            [block.executions_by_group, block.fell_through_by_group] =
+                sums.map(|counts| (0..).zip(counts.map(|it| it as u64)).collect());
+        }
+    }
+
     /// Edges are sorted by their sources, so those of one block come together.
     fn find_exits(&mut self, trace: &Trace, ended_by_edge: &[u64]) {
         for (index, &(edge, entries)) in trace.edges.iter().enumerate() {
             let (transfer, executions) = (self.transfers[index], ended_by_edge[index]);
             let is_exit = executions > 0 && transfer != Transfer::Exception;
             if is_exit && let Some(block) = self.index_of(edge.from) {
-                self.exits.push(Exit { edge, transfer, executions, entries });
+                let by_group = ByGroup::default();
+                self.exits.push(Exit { edge, transfer, executions, by_group, entries });
                 let own = &mut self.blocks[block].exits;
                 *own = self.exits.len() - 1 - own.len()..self.exits.len();
             }
@@ -181,11 +224,10 @@ impl Layout {
         };
         let mut entries = Taken::default();
         exits.iter().for_each(|exit| entries += exit.entries);
-        (is_conditional && taken + fell_through > 0).then_some(Condition {
-            at,
-            taken,
-            fell_through,
-            entries,
+        (is_conditional && taken + fell_through > 0).then(|| {
+            let part: ByGroup = exits.iter().map(|it| &it.by_group).sum();
+            let rate = part.share_of(&[&part, &block.fell_through_by_group].into_iter().sum());
+            Condition { at, taken, fell_through, entries, rate }
         })
     }
 }
@@ -264,6 +306,8 @@ impl Cuts {
             instructions: closing.map(|_| count),
             executions: 0,
             fell_through: 0,
+            executions_by_group: ByGroup::default(),
+            fell_through_by_group: ByGroup::default(),
             exits: 0..0,
             timed: 0,
             cycles: 0.0,

@@ -2,7 +2,7 @@
 
 use skidless_binary::disassembly::{Flow, Instruction, Instructions};
 use skidless_binary::{Binary, Position, SymbolIndex};
-use skidless_engine::{BinaryId, Key, Profile};
+use skidless_engine::{BinaryId, Key, Profile, Resolver, SiteId};
 use skidless_pmu::sample::branch_type_name;
 
 const LONGEST_INSTRUCTION: usize = 15;
@@ -15,7 +15,18 @@ pub struct Place {
     pub position: u64,
 }
 
+/// A site, or else the address at which nothing was mapped.
+pub(super) type End = Result<SiteId, u64>;
+
 impl Place {
+    #[inline]
+    pub(super) fn of(end: End, resolver: &Resolver<'_>) -> Self {
+        match end.map(|id| resolver.site(id)) {
+            Ok(site) => Self { binary: Some(site.binary), position: site.position.0 },
+            Err(address) => Self { binary: None, position: address },
+        }
+    }
+
     pub fn at(self, position: u64) -> Self {
         Self { position, ..self }
     }

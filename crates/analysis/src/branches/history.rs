@@ -1,6 +1,6 @@
 //! A scan of branch stacks, with the blocks that follow from it.
 
-use skidless_engine::{Error, Profile, Selection, Tally};
+use skidless_engine::{Error, EventId, Profile, Selection, Tally, Weight};
 use skidless_findings::Finding;
 
 use super::blocks::Layout;
@@ -23,7 +23,14 @@ impl<'p> History<'p> {
         with_paths: bool,
     ) -> Result<Self, Error> {
         let code = Code::of(profile);
-        let (trace, tally) = scan(code, selection, with_paths)?;
+        let (trace, mut tally) = scan(code, selection, with_paths)?;
+        if !trace.samples.is_empty() {
+            // Findings give shares of the samples with branches, whatever else was recorded.
+            let others = (0..).zip(&mut tally.events);
+            let others = others.filter(|(id, _)| !trace.samples.contains_key(&EventId(*id)));
+            others.for_each(|(_, weight)| *weight = Weight::default());
+            tally.repeats = 0;
+        }
         Ok(Self { code, layout: Layout::of(&trace, code), trace, tally })
     }
 

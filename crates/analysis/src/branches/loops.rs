@@ -6,6 +6,7 @@
 
 use super::blocks::{Exit, Layout};
 use super::code::{Code, Place, Transfer};
+use crate::spread::{ByGroup, Share};
 
 /// Each level costs a pass over its blocks, and an interpreter's dispatch can nest without end.
 const DEEPEST: usize = 12;
@@ -20,6 +21,8 @@ pub struct Loop {
     pub iterations: u64,
     /// Times that the loop was seen to be entered or left, whichever is more.
     pub visits: u64,
+    /// Visits for each iteration, which is the inverse of the trips. Only bursts give it.
+    visit_rate: Option<Share>,
 }
 
 impl Loop {
@@ -27,19 +30,33 @@ impl Loop {
     pub fn trips(&self) -> Option<f64> {
         (self.visits > 0).then(|| self.iterations as f64 / self.visits as f64)
     }
+
+    /// The lower end of the interval of the trips.
+    pub fn fewest_trips(&self) -> Option<f64> {
+        Some(1.0 / self.visit_rate?.high)
+    }
+
+    /// The upper end. A loop that was never seen to begin or end has none.
+    pub fn most_trips(&self) -> Option<f64> {
+        self.visit_rate.filter(|_| self.visits > 0).map(|it| 1.0 / it.low)
+    }
+
+    /// Whether the bursts disagree on the trips.
+    pub fn varies(&self) -> Option<bool> {
+        self.visit_rate.map(|it| it.varies)
+    }
 }
 
 /// For each block, the blocks of its function that ran next, and how often.
-type Graph = Vec<Vec<(usize, u64)>>;
+type Graph<'l> = Vec<Vec<(usize, u64, &'l ByGroup)>>;
 
-fn graph(layout: &Layout, code: Code<'_>) -> Graph {
+fn graph<'l>(layout: &'l Layout, code: Code<'_>) -> Graph<'l> {
     let successors = |index: usize| {
         let block = &layout.blocks[index];
         let next = layout.index_of(block.start.at(block.end));
-        let mut successors = Vec::from_iter(
-            next.filter(|_| block.fell_through > 0).map(|it| (it, block.fell_through)),
-        );
-        for &Exit { edge, transfer, executions, .. } in layout.exits(block) {
+        let fall = |next| (next, block.fell_through, &block.fell_through_by_group);
+        let mut successors = Vec::from_iter(next.filter(|_| block.fell_through > 0).map(fall));
+        for &Exit { edge, transfer, executions, ref by_group, .. } in layout.exits(block) {
             let target = layout.index_of(edge.to);
             let successor = match transfer {
                 Transfer::Call | Transfer::IndirectCall => next,
@@ -49,7 +66,7 @@ fn graph(layout: &Layout, code: Code<'_>) -> Graph {
                 _ if code.enters_function(edge) => None,
                 _ => target,
             };
-            successors.extend(successor.map(|it| (it, executions)));
+            successors.extend(successor.map(|it| (it, executions, by_group)));
         }
         successors
     };
@@ -69,7 +86,7 @@ enum Mark {
 /// method, with stacks of its own because a function can have very many blocks.
 fn cycles(
     members: &[usize],
-    [forward, backward]: [&Graph; 2],
+    [forward, backward]: [&Graph<'_>; 2],
     marks: &mut [Mark],
 ) -> Vec<Vec<usize>> {
     members.iter().for_each(|&block| marks[block] = Mark::Unseen);
@@ -80,8 +97,8 @@ fn cycles(
     for &root in members {
         let mut stack = Vec::from_iter(visit(root).then(|| (root, forward[root].iter())));
         while let Some((block, successors)) = stack.last_mut() {
-            match successors.find(|(next, _)| visit(*next)) {
-                Some(&(next, _)) => stack.push((next, forward[next].iter())),
+            match successors.find(|(next, ..)| visit(*next)) {
+                Some(&(next, ..)) => stack.push((next, forward[next].iter())),
                 None => {
                     finished.push(*block);
                     stack.pop();
@@ -108,9 +125,11 @@ fn cycles(
 /// Finds all loops, and puts the most iterated first.
 pub fn loops(layout: &Layout, code: Code<'_>) -> Vec<Loop> {
     let forward = graph(layout, code);
-    let mut backward: Graph = vec![Vec::new(); forward.len()];
+    let mut backward: Graph<'_> = vec![Vec::new(); forward.len()];
     for (block, successors) in forward.iter().enumerate() {
-        successors.iter().for_each(|&(next, count)| backward[next].push((block, count)));
+        for &(next, count, by_group) in successors {
+            backward[next].push((block, count, by_group));
+        }
     }
     let (mut loops, mut regions) = (Vec::new(), vec![(Vec::from_iter(0..forward.len()), 1)]);
     let mut marks = vec![Mark::Done; forward.len()];
@@ -139,10 +158,11 @@ fn measure(
     set: &[usize],
     depth: usize,
     layout: &Layout,
-    [forward, backward]: [&Graph; 2],
+    [forward, backward]: [&Graph<'_>; 2],
 ) -> (usize, Loop) {
-    let crossing = |edges: &[(usize, u64)]| -> u64 {
-        edges.iter().filter(|it| set.binary_search(&it.0).is_err()).map(|it| it.1).sum()
+    let is_outside = |block: usize| set.binary_search(&block).is_err();
+    let crossing = |edges: &[(usize, u64, &ByGroup)]| -> u64 {
+        edges.iter().filter(|it| is_outside(it.0)).map(|it| it.1).sum()
     };
     let entries = |block: usize| crossing(&backward[block]);
     let head = set.iter().copied().rev().max_by_key(|&block| entries(block)).unwrap_or_default();
@@ -150,5 +170,12 @@ fn measure(
     let left: u64 = set.iter().map(|&block| crossing(&forward[block])).sum();
     let (start, iterations) = (layout.blocks[head].start, layout.blocks[head].executions);
     // A call into a loop at a function's start is no edge of the graph, nor is an early return.
-    (head, Loop { head: start, depth, blocks: set.len(), iterations, visits: entered.max(left) })
+    let (visits, graph) = if entered > left { (entered, backward) } else { (left, forward) };
+    let all = &layout.blocks[head].executions_by_group;
+    let visit_rate = (all.groups() > 0 && visits <= iterations).then(|| {
+        let edges = set.iter().flat_map(|&block| &graph[block]).filter(|it| is_outside(it.0));
+        edges.map(|it| it.2).sum::<ByGroup>().share_of(all)
+    });
+    let visit_rate = visit_rate.flatten();
+    (head, Loop { head: start, depth, blocks: set.len(), iterations, visits, visit_rate })
 }

@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use skidless_engine::branches::Hop;
-use skidless_engine::{Error, Fold, Frame, Moment, Resolver, Sample, Selection, SiteId, Tally};
+use skidless_engine::{Error, Fold, Frame, Moment, Resolver, Sample, Selection, Tally};
 
-use super::code::{Code, Edge, Place};
-use super::trace::{PATH_BRANCHES, Passes, Taken, Trace};
+use super::code::{Code, Edge, End, Place};
+use super::trace::{Grouped, PATH_BRANCHES, Passes, Taken, Trace};
+use crate::spread::group_of;
 
 pub(super) fn scan(
     code: Code<'_>,
@@ -17,9 +18,6 @@ pub(super) fn scan(
     Ok((Trace::sum(parts, code), tally))
 }
 
-/// A site, or else the address at which nothing was mapped.
-type End = Result<SiteId, u64>;
-
 #[derive(Default)]
 struct BranchCounter {
     wants_paths: bool,
@@ -30,6 +28,9 @@ struct BranchCounter {
     /// By the numbers of the branches around each run, the older first.
     runs: HashMap<[u32; 2], Passes>,
     paths: HashMap<[u32; PATH_BRANCHES], Passes>,
+    /// The counts of edges and of runs again, for each group of bursts.
+    grouped_edges: HashMap<(u32, u8), u64>,
+    grouped_runs: HashMap<([u32; 2], u8), u64>,
     hops: Vec<Hop>,
     /// The numbers of the branches that follow each other without a gap, newest first.
     chain: Vec<u32>,
@@ -83,6 +84,14 @@ impl BranchCounter {
             *self.paths.entry(path).or_default() += Passes::once(cycles);
         }
     }
+
+    /// Counts the edge that is last in `chain`, and the run that begins with it.
+    fn count_in_group(&mut self, number: u32, group: u8) {
+        *self.grouped_edges.entry((number, group)).or_default() += 1;
+        if let [.., newer, older] = self.chain[..] {
+            *self.grouped_runs.entry(([older, newer], group)).or_default() += 1;
+        }
+    }
 }
 
 impl Fold for BranchCounter {
@@ -92,10 +101,15 @@ impl Fold for BranchCounter {
         if self.last_record.replace(sample.at) == Some(sample.at) {
             return;
         }
+        if sample.branches().is_none() && sample.ibs().is_none() {
+            return;
+        }
         // Findings weigh a missing binary by the samples that were taken in it.
         resolver.frame(sample);
         resolver.branches(sample, &mut self.trace.cleaning, &mut self.hops);
+        let group = sample.burst().map(group_of);
         if !self.hops.is_empty() {
+            self.trace.samples_in_bursts += u64::from(group.is_some());
             *self.trace.samples.entry(sample.event).or_default() += 1;
         }
         for index in 0..self.hops.len() {
@@ -106,19 +120,23 @@ impl Fold for BranchCounter {
             let number = self.count_edge(&hop);
             self.chain.push(number);
             self.count_sequences(index);
+            if let Some(group) = group {
+                self.count_in_group(number, group);
+            }
         }
     }
 
     fn finish(self, resolver: &mut Resolver<'_>) -> Trace {
-        let place = |end: End| match end.map(|id| resolver.site(id)) {
-            Ok(site) => Place { binary: Some(site.binary), position: site.position.0 },
-            Err(address) => Place { binary: None, position: address },
-        };
+        let place = |end: End| Place::of(end, resolver);
         let edge = |((from, to), taken)| (Edge { from: place(from), to: place(to) }, taken);
         Trace {
             edges: self.edges.into_iter().map(edge).collect(),
             runs: self.runs.into_iter().collect(),
             paths: self.paths.into_iter().collect(),
+            grouped: Grouped {
+                edges: self.grouped_edges.into_iter().collect(),
+                runs: self.grouped_runs.into_iter().collect(),
+            },
             ..self.trace
         }
     }

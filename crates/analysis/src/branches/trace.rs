@@ -11,6 +11,7 @@ use skidless_engine::branches::Cleaning;
 use skidless_perfdata::BranchFlags;
 
 use super::code::{Code, Edge, Place};
+use crate::spread::ByGroup;
 
 /// A path is this many branches in a row, so one run fewer.
 pub(super) const PATH_BRANCHES: usize = 5;
@@ -106,16 +107,33 @@ pub(super) struct DroppedRuns {
 /// Counts of `N` branches in a row, given by their indexes in [`Trace::edges`], the oldest first.
 type Sequences<const N: usize> = Vec<([u32; N], Passes)>;
 
+/// The counts of edges and of runs in each group of bursts. Empty unless all stacks are of bursts.
+#[derive(Default)]
+pub(super) struct Grouped {
+    pub edges: Vec<((u32, u8), u64)>,
+    pub runs: Vec<(([u32; 2], u8), u64)>,
+}
+
+impl Grouped {
+    pub fn of_edge(&self, index: usize) -> ByGroup {
+        let first = self.edges.partition_point(|((edge, _), _)| (*edge as usize) < index);
+        let own = self.edges[first..].iter().take_while(|((edge, _), _)| *edge as usize == index);
+        own.map(|&((_, group), count)| (group, count)).collect()
+    }
+}
+
 /// Once summed, each list is sorted and has each key once.
 #[derive(Default)]
 pub struct Trace {
     /// The samples that had branches.
     pub samples: BTreeMap<EventId, u64>,
+    pub(super) samples_in_bursts: u64,
     pub cleaning: Cleaning,
     pub(super) dropped_runs: DroppedRuns,
     pub(super) edges: Vec<(Edge, Taken)>,
     pub(super) runs: Sequences<2>,
     pub(super) paths: Sequences<PATH_BRANCHES>,
+    pub(super) grouped: Grouped,
 }
 
 fn sort_and_sum<K: Ord + Copy, V: AddAssign + Copy>(list: &mut Vec<(K, V)>) {
@@ -141,7 +159,11 @@ impl Trace {
             let index = |number: u32| indexes[first + number as usize];
             sum.runs.extend(part.runs.into_iter().map(|(run, it)| (run.map(index), it)));
             sum.paths.extend(part.paths.into_iter().map(|(path, it)| (path.map(index), it)));
+            let (Grouped { edges, runs }, all) = (part.grouped, &mut sum.grouped);
+            all.edges.extend(edges.into_iter().map(|((it, group), n)| ((index(it), group), n)));
+            all.runs.extend(runs.into_iter().map(|((it, group), n)| ((it.map(index), group), n)));
             first += part.edges.len();
+            sum.samples_in_bursts += part.samples_in_bursts;
             part.samples.iter().for_each(|(&id, more)| *sum.samples.entry(id).or_default() += more);
             sum.cleaning += part.cleaning;
             sum.dropped_runs.recorded += part.dropped_runs.recorded;
@@ -150,8 +172,18 @@ impl Trace {
         }
         sort_and_sum(&mut sum.runs);
         sort_and_sum(&mut sum.paths);
+        if !sum.is_of_bursts() {
+            sum.grouped = Grouped::default();
+        }
+        sort_and_sum(&mut sum.grouped.edges);
+        sort_and_sum(&mut sum.grouped.runs);
         sum.drop_impossible_runs(code);
         sum
+    }
+
+    /// True if there are stacks, and all of them are from the software PMU's bursts.
+    pub fn is_of_bursts(&self) -> bool {
+        self.samples_in_bursts > 0 && self.samples_in_bursts == self.samples.values().sum::<u64>()
     }
 
     /// The run between the first two of these edges.
@@ -175,6 +207,7 @@ impl Trace {
             }
         }
         self.runs.retain(|(run, _)| !dropped.contains(run));
+        self.grouped.runs.retain(|((run, _), _)| !dropped.contains(run));
         self.paths.retain(|(path, _)| !path.array_windows().any(|run| dropped.contains(run)));
     }
 }

@@ -8,6 +8,7 @@ use skidless_engine::Key;
 use super::blocks::Layout;
 use super::code::{Code, Edge, Place, Transfer};
 use super::trace::{Run, Taken, Trace};
+use crate::spread::{ByGroup, Share};
 
 /// Runs that followed each other.
 #[derive(Clone, Debug)]
@@ -47,20 +48,26 @@ pub struct Target {
     pub taken: Taken,
     /// The branch's count over all its targets.
     pub of: u64,
+    /// Its share of that, with an interval. Only bursts give one.
+    pub share: Option<Share>,
 }
 
 /// Where the kind of a branch is unknown, it counts as indirect if it has several targets.
 pub fn indirect_targets(trace: &Trace, layout: &Layout) -> Vec<Target> {
     use Transfer::{IndirectCall, IndirectJump, Unknown};
-    let all = trace.edges.iter().zip(&layout.transfers);
-    let mut targets: Vec<Target> = all
-        .map(|(&(edge, taken), &transfer)| Target { edge, transfer, taken, of: 0 })
-        .filter(|it| matches!(it.transfer, IndirectCall | IndirectJump | Unknown))
-        .filter(|it| it.edge.from.binary.is_some())
-        .collect();
-    for branch in targets.chunk_by_mut(|a, b| a.edge.from == b.edge.from) {
-        let of = branch.iter().map(|target| target.taken.count).sum();
-        branch.iter_mut().for_each(|target| target.of = of);
+    let indexes = Vec::from_iter((0..trace.edges.len()).filter(|&index| {
+        matches!(layout.transfers[index], IndirectCall | IndirectJump | Unknown)
+            && trace.edges[index].0.from.binary.is_some()
+    }));
+    let mut targets = Vec::new();
+    for branch in indexes.chunk_by(|&a, &b| trace.edges[a].0.from == trace.edges[b].0.from) {
+        let of = branch.iter().map(|&index| trace.edges[index].1.count).sum();
+        let parts = Vec::from_iter(branch.iter().map(|&index| trace.grouped.of_edge(index)));
+        let whole: ByGroup = parts.iter().sum();
+        targets.extend(branch.iter().zip(parts).map(|(&index, part)| {
+            let ((edge, taken), transfer) = (trace.edges[index], layout.transfers[index]);
+            Target { edge, transfer, taken, of, share: part.share_of(&whole) }
+        }));
     }
     targets.retain(|it| it.transfer != Unknown || it.taken.count < it.of);
     targets.sort_by_key(|it| (Reverse(it.of), it.edge.from, Reverse(it.taken.count)));

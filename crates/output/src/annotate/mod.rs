@@ -59,6 +59,9 @@ impl Listing<'_> {
             .data("likely_cause_percent", |(_, (event, _), it)| it.caused[event].map(Cell::Percent))
             .data("executions", |(.., line)| line.executions)
             .data("taken_percent", |(.., it)| Some(Cell::Percent(it.condition?.taken_percent())))
+            .data("taken_low", |(.., it)| Some(Cell::Percent(100.0 * it.condition?.rate?.low)))
+            .data("taken_high", |(.., it)| Some(Cell::Percent(100.0 * it.condition?.rate?.high)))
+            .data("varies", |(.., it)| Some(it.condition?.rate?.varies))
             .data("cycles", |(.., line)| line.cycles)
             .finish()
     }

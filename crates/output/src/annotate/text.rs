@@ -87,6 +87,7 @@ impl<'a> Page<'a> {
         }
         self.add("executions", |line| line.executions.map(|it| it.to_string()));
         self.add("taken", |line| line.condition.map(|it| format!("{:.1}%", it.taken_percent())));
+        self.add("interval", |line| Some(line.condition?.rate?.to_string()));
         self.add("cycles", |line| line.cycles.map(|it| format!("{it:.1}")));
     }
 
@@ -104,6 +105,17 @@ impl<'a> Page<'a> {
                 counted(own.samples, "sample"),
                 own.percent_of(sampled.whole[column]),
                 if sampled.skids[column] { "; not precise" } else { "" }
+            )?;
+        }
+        if self
+            .annotation
+            .lines
+            .iter()
+            .any(|line| line.condition.is_some_and(|it| it.rate.is_some()))
+        {
+            writeln!(
+                out,
+                "# Executions are those seen in bursts. A rate that varies is not the whole run's."
             )?;
         }
         writeln!(out)

@@ -152,6 +152,7 @@ impl Lister<'_> {
         let notes = [
             caused.map(|percent| format!("likely cause of {percent:.0}%")),
             line.condition.map(|it| format!("taken {:.1}%", it.taken_percent())),
+            line.condition.and_then(|it| it.rate).map(|it| format!("interval {it}")),
             missed.map(|percent| format!("mispredicted {percent:.1}%")),
             line.cycles.map(|cycles| format!("block takes {cycles:.1} cycles")),
         ];

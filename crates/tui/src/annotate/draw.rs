@@ -18,9 +18,10 @@ const WIDEST_BINARY: usize = 24;
 type Count = fn(&Line) -> Option<String>;
 
 /// What branch stacks add, with a width that holds its title and any likely figure.
-const COUNTS: [(&str, usize, Count); 3] = [
+const COUNTS: [(&str, usize, Count); 4] = [
     ("Executions", 10, |line| Some(line.executions?.to_string())),
     ("Taken", 6, |line| Some(format!("{:.1}%", line.condition?.taken_percent()))),
+    ("Interval", 18, |line| Some(line.condition?.rate?.to_string())),
     ("Cycles", 6, |line| Some(format!("{:.1}", line.cycles?))),
 ];
 
