@@ -99,8 +99,8 @@ def own_costs(callgrind: Path, program: Path) -> Counter[int]:
     for line in callgrind.read_text().splitlines():
         if line.startswith("ob="):
             inside = os.path.realpath(line[3:]) == str(program)
-        # The line after a call holds the callee's cost.
-        elif inside and line.startswith("0x") and not previous.startswith("calls="):
+        # The line after a call holds the callee's cost, and the line after a jump holds none.
+        elif inside and line.startswith("0x") and not previous.startswith(("calls=", "jump=", "jcnd=")):
             address, count = line.split()
             counts[int(address, 16)] += int(count)
         previous = line
