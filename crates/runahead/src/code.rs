@@ -11,6 +11,7 @@ use crate::machine::Machine;
 use crate::memory::page_of;
 use crate::op::Op;
 use crate::ops::Avx512;
+use crate::partial::Rule;
 use crate::parts::Flow;
 use crate::{BranchKind, End, PAGE_SIZE, opaque, ops};
 
@@ -54,6 +55,7 @@ pub struct Details {
     pub flow: Flow,
     /// Runs in place of the op.
     pub avx512: Option<Box<Avx512>>,
+    pub partial: Option<Rule>,
 }
 
 pub struct Code {
@@ -186,7 +188,8 @@ impl Code {
         let op = ops::translate(&instruction, &mut flow);
         let avx512 = op.map_or_else(|| Avx512::translate(&instruction, info, &mut flow), |_| None);
         self.ops.push(op.unwrap_or(Op::OPAQUE));
-        self.details.push(Details { instruction, flow, avx512 });
+        let partial = Rule::of(&instruction, info).filter(|_| op.is_some() || avx512.is_some());
+        self.details.push(Details { instruction, flow, avx512, partial });
         block.flow = block.flow.then(flow);
         block.last_offset = block.length;
         block.length += instruction.len() as u16;

@@ -173,7 +173,7 @@ impl<O: Observer> Run<'_, O> {
 
     #[inline]
     fn step(&mut self, op: &Op, details: &Details) -> Result<(), End> {
-        let Details { instruction, flow, avx512 } = details;
+        let Details { instruction, flow, avx512, .. } = details;
         let machine = &mut self.machine;
         machine.state.rip = instruction.next_ip();
         machine.forget_accesses();
@@ -194,6 +194,10 @@ impl<O: Observer> Run<'_, O> {
         };
         machine.forget_accesses();
         let culprit = culprit.unwrap_or(instruction.mnemonic());
+        if run_partly(machine, op, details, culprit).is_some() {
+            return Ok(());
+        }
+        machine.forget_accesses();
         opaque::run(machine, instruction, self.factory.info(instruction), flow, culprit)
     }
 
@@ -249,4 +253,27 @@ impl<O: Observer> Run<'_, O> {
                 .branch(Branch { from, to: state.rip, next: block.end(), kind: block.kind }, state);
         }
     }
+}
+
+/// Runs an instruction whose vector inputs are unknown only where it does not look.
+fn run_partly(
+    machine: &mut Machine<'_>,
+    op: &Op,
+    details: &Details,
+    culprit: Mnemonic,
+) -> Option<()> {
+    let Details { instruction, flow, avx512, partial } = details;
+    let rule = partial.filter(|_| flow.reads & machine.state.unknown & !VECTORS == 0)?;
+    let bytes = rule.result(instruction, &mut machine.state)?;
+    match avx512 {
+        Some(avx512) => avx512.run_unchecked(machine).ok()?,
+        None => (op.run)(machine, op).ok()?,
+    }
+    machine.state.unknown = flow.apply(machine.state.unknown);
+    let destination = instruction.op0_register();
+    let is_written = flow.writes & VECTORS != 0 || avx512.is_some() && flow.writes == 0;
+    if destination.is_vector_register() && is_written {
+        machine.state.keep_only(destination, bytes, culprit);
+    }
+    Some(())
 }

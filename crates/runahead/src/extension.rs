@@ -53,7 +53,7 @@ impl Extension {
     }
 }
 
-fn of_register(register: Register) -> Added {
+pub fn of_register(register: Register) -> Added {
     if register.is_k() {
         1 << (MASKS + register.number())
     } else {

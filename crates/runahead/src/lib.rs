@@ -19,6 +19,7 @@ mod opaque;
 mod ops;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod oracle;
+mod partial;
 mod parts;
 mod slot;
 mod source;

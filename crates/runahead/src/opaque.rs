@@ -43,6 +43,11 @@ pub fn run(
         writes &= !parts::of_register(Register::RSP);
     }
     machine.state.knows_float_status &= !may_raise_float_exception(instruction, info);
+    for used in info.used_registers().iter().filter(|it| it.register().is_vector_register()) {
+        if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
+            machine.state.partly_known[used.register().number()] = 0;
+        }
+    }
     machine.state.make_unknown(writes, culprit);
     machine.state.extension.make_unknown(extension::flow(info).1, culprit);
     Ok(())

@@ -5,6 +5,7 @@ use iced_x86::Mnemonic;
 use crate::bounds::Bounded;
 use crate::extension::Extension;
 use crate::flags::Flags;
+use crate::partial::Bytes;
 use crate::parts::{self, HIGH_HALVES, LOW_HALVES, NEVER_KNOWN, Parts, VECTORS};
 use crate::{Culprit, Registers, slot};
 
@@ -64,6 +65,8 @@ pub struct State {
     /// The YMM registers, and the slots from [`slot::STAGED`].
     pub(crate) vectors: [Vector; 32],
     pub(crate) extension: Extension,
+    /// For each vector register, the bytes that are right although it is unknown as a whole.
+    pub(crate) partly_known: [Bytes; 32],
     /// For each unknown part, the instruction that is to blame.
     pub(crate) culprits: [Mnemonic; 64],
 }
@@ -87,6 +90,7 @@ impl State {
             work: Work::default(),
             vectors: [[0; 32]; 32],
             extension: Extension::default(),
+            partly_known: [0; 32],
             culprits: [Culprit::VECTOR_REGISTER.0; 64],
         }
     }

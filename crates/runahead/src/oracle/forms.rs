@@ -114,8 +114,9 @@ impl Rig {
     fn try_case(&mut self, case: &Case) -> Result<Verdict, String> {
         const NOP: u8 = 0x90;
         let spoiled = self.random.one_in(5);
-        self.tracee.hides_vectors = spoiled && self.random.one_in(3);
-        let before = if spoiled { self.spoiler(case) } else { vec![NOP] };
+        let hides = spoiled && self.random.one_in(2);
+        self.tracee.known_vector_bytes = hides.then(|| self.random.pick(&[0, 4, 8]));
+        let before = if spoiled && !hides { self.spoiler(case) } else { vec![NOP] };
         case.load(&self.tracee, &before, &self.xsave, &mut self.random);
         let claims = Claims::of(&mut self.emulator, &mut self.tracee, 2, DATA);
         let exact = !spoiled && is_known(&case.instruction);

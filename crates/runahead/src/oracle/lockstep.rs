@@ -184,6 +184,21 @@ fn check_vectors(state: &State, tracee: &Tracee) -> Result<(), Difference> {
             same!(ours, real, "ymm{number} from byte {start}");
         }
     }
+    for (number, &bytes) in state.partly_known.iter().enumerate() {
+        for byte in parts::each(bytes) {
+            let (ours, place) = match Saved::of(number) {
+                _ if number < 16 && byte < 32 => {
+                    (state.vectors[number][byte], [160, 576][byte / 16] + 16 * number + byte % 16)
+                }
+                Some(Saved { offset, words, .. }) => {
+                    let ours = added.registers[number][byte / 8].to_le_bytes()[byte % 8];
+                    (ours, offset + byte - 8 * words.start)
+                }
+                None => continue,
+            };
+            same!(ours, real[place], "byte {byte} of vector {number}");
+        }
+    }
     if state.unknown & X87_MODE == 0 {
         same!(state.x87_control, u16::from_le_bytes([real[0], real[1]]), "the x87 control word");
     }

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use libc::{c_uint, iovec, user_regs_struct};
 use skidless_testkit::skip;
 
-use super::xsave::{XSAVE_SIZE, restore};
+use super::xsave::{XSAVE_SIZE, hide, restore};
 use crate::{Page, Registers, Source, State};
 
 const NT_X86_XSTATE: usize = 0x202;
@@ -15,7 +15,8 @@ pub struct Tracee {
     child: Child,
     /// Whether code may be cached.
     pub stable: bool,
-    pub hides_vectors: bool,
+    /// `None` for all of them.
+    pub known_vector_bytes: Option<usize>,
 }
 
 fn general(raw: &mut user_regs_struct) -> [&mut u64; 16] {
@@ -65,7 +66,7 @@ impl Tracee {
             }
             child => child.unwrap(),
         };
-        let tracee = Self { child, stable: true, hides_vectors: false };
+        let tracee = Self { child, stable: true, known_vector_bytes: None };
         tracee.wait();
         Some(tracee)
     }
@@ -129,7 +130,8 @@ impl Tracee {
 
     pub fn state(&self) -> State {
         let mut state = State::new(&self.registers());
-        restore(&mut state, &self.vectors(), !self.hides_vectors);
+        restore(&mut state, &self.vectors());
+        self.known_vector_bytes.inspect(|&bytes| hide(&mut state, bytes));
         state
     }
 

@@ -40,8 +40,8 @@ fn component_start(component: u32) -> usize {
     0
 }
 
-/// Makes the floating-point modes of `state` those of `xsave`, and with `vectors` its registers too.
-pub fn restore(state: &mut State, xsave: &[u8], vectors: bool) {
+/// Gives `state` the modes and registers of `xsave`.
+pub fn restore(state: &mut State, xsave: &[u8]) {
     const MXCSR: usize = 24;
     const XMM: usize = 160;
     const PRESENT: usize = 512;
@@ -54,9 +54,6 @@ pub fn restore(state: &mut State, xsave: &[u8], vectors: bool) {
     state.is_mode_assumed = false;
     if !state.mxcsr.is_modelled() {
         state.make_unknown(FLOAT_MODE, iced_x86::Mnemonic::Ldmxcsr);
-    }
-    if !vectors {
-        return;
     }
     for (half, offset, _) in [(0, XMM, 2), (16, YMM, 4)].into_iter().filter(|it| has(it.2)) {
         for (vector, saved) in state.vectors[..16].iter_mut().zip(xsave[offset..].chunks(16)) {
@@ -71,5 +68,18 @@ pub fn restore(state: &mut State, xsave: &[u8], vectors: bool) {
             *word = u64::from_le_bytes(bytes);
         }
         state.extension.unknown &= !(1 << part);
+    }
+}
+
+/// Spoils all but the first `bytes` of each vector register.
+pub fn hide(state: &mut State, bytes: usize) {
+    state.unknown |= VECTORS;
+    state.extension.unknown |= (1 << MASKS) - 1;
+    state.partly_known.fill((1 << bytes) - 1);
+    state.vectors.iter_mut().flat_map(|vector| &mut vector[bytes..]).for_each(|it| *it ^= 0x5a);
+    let spoiled =
+        |word: usize| if 8 * word < bytes { u64::MAX << (8 * bytes - 1) << 1 } else { u64::MAX };
+    for register in &mut state.extension.registers[..MASKS] {
+        register.iter_mut().zip(0..).for_each(|(it, word)| *it ^= spoiled(word));
     }
 }

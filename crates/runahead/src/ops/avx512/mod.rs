@@ -93,6 +93,11 @@ impl Avx512 {
         if let Some(culprit) = machine.state.extension.culprit(self.reads) {
             return Err(machine.abandon(Reason::Unknown(Some(culprit))));
         }
+        self.run_unchecked(machine)
+    }
+
+    /// For a caller that knows which bytes of the registers matter.
+    pub fn run_unchecked(&self, machine: &mut Machine<'_>) -> Outcome {
         (self.run)(machine, self)?;
         machine.state.extension.unknown &= !self.writes;
         Ok(())
