@@ -10,11 +10,11 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
     for command in ["record -b", "mem record", "c2c record", "values record"] {
         let plan = |pmu: &str| rig.skidless(&format!("{command} {pmu} --dry-run true"));
         if !machine::has_pmu() || (command == "record -b" && !machine::has_branch_records()) {
-            plan("").says(0, &["the software PMU made the samples, as"]);
+            plan("").says(0, &["the software PMU made the samples of", ", as"]);
         } else if command == "record -b" || machine::has_pebs() {
             assert_eq!(plan("").stdout, plan("--pmu hardware").ok().stdout);
         }
-        assert!(plan("--pmu software").ok().stdout.contains("53 bursts a CPU second"));
+        assert!(plan("--pmu software").ok().stdout.contains("67 bursts a CPU second"));
     }
     assert!(!rig.skidless("record --dry-run true").ok().stdout.contains("software PMU"));
 }
@@ -23,8 +23,22 @@ fn it_steps_in_where_the_hardware_is_missing_and_says_so() {
 fn a_short_run_says_how_to_get_more() {
     let rig = need!(Rig::known(""));
     rig.skidless("record --pmu software -N ./known rounds 1")
-        .says(0, &["too few bursts", "-F 997"]);
-    rig.skidless("report").says(0, &["software PMU", "-F 997"]);
+        .says(0, &["too few bursts", "run for longer"]);
+    rig.skidless("report").says(0, &["software PMU", "run for longer"]);
+}
+
+#[test]
+fn a_run_starts_with_many_short_bursts_and_backs_off() {
+    let rig = need!(Rig::known(""));
+    rig.skidless("record --pmu software -N ./known rounds 100").ok();
+    assert!(rig.check().figure("bursts") > 40);
+    rig.skidless("record --pmu software -N ./known rounds 1500").ok();
+    let check = rig.check();
+    assert!(check.figure("bursts") < 600, "{check:?}");
+    // However often they came, the bursts stand for no more than the time that passed.
+    let rows = rig.rows("report --no-branch-stack --event software-branches --sort comm");
+    let share = rows[0]["period"].as_f64().unwrap() / check.figure("cpu-ns") as f64;
+    assert!((0.4..1.02).contains(&share), "{share}");
 }
 
 #[test]
@@ -46,7 +60,7 @@ fn where_keeps_only_what_matches() {
 }
 
 #[test]
-fn nothing_is_stopped_until_the_events_are_enabled() {
+fn nothing_is_sampled_until_the_events_are_enabled() {
     let rig = need!(Rig::known(""));
     rig.run("mkfifo", "control answer").ok();
     let script = "./known gamble 30; echo enable > control; read _ < answer; ./known rounds 50";

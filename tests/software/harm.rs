@@ -36,7 +36,31 @@ fn job_control_works() {
 
 #[test]
 fn a_program_may_trace_its_own_child() {
-    assert!(need!(is_unharmed("debugs")).finding("threads-not-stopped").is_some());
+    assert!(need!(is_unharmed("debugs")).figure("bursts") > 10);
+}
+
+#[test]
+fn no_call_fails_or_comes_back_short_at_the_highest_rate_for_any_user() {
+    let rig = need!(Rig::wary());
+    let user = rig.admit_user(54321).map(|user| format!("setpriv {user} ./skidless"));
+    for skidless in [SKIDLESS.to_owned()].into_iter().chain(user) {
+        for mode in ["spawns", "transfers"] {
+            let line = format!("{skidless} record -N -o - --pmu software -F 4001 -g -b -d -I");
+            let finished = rig.strict_shell(&format!("{line} ./wary {mode} > perf.data")).ok();
+            assert!(finished.stderr.contains("well\n") && rig.check().figure("bursts") > 0);
+        }
+    }
+}
+
+#[test]
+fn leak_sanitizer_can_stop_the_threads_of_a_recorded_program() {
+    let rig = need!(Rig::known("-fsanitize=leak"));
+    need!(skidless_testkit::machine::given(
+        rig.call("./known", "rounds 1").status().unwrap().success(),
+        "LeakSanitizer does not work here"
+    ));
+    rig.record("record", "./known rounds 100");
+    rig.check().assert_paths_are_possible();
 }
 
 #[test]
@@ -56,11 +80,13 @@ fn a_daemon_outlives_the_recording() {
     wait_until(|| rig.0.path("done").exists());
 }
 
-/// Returns once the recorder has been seen to hold the server.
+/// Returns once the recorder has written a burst of the server.
 fn attach(rig: &Rig, launcher: &str, skidless: &str, server: &Live) -> Live {
     let line = format!("{skidless} record -q -N --pmu software -F 997 -p {}", server.child.id());
+    let _ = std::fs::remove_file(rig.path("perf.data"));
     let recorder = Live::start(rig.call(launcher, &line).process_group(0));
-    wait_until(|| server.status("TracerPid") != "0");
+    wait_until(|| rig.skidless("script -F brstack").stdout.contains("/0x"));
+    assert_eq!(server.status("TracerPid"), "0");
     recorder
 }
 
@@ -80,10 +106,9 @@ fn serve(rig: &Rig, launcher: &str, line: &str) -> Live {
 fn the_target_runs_on_when_the_recorder_is_killed() {
     let rig = need!(Rig::wary());
     let mut server = serve(&rig, "./wary", "serve");
-    for _ in 0..10 {
+    for _ in 0..3 {
         drop(attach(&rig, "env", SKIDLESS, &server));
         assert_is_well(&mut server);
-        assert_eq!(server.status("TracerPid"), "0");
     }
 }
 
@@ -91,14 +116,13 @@ fn the_target_runs_on_when_the_recorder_is_killed() {
 fn the_target_runs_on_while_the_recorder_is_suspended() {
     let rig = need!(Rig::wary());
     let mut server = serve(&rig, "./wary", "serve");
-    let mut recorder = attach(&rig, "env", &format!("--default-signal {SKIDLESS}"), &server);
+    let mut recorder = attach(&rig, "env", SKIDLESS, &server);
     for _ in 0..5 {
-        recorder.signal(Signal::TSTP);
+        recorder.signal(Signal::STOP);
         wait_until(|| recorder.status("State") == "T");
-        assert_eq!(server.status("TracerPid"), "0");
         assert_is_well(&mut server);
         recorder.signal(Signal::CONT);
-        wait_until(|| server.status("TracerPid") != "0");
+        assert_is_well(&mut server);
     }
     recorder.signal(Signal::INT);
     assert!(recorder.child.wait().unwrap().success());

@@ -11,7 +11,8 @@ fn is_followed(rig: &Rig, rate: u32, program: &str, key: &str, name: &str) {
     let recorded = rig.skidless(&format!("record -b --pmu software -N -F {rate} {program}")).ok();
     assert_eq!(recorded.stdout, alone);
     rig.check().assert_paths_are_possible();
-    let rows = rig.rows(&format!("report --no-branch-stack --sort {key}"));
+    let rows =
+        rig.rows(&format!("report --no-branch-stack --event software-branches --sort {key}"));
     assert!(rows.iter().any(|row| row[key].to_string().contains(name)), "{rows:#?}");
 }
 

@@ -6,3 +6,5 @@ mod languages;
 mod profiles;
 mod refusals;
 mod rig;
+mod time;
+mod truth;

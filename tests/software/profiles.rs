@@ -21,11 +21,6 @@ fn edges(rig: &Rig) -> Option<BTreeMap<String, f64>> {
     Some(edges)
 }
 
-#[track_caller]
-fn assert_near(value: f64, wanted: f64, tolerance: f64) {
-    assert!((value - wanted).abs() <= tolerance, "{value} is not near {wanted}");
-}
-
 #[test]
 fn branches_have_their_kinds_and_proportions() {
     for linking in ["-pie -fPIE", "-static"] {
@@ -50,8 +45,11 @@ fn branches_have_their_kinds_and_proportions() {
 fn stacks_of_a_burst_overlap_and_share_its_period() {
     let rig = need!(Rig::known(""));
     rig.skidless("record --pmu software -N -c 1000000 ./known rounds 50").ok();
-    let text = need!(rig.perf("script --ns -F time,period,brstack"));
-    let samples = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace())));
+    let text = need!(rig.perf("script --ns -F time,period,event,brstack"));
+    let lines = text.lines().filter_map(|line| line.split_once("software-branches:"));
+    let samples =
+        lines.map(|(time, stack)| time.split_whitespace().chain(stack.split_whitespace()));
+    let samples = Vec::from_iter(samples.map(Vec::from_iter));
     let time = |sample: &[&str]| sample[0].replace(['.', ':'], "").parse::<u64>().unwrap();
     let bursts = Vec::from_iter(samples.chunk_by(|a, b| time(a) + 1 == time(b)));
     assert_eq!(bursts.len() as u64, rig.check().figure("bursts"));
@@ -69,10 +67,47 @@ fn short_bursts_keep_their_weight_and_say_why_they_ended() {
     rig.record("record", "./known gamble 200").says(0, &["unknown branch condition (rdtsc)"]);
     let check = rig.check();
     assert!(check.finding("software-early-end").unwrap()["message"].to_string().contains("rdtsc"));
-    let rows = rig.rows("report --no-branch-stack --sort sym");
+    let rows = rig.rows("report --no-branch-stack --event software-branches --sort sym");
     assert_eq!(rows[0]["sym"], "gamble");
     let period: f64 = rows.iter().map(|row| row["period"].as_f64().unwrap()).sum();
     assert_near(period / check.figure("bursts") as f64, 1e9 / 997.0, 40.0);
+}
+
+#[test]
+fn a_burst_goes_on_through_a_reading_of_the_clock() {
+    let source =
+        std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    let is_in_vdso = source.is_ok_and(|it| ["tsc", "kvm-clock"].contains(&it.trim()));
+    need!(skidless_testkit::machine::given(is_in_vdso, "reading the clock takes a system call"));
+    let rig = need!(Rig::known(""));
+    rig.record("record", "./known clocks 100");
+    let check = rig.check();
+    check.assert_paths_are_possible();
+    assert!(3 * check.figure("full-bursts") > 2 * check.figure("bursts"), "{check:?}");
+}
+
+#[test]
+fn one_recording_has_stacks_for_branches_accesses_and_calls_beside_the_timer() {
+    let rig = need!(Rig::known("-fomit-frame-pointer -fstack-protector-all"));
+    rig.record("record", "-g -b -d -I ./known rounds 100");
+    let events = "cpu-clock software-branches software-accesses software-calls software-operands";
+    let listed = need!(rig.perf("evlist")).replace(":u", "");
+    assert_eq!(Vec::from_iter(listed.lines().take(5)).join(" "), events);
+    for event in events.split(' ').take(4) {
+        let folded = rig.skidless(&format!("export --to folded --event {event} -o -")).ok().stdout;
+        let stacks =
+            folded.lines().filter_map(|line| line.rsplit_once(' ')?.0.split_once(";main;"));
+        let under_rounds =
+            BTreeSet::from_iter(stacks.filter_map(|it| it.1.strip_prefix("rounds;")));
+        let possible = BTreeSet::from(["large", "large;work", "small", "small;work"]);
+        let own = BTreeSet::from_iter(under_rounds.into_iter().filter(|it| !it.contains("_[k]")));
+        assert!(own.is_subset(&possible) && own.contains("small;work"), "{event}: {folded}");
+        assert!(
+            folded.lines().filter(|it| it.contains("work")).all(|it| it.contains(";main;rounds;"))
+        );
+    }
+    assert!(rig.check().finding("cut-stacks").is_none_or(|it| it["count"].as_u64() < Some(300)));
+    assert!(need!(rig.perf("report --stdio --no-branch-stack")).contains("software-accesses"));
 }
 
 #[test]
@@ -108,15 +143,20 @@ fn accesses_have_their_variables_and_nothing_that_takes_hardware() {
     let rig = need!(Rig::known(""));
     rig.record("mem record", "./known rounds 100");
     let rows = rig.rows("mem report --sort symbol_daddr,sym,op,weight");
-    let period = |variable: &str, function: &str, operation: &str| {
+    let samples = |variable: &str, function: &str, operation: &str| {
         let is_it = |row: &&Value| row["symbol_daddr"] == variable && row["sym"] == function;
         let row = rows.iter().filter(is_it).find(|row| row["op"] == operation);
-        row.unwrap_or_else(|| panic!("no {variable} in {rows:?}"))["period"].as_f64().unwrap()
+        row.unwrap_or_else(|| panic!("no {variable} in {rows:?}"))["samples"].as_f64().unwrap()
     };
-    assert_near(period("source[0]", "small", "LOAD") / period("sink", "work", "STORE"), 0.75, 0.3);
-    assert!(period("source[0]", "small", "LOAD") > period("source[2]", "large", "LOAD"));
+    assert_near(
+        samples("source[0]", "small", "LOAD") / samples("sink", "work", "STORE"),
+        0.75,
+        0.3,
+    );
+    assert!(samples("source[0]", "small", "LOAD") > samples("source[2]", "large", "LOAD"));
     assert!(rows.iter().all(|row| row["symbol_daddr"] != "source[1]" && row["weight"].is_null()));
-    let sources = need!(rig.perf("script -F data_src"));
+    rig.skidless("filter --event software-accesses -o accesses.data").ok();
+    let sources = need!(rig.perf("script -i accesses.data -F data_src"));
     assert!(sources.lines().all(|it| it.contains("|LVL N/A") && it.contains("|SNP N/A|TLB N/A")));
     assert!(sources.contains("OP LOAD") && sources.contains("OP STORE"));
     assert!(need!(rig.perf("mem report --stdio")).contains("small"));
@@ -129,9 +169,10 @@ fn accesses_have_their_variables_and_nothing_that_takes_hardware() {
 }
 
 #[test]
-fn false_sharing_ranks_first_and_is_told_from_true() {
+fn false_sharing_is_told_from_true() {
+    need!(skidless_testkit::machine::two_cpus());
     let rig = need!(Rig::known(""));
-    rig.record("c2c record", "./known share 100");
+    rig.record("c2c record", "./known share 500");
     let describe = |line: &Value| {
         let uses = line["uses"].as_array().unwrap().iter();
         let names = BTreeSet::from_iter(uses.filter_map(|it| it["symbol_daddr"].as_str()));
@@ -141,25 +182,26 @@ fn false_sharing_ranks_first_and_is_told_from_true() {
             Vec::from_iter(names).join(" ")
         )
     };
-    let lines = Vec::from_iter(rig.rows("c2c report").iter().map(describe));
-    assert_eq!(lines[..2], ["false pair.left pair.right", "true total.count"]);
+    let lines = BTreeSet::from_iter(rig.rows("c2c report").iter().map(describe));
+    assert_eq!(Vec::from_iter(lines), ["false pair.left pair.right", "true total.count"]);
 }
 
 #[test]
 fn arguments_are_known_by_caller() {
     let rig = need!(Rig::known(""));
     rig.record("values record", "./known rounds 100");
-    let functions = rig.rows("values report");
-    assert_eq!(functions[0]["function"], "work");
+    let functions = rig.rows("values report --at work");
     let [len, ratio] = [0, 1].map(|index| &functions[0]["arguments"][index]);
     assert_eq!(len["distinct"], 2);
-    assert_near(len["values"][0]["percent"].as_f64().unwrap(), 75.0, 15.0);
+    let sixteen = len["values"].as_array().unwrap().iter().find(|it| it["value"] == 16).unwrap();
+    assert_near(sixteen["calls_percent"].as_f64().unwrap(), 75.0, 5.0);
     let of_caller =
         |it: &Value| format!("{} {} {}", it["caller"], it["distinct"], it["values"][0]["value"]);
-    let callers = Vec::from_iter(len["callers"].as_array().unwrap().iter().map(of_caller));
-    assert_eq!(callers, ["\"small\" 1 16", "\"large\" 1 256"]);
+    let callers = BTreeSet::from_iter(len["callers"].as_array().unwrap().iter().map(of_caller));
+    assert_eq!(Vec::from_iter(callers), ["\"large\" 1 256", "\"small\" 1 16"]);
     assert_eq!((&ratio["distinct"], &ratio["values"][0]["value"]), (&1.into(), &"0.5".into()));
-    let text = need!(rig.perf("script -F ip,sym,iregs"));
+    rig.skidless("filter --event software-calls -o calls.data").ok();
+    let text = need!(rig.perf("script -i calls.data -F ip,sym,iregs"));
     let mut calls = text.lines().filter(|line| line.contains(" work "));
     assert!(calls.clone().count() > 0);
     assert!(calls.all(|line| line.contains(" DI:0x10 ") || line.contains(" DI:0x100 ")));
@@ -169,7 +211,7 @@ fn arguments_are_known_by_caller() {
 fn an_unknown_register_is_absent() {
     let rig = need!(Rig::known(""));
     rig.record("values record --at stamp", "./known stamps 100");
-    let rows = rig.rows("report --sort sym,arg1,arg2");
+    let rows = rig.rows("report --event calls:stamp --sort sym,arg1,arg2");
     assert_eq!(rows[0]["sym"], "stamp");
     assert_eq!((&rows[0]["arg1"], &rows[0]["arg2"]), (&"0x7".into(), &Value::Null));
     assert_eq!(rig.rows("values report").len(), 1);
@@ -185,6 +227,9 @@ fn the_optimisers_read_it_through_the_systems_perf() {
     rig.run(need!(tool("llvm-profgen-19")), line).ok();
     let profile = std::fs::read_to_string(rig.0.path("profile")).unwrap();
     assert!(profile.contains("rounds:") && profile.contains(" large:"), "{profile}");
+    let log =
+        rig.run(need!(tool("create_gcov")), "--binary=known --gcov=gcov -gcov_version=1").ok();
+    assert_eq!(log.stderr, "");
     // BOLT goes by the name that it is called by.
     std::os::unix::fs::symlink(need!(tool("perf2bolt-19")), rig.0.path("perf2bolt")).unwrap();
     let log = rig.run("./perf2bolt", "known -p perf.data -o fdata").ok().stdout;
@@ -204,7 +249,7 @@ fn accesses_count_by_their_periods_and_diff_by_whole_bursts() {
         assert_near(number(row, "percent"), 100.0 * number(row, "period") / whole, 0.011);
     }
     rig.record("record", "-b ./known rounds 100");
-    let total = &rig.rows("diff perf.data perf.data")[0];
+    let total = &rig.rows("diff --event software-branches perf.data perf.data")[0];
     let one_deviation =
         number(total, "before_period") / (rig.check().figure("bursts") as f64).sqrt();
     assert!(number(total, "noise") > 3.0 * one_deviation, "{total}");

@@ -10,10 +10,9 @@ fn flags_that_take_hardware_are_refused() {
     for (command, flags, phrase) in [
         ("record", "-j any,k", "no branch filter `k`"),
         ("record", "-j abort_tx", "no branch filter `abort_tx`"),
-        ("record", "-b -g", "no call stacks"),
+        ("record", "-b --call-graph lbr", "cannot add --call-graph lbr"),
         ("record", "-b -e cache-misses", "cannot sample cache-misses"),
-        ("record", "-b -d", "cannot add -d"),
-        ("record", "-b -I", "(-I)"),
+        ("record", "-b -Ixmm9", "(-I)"),
         ("record", "-b --all-kernel", "only user mode"),
         ("record", "-b --overwrite", "--switch-output"),
         ("record", "-b --threads", "leave --threads out"),
@@ -55,16 +54,10 @@ fn a_32_bit_program_is_refused_or_left_alone() {
 }
 
 #[test]
-fn a_debuggers_process_is_refused() {
-    let rig = need!(Rig::wary());
-    let said = ["(wary) is tracing it", "detach the debugger"];
-    rig.run("./wary", &format!("debugs '{SKIDLESS} record --pmu software -p'")).says(0, &said);
-}
-
-#[test]
 fn a_seccomp_filter_is_named() {
     let rig = need!(Rig::wary());
-    let filtered = |line: &str| rig.run("./wary", &format!("without-ptrace {SKIDLESS} {line}"));
-    filtered("record --pmu software true").says(1, &["may not stop the command", "seccomp"]);
-    assert!(filtered("doctor").ok().stdout.contains("seccomp filter allow ptrace"));
+    let filtered = |line: &str| rig.run("./wary", &format!("without-reading {SKIDLESS} {line}"));
+    filtered("record --pmu software true")
+        .says(1, &["may not read the memory of the command", "seccomp"]);
+    assert!(filtered("doctor").ok().stdout.contains("seccomp filter allow process_vm_readv"));
 }

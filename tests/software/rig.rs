@@ -34,6 +34,10 @@ impl Rig {
         Self::with("gcc", "known.c", KNOWN, &format!("-O1 -g -pthread {flags}"))
     }
 
+    pub fn costly() -> Option<Self> {
+        Self::with("gcc", "costly.c", include_str!("programs/costly.c"), "-O2 -g -pthread")
+    }
+
     pub fn wary() -> Option<Self> {
         Self::with("gcc", "wary.c", include_str!("programs/wary.c"), "-pthread")
     }
@@ -72,4 +76,9 @@ impl Check {
         }
         assert!(self.figure("branch-entries") > 0, "{self:?}");
     }
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, wanted: f64, tolerance: f64) {
+    assert!((value - wanted).abs() <= tolerance, "{value} is not near {wanted}");
 }

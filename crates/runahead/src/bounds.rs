@@ -12,8 +12,7 @@ use crate::state::Mxcsr;
 use crate::{Registers, State, slot};
 
 /// The cycles by which the thread may resume later, and which may pass between two of its reads.
-/// The first is odd and the second even, so that the two runs never agree on the lowest bit.
-const LONGEST_DELAY: u64 = 0x7_5555;
+const LONGEST_DELAY: u64 = 0x8_0000;
 const LONGEST_STEP: u64 = 0x8000;
 /// Nearly every program has had an inexact result.
 const INEXACT: u16 = 0x20;
@@ -29,6 +28,8 @@ pub enum Bound {
 pub struct Bounded {
     clock: u64,
     step: u64,
+    /// The bits that are inverted, so that the two runs agree on none of the low ones.
+    inverted: u64,
     /// The last instruction that read such an input.
     pub reader: Option<Mnemonic>,
 }
@@ -42,12 +43,15 @@ impl Bounded {
 impl Bound {
     /// `clock` is the time-stamp counter when the burst begins.
     pub fn start(self, registers: &Registers, clock: u64) -> State {
-        let (delay, step, flags) = match self {
-            Self::Low => (0, 2, INEXACT),
-            Self::High => (LONGEST_DELAY, LONGEST_STEP, ALL_FLAGS_AND_FLUSHING),
+        let (delay, step, inverted, flags) = match self {
+            Self::Low => (0, 1, 0, INEXACT),
+            Self::High => {
+                (LONGEST_DELAY, LONGEST_STEP + 1, LONGEST_STEP - 1, ALL_FLAGS_AND_FLUSHING)
+            }
         };
         let mut state = State::new(registers);
-        state.bounded = Some(Bounded { clock: clock.wrapping_add(delay), step, reader: None });
+        state.bounded =
+            Some(Bounded { clock: clock.wrapping_add(delay), step, inverted, reader: None });
         (state.mxcsr, state.knows_float_status) = (Mxcsr(Mxcsr::INITIAL.0 | flags), true);
         state
     }
@@ -67,7 +71,7 @@ fn read_clock(machine: &mut Machine<'_>) -> Outcome {
     let Some(bounded) = &mut machine.state.bounded else { return Err(machine.unknown_result()) };
     bounded.note_use(Mnemonic::Rdtsc);
     bounded.clock = bounded.clock.wrapping_add(bounded.step);
-    let clock = bounded.clock;
+    let clock = bounded.clock ^ bounded.inverted;
     machine.set_register(slot::RAX, 4, clock);
     machine.set_register(slot::RDX, 4, clock >> 32);
     machine.state.culprits[usize::from(slot::RCX)] = Mnemonic::Rdtscp;

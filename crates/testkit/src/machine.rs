@@ -25,6 +25,10 @@ pub fn root() -> Option<()> {
     given(is_root(), "it needs root")
 }
 
+pub fn two_cpus() -> Option<()> {
+    given(std::thread::available_parallelism().is_ok_and(|it| it.get() > 1), "it needs two CPUs")
+}
+
 pub fn x86_64() -> Option<()> {
     given(cfg!(target_arch = "x86_64"), "it needs x86-64")
 }

@@ -21,7 +21,7 @@ pub struct SamplingFlags {
     /// What samples branches, memory accesses and calls; auto is software where hardware is missing
     #[arg(long, value_enum, default_value = "auto")]
     pmu: Pmu,
-    /// Samples a second, or `max` [default: 4001; 61 bursts with the software PMU]
+    /// Samples a second, or `max` [default: 4001; 67 bursts with the software PMU]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency)]
     freq: Option<values::Frequency>,
     /// Take a sample after every N events; with the software PMU, a burst after every N ns

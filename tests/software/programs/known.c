@@ -1,4 +1,5 @@
 // Its branches, addresses and arguments are known. It runs for MILLISECONDS of CPU time a thread.
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,17 @@ struct { volatile long left, right; } pair LINE;
 struct { long count; } total LINE;
 struct { volatile long value; } constant LINE;
 
+// On a busy machine, the two threads might otherwise only take turns on one CPU.
+static void keep_to_cpu(int which) {
+    cpu_set_t allowed, own = {0};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && which-- == 0) CPU_SET(cpu, &own);
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 static void *share(void *side) {
+    keep_to_cpu(side != NULL);
     while (goes_on())
         for (int i = 0; i < 50000; i++) {
             for (int j = 0; j < 4; j++)
@@ -51,6 +62,11 @@ static void *share(void *side) {
             __atomic_fetch_add(&total.count, 1, __ATOMIC_RELAXED);
         }
     return side;
+}
+
+APART void clocks(void) {
+    struct timespec now;
+    for (int i = 0; i < 20000; i++) clock_gettime(CLOCK_MONOTONIC, &now), small();
 }
 
 int main(int count, char **words) {
@@ -65,6 +81,7 @@ int main(int count, char **words) {
     }
     void (*chosen)(void) = !strcmp(words[1], "stamps") ? stamps : rounds;
     if (!strcmp(words[1], "gamble")) chosen = gamble;
+    if (!strcmp(words[1], "clocks")) chosen = clocks;
     while (goes_on()) chosen();
     return 0;
 }

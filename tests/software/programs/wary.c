@@ -1,6 +1,7 @@
 // Does what a tracer could disturb, and fails at the first sign of one.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -75,6 +76,40 @@ static void waits(void) {
     pthread_create(&other, NULL, wait_often, NULL);
     wait_often(NULL);
     pthread_join(other, NULL);
+}
+
+static void *wait_for_nothing(void *unused) {
+    struct epoll_event event;
+    for (int poller = epoll_create1(0);;) CHECK(epoll_wait(poller, &event, 1, 20) == 0);
+}
+
+// Only a tracee is woken by the SIGCHLD that it ignores.
+static void spawns(void) {
+    pthread_t waiter;
+    pthread_create(&waiter, NULL, wait_for_nothing, NULL);
+    for (int round = 0; round < 100; round++) {
+        pid_t child = fork();
+        if (!child) usleep(500), _exit(0);
+        burn(2000);
+        CHECK(status_of(child, 0) == 0);
+    }
+}
+
+// These calls move all their bytes, unless a signal or a stop comes in between.
+static void transfers(void) {
+    enum { ROUNDS = 150, SIZE = 1 << 19 };
+    static char bytes[SIZE];
+    int pair[2], random = open("/dev/urandom", O_RDONLY);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    pid_t reader = fork();
+    for (int round = 0; round < ROUNDS; round++) {
+        burn(500);
+        CHECK(read(random, bytes, SIZE / 8) == SIZE / 8);
+        spin(100000);
+        CHECK((reader ? write(pair[0], bytes, SIZE) : recv(pair[1], bytes, SIZE, MSG_WAITALL)) == SIZE);
+    }
+    if (!reader) _exit(0);
+    CHECK(status_of(reader, 0) == 0);
 }
 
 static volatile int handled;
@@ -171,16 +206,14 @@ static void jobs(void) {
     CHECK(status_of(child, 0) == SIGTERM);
 }
 
-// A busy child under a debugger of our own. With a command, that gets the child's id as $0.
-static void debugs(char *command) {
+// A busy child under a debugger of our own.
+static void debugs(void) {
     pid_t child = fork();
     if (!child) {
         while (ptrace(PTRACE_TRACEME, 0, 0, 0)) CHECK(errno == EPERM);
         raise(SIGSTOP), burn(50000), _exit(5);
     }
     CHECK(WSTOPSIG(status_of(child, 0)) == SIGSTOP);
-    char line[4096];
-    if (command) snprintf(line, sizeof line, "%s %d", command, child), CHECK(system(line) == 1 << 8);
     CHECK(!ptrace(PTRACE_CONT, child, 0, 0) && status_of(child, 0) == 5 << 8);
 }
 
@@ -212,10 +245,10 @@ static void serve(void) {
     endless(NULL);
 }
 
-static void without_ptrace(char **command) {
+static void without_reading(char **command) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ptrace, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 0, 1),
         BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
@@ -231,11 +264,13 @@ int main(int count, char **words) {
     if (IS("crash")) burn(20000), raise(SIGUSR1);
     if (IS("identity")) return burn(20000), printf("%d\n", geteuid()) < 0;
     if (IS("waits")) waits();
+    if (IS("spawns")) spawns();
+    if (IS("transfers")) transfers();
     if (IS("signals")) signals();
     if (IS("family")) family();
     if (IS("jobs")) jobs();
-    if (IS("debugs")) debugs(words[2]);
+    if (IS("debugs")) debugs();
     if (IS("serve")) serve();
-    if (IS("without-ptrace")) without_ptrace(words + 2);
+    if (IS("without-reading")) without_reading(words + 2);
     return puts("well") < 0;
 }

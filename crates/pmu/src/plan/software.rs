@@ -12,10 +12,12 @@ use crate::{CallGraph, Catalogue, Machine, Rate, Refusal, Vendor, parse_events, 
 /// The most bursts in a second of a thread's CPU time. It is prime.
 const HIGHEST_FREQUENCY: u64 = 4001;
 const SECOND: u64 = 1_000_000_000;
-/// Bursts in a CPU second by default, once a run has lasted. Like the next, it is prime.
-const USUAL_FREQUENCY: u64 = 61;
-/// The least rate of the ordinary samples beside them.
-const TIMER_FREQUENCY: u64 = 997;
+/// Bursts in a CPU second by default, once a run has lasted. Like the next two, it is prime.
+const USUAL_FREQUENCY: u64 = 67;
+/// The least rates of the ordinary samples beside them. In a virtual machine, each can take 20 µs.
+/// Accesses and calls get their time from them, and branches alone need fewer.
+const TIMER_FREQUENCY: u64 = 499;
+const TIMER_FREQUENCY_FOR_BRANCHES: u64 = 251;
 /// The taken branches that a burst keeps. They fill 33 stacks that overlap by one entry.
 const BRANCHES: u32 = 1024;
 /// By default a run starts with ticks that come so many times as often, so that a short one has
@@ -259,7 +261,11 @@ impl Planner<'_> {
         let for_calls = products.contains(&Product::Calls)
             && !products.contains(&Product::Branches)
             && request.call_graph.is_none();
-        let hertz = (SECOND / period).max(TIMER_FREQUENCY).min(self.machine.max_sample_rate);
+        let least = match products {
+            [Product::Branches] => TIMER_FREQUENCY_FOR_BRANCHES,
+            _ => TIMER_FREQUENCY,
+        };
+        let hertz = (SECOND / period).max(least).min(self.machine.max_sample_rate);
         Ok(Request {
             events: parse_events("cpu-clock")?,
             all_user: request.all_user || named.any(|event| event.modifiers.has('u')),

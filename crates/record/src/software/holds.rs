@@ -8,7 +8,9 @@ use foldhash::HashMap;
 
 /// The nanoseconds within which a worker that preempts at once has the CPU. One that does not must
 /// wait for the end of the thread's slice, which takes milliseconds.
-const PROMPT: u64 = 80_000;
+pub(super) const PROMPT: u64 = 100_000;
+/// In real time it always preempts, however long a virtual machine takes to deliver the interrupt.
+pub(super) const PROMPT_IN_REAL_TIME: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
@@ -54,10 +56,10 @@ impl Holds {
 
     /// The time before which the thread's memory is as its tick left it. `None` if the thread may
     /// have run on after the tick.
-    pub fn held_until(&self, tid: i32, tick: u64) -> Option<u64> {
+    pub fn held_until(&self, tid: i32, tick: u64, prompt: u64) -> Option<u64> {
         let thread = self.0.get(&tid).filter(|it| it.tick == tick)?;
         let (left, is_preempted) = thread.left?;
-        (is_preempted && left - tick <= PROMPT).then_some(thread.returned.unwrap_or(u64::MAX))
+        (is_preempted && left - tick <= prompt).then_some(thread.returned.unwrap_or(u64::MAX))
     }
 }
 
@@ -70,7 +72,7 @@ mod tests {
         holds.switch_in(7, 500);
         holds.tick(7, 1000);
         records(&mut holds);
-        holds.held_until(7, 1000)
+        holds.held_until(7, 1000, PROMPT)
     }
 
     #[test]
@@ -94,6 +96,6 @@ mod tests {
         holds.switch_in(7, 20_000);
         holds.tick(7, 1000);
         holds.switch_out(7, 9000, true);
-        assert_eq!(holds.held_until(7, 1000), Some(1000));
+        assert_eq!(holds.held_until(7, 1000, PROMPT), Some(1000));
     }
 }

@@ -16,6 +16,7 @@ use skidless_pmu::software::Product;
 use skidless_runahead::{End, Limits, Registers, Trace, Wanted};
 
 use super::figures::{Figures, Miss};
+use super::holds::{PROMPT, PROMPT_IN_REAL_TIME};
 use super::samples::DROPPED_BRANCHES;
 use super::spaces::Lease;
 use super::thread::{Thread, changed_lines, find_fs_base};
@@ -102,7 +103,7 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
         rings.read();
         let superseded = std::mem::take(&mut rings.superseded);
         let Some(tick) = rings.take_tick(cpu) else { continue };
-        let is_held = rings.holds.held_until(tick.tid, tick.time) == Some(u64::MAX);
+        let is_held = worker.held_until(&rings, &tick) == Some(u64::MAX);
         let lease = is_held.then(|| (rings.spaces.borrow(&tick), rings.may_others_run()));
         drop(rings);
         let (began, lease) = (tick.time, lease.ok_or(Miss::NotHeld));
@@ -112,6 +113,11 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
 }
 
 impl Worker<'_> {
+    fn held_until(&self, rings: &TickRings, tick: &Tick) -> Option<u64> {
+        let prompt = if self.is_real_time { PROMPT_IN_REAL_TIME } else { PROMPT };
+        rings.holds.held_until(tick.tid, tick.time, prompt)
+    }
+
     fn wanted(&self, tick: &Tick) -> Wanted {
         use Product::*;
         let has = |any: &[Product]| self.shared.products.iter().any(|it| any.contains(&it.0));
@@ -151,7 +157,7 @@ impl Worker<'_> {
             true => rings.spaces.give_back(&tick, lease),
             false => rings.spaces.forget(tick.pid),
         }
-        let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
+        let released = self.held_until(&rings, &tick).ok_or(Miss::NotHeld)?;
         drop(rings);
         trace.keep_pages(read_times.partition_point(|&time| time < released));
         let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
