@@ -1,6 +1,7 @@
 //! The instructions that samples are due to, and the values that those worked on.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use skidless_binary::{Binary, Position};
 use skidless_engine::Weight;
@@ -31,16 +32,15 @@ pub(super) fn mark(
         let percent = weight.percent_of(function.total[column]);
         if percent >= LEAST_PERCENT && weight.samples >= FEWEST_SAMPLES {
             line.caused[column] = Some(percent);
-            line.operands = function.operands.get(at).map_or(Vec::new(), |it| commonest(it));
+            line.operands = function.operands.get(at).map_or(Vec::new(), commonest);
         }
     }
 }
 
-fn commonest(values: &[(u64, Weight)]) -> Vec<(u64, f64)> {
-    let all: Weight = values.iter().map(|it| it.1).sum();
-    let is_common = |it: &&(u64, Weight)| it.1.percent_of(all) >= LEAST_PERCENT;
-    let mut common =
-        Vec::from_iter(values.iter().filter(|_| all.samples >= FEWEST_OPERANDS).filter(is_common));
-    common.sort_by_key(|(value, weight)| (Reverse(*weight), *value));
-    common.into_iter().take(MOST_OPERANDS).map(|it| (it.0, it.1.percent_of(all))).collect()
+fn commonest(values: &BTreeMap<u64, Weight>) -> Vec<(u64, f64)> {
+    let all: Weight = values.values().copied().sum();
+    let mut common = Vec::from_iter(values);
+    common.retain(|it| all.samples >= FEWEST_OPERANDS && it.1.percent_of(all) >= LEAST_PERCENT);
+    common.sort_by_key(|(_, weight)| Reverse(**weight));
+    common.into_iter().take(MOST_OPERANDS).map(|it| (*it.0, it.1.percent_of(all))).collect()
 }

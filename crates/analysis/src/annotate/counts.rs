@@ -29,7 +29,7 @@ pub struct Function {
     pub total: Hits,
     /// By position.
     pub(super) hits: BTreeMap<u64, Hits>,
-    pub(super) operands: BTreeMap<u64, Vec<(u64, Weight)>>,
+    pub(super) operands: BTreeMap<u64, BTreeMap<u64, Weight>>,
 }
 
 impl Function {
@@ -177,7 +177,7 @@ fn by_function(counts: Vec<Count>, hidden: Vec<Count>, events: &[EventId]) -> Ve
     }
     for Count { function, binary, position, weight, operand, .. } in hidden {
         if let Some((function, value)) = functions.get_mut(&(binary, function)).zip(operand) {
-            function.operands.entry(position).or_default().push((value, weight));
+            *function.operands.entry(position).or_default().entry(value).or_default() += weight;
         }
     }
     functions.into_values().collect()
