@@ -55,7 +55,7 @@ fn a_compressed_pipe_holds_the_same() {
 fn where_keeps_only_what_matches() {
     let rig = need!(Rig::known(""));
     rig.record("values record", "--where 'reg.di == 256' ./known rounds 50").says(0, &["dropped"]);
-    let rows = rig.rows("report --sort reg.di");
+    let rows = rig.rows("report --event software-calls --sort reg.di");
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["reg.di"])), ["0x100"]);
 }
 

@@ -94,14 +94,17 @@ fn one_recording_has_stacks_for_branches_accesses_and_calls_beside_the_timer() {
     let listed = need!(rig.perf("evlist")).replace(":u", "");
     assert_eq!(Vec::from_iter(listed.lines().take(5)).join(" "), events);
     for event in events.split(' ').take(4) {
-        let folded = rig.skidless(&format!("export --to folded --event {event} -o -")).ok().stdout;
+        let line = format!("export --to folded --event {event} --dsos known -o -");
+        let folded = rig.skidless(&line).ok().stdout;
         let stacks =
             folded.lines().filter_map(|line| line.rsplit_once(' ')?.0.split_once(";main;"));
         let under_rounds =
             BTreeSet::from_iter(stacks.filter_map(|it| it.1.strip_prefix("rounds;")));
         let possible = BTreeSet::from(["large", "large;work", "small", "small;work"]);
-        let own = BTreeSet::from_iter(under_rounds.into_iter().filter(|it| !it.contains("_[k]")));
-        assert!(own.is_subset(&possible) && own.contains("small;work"), "{event}: {folded}");
+        assert!(
+            under_rounds.is_subset(&possible) && under_rounds.contains("small;work"),
+            "{event}: {folded}"
+        );
         assert!(
             folded.lines().filter(|it| it.contains("work")).all(|it| it.contains(";main;rounds;"))
         );
@@ -155,8 +158,7 @@ fn accesses_have_their_variables_and_nothing_that_takes_hardware() {
     );
     assert!(samples("source[0]", "small", "LOAD") > samples("source[2]", "large", "LOAD"));
     assert!(rows.iter().all(|row| row["symbol_daddr"] != "source[1]" && row["weight"].is_null()));
-    rig.skidless("filter --event software-accesses -o accesses.data").ok();
-    let sources = need!(rig.perf("script -i accesses.data -F data_src"));
+    let sources = need!(rig.perf("script -F data_src"));
     assert!(sources.lines().all(|it| it.contains("|LVL N/A") && it.contains("|SNP N/A|TLB N/A")));
     assert!(sources.contains("OP LOAD") && sources.contains("OP STORE"));
     assert!(need!(rig.perf("mem report --stdio")).contains("small"));
@@ -200,9 +202,9 @@ fn arguments_are_known_by_caller() {
     let callers = BTreeSet::from_iter(len["callers"].as_array().unwrap().iter().map(of_caller));
     assert_eq!(Vec::from_iter(callers), ["\"large\" 1 256", "\"small\" 1 16"]);
     assert_eq!((&ratio["distinct"], &ratio["values"][0]["value"]), (&1.into(), &"0.5".into()));
-    rig.skidless("filter --event software-calls -o calls.data").ok();
-    let text = need!(rig.perf("script -i calls.data -F ip,sym,iregs"));
-    let mut calls = text.lines().filter(|line| line.contains(" work "));
+    let text = need!(rig.perf("script -G -F event,ip,sym,iregs"));
+    let mut calls =
+        text.lines().filter(|line| line.contains("software-calls") && line.contains(" work "));
     assert!(calls.clone().count() > 0);
     assert!(calls.all(|line| line.contains(" DI:0x10 ") || line.contains(" DI:0x100 ")));
 }

@@ -10,7 +10,7 @@ APART void even(uint64_t step, uint64_t value) {}
 APART void odd(uint64_t step, uint64_t value) {}
 
 int main(void) {
-    while (clock() < CLOCKS_PER_SEC / 4) {
+    while (clock() < CLOCKS_PER_SEC / 2) {
         state = 0;
         for (uint64_t step = 0; step < 1 << 16; step++) {
             uint64_t value = state = (state ^ state >> 29 ^ step) * 0x9e3779b97f4a7c15 + 1;

@@ -61,9 +61,12 @@ fn problems(input: &Input, event: usize, registers: &[Register]) -> Vec<(Kind, &
     let is_only_in_user_set = |register: &Register| register.is_in(only_in_user_set, input.arch);
     let sees_kernel = !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
     let stays_in_user_code = matches!(trigger, Trigger::ExecuteBreakpoint | Trigger::Probe);
+    // Then the arguments come from those, and not from the timer beside them.
+    let has_emulated_calls =
+        input.capabilities.iter().any(|it| it.trigger == Trigger::EmulatedCalls);
     let all = [
         (
-            matches!(trigger, Trigger::Interrupt | Trigger::Emulated),
+            trigger == Trigger::Interrupt && (!has_emulated_calls || !registers.is_empty()),
             Kind::InterruptRegisters,
             "registers were taken at the interrupt, not with the instruction that caused the \
              event; PEBS and `values record --at FUNCTION` capture them precisely",

@@ -208,7 +208,7 @@ impl Description<'_> {
             precision: self.precision(trigger),
             counts_nanoseconds: self.counts_nanoseconds(),
             has_accesses: attr.known_fields().intersects(of_access)
-                && !attr.is_timer()
+                && Product::of(attr).map_or(!attr.is_timer(), Product::is_memory)
                 && attr.kind != EventType::TRACEPOINT,
             has_registers: fields.contains(S::REGS_INTR)
                 || (fields.contains(S::REGS_USER) && !fields.contains(S::STACK_USER)),

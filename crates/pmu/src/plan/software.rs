@@ -180,6 +180,17 @@ impl Emulation {
     }
 }
 
+/// `perf script` prints a field only if every event has it, even if its samples leave it empty.
+fn share_fields(events: &mut [PlannedEvent], general_registers: u64) {
+    let all: S = events.iter().map(|event| event.attr.sample_type).collect();
+    for PlannedEvent { attr, .. } in events {
+        attr.sample_type |= all & (S::ADDR | S::DATA_SRC | S::REGS_INTR);
+        if all.contains(S::REGS_INTR) && attr.sample_regs_intr == 0 {
+            attr.sample_regs_intr = general_registers;
+        }
+    }
+}
+
 fn wants_registers(request: &Request) -> bool {
     request.interrupt_registers | request.user_registers != 0
 }
@@ -238,6 +249,7 @@ impl Planner<'_> {
             let name = name.unwrap_or(product.event_name()).to_owned();
             events.insert(place, PlannedEvent { name, ..self.burst_event(product, period)? });
         }
+        share_fields(&mut events[..=products.len()], parse_registers("", self.machine)?);
         events.push(self.side_band(&events));
         let mut ticks = self.ticks(period)?;
         // The recorder reads the time itself, so all must be on a clock that it can read.
@@ -274,7 +286,6 @@ impl Planner<'_> {
                 true => Some(CallGraph::Unwound(CallGraph::USUAL_DUMP)),
                 false => request.call_graph,
             },
-            fields: request.fields - (S::ADDR | S::DATA_SRC),
             branches: B::empty(),
             interrupt_registers: request.interrupt_registers & !XMM_REGISTERS,
             pmu: PmuChoice::Hardware,

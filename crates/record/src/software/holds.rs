@@ -6,11 +6,31 @@
 
 use foldhash::HashMap;
 
-/// The nanoseconds within which a worker that preempts at once has the CPU. One that does not must
-/// wait for the end of the thread's slice, which takes milliseconds.
-pub(super) const PROMPT: u64 = 100_000;
-/// In real time it always preempts, however long a virtual machine takes to deliver the interrupt.
-pub(super) const PROMPT_IN_REAL_TIME: u64 = 1_000_000;
+/// Judges how soon after a tick a worker must have got the CPU, for its wake-up to have been the cause.
+/// If it was not, the thread ran on until a later interrupt.
+pub(super) struct Promptness {
+    /// In nanoseconds. It takes 3 µs on some machines, and 50 on others.
+    median: u64,
+    is_real_time: bool,
+}
+
+impl Promptness {
+    const LONGEST: u64 = 1_000_000;
+
+    pub fn new(is_real_time: bool) -> Self {
+        Self { median: 40_000, is_real_time }
+    }
+
+    pub fn accepts(&mut self, delay: u64) -> bool {
+        if delay > Self::LONGEST {
+            return false;
+        }
+        let (median, step) = (self.median, self.median / 8);
+        self.median = if delay > median { median + step } else { median - step };
+        // In real time a wake-up always preempts, however long its interrupt takes.
+        self.is_real_time || delay <= 2 * median
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
@@ -54,12 +74,15 @@ impl Holds {
         self.0.remove(&tid);
     }
 
-    /// The time before which the thread's memory is as its tick left it. `None` if the thread may
-    /// have run on after the tick.
-    pub fn held_until(&self, tid: i32, tick: u64, prompt: u64) -> Option<u64> {
-        let thread = self.0.get(&tid).filter(|it| it.tick == tick)?;
-        let (left, is_preempted) = thread.left?;
-        (is_preempted && left - tick <= prompt).then_some(thread.returned.unwrap_or(u64::MAX))
+    /// How long after its tick the thread was preempted. `None` if it left its CPU for another reason.
+    pub fn delay(&self, tid: i32, tick: u64) -> Option<u64> {
+        let (left, is_preempted) = self.0.get(&tid).filter(|it| it.tick == tick)?.left?;
+        is_preempted.then_some(left - tick)
+    }
+
+    /// The time before which the thread has not run again. `None` if that is not known.
+    pub fn held_until(&self, tid: i32, tick: u64) -> Option<u64> {
+        Some(self.0.get(&tid).filter(|it| it.tick == tick)?.returned.unwrap_or(u64::MAX))
     }
 }
 
@@ -72,15 +95,23 @@ mod tests {
         holds.switch_in(7, 500);
         holds.tick(7, 1000);
         records(&mut holds);
-        holds.held_until(7, 1000, PROMPT)
+        holds.delay(7, 1000).and(holds.held_until(7, 1000))
     }
 
     #[test]
-    fn only_a_prompt_preemption_holds_a_thread() {
+    fn only_a_preemption_holds_a_thread() {
         assert_eq!(after(|it| it.switch_out(7, 9000, true)), Some(u64::MAX));
         assert_eq!(after(|it| it.switch_out(7, 9000, false)), None);
-        assert_eq!(after(|it| it.switch_out(7, 3_000_000, true)), None);
         assert_eq!(after(|it| it.switch_out(8, 9000, true)), None);
+    }
+
+    #[test]
+    fn a_late_preemption_is_told_by_what_is_usual_on_the_machine() {
+        for usual in [3_000, 90_000] {
+            let mut promptness = Promptness::new(false);
+            (0..50).for_each(|_| _ = promptness.accepts(usual));
+            assert_eq!([usual * 3 / 2, usual * 3].map(|it| promptness.accepts(it)), [true, false]);
+        }
     }
 
     #[test]
@@ -96,6 +127,6 @@ mod tests {
         holds.switch_in(7, 20_000);
         holds.tick(7, 1000);
         holds.switch_out(7, 9000, true);
-        assert_eq!(holds.held_until(7, 1000, PROMPT), Some(1000));
+        assert_eq!(holds.held_until(7, 1000), Some(1000));
     }
 }

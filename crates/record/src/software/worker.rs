@@ -16,7 +16,7 @@ use skidless_pmu::software::Product;
 use skidless_runahead::{End, Limits, Registers, Trace, Wanted};
 
 use super::figures::{Figures, Miss};
-use super::holds::{PROMPT, PROMPT_IN_REAL_TIME};
+use super::holds::Promptness;
 use super::samples::DROPPED_BRANCHES;
 use super::spaces::Lease;
 use super::thread::{Thread, changed_lines, find_fs_base};
@@ -93,7 +93,10 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
     };
     let clock = shared.products[0].1.clockid;
     let worker = Worker { shared, clock, is_real_time: is_real_time && is_bound };
+    let mut promptness = Promptness::new(worker.is_real_time);
     loop {
+        // An earlier tick found the worker busy, and so did not wake it.
+        let asleep_since = now(clock);
         let mut descriptors =
             [PollFd::new(&shared.end, PollFlags::IN), PollFd::new(wakeup, PollFlags::IN)];
         if poll(&mut descriptors, None).is_ok() && !descriptors[0].revents().is_empty() {
@@ -103,7 +106,9 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
         rings.read();
         let superseded = std::mem::take(&mut rings.superseded);
         let Some(tick) = rings.take_tick(cpu) else { continue };
-        let is_held = worker.held_until(&rings, &tick) == Some(u64::MAX);
+        let delay = rings.holds.delay(tick.tid, tick.time).filter(|_| tick.time > asleep_since);
+        let is_held = delay.is_some_and(|it| promptness.accepts(it))
+            && rings.holds.held_until(tick.tid, tick.time) == Some(u64::MAX);
         let lease = is_held.then(|| (rings.spaces.borrow(&tick), rings.may_others_run()));
         drop(rings);
         let (began, lease) = (tick.time, lease.ok_or(Miss::NotHeld));
@@ -113,11 +118,6 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
 }
 
 impl Worker<'_> {
-    fn held_until(&self, rings: &TickRings, tick: &Tick) -> Option<u64> {
-        let prompt = if self.is_real_time { PROMPT_IN_REAL_TIME } else { PROMPT };
-        rings.holds.held_until(tick.tid, tick.time, prompt)
-    }
-
     fn wanted(&self, tick: &Tick) -> Wanted {
         use Product::*;
         let has = |any: &[Product]| self.shared.products.iter().any(|it| any.contains(&it.0));
@@ -157,7 +157,7 @@ impl Worker<'_> {
             true => rings.spaces.give_back(&tick, lease),
             false => rings.spaces.forget(tick.pid),
         }
-        let released = self.held_until(&rings, &tick).ok_or(Miss::NotHeld)?;
+        let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
         drop(rings);
         trace.keep_pages(read_times.partition_point(|&time| time < released));
         let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
