@@ -25,7 +25,8 @@ fn edges(rig: &Rig) -> Option<BTreeMap<String, f64>> {
 fn branches_have_their_kinds_and_proportions() {
     for linking in ["-pie -fPIE", "-static"] {
         let rig = need!(Rig::known(linking));
-        rig.record("record", "-b ./known rounds 100").says(0, &["software PMU", "full length"]);
+        rig.record("record", "-j any,save_type ./known rounds 100")
+            .says(0, &["software PMU", "full length"]);
         let mut edges = need!(edges(&rig));
         edges.retain(|edge, _| !edge.starts_with("rounds rounds"));
         let wanted = "large rounds RET,large work CALL,rounds large IND_CALL,rounds small CALL,\
@@ -118,11 +119,11 @@ fn filters_choose_kinds_of_branch() {
     let rig = need!(Rig::known(""));
     for (filter, wanted) in [
         ("any_call,u", "CALL IND_CALL"),
-        ("call,save_type", "CALL"),
+        ("call", "CALL"),
         ("ind_call,any_ret", "IND_CALL RET"),
         ("cond", "COND"),
     ] {
-        rig.record("record", &format!("-j {filter} ./known rounds 60"));
+        rig.record("record", &format!("-j {filter},save_type ./known rounds 60"));
         let edges = need!(edges(&rig));
         let kinds = BTreeSet::from_iter(edges.keys().map(|it| it.rsplit(' ').next().unwrap()));
         assert_eq!(Vec::from_iter(kinds).join(" "), wanted);
@@ -229,9 +230,10 @@ fn the_optimisers_read_it_through_the_systems_perf() {
     rig.run(need!(tool("llvm-profgen-19")), line).ok();
     let profile = std::fs::read_to_string(rig.0.path("profile")).unwrap();
     assert!(profile.contains("rounds:") && profile.contains(" large:"), "{profile}");
-    let log =
-        rig.run(need!(tool("create_gcov")), "--binary=known --gcov=gcov -gcov_version=1").ok();
-    assert_eq!(log.stderr, "");
+    let line = "--logtostderr --binary=known --gcov=gcov -gcov_version=1";
+    let log = rig.run(need!(tool("create_gcov")), line).ok().stderr;
+    assert!(log.lines().count() < 10, "{log}");
+    assert!(rig.rows("report --sort branch_type").iter().all(|it| it["branch_type"].is_string()));
     // BOLT goes by the name that it is called by.
     std::os::unix::fs::symlink(need!(tool("perf2bolt-19")), rig.0.path("perf2bolt")).unwrap();
     let log = rig.run("./perf2bolt", "known -p perf.data -o fdata").ok().stdout;

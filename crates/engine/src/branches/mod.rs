@@ -186,6 +186,13 @@ impl Resolver<'_> {
 pub fn each_kept(sample: &Sample<'_>, cleaning: &mut Cleaning, keep: impl FnMut(Branch, bool)) {
     let by_hardware = !sample.capabilities().comes_in_bursts();
     match sample.branches().zip(Coverage::of(sample.attr())) {
+        // The software PMU keeps the types in the raw payload, a byte for each entry.
+        Some((stack, coverage)) if !by_hardware => {
+            let mut kinds = sample.raw().unwrap_or_default().iter().copied();
+            let typed =
+                |it: Branch| Branch { flags: it.flags.with_kind(kinds.next().unwrap_or(0)), ..it };
+            clean(stack.iter().map(typed), (coverage, false), cleaning, keep)
+        }
         Some((stack, coverage)) => clean(stack.iter(), (coverage, by_hardware), cleaning, keep),
         None => {
             clean(sampled_branch(sample).into_iter(), (Coverage::Filtered, true), cleaning, keep)

@@ -8,6 +8,12 @@ use crate::{Layout, Words};
 pub struct BranchFlags(pub u64);
 
 impl BranchFlags {
+    /// For flags that have no [`Self::kind`] yet.
+    #[inline]
+    pub fn with_kind(self, kind: u8) -> Self {
+        Self(self.0 | u64::from(kind & 15) << 20)
+    }
+
     /// The width of each bit-field, from the lowest.
     const WIDTHS: [u32; 9] = [1, 1, 1, 1, 16, 4, 2, 4, 3];
 

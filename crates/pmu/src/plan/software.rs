@@ -306,8 +306,10 @@ impl Planner<'_> {
         match product {
             Product::Branches => {
                 let kinds = if request.branches.is_empty() { B::ANY } else { request.branches };
-                attr.branch_sample_type = kinds | B::USER | B::TYPE_SAVE;
+                attr.branch_sample_type = kinds | B::USER;
                 attr.sample_type |= S::BRANCH_STACK;
+                // AutoFDO warns of each entry that has a type, so by default the types go beside them.
+                attr.sample_type.set(S::RAW, !kinds.contains(B::TYPE_SAVE));
             }
             Product::Calls => {
                 attr.sample_type |= S::REGS_INTR | S::RAW;

@@ -110,7 +110,7 @@ impl BurstEncoder {
 }
 
 /// The filters that choose a kind of branch, and perf's number for it.
-fn classify(kind: Kind) -> (B, u64) {
+fn classify(kind: Kind) -> (B, u8) {
     match kind {
         Kind::Conditional => (B::COND, 1),
         Kind::Jump => (B::empty(), 2),
@@ -188,9 +188,11 @@ impl Samples<'_> {
         let places = Vec::from_iter(stored(trace, filter));
         let overlap = overlap(places.len(), filter);
         let level = if filter.contains(B::PRIV_SAVE) { IN_USER_MODE } else { 0 };
-        let entry = |&place: &usize| {
-            let Taken { from, to, kind, .. } = trace.branches[place];
-            perfdata::Branch { from, to, flags: BranchFlags(classify(kind).1 << 20 | level) }
+        let kind = |&place: &usize| classify(trace.branches[place].kind).1;
+        let entry = |place: &usize| {
+            let Taken { from, to, .. } = trace.branches[*place];
+            let kind = if filter.contains(B::TYPE_SAVE) { kind(place) } else { 0 };
+            perfdata::Branch { from, to, flags: BranchFlags(level).with_kind(kind) }
         };
         if places.is_empty() {
             self.push((0, self.start()), self.burst.tick.period);
@@ -198,6 +200,7 @@ impl Samples<'_> {
         for first in (0..places.len() - overlap).step_by(DEPTH - overlap) {
             let stack = &places[first..places.len().min(first + DEPTH)];
             self.fields.branches = stack.iter().rev().map(entry).collect();
+            self.fields.raw = stack.iter().rev().map(kind).collect();
             let (last, period) =
                 (stack[stack.len() - 1], self.share(stack.len() - overlap, places.len() - overlap));
             self.push((last + 1, trace.branches[last].to), period);
