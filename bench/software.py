@@ -14,11 +14,13 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from harness import Bench, Command, heading, row
+from rates import intervals
 from subjects import Subject, exact_counts, instructions_run, sqlite, sqlite_with_instrumented_pgo, subjects
 from turns import elapsed
 
 CPU_SECONDS = 10
-PAIRED_SECONDS = 5
+BRANCHES, EVERYTHING = "-b", "-g -b -d -I"
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 LLVM = Path("/usr/lib/llvm-19/bin")
 # A short run of the SQLite program on each of its inputs.
 TRAINING, OTHER = ["1"], ["1", "other"]
@@ -34,31 +36,26 @@ UNMERGED = [
 class Recording:
     subject: Subject
     path: Path
-    seconds_a_round: float
-    # What the recorder says of itself, by name.
-    figures: dict[str, int]
 
 
-def recorder(bench: Bench, path: Path) -> Command:
-    return [bench.skidless, "record", "-q", "-b", "--pmu", "software", "-o", path, "--"]
+def recorder(bench: Bench, path: Path, flags: str = BRANCHES) -> Command:
+    return [bench.skidless, "record", "-q", "-N", "--pmu", "software", *flags.split(), "-o", path, "--"]
+
+
+def long_run(bench: Bench, subject: Subject) -> Command:
+    return subject.command(round(CPU_SECONDS / (bench.measure(subject.command(10)).cpu / 10)))
 
 
 def record(bench: Bench, subject: Subject) -> Recording:
-    path, seconds = subject.program.with_suffix(".data"), bench.measure(subject.command(10)).cpu / 10
-    bench.run([*recorder(bench, path), *subject.command(round(CPU_SECONDS / seconds))])
+    path = subject.program.with_suffix(".data")
+    bench.run([*recorder(bench, path), *long_run(bench, subject)])
+    return Recording(subject, path)
+
+
+def figures(bench: Bench, path: Path) -> dict[str, int]:
+    """What the recorder says of itself, by name."""
     check = json.loads(bench.run([bench.skidless, "check", "--format", "json", "-i", path], capture=True).stdout)
-    figures = {finding["kind"].removeprefix("software-"): finding["count"] for finding in check["findings"]}
-    return Recording(subject, path, seconds, figures)
-
-
-def paired_slowdown(bench: Bench, recording: Recording) -> str:
-    """Without the recorder's start and end."""
-    command = recording.subject.command(round(PAIRED_SECONDS / recording.seconds_a_round))
-    wrappers: list[Command] = [[], recorder(bench, bench.folder / "paired.data")]
-    pairs = [elapsed(bench, wrappers, command) for _ in range(2 * bench.rounds)]
-    slowdowns = [100 * (recorded / plain - 1) for plain, recorded in pairs]
-    error = statistics.stdev(slowdowns) / math.sqrt(len(slowdowns))
-    return f"{statistics.mean(slowdowns):.1f}% ± {error:.1f}"
+    return {it["kind"].removeprefix("software-"): it["count"] for it in check["findings"] if it["count"]}
 
 
 def sampled_counts(bench: Bench, recording: Recording) -> Counter[int]:
@@ -67,7 +64,7 @@ def sampled_counts(bench: Bench, recording: Recording) -> Counter[int]:
     addresses = sorted(int(address, 16) for address in re.findall(r"^ +([0-9a-f]+):\t", listing, re.MULTILINE))
     changes = [0] * (len(addresses) + 1)
     for stack in bench.run(
-        [bench.skidless, "script", "-F", "brstack", "-i", recording.path], capture=True
+        [bench.skidless, "script", "-G", "-F", "brstack", "-i", recording.path], capture=True
     ).stdout.splitlines():
         for newer, older in pairwise(entry.split("/") for entry in stack.split()):
             changes[bisect_left(addresses, int(older[1], 16))] += 1
@@ -81,23 +78,35 @@ def overlap(ours: Counter[int], exact: Counter[int]) -> float:
     return sum(min(ours[address] / our_total, count / exact_total) for address, count in exact.items())
 
 
-def cost_and_accuracy(bench: Bench, subject: Subject) -> Recording:
-    """A few hundred bursts are a small sample, so there is a recording for each round. Gives the last."""
-    sums: Counter[str] = Counter()
-    overlaps = []
+def cost_and_accuracy(bench: Bench, subject: Subject, settings: Sequence[tuple[str, bool]]) -> Recording:
+    """Each setting is some flags, and whether to give up root. Gives the last recording with the first."""
+    folder = bench.folder / "open-to-all"
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o777)
+    paths = [folder / f"{subject.program.name}-{number}.data" for number in range(len(settings))]
+    wrappers: list[Command] = [
+        [*(NOBODY if is_user else []), *recorder(bench, path, flags)] for path, (flags, is_user) in zip(paths, settings)
+    ]
+    command, exact = long_run(bench, subject), exact_counts(bench, subject)
+    results: dict[Path, list[tuple[float, float, dict[str, int]]]] = {path: [] for path in paths}
     for _ in range(bench.rounds):
-        recording = record(bench, subject)
-        sums.update({name: count for name, count in recording.figures.items() if count})
-        overlaps.append(overlap(sampled_counts(bench, recording), exact_counts(bench, subject)))
-    row(
-        subject.name,
-        f"{sums['stopped-ns'] / sums['cpu-ns']:.1%}",
-        paired_slowdown(bench, recording),
-        f"{sums['branch-entries'] / sums['cpu-ns'] * 1e9:,.0f}",
-        f"{statistics.median(overlaps):.3f} ({min(overlaps):.3f} to {max(overlaps):.3f})",
-        f"{sums['full-bursts'] / sums['bursts']:.1%}",
-    )
-    return recording
+        plain, *recorded = elapsed(bench, [[], *wrappers], command)
+        for path, seconds in zip(paths, recorded):
+            counts = sampled_counts(bench, Recording(subject, path))
+            results[path].append((100 * (seconds / plain - 1), overlap(counts, exact), figures(bench, path)))
+    for path, (flags, is_user) in zip(paths, settings):
+        slowdowns, overlaps, rounds = zip(*results[path])
+        sums: Counter[str] = sum(map(Counter, rounds), Counter())
+        row(
+            subject.name,
+            f"`{flags}`" + (", without root" if is_user else ""),
+            f"{sums['stopped-ns'] / sums['cpu-ns']:.1%}",
+            f"{statistics.mean(slowdowns):.1f}% ± {statistics.stdev(slowdowns) / math.sqrt(len(slowdowns)):.1f}",
+            f"{sums['branch-entries'] / sums['cpu-ns'] * 1e9:,.0f}",
+            f"{statistics.median(overlaps):.3f} ({min(overlaps):.3f} to {max(overlaps):.3f})",
+            f"{sums['full-bursts'] / sums['bursts']:.1%}",
+        )
+    return Recording(subject, paths[0])
 
 
 def with_perf(bench: Bench, command: Command) -> str:
@@ -170,7 +179,12 @@ def run(bench: Bench) -> None:
         print("\nThe software PMU needs x86-64.")
         return
     programs = subjects(bench)
-    heading("Program", "Stopped", "Slowdown, paired", "Entries per CPU second", "Overlap", "Full-length bursts")
-    recordings = [cost_and_accuracy(bench, subject) for subject in programs]
+    users = [False, True] if os.geteuid() == 0 else [False]
+    settings = [(flags, is_user) for flags in (BRANCHES, EVERYTHING) for is_user in users]
+    heading("Program", "Flags", "Held", "Slowdown", "Entries per CPU second", "Overlap", "Full-length bursts")
+    recordings = [cost_and_accuracy(bench, subject, settings) for subject in programs[:2]]
+    for subject in programs[2:]:
+        cost_and_accuracy(bench, subject, settings[:1])
+    intervals(bench, [(recording.subject, recording.path) for recording in recordings])
     optimisers(bench, recordings[0])
     false_sharing(bench)
