@@ -50,6 +50,22 @@ fn values_that_alternate_at_one_call_site_have_their_own_time() {
 }
 
 #[test]
+fn time_in_calls_that_no_burst_saw_is_not_given_to_those_that_it_did() {
+    let rig = need!(Rig::costly());
+    rig.record("values record", "./costly counts");
+    let function = &rig.rows("values report --at count_to")[0];
+    assert!(function["time_percent"].as_f64().unwrap() > 80.0, "{function}");
+    let saw_long_call = function["arguments"][0]["values"][0]["value"] == 100_000_000;
+    assert!(saw_long_call || function["seen_percent"].as_f64().unwrap() < 50.0, "{function}");
+    assert!(!rig.skidless("values report --at count_to").ok().stdout.contains("always"));
+
+    rig.record("values record", "./costly recurses");
+    let function = &rig.rows("values report --at fibonacci")[0];
+    assert!(function["period"].as_f64().unwrap() < rig.check().figure("cpu-ns") as f64);
+    assert!(rig.skidless("values report").ok().stdout.contains("as it is recursive"));
+}
+
+#[test]
 fn the_calls_of_a_burst_stand_for_no_more_than_its_tick() {
     let rig = need!(Rig::known(""));
     rig.record("values record", "./known rounds 100");

@@ -89,7 +89,7 @@ pub struct CallWeights {
     pub calls: u64,
     /// The samples of its function in its burst, with this one.
     pub siblings: u16,
-    /// It took most of the burst and had not returned by its end, so it may take far longer.
+    /// It took most of the burst without returning, or reached a system call, so it may take far longer.
     pub is_unfinished: bool,
 }
 

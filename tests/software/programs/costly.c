@@ -41,6 +41,13 @@ static void copies(long row) {
         for (long i = 0; i < 10 * 20000; i++) copy(i / row % 10 ? 16 : sizeof to), nothing();
 }
 
+// Nearly all the time is in a call that is too long and too rare for a burst to see its start.
+APART void count_to(long end) {
+    for (long i = 0; i < end; i++) sink = i;
+}
+
+APART long fibonacci(long n) { return n < 2 ? n : (sink = fibonacci(n - 1) + fibonacci(n - 2)); }
+
 // Both kinds are called equally often, in turns and from one place.
 APART void kind_of_work(int kind) {
     if (kind == 2) sink = (sink | 1ul << 63) / divisors[1] / divisors[2] / divisors[3] / divisors[4];
@@ -78,6 +85,9 @@ int main(int count, char **words) {
     if (IS("copies")) copies(atol(words[2]));
     while (IS("kinds") && goes_on(400))
         for (int i = 0; i < 100000; i++) kind_of_work(1 + i % 2);
+    while (IS("counts") && goes_on(400))
+        for (int i = 0; i < 400000; i++) count_to(i ? 4 : 100000000);
+    while (IS("recurses") && goes_on(300)) fibonacci(30);
     while (IS("divides") && goes_on(300)) divide();
     for (long side = 0; side < 4 && IS("succeeds"); side++)
         pthread_create(&other, NULL, count_alone, (void *)(side % 2)), pthread_join(other, NULL);

@@ -43,6 +43,10 @@ fn attr<'p>(side: Side<'p>, section: &Section) -> &'p Attr {
     &side.profile.event(section.events[0]).attr
 }
 
+fn counts_time(side: Side<'_>, section: &Section) -> bool {
+    side.profile.event(section.events[0]).capabilities.counts_nanoseconds
+}
+
 fn listed(sections: &[Section]) -> String {
     Vec::from_iter(sections.iter().map(|it| format!("{:?}", it.name))).join(", ")
 }
@@ -54,7 +58,7 @@ pub(super) fn pair(sides: [Side<'_>; 2]) -> Result<(Vec<[Section; 2]>, Vec<Findi
         before.retain(|earlier| {
             let is_same = |later: &Section| {
                 spell(&earlier.name) == spell(&later.name)
-                    && attr(sides[0], earlier).is_timer() == attr(sides[1], later).is_timer()
+                    && counts_time(sides[0], earlier) == counts_time(sides[1], later)
             };
             let found = after.iter().position(is_same);
             found.map(|index| pairs.push([earlier.clone(), after.remove(index)])).is_none()

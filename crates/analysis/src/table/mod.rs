@@ -126,3 +126,17 @@ pub(crate) fn of_stacks<'p>(
     };
     sections(profile, tally).into_iter().map(table).collect()
 }
+
+/// Drops each table that has next to no values in a column in which another has them. The events of
+/// one recording by the software PMU each have fields of their own.
+pub fn keep_those_with_values(tables: &mut Vec<Table<'_>>, columns: usize) {
+    const NEXT_TO_NONE: f64 = 0.2;
+    let filled = |table: &Table<'_>, column: usize| {
+        let rows = table.rows.iter().filter(|row| row.values[column] != Value::Absent);
+        rows.map(|row| row.own.samples).sum::<u64>() as f64 / table.whole.samples.max(1) as f64
+    };
+    for column in 0..columns {
+        let best = tables.iter().map(|table| filled(table, column)).fold(0.0, f64::max);
+        tables.retain(|table| filled(table, column) >= NEXT_TO_NONE * best);
+    }
+}

@@ -116,6 +116,12 @@ pub(super) fn candidates(summaries: &Collection<Summary>) -> BTreeMap<&Series, C
 }
 
 impl<'p> ArgumentValues<'p> {
+    pub(super) fn withhold_verdicts(&mut self) {
+        for values in self.by_caller.iter_mut().map(|it| &mut it.1).chain([&mut self.all]) {
+            (values.is_scarce, values.least_constancy, values.of_calls) = (true, None, Vec::new());
+        }
+    }
+
     pub(super) fn new(
         series: &Series,
         summaries: &Collected<Summary>,

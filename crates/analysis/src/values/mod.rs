@@ -22,12 +22,15 @@ use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
 use skidless_findings::{Finding, Kind};
 
 use crate::findings;
-use call_times::CallTimes;
+use call_times::{CallTimes, Measured};
 use distribution::Recount;
 use summary::Summary;
 
 /// An event that samples all calls has the wanted functions in its name, as in `calls:f,g`.
 pub const CALLS_OF: &str = "calls:";
+
+/// With less of a function's time in calls that bursts saw, their values do not speak for it.
+const LEAST_SEEN: f64 = 0.75;
 
 /// [`Query::top`], unless the user chooses.
 pub const USUAL_TOP: NonZeroUsize = NonZeroUsize::new(8).unwrap();
@@ -48,6 +51,10 @@ pub struct FunctionValues<'p> {
     pub weight: Weight,
     /// The share of all CPU time that these calls took with their callees, if that was measured.
     pub time_percent: Option<f64>,
+    /// If much of that time is in calls whose start no burst saw: the share that the values are of.
+    pub seen_percent: Option<f64>,
+    /// Then each call's time is without that of its callees.
+    pub is_recursive: bool,
     pub arguments: Vec<ArgumentValues<'p>>,
 }
 
@@ -72,18 +79,30 @@ pub fn profile<'p>(
         true => BTreeMap::new(),
         false => scan::scan(profile, selection, asked, &|it| Recount::of(candidates.get(it)))?.0,
     };
-    let mut by_subject = BTreeMap::<&Subject, Vec<_>>::new();
+    let mut by_subject = BTreeMap::<&Subject, (Option<Measured>, Vec<_>)>::new();
     for (series, collected) in &summaries {
-        let values = ArgumentValues::new(series, collected, recounts.get(series), query, profile);
-        by_subject.entry(&series.subject).or_default().push(values);
+        let is_emulated = series.subject.origin == Some(Origin::Emulated);
+        let measured = call_times.measured(collected.function).filter(|_| is_emulated);
+        let mut values =
+            ArgumentValues::new(series, collected, recounts.get(series), query, profile);
+        if measured.is_some_and(|it| it.seen < LEAST_SEEN) {
+            values.withhold_verdicts();
+        }
+        by_subject.entry(&series.subject).or_insert((measured, Vec::new())).1.push(values);
     }
-    let function = |(subject, mut arguments): (&Subject, Vec<ArgumentValues<'p>>)| {
+    let function = |(subject, found): (&Subject, (Option<Measured>, Vec<ArgumentValues<'p>>))| {
+        let (measured, mut arguments) = found;
         let weight = arguments.iter().map(|it| it.all.weight).max().filter(|it| it.samples > 0)?;
         arguments.retain(|it| it.name != scan::NO_PARAMETERS);
-        let cpu_time = call_times.cpu_time.filter(|_| subject.origin == Some(Origin::Emulated));
-        let time_percent =
-            cpu_time.map(|all| 100.0 * weight.period as f64 / all.max(weight.period) as f64);
-        Some(FunctionValues { subject: subject.clone(), weight, time_percent, arguments })
+        let cpu_share = measured.and_then(|it| it.cpu_share).map(|it| it * weight.period as f64);
+        Some(FunctionValues {
+            subject: subject.clone(),
+            weight,
+            time_percent: cpu_share.map(|share| 100.0 * share.min(1.0)),
+            seen_percent: measured.filter(|it| it.seen < LEAST_SEEN).map(|it| 100.0 * it.seen),
+            is_recursive: measured.is_some_and(|it| it.is_recursive),
+            arguments,
+        })
     };
     let mut functions = Vec::from_iter(by_subject.into_iter().filter_map(function));
     // Breakpoints on several functions are several events, but all count calls.

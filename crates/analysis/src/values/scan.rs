@@ -46,6 +46,8 @@ pub(super) trait Collector: Send {
 
 pub(super) struct Collected<C> {
     pub argument: Option<Argument>,
+    /// The value of `sym`.
+    pub function: Key,
     pub by_caller: HashMap<Key, (C, Draws)>,
 }
 
@@ -102,8 +104,11 @@ pub(super) fn scan<C: Collector>(
             let position = series.position;
             let collected = collection.entry(series).or_insert_with(|| Collected {
                 argument: arguments.get(position).cloned(),
+                function: key.function,
                 by_caller: HashMap::default(),
             });
+            // Builds of one program share their labels, and the choice must not depend on the workers.
+            collected.function = collected.function.min(key.function);
             let sum = collected.by_caller.entry(caller);
             sum.and_modify(|(values, draws)| {
                 values.merge(&collector.0);
@@ -147,7 +152,8 @@ impl<C: Collector> Fold for Sorter<'_, C> {
             Group::new(subject, entry.filter(|_| fields.is_empty()), self.query, self.new, resolver)
         });
         let (weights, site) = (weights_of(sample), caller.and_then(|frame| frame.site));
-        let time = weights.map(|it| self.call_times.time(it, site.map(|id| resolver.site(id))));
+        let site = site.map(|id| resolver.site(id));
+        let time = weights.and_then(|it| self.call_times.time(it, key.function, site));
         let weight = Weight { period: time.or(sample.period).unwrap_or(1).max(1), samples: 1 };
         let draw = sample.burst().map(|burst| Draw { burst, weights });
         for (index, (_, (collector, draws))) in group.series.iter_mut().enumerate() {

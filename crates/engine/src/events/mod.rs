@@ -37,8 +37,9 @@ pub struct EventInfo {
 #[derive(Default)]
 pub(crate) struct EventList {
     pub list: Vec<EventInfo>,
-    /// By name, and by how many events of that name come before it in its file.
-    ids: HashMap<(String, usize), EventId>,
+    /// By name, by how many events of that name come before it in its file, and by whether it is of
+    /// accesses or calls in bursts whose periods are counts, which do not add up with nanoseconds.
+    ids: HashMap<(String, usize, bool), EventId>,
 }
 
 impl EventList {
@@ -56,15 +57,17 @@ impl EventList {
             .zip(capabilities)
             .map(|(((event, name), counts), &capabilities)| {
                 let occurrence = *seen.entry(name).and_modify(|count| *count += 1).or_default();
-                let id = *self.ids.entry((name.clone(), occurrence)).or_insert_with(|| {
-                    self.list.push(EventInfo {
-                        name: name.clone(),
-                        attr: event.attr,
-                        capabilities,
-                        samples: 0,
+                let has_counts = capabilities.comes_in_bursts() && !capabilities.counts_nanoseconds;
+                let id =
+                    *self.ids.entry((name.clone(), occurrence, has_counts)).or_insert_with(|| {
+                        self.list.push(EventInfo {
+                            name: name.clone(),
+                            attr: event.attr,
+                            capabilities,
+                            samples: 0,
+                        });
+                        EventId(self.list.len() as u32 - 1)
                     });
-                    EventId(self.list.len() as u32 - 1)
-                });
                 self.list[id.0 as usize].samples += counts.samples;
                 id
             })

@@ -35,14 +35,18 @@ impl Fold for Sums {
 }
 
 impl Profile {
-    /// The timer that ran beside the bursts of every input, unless a filter has thinned it.
+    /// The timer that ran beside the bursts, if it has samples in every input that has such bursts.
     pub fn timer_of_bursts(&self) -> Option<EventId> {
         let timer = self.timer_event().filter(|it| self.event(*it).samples > 0)?;
-        let is_whole = |input: &crate::Input| {
-            let index = input.event_ids.iter().position(|&it| it == timer);
-            index.is_some_and(|index| input.dropped_period(index).is_none_or(|it| it == 0))
+        let is_timed = |input: &crate::Input| {
+            let mut events = input.event_ids.iter().zip(&input.health.events);
+            events.any(|(&event, counts)| event == timer && counts.samples > 0)
+                || !input
+                    .capabilities
+                    .iter()
+                    .any(|it| it.comes_in_bursts() && it.counts_nanoseconds)
         };
-        self.inputs.iter().all(is_whole).then_some(timer)
+        self.inputs.iter().all(is_timed).then_some(timer)
     }
 
     /// Prepares [`Selection::by_measured_time`]. False if the recording has no such accesses.

@@ -92,6 +92,9 @@ fn summary<'a>(Lines { totals, evidence, shown, minor }: &Lines<'_>) -> Block<'a
              accesses"
         ),
     }];
+    if *evidence == Evidence::TimeLost && shown.is_empty() {
+        notes.push("Threads that take turns on one CPU do not contend. If the machine was busy, record again".into());
+    }
     if *minor > 0 {
         let lines = counted(*minor, "line");
         notes.push(format!("Left out: {lines} under 0.1%; `c2c report --show-all` shows them"));

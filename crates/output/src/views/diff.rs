@@ -58,7 +58,7 @@ impl Unit {
     }
 
     fn described(self) -> String {
-        self.kind_of_time.map_or(self.name.into(), |kind| format!("{} of {kind}", self.name))
+        self.kind_of_time.map_or(self.name.into(), |kind| format!("{} {kind}", self.name))
     }
 
     fn figures(self, change: &Change, total: &Change) -> [String; 7] {

@@ -6,6 +6,7 @@ use skidless_analysis::{branches, findings};
 use skidless_engine::filter::accumulated_warning;
 use skidless_engine::{Error, Profile, Selection, Tally, Weight};
 use skidless_findings::{Finding, Kind, counted};
+use skidless_perfdata::SampleType;
 
 use crate::document::tree::{Node, Tree};
 use crate::document::{Cell, Document, Format, Table};
@@ -39,7 +40,10 @@ impl Question {
             findings.extend(branches::dropped_entries(&cleaning));
             (tables, tally, findings)
         } else {
-            let (tables, tally) = table::tables(profile, selection, query)?;
+            let (mut tables, tally) = table::tables(profile, selection, query)?;
+            if selection.events.is_none() && profile.capabilities().any(|it| it.comes_in_bursts()) {
+                table::keep_those_with_values(&mut tables, query.keys.len());
+            }
             (tables, tally, Vec::new())
         };
         findings.extend(self.findings(profile, &tables, &tally));
@@ -76,6 +80,10 @@ fn events_without_branches(
 ) -> Vec<Finding> {
     let mut sections = table::sections(profile, tally);
     sections.retain(|it| tally.kept > 0 && tables.iter().all(|of| of.section.events != it.events));
+    // The timer and the other products of bursts are not meant to have any.
+    let lacks_stacks = |id| !profile.event(id).attr.sample_type.contains(SampleType::BRANCH_STACK);
+    let has_bursts = profile.capabilities().any(|it| it.comes_in_bursts());
+    sections.retain(|it| !(has_bursts && lacks_stacks(it.events[0])));
     let finding = |section: table::Section| {
         let message = format!("no selected sample of {} has a branch that counts", section.name);
         Finding::new(Kind::NoBranches, message).remedy("--no-branch-stack shows the samples")

@@ -51,7 +51,7 @@ pub fn document<'a>(
 }
 
 fn heading<'a>(function: &FunctionValues<'_>) -> Block<'a> {
-    let FunctionValues { subject, weight, time_percent, arguments } = function;
+    let FunctionValues { subject, weight, time_percent, seen_percent, arguments, .. } = function;
     let samples = counted(weight.samples, "sample");
     let amount = match subject.shares {
         _ if let Some(percent) = time_percent => {
@@ -74,6 +74,7 @@ fn heading<'a>(function: &FunctionValues<'_>) -> Block<'a> {
         Origin::KernelEntry => " Registers are from the thread's entry to the kernel.",
     });
     let of = match subject.shares {
+        Shares::Time if function.is_recursive => "time without the callees', as it is recursive",
         Shares::Time if subject.origin == Some(Origin::Emulated) => "time, with the callees'",
         Shares::Events if subject.origin == Some(Origin::Emulated) => {
             "bursts' calls, not the run's"
@@ -81,6 +82,9 @@ fn heading<'a>(function: &FunctionValues<'_>) -> Block<'a> {
         shares => shares.name(),
     };
     let mut notes = vec![format!("Shares are of {of}.{origin}")];
+    notes.extend(seen_percent.map(|percent| {
+        format!("They are of only {percent:.0}% of its time. The rest is in calls whose start no burst saw.")
+    }));
     match &arguments[..] {
         [] => notes.push("It has no parameters.".into()),
         [.., last] if last.name == "arg6" && last.type_name.is_none() && arguments.len() == 6 => {
@@ -126,7 +130,7 @@ fn chart(title: String, values: &Distribution<'_>, depth: usize) -> Chart {
     let count = match (values.distinct, &values.commonest[..]) {
         (Some(0), _) => return only("not in a register that was recorded".into()),
         (Some(1), [(value, _)]) if values.is_scarce => {
-            return only(format!("{} in the few calls that were seen", value_text(value)));
+            return only(format!("{} in the calls that were seen", value_text(value)));
         }
         (Some(1), [(value, _)]) => return only(format!("always {}", value_text(value))),
         (Some(count), _) => counted(count as u64, "value"),
@@ -135,10 +139,13 @@ fn chart(title: String, values: &Distribution<'_>, depth: usize) -> Chart {
     let span = values.span.map_or(String::new(), |span| format!(" in {span}"));
     let is_constant = values.least_constancy.is_some_and(|it| it >= NEARLY_CONSTANT);
     let constancy = match (values.constancy(), values.commonest.first()) {
-        (Some(percent), _) if is_constant && values.is_from_bursts => {
+        // Where the costliest value is a rare one, that matters more.
+        (Some(percent), _) if is_constant && values.of_calls.first() == Some(&percent) => {
             format!("nearly constant ({percent:.2}% of calls)")
         }
-        (Some(percent), _) if is_constant => format!("nearly constant ({percent:.2}%)"),
+        (Some(percent), _) if is_constant && !values.is_from_bursts => {
+            format!("nearly constant ({percent:.2}%)")
+        }
         _ if values.is_scarce => "too few were seen to tell their shares well".into(),
         (_, Some((_, weight))) => {
             let which = if values.is_from_bursts { "costliest" } else { "commonest" };
@@ -260,6 +267,7 @@ fn nested<'a>(functions: &[FunctionValues<'a>]) -> Table<'a> {
         .data("samples", |it| it.weight.samples)
         .data("period", |it| it.weight.period)
         .data("time_percent", |it| it.time_percent.map(Cell::Percent))
+        .data("seen_percent", |it| it.seen_percent.map(Cell::Percent))
         .data("arguments", arguments)
         .finish()
 }

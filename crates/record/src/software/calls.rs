@@ -4,7 +4,7 @@
 //! the later executions of that instruction, and to the calls that they are in.
 
 use skidless_pmu::software::CallWeights;
-use skidless_runahead::{Call, Event, Taken, Trace};
+use skidless_runahead::{Call, End, Event, Taken, Trace};
 
 /// The most samples of a burst.
 const MOST_DRAWN: f64 = 48.0;
@@ -42,7 +42,7 @@ struct Shares {
 }
 
 /// For each branch. Only those of calls mean anything.
-fn shares_of_calls(start: u64, branches: &[Taken]) -> Vec<Shares> {
+fn shares_of_calls(start: u64, Trace { branches, end, .. }: &Trace) -> Vec<Shares> {
     let mut shares = vec![Shares::default(); branches.len()];
     // The calls in progress, each with the share that had passed when it began.
     let (mut open, mut passed) = (Vec::<(usize, f64)>::new(), 0.0);
@@ -59,7 +59,7 @@ fn shares_of_calls(start: u64, branches: &[Taken]) -> Vec<Shares> {
     }
     for (call, began) in open {
         shares[call].with_callees = passed - began;
-        shares[call].is_unfinished = 2 * call < branches.len();
+        shares[call].is_unfinished = 2 * call < branches.len() || *end == End::SystemCall;
     }
     shares
 }
@@ -71,7 +71,7 @@ pub(super) fn draw(
     (start, period): (u64, u64),
     random: f64,
 ) -> Vec<(&Event<Call>, u64, CallWeights)> {
-    let shares = shares_of_calls(start, &trace.branches);
+    let shares = shares_of_calls(start, trace);
     let calls = Vec::from_iter(trace.calls.iter().map(|call| (call, shares[call.branches - 1])));
     let (kept, time) = (calls.len() as f64, calls.iter().map(|it| it.1.with_callees).sum::<f64>());
     let each_stands_for = trace.branches.iter().filter(|it| it.is_call()).count() as f64 / kept;

@@ -139,10 +139,21 @@ impl Figures {
     pub(crate) fn findings(&self) -> Vec<Finding> {
         let (bursts, due) = (self.bursts(), self.cpu_time / self.period);
         let early = bursts - self.full_bursts();
-        let [_, forbidden, narrow] = self.misses;
+        let [not_held, forbidden, narrow] = self.misses;
+        let is_outranked = not_held > bursts.max(FEWEST_BURSTS / 10);
         let all = [
             (
-                bursts < FEWEST_BURSTS,
+                is_outranked,
+                Kind::UnsampledTime,
+                format!(
+                    "{not_held} ticks have no burst and {bursts} have one, as the recorder did not \
+                     get the thread's CPU at once"
+                ),
+                "record as root or with `ulimit -r 1`; for a real-time program, give -r a priority \
+                 above its own",
+            ),
+            (
+                bursts < FEWEST_BURSTS && !is_outranked,
                 Kind::FewBursts,
                 format!("the software PMU ran too few bursts to give good shares: {bursts}"),
                 if self.cpu_time > 2 * FEWEST_BURSTS * 1_100_000 && self.period > 1_100_000 {
@@ -152,7 +163,7 @@ impl Figures {
                 },
             ),
             (
-                due >= FEWEST_BURSTS / 4 && self.sampled_time < self.cpu_time / 2,
+                due >= FEWEST_BURSTS / 4 && self.sampled_time < self.cpu_time / 2 && !is_outranked,
                 Kind::UnsampledTime,
                 format!(
                     "bursts stand for only {:.0}% of the CPU time, and miss the kernel, threads that \

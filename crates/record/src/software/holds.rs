@@ -9,8 +9,8 @@ use foldhash::HashMap;
 /// Judges how soon after a tick a worker must have got the CPU, for its wake-up to have been the cause.
 /// If it was not, the thread ran on until a later interrupt.
 pub(super) struct Promptness {
-    /// In nanoseconds. It takes 3 µs on some machines, and 50 on others.
-    median: u64,
+    /// The lower quartile, which late switches do not raise. It is 3 µs on some machines, and 50 on others.
+    usual: u64,
     is_real_time: bool,
 }
 
@@ -18,17 +18,17 @@ impl Promptness {
     const LONGEST: u64 = 1_000_000;
 
     pub fn new(is_real_time: bool) -> Self {
-        Self { median: 40_000, is_real_time }
+        Self { usual: 50_000, is_real_time }
     }
 
     pub fn accepts(&mut self, delay: u64) -> bool {
         if delay > Self::LONGEST {
             return false;
         }
-        let (median, step) = (self.median, self.median / 8);
-        self.median = if delay > median { median + step } else { median - step };
+        let (usual, step) = (self.usual, self.usual / 8);
+        self.usual = if delay > usual { usual + step / 3 } else { usual - step };
         // In real time a wake-up always preempts, however long its interrupt takes.
-        self.is_real_time || delay <= 2 * median
+        self.is_real_time || delay <= 2 * usual
     }
 }
 
@@ -109,7 +109,7 @@ mod tests {
     fn a_late_preemption_is_told_by_what_is_usual_on_the_machine() {
         for usual in [3_000, 90_000] {
             let mut promptness = Promptness::new(false);
-            (0..50).for_each(|_| _ = promptness.accepts(usual));
+            (0..100).for_each(|_| _ = promptness.accepts(usual));
             assert_eq!([usual * 3 / 2, usual * 3].map(|it| promptness.accepts(it)), [true, false]);
         }
     }
