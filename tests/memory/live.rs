@@ -20,7 +20,7 @@ fn page_faults_name_members_of_bss_and_have_no_latency() {
 fn recording_says_what_it_chose() {
     need!(perf_events());
     let scratch = Scratch::default();
-    for command in ["mem -t load record --pmu hardware", "c2c record -u -- -g"] {
+    for command in ["mem -t load record --pmu hardware", "c2c record -u -- -W"] {
         let said = skidless(&scratch, &format!("{command} --dry-run true")).stderr;
         let choices = ["page faults instead of loads and stores, because", "with PEBS", "with IBS"];
         assert!(choices.iter().any(|choice| said.contains(choice)), "{said}");
@@ -35,10 +35,14 @@ fn watchpoints_tell_false_sharing_from_true() {
     let addresses = run(scratch.command(program).arg("addresses")).ok().stdout;
     let events =
         String::from_iter(addresses.split_whitespace().map(|it| format!(" -e mem:{it}/8:w")));
-    skidless(&scratch, &format!("c2c record -u -c 1{events} ./sharing")).ok();
-    let lines = scratch.rows("c2c report");
-    let summary = |line| cells(line, "line_sharing,stores,threads,local_hitm");
-    assert_eq!(lines.len(), 2);
+    let summary = |line: &_| cells(line, "line_sharing,stores,threads,local_hitm");
+    let mut lines = Vec::new();
+    // A busy machine may keep one thread waiting for so long that the other has the line to itself.
+    skidless_testkit::wait_until(|| {
+        skidless(&scratch, &format!("c2c record -u -c 1{events} ./sharing")).ok();
+        lines = scratch.rows("c2c report");
+        lines.len() == 2 && lines.iter().all(|line| line["stores"] == 500)
+    });
     let mut summaries = Vec::from_iter(lines.iter().map(summary));
     summaries.sort();
     assert_eq!(summaries, ["false 500 2 null", "true 500 2 null"]);

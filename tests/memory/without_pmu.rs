@@ -28,7 +28,8 @@ fn a_watchpoint_has_the_address_in_its_attr() {
     assert!(skidless(&scratch, script).ok().stdout.contains("leaf"));
 }
 
-/// Two threads store to a line at each address: so many samples, with this period.
+/// As release `9d301f0` recorded them. Two threads take turns at storing to a line at each address:
+/// so many samples, with this period.
 fn emulated_stores(lines: [(u64, usize, u64); 2]) -> Scratch {
     let (scratch, mut made) = (Scratch::default(), Made::new(&["software-stores"]));
     let attr = &mut made.events[0].attr;
@@ -36,8 +37,8 @@ fn emulated_stores(lines: [(u64, usize, u64); 2]) -> Scratch {
     attr.sample_type |= SampleType::ADDR;
     for (address, count, period) in lines {
         // Each thread is a process too, and those share only the kernel's memory.
-        for pid in [1, 2] {
-            made.add(0, count, SampleFields { address, period, ..in_process(pid, 0x1000) });
+        for pid in [1, 2].repeat(count) {
+            made.add(0, 1, SampleFields { address, period, ..in_process(pid, 0x1000) });
         }
     }
     made.write(&scratch);
@@ -54,7 +55,7 @@ fn the_software_pmus_accesses_rank_by_period() {
     let expected = [format!("{dense:#x} 6 75.0"), format!("{sparse:#x} 20 25.0")];
     assert_eq!(ranking("mem report --sort dcacheline", "dcacheline,samples,percent"), expected);
     assert_eq!(ranking("c2c report", "dcacheline,samples,line_percent"), expected);
-    assert!(skidless(&scratch, "c2c report").ok().stdout.contains("that the samples stand for"));
+    assert!(skidless(&scratch, "c2c report").ok().stdout.contains("took quick turns"));
 
     let absurd = emulated_stores([(sparse, 2, u64::MAX), (dense, 2, u64::MAX)]);
     assert_eq!(absurd.rows("c2c report").len(), 2);

@@ -31,7 +31,7 @@ fn calls_in_the_ratio_60_30_10_come_out_so() {
         assert!(text.stdout.contains(line), "{}", text.stdout);
     }
     let csv = rig.skidless("values report --format csv").ok().stdout;
-    let row = ",300,300,75.00,calls,breakpoint,work,len,unsigned,caller,large,value,256,,\n";
+    let row = ",300,300,75.00,calls,breakpoint,work,len,unsigned,caller,large,value,256,,,\n";
     assert!(csv.contains(row), "{csv}");
 }
 

@@ -157,7 +157,8 @@ fn the_arguments_in_a_pebs_sample_of_a_call_are_the_callees() {
         (vec!["1 small ".into(), "2 work 16".into()], "small=2".into())
     );
     // That return address is not of a call to `small`, so the stack has changed since.
-    assert_eq!(pairs(&rig.values("--at small")[0]["arguments"][0]["callers"], "caller"), "null=1");
+    let of_small = rig.values("--at small -F reg.di");
+    assert_eq!(pairs(&of_small[0]["arguments"][0]["callers"], "caller"), "null=1");
 
     // An exact address is the instruction that has just run: a call, or the first of a function.
     let (mut made, _) = of_calls(&rig, 0x00c0, 2);

@@ -20,8 +20,8 @@ fn the_software_pmu_stands_in_for_a_user_without_privileges() {
     for (model, event) in [(Virtual, ""), (Virtual, "br_inst_retired.near_taken:uppp"), (Zen2, "")]
     {
         let plan = plan(&unprivileged(machine(model, NEW)), automatic(event));
-        assert_eq!(Product::of(&plan.events[0].attr), Some(Product::Branches), "{model:?}");
-        assert!(has_finding(&plan, "software-pmu") && !has_finding(&plan, "user-only"));
+        assert_eq!(Product::of(&plan.events[1].attr), Some(Product::Branches), "{model:?}");
+        assert!(has_finding(&plan, "software-pmu") && plan.events[0].attr.is_timer());
     }
 }
 

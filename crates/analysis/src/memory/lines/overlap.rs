@@ -50,7 +50,7 @@ impl Times {
         times
     }
 
-    /// Where a thread uses the line again within `window`, another has used it in between, and some
+    /// Around where a thread uses the line again within `window`, another has used it in between, and some
     /// thread may have written. A line that is only handed over does not come back so soon.
     pub fn of_turns(uses: &[Use], window: u64) -> Self {
         let (mut times, mut last) = (Self::default(), foldhash::HashMap::default());
@@ -62,7 +62,7 @@ impl Times {
                 && before + 1 < index
                 && time - since <= window
             {
-                times.add(since..=time);
+                times.add(since.saturating_sub(window)..=time.saturating_add(window));
             }
         }
         times
@@ -83,6 +83,6 @@ mod tests {
     fn only_threads_that_take_quick_turns_overlap() {
         assert_eq!(turns(&[(0, 1), (1, 1), (2, 2), (3, 2), (4, 3)]), []);
         assert_eq!(turns(&[(0, 1), (1, 2), (20, 2), (21, 1)]), []);
-        assert_eq!(turns(&[(0, 1), (1, 2), (2, 1), (3, 2), (50, 2)]), [(0, 3)]);
+        assert_eq!(turns(&[(0, 1), (1, 2), (2, 1), (3, 2), (50, 2)]), [(0, 13)]);
     }
 }

@@ -101,6 +101,7 @@ pub(super) fn rank(
     };
     // A thread's bursts are a period apart.
     let bursts = profile.events().iter().filter(|it| it.capabilities.comes_in_bursts());
+    let has_bursts = bursts.clone().next().is_some();
     let window = bursts.map(|it| it.attr.sample_period / 2 * 3).fold(LONGEST_TURN, u64::max);
     let (mut chosen, mut contention, mut contended) = (Vec::new(), 0u64, 0);
     let prune = |chosen: &mut Vec<Chosen>, contention: u64| {
@@ -116,7 +117,9 @@ pub(super) fn rank(
         let amount = |([time, _, kind], weight): &Use| match evidence {
             _ if !times.contains(*time) => 0,
             Evidence::Snoops if *kind != SNOOPED => 0,
-            Evidence::TimeLost => weight.period,
+            Evidence::Snoops => weight.samples,
+            // A dense burst keeps no more samples than a sparse one.
+            _ if has_bursts => weight.period,
             _ => weight.samples,
         };
         let own = uses.iter().map(amount).fold(0, u64::saturating_add);
