@@ -9,6 +9,7 @@ use skidless_binary::disassembly::Syntax;
 use skidless_engine::Profile;
 use skidless_findings::Kind;
 use skidless_output::annotate::{Listing, TextStyle};
+use skidless_output::views::data_types;
 
 use crate::reading::{self, ViewArgs, percentage};
 use crate::stdout;
@@ -32,6 +33,9 @@ pub struct Args {
     /// The same as SYMBOL
     #[arg(short, long)]
     symbol: Option<String>,
+    /// Show the layouts of the costliest types, or of this one, instead of code
+    #[arg(long, value_name = "TYPE", num_args = 0..=1, conflicts_with_all = ["function", "symbol"])]
+    data_type: Option<Option<String>>,
     /// The syntax of instructions
     #[arg(short = 'M', long, value_enum, value_name = "STYLE", default_value = "att")]
     disassembler_style: Style,
@@ -49,7 +53,7 @@ pub struct Args {
     /// Show each instruction's period
     #[arg(long)]
     show_total_period: bool,
-    /// Show every function that has at least this percentage of an event
+    /// Show every function or type that has at least this percentage of an event
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     percent_limit: Option<f64>,
     /// Print the listing
@@ -114,6 +118,12 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (profile, selection) = args.view.open()?;
+    if let Some(wanted) = &args.data_type {
+        let selection = data_types::VIEW.selection(&profile, selection);
+        let request = args.view.request(&profile, &selection, &[], args.percent_limit.unwrap_or(0.0));
+        args.view.print(data_types::document(request, wanted.as_deref())?, args.view.style(&profile))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let sampled = Sampled::scan(&profile, &selection)?;
     let general = findings::of(&profile, &sampled.tally);
     // A missing binary may be why a function is not found.

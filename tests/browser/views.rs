@@ -33,7 +33,7 @@ fn browser(file: &str, tabs: &str) -> Option<Terminal> {
 #[test]
 fn memory_and_cache_lines() {
     let terminal = need!(browser("made/pebs-contended.data", "2 Memory 3 Cache lines"));
-    agrees(&terminal, "2", "mem report --sort mem,sym,dso,symbol_daddr,snoop,tlb");
+    agrees(&terminal, "2", "mem report --sort mem,typeoff,variable,sym,snoop,tlb");
     terminal.press("3").shows(&["which found their line modified by another core"]);
     terminal.press("2").shows(&["Accesses by level"]);
     terminal.press("s C-u m e m");

@@ -5,6 +5,7 @@ pub mod aggregate;
 pub mod annotate;
 pub mod branches;
 pub mod check;
+pub mod data;
 pub mod diff;
 pub mod findings;
 pub mod flame;

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use crate::cache::{BuildIdCache, KERNEL, is_vdso};
 use crate::contents::Contents;
+use crate::data::AnalysedFunctions;
 use crate::disassembly::{Causes, Instructions};
 use crate::elf::unwind_tables::Function;
 use crate::file;
@@ -24,6 +25,7 @@ pub struct Binary {
     form: Form,
     /// By the starts of functions.
     causes: Mutex<HashMap<Position, Arc<Causes>>>,
+    pub(crate) analysed: AnalysedFunctions,
 }
 
 enum Form {
@@ -58,7 +60,7 @@ impl Binary {
     }
 
     fn holding(form: Form) -> Self {
-        Self { path: None, build_id: None, form, causes: Mutex::default() }
+        Self { path: None, build_id: None, form, causes: Mutex::default(), analysed: Default::default() }
     }
 
     pub(crate) fn found_at(self, path: PathBuf) -> Self {

@@ -78,6 +78,11 @@ impl Image {
         self.dwarf_files.get_or_init(|| self.holder_of(".debug_info").map(open)).as_ref()
     }
 
+    /// Asks no server.
+    pub fn has_local_debug_info(&self) -> bool {
+        self.local_debug_file().unwrap_or(&self.file).has(".debug_info")
+    }
+
     pub fn debug_info(&self, purpose: Purpose) -> Option<&DebugInfo> {
         let files = self.dwarf_files()?;
         Some(self.debug_info[purpose as usize].get_or_init(|| DebugInfo::load(files, purpose)))

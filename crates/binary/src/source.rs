@@ -103,7 +103,7 @@ impl Binary {
     /// The parameters of the function whose first instruction is at `entry`, in their order.
     /// `None` without debug information, and anywhere but at an entry.
     pub fn parameters_at(&self, entry: Position) -> Option<Vec<Parameter>> {
-        let (debug_info, address) = self.locate(entry, Purpose::Parameters)?;
+        let (debug_info, address) = self.locate(entry, Purpose::Locations)?;
         // A copy such as `work.isra.0` or `work.constprop.0` has its parameters rearranged.
         let is_clone = self.symbol_at(entry).is_some_and(|index| {
             let raw_name = String::from_utf8_lossy(self.symbol(index).raw_name);
@@ -120,12 +120,15 @@ impl Binary {
         let at = self.position_of(address)?;
         let described = self.locate(at, Purpose::Lines).and_then(|(it, _)| it.variable_at(address));
         let variable = described.or_else(|| self.data_symbol_at(at))?;
-        Some(match self.qualifier_of_data(at) {
-            Some(qualifier) => {
-                Variable { name: format!("{qualifier}::{}", variable.name), ..variable }
-            }
-            None => variable,
-        })
+        Some(Variable { name: self.qualified(variable.name, at), ..variable })
+    }
+
+    /// The name of the static variable at `at`, told apart from its namesakes.
+    pub(crate) fn qualified(&self, name: String, at: Position) -> String {
+        match self.qualifier_of_data(at) {
+            Some(qualifier) => format!("{qualifier}::{name}"),
+            None => name,
+        }
     }
 
     /// For a static variable that has namesakes: its file, or else its place among them.

@@ -11,7 +11,8 @@ use super::Common;
 use crate::failure::refuse_perf_flags;
 use crate::reading::{SelectionArgs, ViewArgs, percentage, sort_keys};
 
-const DEFAULT_KEYS: &str = "mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked";
+/// The level, the object and its field, the code, and the rest of what hardware says.
+const DEFAULT_KEYS: &str = "mem,typeoff,variable,sym,dso,dso_daddr,snoop,tlb,locked,blocked";
 
 #[derive(clap::Args)]
 #[command(mut_args(SelectionArgs::as_in_report))]
@@ -51,6 +52,7 @@ struct PerfFlags {
     dump_raw_samples: bool,
     #[arg(short = 'x', long, hide = true)]
     field_separator: Option<String>,
+    /// Types are among the default keys.
     #[arg(short = 'T', long, hide = true)]
     type_profile: bool,
 }
@@ -72,7 +74,7 @@ fn keys(list: &str, common: &Common) -> anyhow::Result<Vec<Field>> {
 }
 
 pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
-    let PerfFlags { dump_raw_samples, field_separator, type_profile, .. } = &args.perf;
+    let PerfFlags { dump_raw_samples, field_separator, .. } = &args.perf;
     refuse_perf_flags(&[
         (
             *dump_raw_samples,
@@ -80,7 +82,6 @@ pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
             "use `script -F pid,tid,ip,addr,weight,data_src`",
         ),
         (field_separator.is_some(), "--field-separator", "use --format csv"),
-        (*type_profile, "--type-profile", "--sort symbol_daddr names the members of static data"),
     ])?;
     let common = common.and(&args.common);
     let query = Query {

@@ -3,6 +3,7 @@
 
 use skidless_engine::memory::Access;
 use skidless_engine::{EventId, Field, Frame, Resolver, Sample, Scope};
+use skidless_perfdata::Misc;
 
 const SLOTS: usize = 1 << 11;
 
@@ -12,6 +13,8 @@ struct Place {
     event: EventId,
     address_space: u64,
     frame: Option<Frame>,
+    /// It says whether the sample is exact, and so which instruction caused it.
+    misc: Misc,
     access: Access,
 }
 
@@ -50,6 +53,7 @@ impl Repeats {
                 true => resolver.frame(sample),
                 false => Some(Frame { address, site: None }),
             },
+            misc: sample.misc(),
             access: Access { latency: None, ..*resolver.access(sample) },
         };
         let words = [address, place.access.address.unwrap_or(0)];

@@ -3,6 +3,7 @@
 //! Addresses are in whatever space the caller decodes at: ELF addresses, positions or run-time ones.
 
 mod causes;
+mod effects;
 mod text;
 
 use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
@@ -10,6 +11,7 @@ use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, Op
 pub(crate) use self::causes::Causes;
 pub use self::text::{Printer, Syntax};
 use crate::Machine;
+use crate::data::effect::{Convention, Effect};
 
 /// Where execution goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -172,6 +174,11 @@ impl<'a> Iterator for Instructions<'a> {
         let target = is_direct.then(|| decoded.near_branch_target());
         Some(Instruction { address, bytes: &rest[..length], flow, target, decoded })
     }
+}
+
+/// What each instruction does to addresses. `None` for a machine whose data flow is not followed.
+pub(crate) fn effects(machine: Machine, instructions: &[Instruction<'_>]) -> Option<(Vec<Effect>, Convention)> {
+    (machine == Machine::X86_64).then(|| (effects::effects(instructions), effects::CONVENTION))
 }
 
 fn flow_of(decoded: &iced_x86::Instruction) -> Flow {

@@ -11,9 +11,21 @@ use crate::{Declaration, SourceLine};
 
 pub(super) type RawEntry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
+/// Names an entry without borrowing its unit.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct EntryId(Home, usize, UnitOffset);
+
+impl EntryId {
+    pub fn entry<'u, 'a>(self, units: &'u Units<'a>) -> Option<Entry<'u, 'a>> {
+        let Self(home, number, offset) = self;
+        let unit = units.get(if home == Home::Split { Home::Main } else { home }, number)?;
+        Entry::at(units, if home == Home::Split { units.full(unit) } else { unit }, offset)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Entry<'u, 'a> {
-    units: &'u Units<'a>,
+    pub units: &'u Units<'a>,
     pub unit: &'u Unit<'a>,
     pub raw: RawEntry<'a>,
 }
@@ -21,6 +33,29 @@ pub(super) struct Entry<'u, 'a> {
 impl<'u, 'a> Entry<'u, 'a> {
     pub fn at(units: &'u Units<'a>, unit: &'u Unit<'a>, offset: UnitOffset) -> Option<Self> {
         Some(Self { units, unit, raw: unit.raw().entry(offset).ok()? })
+    }
+
+    pub fn of(units: &'u Units<'a>, unit: &'u Unit<'a>, raw: &RawEntry<'a>) -> Self {
+        Self { units, unit, raw: raw.clone() }
+    }
+
+    /// Another entry of the same unit.
+    pub fn beside(&self, offset: UnitOffset) -> Option<Self> {
+        Self::at(self.units, self.unit, offset)
+    }
+
+    pub fn id(&self) -> EntryId {
+        EntryId(self.unit.home, self.unit.number, self.raw.offset())
+    }
+
+    pub fn language(&self) -> Option<gimli::DwLang> {
+        *self.unit.language.get_or_init(|| {
+            let root = self.beside(self.unit.raw().header.root_offset())?;
+            match root.raw.attr_value(gimli::DW_AT_language)? {
+                AttributeValue::Language(language) => Some(language),
+                _ => None,
+            }
+        })
     }
 
     pub fn tag(&self) -> DwTag {

@@ -24,7 +24,7 @@ const FOR_LINES: [&str; 10] = [
     ".debug_str",
     ".debug_str_offsets",
 ];
-const FOR_PARAMETERS: [&str; 2] = [".debug_loc", ".debug_loclists"];
+const FOR_LOCATIONS: [&str; 2] = [".debug_loc", ".debug_loclists"];
 
 type SplitFile = OnceLock<Option<(DwoId, Box<ElfFile>)>>;
 
@@ -48,7 +48,7 @@ impl DwarfFiles {
     }
 
     pub(super) fn dwarf(&self, purpose: Purpose) -> Dwarf<Reader<'_>> {
-        let extra = if purpose == Purpose::Parameters { &FOR_PARAMETERS[..] } else { &[] };
+        let extra = if purpose == Purpose::Locations { &FOR_LOCATIONS[..] } else { &[] };
         let names = [&FOR_LINES[..], extra].concat();
         let load = |file| {
             ElfFile::unpack(file, &names, self.jobs());

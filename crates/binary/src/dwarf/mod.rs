@@ -4,8 +4,11 @@ mod entry;
 mod files;
 mod functions;
 mod lines;
+mod locations;
 mod parameters;
 mod reader;
+mod shapes;
+mod type_names;
 mod types;
 mod units;
 mod variables;
@@ -15,6 +18,9 @@ use std::sync::Arc;
 pub(crate) use self::files::DwarfFiles;
 pub use self::parameters::Parameter;
 use self::reader::Reader;
+pub(crate) use self::locations::{Base, Location};
+pub use self::shapes::TypeId;
+pub(crate) use self::shapes::{Form, Member, Types};
 pub use self::types::ValueType;
 use self::units::Units;
 pub use self::variables::Variable;
@@ -28,7 +34,8 @@ const DEEPEST: usize = 32;
 pub(crate) enum Purpose {
     /// Also static data. Spares decompressing the location lists, which are large.
     Lines,
-    Parameters,
+    /// Where parameters and variables are.
+    Locations,
 }
 
 self_cell::self_cell! {
@@ -63,6 +70,10 @@ impl DebugInfo {
 
     pub fn variable_at(&self, address: ElfAddress) -> Option<Variable> {
         self.with_dependent(|_, units| variables::variable_at(units, address.0))
+    }
+
+    pub fn with_types<T>(&self, ask: impl FnOnce(Types<'_, '_>) -> T) -> T {
+        self.with_dependent(|_, units| ask(Types(units)))
     }
 
     /// The alt file and the split DWARF, each with its name in a build-id cache.

@@ -25,10 +25,7 @@ pub(super) fn at_entry(
     let unit = units.full(units.covering(address)?);
     let function = unit.functions().covering(address).filter(|it| it.entry_address == address)?;
     let function = Entry::at(units, unit, function.offset)?;
-    let language = Entry::at(units, unit, unit.raw().header.root_offset())?
-        .raw
-        .attr_value(gimli::DW_AT_language);
-    let mut convention = machine.and_then(|it| Convention::of(it, &function, language?));
+    let mut convention = machine.and_then(|it| Convention::of(it, &function, function.language()?));
     // A compiled instance may reorder its parameters and leave some out; its origin has them all.
     let compiled = formal_parameters(&function);
     let mut parameters = Vec::new();
@@ -126,9 +123,8 @@ impl Convention {
     fn of(
         machine: Machine,
         function: &Entry<'_, '_>,
-        language: AttributeValue<Reader<'_>>,
+        language: gimli::DwLang,
     ) -> Option<Self> {
-        let AttributeValue::Language(language) = language else { return None };
         let is_c_family = language
             .static_string()?
             .strip_prefix("DW_LANG_C")

@@ -89,7 +89,7 @@ impl Entry<'_, '_> {
         ranges.map(length).collect()
     }
 
-    fn is_pointer(&self) -> bool {
+    pub fn is_pointer(&self) -> bool {
         matches!(
             self.tag(),
             gimli::DW_TAG_pointer_type

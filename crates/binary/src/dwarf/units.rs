@@ -9,13 +9,15 @@ use gimli::{DebugInfoOffset, Dwarf, DwarfPackage, RangeIter, UnitHeader, UnitOff
 use super::files::{DwarfFiles, split_unit};
 use super::functions::Functions;
 use super::lines::LineTable;
+use super::shapes::KnownTypes;
+use super::type_names::{Definitions, Scopes};
 use super::variables::Globals;
 use super::{Purpose, Reader};
 use crate::SourceLine;
 use crate::layers::Layers;
 
 /// The file that a unit is in, which its references are relative to.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Home {
     Main,
     Alt,
@@ -26,11 +28,13 @@ pub(super) struct Unit<'a> {
     dwarf: Arc<Dwarf<Reader<'a>>>,
     parsed: gimli::Unit<Reader<'a>>,
     pub home: Home,
-    /// Its place among the units of its file.
-    number: usize,
+    /// Its place among the units of its file, or that of its skeleton.
+    pub number: usize,
     split: OnceLock<Option<Box<Unit<'a>>>>,
     lines: OnceLock<LineTable>,
     functions: OnceLock<Functions>,
+    scopes: OnceLock<Scopes>,
+    pub language: OnceLock<Option<gimli::DwLang>>,
 }
 
 impl<'a> Unit<'a> {
@@ -40,8 +44,8 @@ impl<'a> Unit<'a> {
         home: Home,
         number: usize,
     ) -> Box<Self> {
-        let (split, lines, functions) = Default::default();
-        Box::new(Self { dwarf, parsed, home, number, split, lines, functions })
+        let (split, lines, functions, scopes, language) = Default::default();
+        Box::new(Self { dwarf, parsed, home, number, split, lines, functions, scopes, language })
     }
 
     pub fn raw(&self) -> UnitRef<'_, Reader<'a>> {
@@ -54,6 +58,10 @@ impl<'a> Unit<'a> {
 
     pub fn line_at(&self, address: u64) -> Option<SourceLine> {
         self.lines().line_at(self.raw(), address)
+    }
+
+    pub fn scopes(&self) -> &Scopes {
+        self.scopes.get_or_init(|| Scopes::new(self.raw()))
     }
 
     pub fn functions(&self) -> &Functions {
@@ -78,6 +86,8 @@ pub(crate) struct Units<'a> {
     is_listed: Vec<bool>,
     package: OnceLock<Option<DwarfPackage<Reader<'a>>>>,
     pub(super) globals: OnceLock<Globals>,
+    pub(super) definitions: OnceLock<Definitions>,
+    pub(super) types: KnownTypes,
 }
 
 impl<'a> Units<'a> {
@@ -101,7 +111,7 @@ impl<'a> Units<'a> {
         }
         // Of several units that claim an inline function, the linker kept the first's.
         let listed = listed.into_iter().rev().collect();
-        let (unlisted, package, globals) = Default::default();
+        let (unlisted, package, globals, definitions, types) = Default::default();
         Self {
             files,
             dwarf: Arc::new(dwarf),
@@ -112,11 +122,19 @@ impl<'a> Units<'a> {
             is_listed,
             package,
             globals,
+            definitions,
+            types,
         }
     }
 
     pub(super) fn len(&self) -> usize {
         self.main.len()
+    }
+
+    /// How many threads are worth starting to read every unit.
+    pub(super) fn threads_for_all(&self) -> usize {
+        const WORTH_A_THREAD: usize = 64;
+        self.files.jobs().min(self.len() / WORTH_A_THREAD)
     }
 
     pub(super) fn get(&self, home: Home, number: usize) -> Option<&Unit<'a>> {
@@ -174,7 +192,7 @@ impl<'a> Units<'a> {
         })?;
         let mut parsed = split_unit(&dwarf, id)?;
         parsed.copy_relocated_attributes(&skeleton.parsed);
-        Some(Unit::new(Arc::new(dwarf), parsed, Home::Split, 0))
+        Some(Unit::new(Arc::new(dwarf), parsed, Home::Split, skeleton.number))
     }
 
     pub(super) fn open_all_split_files(&self) {

@@ -36,11 +36,17 @@ pub(super) struct Global {
 
 pub(super) type Globals = Layers<Global>;
 
-pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
+/// The variable that holds an address, and where it starts.
+pub(super) fn entry_at<'u, 'a>(units: &'u Units<'a>, address: u64) -> Option<(Entry<'u, 'a>, u64)> {
     let global = units.globals.get_or_init(|| globals(units)).topmost(address)?;
-    let entry = Entry::at(units, units.full(units.get(Home::Main, global.unit)?), global.offset)?;
+    let unit = units.full(units.get(Home::Main, global.unit)?);
+    Some((Entry::at(units, unit, global.offset)?, global.start))
+}
+
+pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
+    let (entry, start) = entry_at(units, address)?;
     let name = entry.full_name()?.into_owned();
-    let mut variable = Variable { name, member: String::new(), offset: address - global.start };
+    let mut variable = Variable { name, member: String::new(), offset: address - start };
     let mut type_ = entry.bare_type();
     for _ in 0..DEEPEST {
         type_ = type_.and_then(|it| match it.tag() {
@@ -54,9 +60,7 @@ pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
 
 /// DWARF has no index of data by address, so every unit is read, by several threads if there are many.
 fn globals(units: &Units<'_>) -> Globals {
-    const WORTH_A_THREAD: usize = 64;
-    let threads = units.files.jobs().min(units.len() / WORTH_A_THREAD);
-    parallel::map(units.len(), threads, |number| globals_of(units, number))
+    parallel::map(units.len(), units.threads_for_all(), |number| globals_of(units, number))
         .into_iter()
         .flatten()
         .collect()

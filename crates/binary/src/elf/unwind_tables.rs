@@ -75,6 +75,14 @@ impl<'a> Function<'a> {
             AnyTable::Debug(table) => table.row(&self.entry, address, context),
         }
     }
+
+    /// The start of each row, with the register and the offset that give its frame address.
+    pub fn frame_addresses(&self) -> Vec<(u64, Option<(u16, i64)>)> {
+        match &self.table {
+            AnyTable::Eh(table) => table.frame_addresses(&self.entry),
+            AnyTable::Debug(table) => table.frame_addresses(&self.entry),
+        }
+    }
 }
 
 impl UnwindTables {
@@ -183,6 +191,19 @@ impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
     fn entry(&self, offset: usize, address: ElfAddress) -> Option<Entry<'a>> {
         let entry = self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset);
         entry.ok().filter(|entry| entry.contains(address.0))
+    }
+
+    fn frame_addresses(&self, entry: &Entry<'a>) -> Vec<(u64, Option<(u16, i64)>)> {
+        let (mut context, mut all) = (Context::new(), Vec::new());
+        let Ok(mut rows) = entry.rows(&self.section, &self.bases, &mut context) else { return all };
+        while let Ok(Some(row)) = rows.next_row() {
+            let rule = match *row.cfa() {
+                gimli::CfaRule::RegisterAndOffset { register, offset } => Some((register.0, offset)),
+                gimli::CfaRule::Expression(_) => None,
+            };
+            all.push((row.start_address(), rule));
+        }
+        all
     }
 
     fn row(

@@ -8,6 +8,7 @@ mod memory;
 mod record;
 mod registers;
 mod source;
+mod types;
 mod value;
 mod waits;
 
@@ -32,6 +33,7 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         registers::fields(),
         arguments::fields(),
         memory::fields(),
+        types::fields(),
         branch::fields(),
         ibs::fields(),
     ]
@@ -78,6 +80,8 @@ pub enum Role {
     Instruction,
     SourceLine,
     SourceFile,
+    /// The type or the variable that the causing instruction touches.
+    DataName,
     Register(Register),
     Argument,
     /// An argument whose type only the program's debug information knows.
@@ -275,7 +279,7 @@ impl Field {
 
     /// True if the value can be cached by the code address and the data address.
     pub fn is_of_place(&self) -> bool {
-        self.is_of_data || self.scope() == Scope::Frame
+        self.is_of_data || self.role == Role::DataName || self.scope() == Scope::Frame
     }
 
     pub fn scope(&self) -> Scope {

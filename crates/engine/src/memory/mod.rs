@@ -4,9 +4,11 @@ mod access;
 mod data;
 mod recent;
 mod times;
+mod types;
 
 pub use access::Access;
 pub(crate) use recent::Recent;
+pub use types::DataNames;
 
 /// The size in bytes on every x86 CPU and on most arm64 ones.
 pub const CACHE_LINE: u64 = 64;

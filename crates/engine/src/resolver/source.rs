@@ -148,6 +148,12 @@ impl<'p> Resolver<'p> {
         own.or_else(|| self.find_caller(sample, |frame, it| it.user_line_at(frame.site?)))
     }
 
+    /// The same for the instruction that the sample is due to.
+    pub fn user_line_of_cause(&mut self, sample: &Sample<'_>) -> Option<Key> {
+        let own = self.cause(sample).and_then(|cause| self.user_line_at(cause));
+        own.or_else(|| self.user_line(sample))
+    }
+
     /// The innermost function that is not in a library of the system's or of the language's.
     pub fn user_function(&mut self, sample: &Sample<'_>) -> Option<Key> {
         let ask = |frame: Frame, resolver: &mut Self| {

@@ -120,13 +120,18 @@ fn thread(it: &Use<'_>) -> Option<String> {
     (it.tid != Value::Absent).then(|| format!("{} {name}", it.tid).trim_end().into())
 }
 
+/// The most telling name of what is used.
+fn data_name<'a>(it: &Use<'a>) -> Option<Value<'a>> {
+    first_present([&it.variable, &it.member])
+}
+
 fn picture<'a>(line: &Line<'_>, size: u64) -> Block<'a> {
     let mut uses = Vec::from_iter(&line.uses);
     uses.sort_by_key(|it| Reverse(it.counts[Counter::Samples]));
     let accesses = uses.into_iter().take(MOST_DRAWN_USES).map(|it| LineAccess {
         thread: thread(it).unwrap_or_default(),
         offset: it.offset,
-        variable: it.variable.to_string(),
+        variable: data_name(it).map_or(String::new(), |it| it.to_string()),
         sharing: it.sharing.name(),
         counts: [Counter::Loads, Counter::Stores, Counter::OfUnknownKind].map(|of| it.counts[of]),
     });
@@ -193,7 +198,10 @@ impl<'l, 'a> Tables<'l, 'a> {
         table
             .column("threads", "Threads", |(_, line)| line.threads)
             .shown("Sharing", |(_, line)| line.sharing.name())
-            .shown("Data", |(_, line)| first_present(line.uses.iter().map(|it| &it.variable)));
+            .shown("Data", |(_, line)| {
+                let named = line.uses.iter().filter(|it| data_name(it).is_some());
+                named.min_by_key(|it| Reverse(it.counts[Counter::Samples])).and_then(data_name)
+            });
         self.data_counters(&mut table, |(_, line)| &line.counts);
         table.data("uses", |(_, line)| self.uses(std::slice::from_ref(line))).finish()
     }
@@ -213,7 +221,8 @@ impl<'l, 'a> Tables<'l, 'a> {
         table
             .column("offset", "Offset", |(_, it)| Value::Address(it.offset))
             .column("sharing", "Sharing", |(_, it)| it.sharing.name())
-            .column("symbol_daddr", "Data", |(_, it)| it.variable.clone())
+            .shown("Data", |(_, it)| data_name(it))
+            .data("symbol_daddr", |(_, it)| it.variable.clone())
             .data("pid", |(_, it)| it.pid.clone())
             .data("tid", |(_, it)| it.tid.clone())
             .data("comm", |(_, it)| it.comm.clone())
@@ -234,11 +243,14 @@ impl<'l, 'a> Tables<'l, 'a> {
             .shown("Code", |(_, it)| {
                 first_present([&it.function, &it.ip, &it.binary]).map(|code| code.to_string())
             })
-            .shown("Source", |(_, it)| it.source_line.clone());
+            .shown("Source", |(_, it)| first_present([&it.user_line, &it.source_line]));
         self.data_counters(&mut table, |(_, it)| &it.counts);
         if self.format == Format::Csv {
             table.data("time_percent", |((_, line), _)| line.time_percent.map(Cell::Percent));
         }
-        table.finish()
+        table
+            .data("typeoff", |(_, it)| it.member.clone())
+            .data("userline", |(_, it)| it.user_line.clone())
+            .finish()
     }
 }

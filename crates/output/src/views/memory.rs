@@ -19,7 +19,7 @@ pub const VIEW: View = View {
     command: "mem report",
     has_own_flags: true,
     // Fewer than `mem report` has, to fit a terminal.
-    keys: "mem,sym,dso,symbol_daddr,snoop,tlb",
+    keys: "mem,typeoff,variable,sym,snoop,tlb",
     is_of_recorded_events: false,
     suits: has_accesses,
     document: |request| match request.format {
@@ -174,7 +174,7 @@ fn overview(request: Request<'_>) -> Result<Document<'_>, Error> {
     let (latencies, _) = values::profile(profile, selection, &query)?;
     let (mut events, mut document) = (BTreeMap::new(), Document::default());
     for (title, names) in
-        [("By level", "mem"), ("By function", "sym,dso"), ("By data", "symbol_daddr,dso_daddr")]
+        [("By level", "mem"), ("By function", "sym,dso"), ("By data", "typeoff,variable,dso_daddr")]
     {
         let query = Query { keys: fields(names), ..Query::default() };
         let (table::Table { sections, mut rows, cpu_time, .. }, findings) = scan(request, &query)?;

@@ -4,6 +4,7 @@
 pub mod branches;
 pub mod cache_lines;
 pub mod check;
+pub mod data_types;
 pub mod diff;
 pub mod memory;
 pub mod report;
@@ -17,4 +18,4 @@ pub use view::{Error, Request, View, sort_keys, sort_names};
 
 /// In the order of their tabs.
 pub const ALL: &[View] =
-    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW, waits::VIEW];
+    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW, waits::VIEW, data_types::VIEW];

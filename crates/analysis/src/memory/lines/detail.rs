@@ -24,6 +24,8 @@ pub struct Use<'p> {
     pub sharing: Sharing,
     /// Absent for anything but static data.
     pub variable: Value<'p>,
+    /// The value of `typeoff`.
+    pub member: Value<'p>,
     pub pid: Value<'p>,
     pub tid: Value<'p>,
     pub comm: Value<'p>,
@@ -32,6 +34,7 @@ pub struct Use<'p> {
     pub function: Value<'p>,
     pub binary: Value<'p>,
     pub source_line: Value<'p>,
+    pub user_line: Value<'p>,
     pub counts: Counts,
     /// The mean cycles of loads that another core's cache answered.
     pub snoop_latency: Option<f64>,
@@ -51,6 +54,8 @@ struct Who {
     ip: Option<u64>,
     site: Option<Site>,
     variable: Key,
+    member: Key,
+    user_line: Key,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,6 +94,8 @@ impl Fold for Collector<'_> {
         let Some(&(rank, _)) = chosen else { return };
         let (space, (pid, tid)) = (sample.input.process_space, sample.task().unwrap_or((-1, -1)));
         let site = resolver.frame(sample).and_then(|frame| frame.site).map(|id| resolver.site(id));
+        let wants_line = self.query.source_lines && self.query.grouping.instruction;
+        let user_line = wants_line.then(|| resolver.user_line_of_cause(sample)).flatten();
         let who = Who {
             rank,
             address,
@@ -99,6 +106,8 @@ impl Fold for Collector<'_> {
             ip: sample.ip(),
             site: site.map(|site| Site { is_return: follows_access(sample), ..site }),
             variable: resolver.variable(sample, address),
+            member: resolver.data_names(sample).typeoff,
+            user_line: user_line.unwrap_or(Key::Absent),
         };
         let measures = self.uses.entry(who).or_default();
         measures.counts.add(&access);
@@ -175,13 +184,14 @@ fn line<'p>(
         counts += measures.counts;
     }
     let uses = groups.into_iter().map(|((offset, labels), (measures, threads))| {
-        let [variable, pid, tid, comm, ip, function, binary, source_line] = labels;
+        let [variable, member, pid, tid, comm, ip, function, binary, source_line, user_line] = labels;
         let mean = |(cycles, samples)| (samples > 0).then(|| cycles as f64 / samples as f64);
         let [load_latency, snoop_latency] = measures.latencies.map(mean);
         Use {
             offset,
             sharing: verdicts[&offset],
             variable,
+            member,
             pid,
             tid,
             comm,
@@ -190,6 +200,7 @@ fn line<'p>(
             function,
             binary,
             source_line,
+            user_line,
             counts: measures.counts,
             snoop_latency,
             load_latency,
@@ -212,7 +223,7 @@ fn instruction(who: &Who, query: &Query) -> Option<(BinaryId, Position)> {
 }
 
 /// In the order of [`Use`]'s members.
-fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] {
+fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 10] {
     let grouping = query.grouping;
     let show = |wanted: bool, key: Key| if wanted { profile.show(key) } else { Value::Absent };
     let code = instruction(who, query);
@@ -221,6 +232,7 @@ fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] 
     let line = code.filter(|_| query.source_lines).map(|(id, at)| profile.line_at(id, at));
     [
         show(matches!(who.variable, Key::Variable(..)), who.variable),
+        profile.show(who.member),
         show(grouping.process || grouping.thread, who.process),
         show(grouping.thread, Key::Task(who.thread.0, who.thread.1)),
         show(grouping.thread, who.comm),
@@ -228,5 +240,6 @@ fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 8] 
         profile.show(function.unwrap_or(Key::Absent)),
         show(grouping.instruction || grouping.binary, Key::Binary(who.site.map(|it| it.binary))),
         profile.show(line.unwrap_or(Key::Absent)),
+        profile.show(who.user_line),
     ]
 }

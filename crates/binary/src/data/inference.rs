@@ -1,0 +1,284 @@
+//! Carries types through a function's data flow: forwards from variables, loads and calls, and then
+//! backwards to the values that are still without one.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::effect::WORD;
+use super::graph::{Access, Graph, NOTHING, Node, NodeId};
+use super::members::{self, Part, Reach, is_scalar};
+use super::values::{Amount, Origin, Slot, Target, Value};
+use super::variables::{Variables, pointee};
+use crate::disassembly::Instruction;
+use crate::dwarf::{TypeId, Types};
+
+/// A value that has changed this often will not settle.
+const MOST_CHANGES: u8 = 24;
+/// How many nodes a search backwards from one node visits.
+const FURTHEST: usize = 48;
+
+/// What an access touches.
+#[derive(Clone)]
+pub(super) struct Found<'u> {
+    pub part: Rc<Part<'u>>,
+    /// An address within the static variable, if it is one.
+    pub static_address: Option<u64>,
+}
+
+pub(super) struct Inference<'g, 'u, 'a> {
+    graph: &'g Graph,
+    instructions: &'g [Instruction<'g>],
+    variables: &'g Variables,
+    types: Types<'u, 'a>,
+    values: Vec<Value>,
+    /// The nodes that each is an input of, as pairs in order.
+    users: Vec<(NodeId, NodeId)>,
+    /// What later uses show of values that have no type of their own.
+    assumed: HashMap<NodeId, Value>,
+    /// The flag is for what a pointer leads to, as against a variable.
+    parts: HashMap<(TypeId, Reach, bool), Option<Rc<Part<'u>>>>,
+}
+
+impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
+    pub fn run(
+        graph: &'g Graph,
+        instructions: &'g [Instruction<'g>],
+        variables: &'g Variables,
+        types: Types<'u, 'a>,
+    ) -> Self {
+        let all = 0..graph.nodes.len();
+        let uses = all.clone().flat_map(|user| graph.inputs(user).map(move |input| (input, user)));
+        let mut users = Vec::from_iter(uses);
+        users.sort_unstable();
+        let (values, (assumed, parts)) = (vec![Value::Pending; all.len()], Default::default());
+        let mut this = Self { graph, instructions, variables, types, values, users, assumed, parts };
+        this.settle(all.collect());
+        let sources = this.assume();
+        this.settle(sources);
+        this
+    }
+
+    fn users(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let from = &self.users[self.users.partition_point(|it| it.0 < id)..];
+        from.iter().take_while(move |it| it.0 == id).map(|it| it.1)
+    }
+
+    fn settle(&mut self, mut queue: VecDeque<NodeId>) {
+        let (mut is_queued, mut changes) = (vec![false; self.values.len()], vec![0; self.values.len()]);
+        queue.iter().for_each(|&id| is_queued[id] = true);
+        while let Some(id) = queue.pop_front() {
+            is_queued[id] = false;
+            let value = if changes[id] < MOST_CHANGES { self.compute(id) } else { Value::Conflict };
+            if value != self.values[id] {
+                (self.values[id], changes[id]) = (value, changes[id] + 1);
+                queue.extend(self.users(id).filter(|&it| !std::mem::replace(&mut is_queued[it], true)));
+            }
+        }
+    }
+
+    fn compute(&mut self, id: NodeId) -> Value {
+        let (graph, types) = (self.graph, self.types);
+        let is_merge = matches!(graph.nodes[id], Node::Merge(_));
+        if !is_merge && graph.inputs(id).any(|it| self.values[it] == Value::Pending) {
+            return Value::Pending;
+        }
+        let value = match graph.nodes[id] {
+            Node::Unknown => Value::Unknown,
+            Node::Number(amount) => Value::Number(amount),
+            Node::Address(origin) => Value::at(origin),
+            Node::Sum(terms, constant) => {
+                let add = |sum: Value, (term, factor): (NodeId, i64)| sum.plus(&self.values[term], factor, types);
+                terms.into_iter().flatten().fold(Value::Number(Amount::exactly(constant)), add)
+            }
+            Node::Narrow(input) => Value::Number(self.values[input].amount()),
+            Node::Product(one, other) => {
+                let [one, other] = [one, other].map(|it| self.values[it].amount());
+                Value::Number(match (one.stride, other.stride) {
+                    (0, _) => other.times(one.offset),
+                    (_, 0) => one.times(other.offset),
+                    _ => Amount::ANY,
+                })
+            }
+            Node::Merge(ref inputs) => {
+                let merged = inputs.iter().fold(Value::Pending, |all, &it| all.or(&self.values[it], types));
+                merged.counted_as(&self.values[id])
+            }
+            Node::Described(input, target) => self.values[input].with(target, types),
+            Node::Load(access, _) if graph.accesses[access].operand.width != WORD => Value::Number(Amount::ANY),
+            Node::Load(access, stored) => {
+                let stored = stored.map_or(Value::Unknown, |it| self.values[it].clone());
+                match self.find(&graph.accesses[access]).and_then(|it| it.part.pointee()) {
+                    Some(pointee) => stored.with(pointee.target(0, types), types),
+                    None => stored,
+                }
+            }
+            Node::Returned(function) => {
+                let is_used = self.users(id).next().is_some()
+                    || graph.accesses.iter().any(|it| it.address == id);
+                let result = is_used.then(|| types.result_of(function)).flatten();
+                let result = result.filter(|&it| types.shape(it).size == WORD);
+                let target = result.and_then(|it| pointee(it, 0, types)).map(|it| it.target(0, types));
+                target.map_or(Value::Unknown, |it| Value::Unknown.with(it, types))
+            }
+        };
+        match value {
+            Value::Unknown => self.assumed.get(&id).cloned().unwrap_or(value),
+            known => known,
+        }
+    }
+
+    /// A variable often gets its location only some instructions after its value was first used, or
+    /// only for a copy. Gives the nodes for which something is now assumed.
+    fn assume(&mut self) -> VecDeque<NodeId> {
+        let (graph, types) = (self.graph, self.types);
+        let mut clues = Vec::from_iter(graph.nodes.iter().filter_map(|node| match *node {
+            Node::Described(input, target) => Some((input, target)),
+            _ => None,
+        }));
+        for access in &graph.accesses {
+            if let Some(stored) = access.stored.filter(|&it| self.values[it] == Value::Unknown) {
+                let pointee = self.find(access).and_then(|it| it.part.pointee());
+                clues.extend(pointee.map(|it| (stored, it.target(0, types))));
+            }
+        }
+        let mut sources = VecDeque::new();
+        for clue in clues {
+            let (mut left, mut seen) = (vec![clue], Vec::new());
+            while let Some((id, target)) = left.pop().filter(|_| seen.len() < FURTHEST) {
+                if id == NOTHING || self.values[id] != Value::Unknown || seen.contains(&id) {
+                    continue;
+                }
+                seen.push(id);
+                match graph.nodes[id] {
+                    Node::Merge(ref inputs) => left.extend(inputs.iter().map(|&it| (it, target))),
+                    Node::Sum([Some((input, 1)), None], constant) => {
+                        let amount = target.amount.plus(Amount::exactly(constant.wrapping_neg()));
+                        left.push((input, Target { amount, ..target }));
+                    }
+                    Node::Load(_, Some(stored)) => left.push((stored, target)),
+                    _ => {}
+                }
+                let known = self.assumed.get(&id).unwrap_or(&Value::Unknown);
+                let agrees = known.targets().iter().all(|it| self.may_be_both(*it, target));
+                let value = match known {
+                    Value::Conflict => continue,
+                    _ if agrees => known.with(target, types),
+                    _ => Value::Conflict,
+                };
+                if !matches!(graph.nodes[id], Node::Merge(_)) && self.assumed.insert(id, value).is_none() {
+                    sources.push_back(id);
+                }
+            }
+        }
+        sources
+    }
+
+    /// Whether two objects that start at one address can be an object and its first member.
+    fn may_be_both(&self, one: Target, other: Target) -> bool {
+        let (Origin::Object(first), Origin::Object(second)) = (one.origin, other.origin) else { return false };
+        let types = self.types;
+        let starts_with = |outer, inner| {
+            let parts = [1, WORD].map(|width| members::in_variable(outer, Reach { offset: 0, stride: 0, width }, types));
+            parts.iter().flatten().flat_map(Part::types).any(|it| types.is_same(it, inner))
+        };
+        one.amount.offset != other.amount.offset
+            || first == second
+            || types.shape(first).size.min(types.shape(second).size) == 1
+            || starts_with(first, second)
+            || starts_with(second, first)
+    }
+
+    fn part(&mut self, type_: TypeId, reach: Reach, is_pointee: bool) -> Option<Found<'u>> {
+        let search = if is_pointee { members::behind_pointer } else { members::in_variable };
+        let known = self.parts.entry((type_, reach, is_pointee));
+        let part = known.or_insert_with(|| search(type_, reach, self.types).map(Rc::new)).clone()?;
+        Some(Found { part, static_address: None })
+    }
+
+    pub fn find(&mut self, access: &Access) -> Option<Found<'u>> {
+        let mut best = None;
+        for &Target { origin, amount } in self.values[access.address].clone().targets() {
+            let reach = Reach { offset: amount.offset, stride: amount.stride, width: access.operand.width };
+            let found = match origin {
+                Origin::Object(type_) => self.part(type_, reach, true),
+                Origin::Static(address) => self.in_static(address, reach),
+                Origin::Frame(slot) => self.in_frame(slot, reach, access),
+            };
+            best = self.better(best, found);
+        }
+        best
+    }
+
+    /// The later knowledge counts, unless the earlier is of something that holds it.
+    fn better(&self, later: Option<Found<'u>>, earlier: Option<Found<'u>>) -> Option<Found<'u>> {
+        let (Some(new), Some(old)) = (&later, &earlier) else { return later.or(earlier) };
+        let types = self.types;
+        let size = |type_| types.shape(type_).size;
+        let innermost = old.part.types().next_back().map_or(0, size);
+        let holds = old.part.types().any(|it| types.is_same(it, new.part.type_))
+            || is_scalar(new.part.type_, types) && size(new.part.type_) <= innermost;
+        if holds { earlier } else { later }
+    }
+
+    fn in_static(&mut self, base: u64, reach: Reach) -> Option<Found<'u>> {
+        let address = base.wrapping_add_signed(reach.offset);
+        let variable = self.types.static_at(address)?;
+        let offset = address - variable.start;
+        if reach.stride > 0 {
+            // With `table[i - 1]`, the address for an index of zero is in the variable before.
+            let end = variable.start.saturating_add(self.types.shape(variable.type_).size);
+            let is_first = offset < reach.stride;
+            if !is_first && (base >= end || address.saturating_add(reach.stride) >= end) {
+                return None;
+            }
+        }
+        let found = self.part(variable.type_, Reach { offset: offset.cast_signed(), ..reach }, false)?;
+        Some(Found { static_address: Some(address), ..found })
+    }
+
+    fn in_frame(&mut self, base: Slot, reach: Reach, access: &Access) -> Option<Found<'u>> {
+        let slot = Slot { offset: base.offset.wrapping_add(reach.offset), ..base };
+        let instruction = &self.instructions[access.instruction];
+        let code = instruction.address..instruction.end();
+        let mut best = None;
+        for (type_, offset) in self.variables.in_slot(slot, &code, access.operand.is_store) {
+            let found = self.part(type_, Reach { offset, ..reach }, false);
+            best = self.better(best, found);
+        }
+        best
+    }
+
+    /// The origins that an access's address is counted from.
+    pub fn origins(&self, access: &Access) -> impl Iterator<Item = Origin> {
+        self.values[access.address].targets().iter().map(|it| it.origin)
+    }
+}
+
+/// For each access, whether its address comes from a load that gives its own next address, as in a
+/// walk along a list.
+pub(super) fn chains(graph: &Graph) -> Vec<bool> {
+    let mut visited = vec![usize::MAX; graph.nodes.len()];
+    let mut searches = 0..;
+    let mut reaches = |from: NodeId, passes_loads: bool, is_goal: &dyn Fn(NodeId) -> bool| {
+        let (search, mut left) = (searches.next().unwrap_or(0), VecDeque::from([from]));
+        for _ in 0..FURTHEST {
+            let Some(id) = left.pop_front() else { break };
+            if is_goal(id) {
+                return true;
+            }
+            if passes_loads || !matches!(graph.nodes[id], Node::Load(_, None)) {
+                let inputs = graph.inputs(id).take(FURTHEST);
+                left.extend(inputs.filter(|&it| std::mem::replace(&mut visited[it], search) != search));
+            }
+        }
+        false
+    };
+    let feeds_itself = Vec::from_iter(graph.nodes.iter().enumerate().map(|(id, node)| match *node {
+        Node::Load(access, None) => reaches(graph.accesses[access].address, true, &|it| it == id),
+        _ => false,
+    }));
+    let has_any = feeds_itself.contains(&true);
+    graph.accesses.iter().map(|it| has_any && reaches(it.address, false, &|id| feeds_itself[id])).collect()
+}
