@@ -3,7 +3,7 @@
 
 #![no_main]
 
-use skidless_binary::{Finder, SymbolIndex};
+use skidless_binary::{Finder, Object, SymbolIndex};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let path = std::env::temp_dir().join(format!("skidless-fuzz-{}", std::process::id()));
@@ -13,6 +13,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for index in (0..binary.symbol_count().min(100) as u32).map(SymbolIndex) {
             let start = binary.symbol(index).start;
             std::hint::black_box((binary.name(index), binary.frames_at(start)));
+            for data in binary.data_around(start) {
+                if let Object::Typed(typed) = data.object {
+                    std::hint::black_box(binary.layout(typed.id));
+                }
+            }
         }
     }
     std::fs::remove_file(path).unwrap();

@@ -127,7 +127,7 @@ fn adjacent_lines_can_be_taken_as_one() {
 #[test]
 fn flags_of_perfs_that_are_lacking_are_refused_by_name() {
     let scratch = Scratch::default();
-    skidless(&scratch, "mem report -T").says(2, &["--type-profile"]);
+    skidless(&scratch, "mem report -D").says(2, &["--dump-raw-samples"]);
     skidless(&scratch, "c2c report -NN").says(2, &["--node-info"]);
     skidless(&scratch, "mem report -s snop").says(2, &["snoop"]);
 }

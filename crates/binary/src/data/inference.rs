@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::effect::WORD;
 use super::graph::{Access, Graph, NOTHING, Node, NodeId};
 use super::members::{self, Part, Reach, is_scalar};
-use super::values::{Amount, Origin, Slot, Target, Value};
+use super::values::{Amount, Origin, Slot, Target, Value, gcd};
 use super::variables::{Variables, pointee};
 use crate::disassembly::Instruction;
 use crate::dwarf::{TypeId, Types};
@@ -203,6 +203,12 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
             let reach = Reach { offset: amount.offset, stride: amount.stride, width: access.operand.width };
             let found = match origin {
                 Origin::Object(type_) => self.part(type_, reach, true),
+                Origin::Between { below, .. } if reach.offset < 0 => {
+                    let size = self.types.shape(below).size;
+                    self.part(below, Reach { stride: gcd(reach.stride, size), ..reach }, true)
+                }
+                Origin::Between { above, .. } if reach.width != WORD => self.part(above, reach, true),
+                Origin::Between { .. } => None,
                 Origin::Static(address) => self.in_static(address, reach),
                 Origin::Frame(slot) => self.in_frame(slot, reach, access),
             };

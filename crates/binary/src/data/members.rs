@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::effect::WORD;
 use super::values::gcd;
-use crate::dwarf::{Form, Member, TypeId, Types};
+use crate::dwarf::{Elements, Form, Member, TypeId, Types};
 
 /// Bounds the search through a type, which in a damaged file can contain itself.
 const MOST_STEPS: u32 = 512;
@@ -25,7 +25,7 @@ pub(super) struct Reach {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Pointee {
     pub type_: TypeId,
-    pub is_array: bool,
+    pub elements: Option<Elements>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,7 +137,7 @@ pub(super) fn behind_pointer<'u>(type_: TypeId, reach: Reach, types: Types<'u, '
     };
     if is_scalar(type_, types) {
         // A pointer to bytes is also how code reaches objects of other types.
-        let is_merged = if size == 1 { width < WORD && offset >= 0 } else { within == 0 };
+        let is_merged = if size == 1 { offset == 0 || offset > 0 && width < WORD } else { within == 0 };
         return match width {
             _ if width == size || width < size && stride.is_multiple_of(size) => in_element(width),
             _ if width >= VECTOR || width > size && is_merged => in_several(),
@@ -174,7 +174,7 @@ impl<'u> Search<'u, '_> {
         match &shape.form {
             Form::Number => (stride == 0 && (offset == 0 || is_inside)).then_some(Loaded::Number),
             Form::Pointer(target) => {
-                let pointee = target.map(|type_| Pointee { type_, is_array: false });
+                let pointee = target.map(|type_| Pointee { type_, elements: None });
                 (stride == 0 && offset == 0 && width >= WORD).then_some(Loaded::Pointer(pointee))
             }
             &Form::Array { element, dimensions } => {
@@ -183,10 +183,6 @@ impl<'u> Search<'u, '_> {
                 let is_whole = is_scalar(element, self.types) && width == size;
                 let is_explained = stride.is_multiple_of(size) || is_whole;
                 let is_member = self.steps.iter().any(|it| matches!(it, Step::Member(_)));
-                // Storage for objects of other types is declared as bytes.
-                if size == 1 && width == WORD {
-                    return None;
-                }
                 let step = Step::Element { type_: element, dimensions };
                 let left = if is_explained { 0 } else { gcd(stride, size) };
                 let loaded = self.step(step, |it| it.enter(element, start, within, left))?;
@@ -203,8 +199,8 @@ impl<'u> Search<'u, '_> {
                     holds.then(|| self.enter_member(member, start, offset, stride))?
                 })?;
                 Some(match (loaded, *elements) {
-                    (Loaded::Pointer(_), Some(type_)) => {
-                        Loaded::Pointer(Some(Pointee { type_, is_array: true }))
+                    (Loaded::Pointer(Some(declared)), elements @ Some(_)) => {
+                        Loaded::Pointer(Some(Pointee { elements, ..declared }))
                     }
                     _ => loaded,
                 })

@@ -56,6 +56,8 @@ pub(super) struct Slot {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
     Object(TypeId),
+    /// The border between two arrays.
+    Between { below: TypeId, above: TypeId },
     Static(u64),
     Frame(Slot),
 }
@@ -70,7 +72,17 @@ impl Target {
     fn size(&self, types: Types<'_, '_>) -> u64 {
         match self.origin {
             Origin::Object(type_) => types.shape(type_).size,
-            Origin::Static(_) | Origin::Frame(_) => u64::MAX,
+            _ => u64::MAX,
+        }
+    }
+
+    /// An address that has moved from a hash table's control bytes by whole entries is at an entry.
+    fn settled(self, types: Types<'_, '_>) -> Self {
+        match self.origin {
+            Origin::Between { below, .. } if self.amount.stride > 1 && self.amount.stride == types.shape(below).size => {
+                Self { origin: Origin::Object(below), ..self }
+            }
+            _ => self,
         }
     }
 
@@ -138,7 +150,14 @@ impl Value {
                 alike.map_or(Self::Conflict, Self::Number)
             }
             (_, Self::Address(_) | Self::Conflict, -1) => Self::Conflict,
-            (Self::Address(_), Self::Address(_), 1) | (_, Self::Conflict, 1) => Self::Conflict,
+            (_, Self::Conflict, 1) => Self::Conflict,
+            // A variable may be described as a register plus the address of a static array.
+            (Self::Address(own), Self::Address(_), 1) => match own[..] {
+                [Target { origin: Origin::Static(address), amount }] => {
+                    other.moved(amount.plus(Amount::exactly(address.cast_signed())))
+                }
+                _ => Self::Conflict,
+            },
             (Self::Number(_) | Self::Unknown, Self::Address(_), 1) => other.moved(self.amount()),
             (Self::Number(_), Self::Unknown, 1) => Self::Unknown,
             _ => self.moved(other.amount().times(factor)),
@@ -177,19 +196,20 @@ impl Value {
             (Self::Conflict, _) | (_, Self::Conflict) => Self::Conflict,
             (Self::Number(one), Self::Number(other)) => Self::Number(one.or(*other)),
             (Self::Address(own), Self::Address(others)) => Self::of(own.iter().filter_map(|it| {
-                let other = others.iter().find(|other| it.has_origin_of(other, types))?;
-                Some(Target { amount: it.amount.or(other.amount), ..*it })
+                let mut pairs = others.iter().flat_map(|&other| [(*it, other), (it.settled(types), other.settled(types))]);
+                let (it, other) = pairs.find(|(it, other)| it.has_origin_of(other, types))?;
+                Some(Target { amount: it.amount.or(other.amount), ..it })
             })),
             // The number is a null pointer, or stands for one.
             (it @ Self::Address(_), Self::Number(_)) | (Self::Number(_), it @ Self::Address(_)) => it.clone(),
             // Both are one variable's values, so they have its type. But what either is a part of,
             // or was cast to, says nothing of the other.
             (Self::Address(all), Self::Unknown) | (Self::Unknown, Self::Address(all)) => {
-                let is_start = |it: &&Target| {
+                let is_start = |it: &Target| {
                     it.size(types) < u64::MAX && it.amount.offset.unsigned_abs().is_multiple_of(it.size(types))
                 };
-                let plainest = all.iter().filter(is_start).min_by_key(|it| it.size(types));
-                plainest.map_or(Self::Unknown, |&it| Self::Address([it].into()))
+                let plainest = all.iter().map(|it| it.settled(types)).filter(is_start).min_by_key(|it| it.size(types));
+                plainest.map_or(Self::Unknown, |it| Self::Address([it].into()))
             }
             _ => Self::Unknown,
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::effect::{Convention, LOADED, Register, WORD};
 use super::members::{self, Pointee, Reach};
 use super::values::{Amount, Origin, Slot, Target};
-use crate::dwarf::{Base, Location, TypeId, Types};
+use crate::dwarf::{Base, Elements, Location, TypeId, Types};
 
 /// How the code reaches its stack frame.
 pub(super) struct Frame {
@@ -53,8 +53,12 @@ pub(super) struct Variables {
 
 impl Pointee {
     pub fn target(self, offset: i64, types: Types<'_, '_>) -> Target {
-        let stride = if self.is_array { types.shape(self.type_).size } else { 0 };
-        Target { origin: Origin::Object(self.type_), amount: Amount { offset, stride } }
+        let (origin, stride) = match self.elements {
+            None => (Origin::Object(self.type_), 0),
+            Some(Elements::Array(element)) => (Origin::Object(element), types.shape(element).size),
+            Some(Elements::Below(below)) => (Origin::Between { below, above: self.type_ }, 0),
+        };
+        Target { origin, amount: Amount { offset, stride } }
     }
 }
 
@@ -82,7 +86,7 @@ impl Variables {
             };
             // Either way, an object lies at the base plus the offset.
             let (object, within, size) = if piece.is_in_memory {
-                (Pointee { type_, is_array: false }, piece.within, piece.size)
+                (Pointee { type_, elements: None }, piece.within, piece.size)
             } else {
                 let known = pointees.entry((type_, piece.within));
                 let Some(object) = *known.or_insert_with(|| pointee(type_, piece.within, types)) else {

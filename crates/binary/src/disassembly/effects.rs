@@ -107,6 +107,7 @@ impl Instruction<'_> {
             (Inc, ..) => plus(1),
             (Dec, ..) => plus(-1),
             (Neg, ..) => Sum::of(own, -1),
+            (Not, ..) => Sum { constant: -1, ..Sum::of(own, -1) },
             (Shl, _, Some(bits @ 0..32)) => Sum::of(own, 1 << bits),
             (Imul, Some(other), Some(factor)) => Sum::of(other, factor),
             (And, _, Some(mask @ 1..)) => {

@@ -30,14 +30,20 @@ pub(crate) enum Form {
     /// Its members are in the order of their offsets.
     Record {
         members: Vec<Member>,
-        /// What the pointer in it leads to an array of, for Rust's vectors and slices. A vector's
-        /// pointer is declared as one to bytes.
-        elements: Option<TypeId>,
+        elements: Option<Elements>,
     },
     /// Also an enum of Rust's, with a member for each variant and one for the tag.
     Union(Vec<Member>),
     /// A function, or a type that is only declared.
     Opaque,
+}
+
+/// What the pointer in one of Rust's collections leads to. Most are declared as pointers to bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Elements {
+    Array(TypeId),
+    /// A hash table's entries lie below the pointer, and its control bytes above.
+    Below(TypeId),
 }
 
 pub(crate) struct Member {
@@ -152,12 +158,15 @@ impl<'u, 'a> Types<'u, 'a> {
         }
         let mut members = self.members(&children);
         members.sort_by_key(|it| it.offset);
+        let parameter = || self.type_of(tagged(gimli::DW_TAG_template_type_parameter)?);
         let elements = match entry.name().filter(|_| entry.language() == Some(gimli::DW_LANG_Rust)) {
-            Some(name) if name.starts_with("RawVec<") => {
-                tagged(gimli::DW_TAG_template_type_parameter).and_then(|it| self.type_of(it))
+            Some(name) if name.starts_with("RawVec<") => parameter().map(Elements::Array),
+            Some(name) if name.starts_with("RawTable<") => parameter().map(Elements::Below),
+            Some(name) if name.starts_with("Bucket<") && members.len() == 1 => {
+                parameter().filter(|_| entry.qualified_name().starts_with("hashbrown::")).map(Elements::Array)
             }
             Some(name) if name.starts_with("&[") || name.starts_with("&mut [") => {
-                children.first().and_then(|it| self.type_of(&it.bare_type()?))
+                children.first().and_then(|it| self.type_of(&it.bare_type()?)).map(Elements::Array)
             }
             _ => None,
         };

@@ -81,7 +81,7 @@ impl Entry<'_, '_> {
         )
     }
 
-    fn qualified_name(&self) -> String {
+    pub fn qualified_name(&self) -> String {
         let around = |entry: &Self| {
             let declared = entry.lineage().last()?;
             declared.beside(declared.unit.scopes().around(declared.raw.offset())?)

@@ -3,7 +3,7 @@
 use skidless_analysis::data::{self, AccessCost, DataProfile, Entry, LayoutRow, MemberCost, TypeCost};
 use skidless_analysis::findings;
 use skidless_engine::memory::CACHE_LINE;
-use skidless_engine::{BinaryKind, Profile, Value, Weight};
+use skidless_engine::{BinaryKind, Key, Profile, Value, Weight};
 use skidless_findings::{Finding, Kind, counted, share};
 
 use super::view::{Error, Request, View};
@@ -124,7 +124,7 @@ fn draw<'a>(request: Request<'a>, of: &DataProfile<'a>, cost: &TypeCost<'a>, doc
     let own = of.accesses().into_iter().filter(|it| std::ptr::eq(it.0, cost));
     let own = Vec::from_iter(own.map(|it| (of, it)));
     let table = accesses(request, &own[..own.len().min(MOST_ACCESSES)]);
-    document.push(Table { is_cut: own.len() > MOST_ACCESSES, heading: "Accesses".into(), ..table });
+    document.push(Table { is_cut: own.len() > MOST_ACCESSES, ..table });
 }
 
 fn layout<'a>(format: Format, rows: &[LayoutRow<'_>], whole: Weight) -> Table<'a> {
@@ -163,5 +163,10 @@ fn accesses<'a>(Request { profile, format, .. }: Request<'a>, rows: &[AccessRow<
         .column("pattern", "Pattern", |(_, (.., it))| it.pattern.map(|it| it.to_string()))
         .column("userline", "Source", |(_, (.., it))| it.user_line.clone())
         .column("sym", "Symbol", |(_, (.., it))| it.function.clone())
+        .data("dso", |(_, (.., it))| profile.show(Key::Binary(Some(it.site.binary))))
+        .data("address", |(_, (.., it))| {
+            let linked = profile.binaries.load(it.site.binary)?.address_of(it.site.position)?;
+            Some(Value::Address(linked.0))
+        })
         .finish()
 }
