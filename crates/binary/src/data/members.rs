@@ -78,8 +78,11 @@ impl<'u> Part<'u> {
         let innermost = self.types().next_back().map_or(0, size);
         let (mut path, mut offset) = (String::new(), 0u64);
         for (step, around) in self.steps.iter().zip(self.types()) {
-            let is_element = matches!(step, Step::Element { .. });
-            if size(around) == innermost && !path.is_empty() && !is_element {
+            let is_telling = match (step, &types.shape(around).form) {
+                (Step::Member(it), Form::Union(_)) => is_scalar(it.type_, types),
+                (step, _) => matches!(step, Step::Element { .. }),
+            };
+            if size(around) == innermost && !path.is_empty() && !is_telling {
                 break;
             }
             match *step {
