@@ -120,8 +120,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (profile, selection) = args.view.open()?;
     if let Some(wanted) = &args.data_type {
         let selection = data_types::VIEW.selection(&profile, selection);
-        let request = args.view.request(&profile, &selection, &[], args.percent_limit.unwrap_or(0.0));
-        args.view.print(data_types::document(request, wanted.as_deref())?, args.view.style(&profile))?;
+        let request =
+            args.view.request(&profile, &selection, &[], args.percent_limit.unwrap_or(0.0));
+        args.view
+            .print(data_types::document(request, wanted.as_deref())?, args.view.style(&profile))?;
         return Ok(ExitCode::SUCCESS);
     }
     let sampled = Sampled::scan(&profile, &selection)?;

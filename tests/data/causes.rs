@@ -14,9 +14,12 @@ fn each_stall_is_ascribed_to_its_instruction() {
         ("mispredicted", "js ", "", 30.0),
     ] {
         let rows = scratch.rows(&format!("annotate {function}"));
-        let marked = rows.iter().filter_map(|row| Some((row["likely_cause_percent"].as_f64()?, row)));
+        let marked =
+            rows.iter().filter_map(|row| Some((row["likely_cause_percent"].as_f64()?, row)));
         let listing = || scratch.skidless(&format!("annotate {function}")).stdout;
-        let (percent, row) = marked.max_by(|one, other| one.0.total_cmp(&other.0)).unwrap_or_else(|| panic!("{}", listing()));
+        let (percent, row) = marked
+            .max_by(|one, other| one.0.total_cmp(&other.0))
+            .unwrap_or_else(|| panic!("{}", listing()));
         let instruction = text(&row["instruction"]);
         let is_it = instruction.starts_with(mnemonic) && instruction.contains(operand);
         assert!(is_it && percent >= least, "{}", listing());

@@ -32,7 +32,8 @@ impl Known {
     /// The type may be within a holder such as `RcInner<T>`, and the member within the holder's.
     fn is_named_by(&self, typeoff: &str) -> bool {
         typeoff.rsplit_once(" (").is_some_and(|(type_, path)| {
-            let has_member = path.starts_with(&self.member) || path.contains(&format!(".{}", self.member));
+            let has_member =
+                path.starts_with(&self.member) || path.contains(&format!(".{}", self.member));
             type_.contains(&self.type_) && has_member
         })
     }
@@ -41,7 +42,8 @@ impl Known {
 fn check(build: &str, source: &str) {
     let scratch = need!(recorded(build, source, &format!("{BURSTS} ./objects")));
     let known = known(&scratch);
-    let (mut right, mut wrong, mut unnamed) = (0, BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
+    let (mut right, mut wrong, mut unnamed) =
+        (0, BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
     for row in scratch.rows("mem report --sort addr,typeoff,sym") {
         let (at, typeoff) = (address(&text(&row["addr"])), row["typeoff"].as_str());
         let mut there = known.iter().filter(|it| it.addresses.contains(&at)).peekable();
@@ -54,7 +56,8 @@ fn check(build: &str, source: &str) {
         } += number(&row["samples"]);
     }
     let [wrongs, unnameds] = [&wrong, &unnamed].map(|it| it.values().sum::<u64>());
-    let outcome = format!("{build}: {right} right; wrong: {wrong:#?}; without a name: {unnamed:#?}");
+    let outcome =
+        format!("{build}: {right} right; wrong: {wrong:#?}; without a name: {unnamed:#?}");
     println!("{outcome}");
     assert!(right > 500 && wrongs * 99 <= right && unnameds * 3 <= right, "{outcome}");
 }

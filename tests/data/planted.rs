@@ -19,7 +19,8 @@ fn first(scratch: &Scratch, command: &str) -> Value {
 
 /// The size that a pattern such as `random over 128 MiB` ends in.
 fn mebibytes(row: &Value, pattern: &str) -> u64 {
-    let size = row["pattern"].as_str().and_then(|it| it.strip_prefix(pattern)?.strip_suffix(" MiB"));
+    let size =
+        row["pattern"].as_str().and_then(|it| it.strip_prefix(pattern)?.strip_suffix(" MiB"));
     size.unwrap_or_else(|| panic!("{row}")).parse().unwrap()
 }
 
@@ -35,7 +36,9 @@ fn a_timer_alone_names_the_member_and_draws_its_type() {
     assert_eq!(cells(&row, columns), format!("128 48 brightness 8 costly.c:{line} shine null"));
     let drawn = scratch.skidless("annotate --data-type").ok().stdout;
     let words = Vec::from_iter(drawn.split_whitespace()).join(" ");
-    for part in ["0x1 7 (hole)", "0x8 40 place double[5]", "% 0x30 8 brightness", "uses 8 of 64 bytes"] {
+    for part in
+        ["0x1 7 (hole)", "0x8 40 place double[5]", "% 0x30 8 brightness", "uses 8 of 64 bytes"]
+    {
         assert!(words.contains(part), "{part} is not in {drawn}");
     }
     assert_eq!(drawn, scratch.skidless("annotate --data-type --jobs 1").ok().stdout);
@@ -89,5 +92,8 @@ fn a_contended_line_has_its_member_and_the_users_line() {
         assert_eq!(cells(it, "typeoff,userline"), format!("Gauge +0 (ticks) gauges.cpp:{line}"));
     }
     let printed = scratch.skidless("c2c report").ok().stdout;
-    assert!(printed.contains("Gauge +0 (ticks)") && !printed.contains("atomic_base.h"), "{printed}");
+    assert!(
+        printed.contains("Gauge +0 (ticks)") && !printed.contains("atomic_base.h"),
+        "{printed}"
+    );
 }

@@ -60,7 +60,13 @@ impl Binary {
     }
 
     fn holding(form: Form) -> Self {
-        Self { path: None, build_id: None, form, causes: Mutex::default(), analysed: Default::default() }
+        Self {
+            path: None,
+            build_id: None,
+            form,
+            causes: Mutex::default(),
+            analysed: Default::default(),
+        }
     }
 
     pub(crate) fn found_at(self, path: PathBuf) -> Self {

@@ -9,12 +9,19 @@ use super::TypeCost;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry<'t> {
-    Member { name: &'t str, type_name: &'t str },
+    Member {
+        name: &'t str,
+        type_name: &'t str,
+    },
     /// A sampled part of the member above, such as `items[].key`.
-    Part { name: &'t str },
+    Part {
+        name: &'t str,
+    },
     Hole,
     /// The start of a cache line, if the object starts on one, and how many of its bytes hot code uses.
-    Line { used: u64 },
+    Line {
+        used: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +62,9 @@ impl TypeCost<'_> {
         sampled.sort_by_key(|it| (it.offset, &it.name));
         let (mut rows, mut end, mut line) = (Vec::new(), 0, None);
         let mut push = |entry, offset: u64, size, weight| {
-            if line < Some(offset / CACHE_LINE) && let Some((size, used)) = self.line_at(offset) {
+            if line < Some(offset / CACHE_LINE)
+                && let Some((size, used)) = self.line_at(offset)
+            {
                 line = Some(offset / CACHE_LINE);
                 let (entry, offset) = (Entry::Line { used }, offset / CACHE_LINE * CACHE_LINE);
                 rows.push(LayoutRow { entry, offset, size: Some(size), weight: Weight::default() });
@@ -68,7 +77,8 @@ impl TypeCost<'_> {
             }
             let bytes = member.offset..=member.offset.saturating_add(member.size);
             let parts = sampled.iter().filter(|it| {
-                let rest = it.name.strip_prefix(&member.name).filter(|_| bytes.contains(&it.offset));
+                let rest =
+                    it.name.strip_prefix(&member.name).filter(|_| bytes.contains(&it.offset));
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
             });
             let entry = Entry::Member { name: &member.name, type_name: &member.type_name };

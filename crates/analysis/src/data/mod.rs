@@ -74,7 +74,8 @@ impl<'p> DataProfile<'p> {
     /// The accesses of all types, the costliest first.
     pub fn accesses(&self) -> Vec<(&TypeCost<'p>, &MemberCost<'p>, &AccessCost<'p>)> {
         let members = self.types.iter().flat_map(|of| of.members.iter().map(move |it| (of, it)));
-        let all = members.flat_map(|(of, member)| member.accesses.iter().map(move |it| (of, member, it)));
+        let all =
+            members.flat_map(|(of, member)| member.accesses.iter().map(move |it| (of, member, it)));
         let mut all = Vec::from_iter(all);
         all.sort_by_key(|it| Reverse(it.2.weight));
         all
@@ -82,7 +83,10 @@ impl<'p> DataProfile<'p> {
 }
 
 /// One for each selected event that has samples. Bursts beside a timer only explain the timer's.
-pub fn profiles<'p>(profile: &'p Profile, selection: &Selection) -> Result<(Vec<DataProfile<'p>>, Tally), Error> {
+pub fn profiles<'p>(
+    profile: &'p Profile,
+    selection: &Selection,
+) -> Result<(Vec<DataProfile<'p>>, Tally), Error> {
     let (costs, tally) = scan::costs(profile, selection)?;
     let mut heaviest = Vec::from_iter(costs.values().flat_map(|it| &it.1));
     heaviest.sort_by_key(|it| Reverse(it.weight));
@@ -93,9 +97,13 @@ pub fn profiles<'p>(profile: &'p Profile, selection: &Selection) -> Result<(Vec<
         for cost in costs {
             // Types of one name in two programs or files may differ.
             let size = if let Object::Typed(typed) = &cost.data.object { typed.size } else { 0 };
-            by_type.entry((cost.data.object.type_name().map(str::to_owned), size)).or_default().push(cost);
+            by_type
+                .entry((cost.data.object.type_name().map(str::to_owned), size))
+                .or_default()
+                .push(cost);
         }
-        let types = by_type.into_iter().map(|((name, _), costs)| type_cost(name, &costs, &traces, profile));
+        let types =
+            by_type.into_iter().map(|((name, _), costs)| type_cost(name, &costs, &traces, profile));
         let mut types = Vec::from_iter(types);
         types.sort_by_key(|it| Reverse(it.weight));
         let at_memory = types.iter().map(|it| it.weight).sum();
@@ -128,7 +136,14 @@ fn type_cost<'p>(
         let key = (variable.clone(), function.clone(), user_line.clone());
         let access = members.entry(member).or_default().entry(key).or_insert_with(|| {
             let pattern = trace.and_then(|it| it.pattern(data.is_chained));
-            AccessCost { weight: Weight::default(), variable, function, user_line, site: *site, pattern }
+            AccessCost {
+                weight: Weight::default(),
+                variable,
+                function,
+                user_line,
+                site: *site,
+                pattern,
+            }
         });
         access.weight += *weight;
     }
@@ -143,13 +158,18 @@ fn type_cost<'p>(
         Object::Typed(typed) => profile.binaries.load(cost.holder)?.layout(typed.id),
         _ => None,
     });
-    let costly = costs.iter().filter(|it| layout.is_some() && it.weight.percent_of(weight) >= COSTLY_PERCENT);
+    let costly = costs
+        .iter()
+        .filter(|it| layout.is_some() && it.weight.percent_of(weight) >= COSTLY_PERCENT);
     let touched = costly.flat_map(|cost| {
-        let around = profile.binaries.load(cost.site.binary).map(|it| it.data_around(cost.site.position));
+        let around =
+            profile.binaries.load(cost.site.binary).map(|it| it.data_around(cost.site.position));
         around.into_iter().flatten().chain([cost.data.clone()])
     });
     let used = touched.filter_map(|Data { object, .. }| match object {
-        Object::Typed(typed) if Some(&typed.type_name) == name.as_ref() => Some(typed.bytes.clone()),
+        Object::Typed(typed) if Some(&typed.type_name) == name.as_ref() => {
+            Some(typed.bytes.clone())
+        }
         _ => None,
     });
     let used = layout::merged(used.collect());

@@ -74,7 +74,9 @@ impl Trace {
 
     pub fn pattern(&self, is_chained: bool) -> Option<Pattern> {
         let steps_of = |burst: &Vec<Touch>| {
-            Vec::from_iter(burst.windows(2).map(|it| it[1].address.wrapping_sub(it[0].address).cast_signed()))
+            Vec::from_iter(
+                burst.windows(2).map(|it| it[1].address.wrapping_sub(it[0].address).cast_signed()),
+            )
         };
         let steps = Vec::from_iter(self.0.values().flat_map(steps_of));
         let span = self.span();
@@ -93,7 +95,8 @@ impl Trace {
         const PAGE: u64 = 4096;
         let all = || self.0.values().flatten();
         let process = commonest(all().map(|it| it.process)).and_then(|it| it.0);
-        let mut addresses = Vec::from_iter(all().filter(|it| it.process == process).map(|it| it.address));
+        let mut addresses =
+            Vec::from_iter(all().filter(|it| it.process == process).map(|it| it.address));
         addresses.sort_unstable();
         addresses.dedup();
         let mut gaps = Vec::from_iter(addresses.windows(2).map(|it| it[1] - it[0]));
@@ -122,11 +125,14 @@ fn regular(steps: &[i64]) -> Option<Pattern> {
         return Some(Pattern::SameAddress);
     }
     let direction = if count(&|it| it > 0) * 2 > moves { 1 } else { -1 };
-    let onward = Vec::from_iter(steps.iter().filter(|it| it.signum() == direction).map(|it| it.unsigned_abs()));
+    let onward = Vec::from_iter(
+        steps.iter().filter(|it| it.signum() == direction).map(|it| it.unsigned_abs()),
+    );
     // The commonest divisor of a few steps at a time is not spoiled by a jump to another array.
     let divisors = onward.chunks(8).map(|some| some.iter().fold(0, |all, &it| gcd(all, it)));
     let stride = direction * i64::try_from(commonest(divisors)?.0).ok()?;
-    let is_multiple = |it: i64| it.checked_rem(stride) == Some(0) && (1..=MOST_SKIPPED).contains(&(it / stride));
+    let is_multiple =
+        |it: i64| it.checked_rem(stride) == Some(0) && (1..=MOST_SKIPPED).contains(&(it / stride));
     let occurs = count(&|it| it == stride) > 0;
     (occurs && agrees(count(&is_multiple), moves)).then_some(Pattern::Stride(stride))
 }
@@ -145,8 +151,12 @@ impl Fold for Collector<'_> {
             && let Some(site) = resolver.cause(sample).map(|id| resolver.site(id))
             && self.sites.contains(&site)
         {
-            let (process, variable) = (sample.task().map(|it| it.0), resolver.data_names(sample).variable);
-            self.traces.entry(site).or_default().add(burst, [Touch { at: sample.at, process, address, variable }]);
+            let (process, variable) =
+                (sample.task().map(|it| it.0), resolver.data_names(sample).variable);
+            self.traces
+                .entry(site)
+                .or_default()
+                .add(burst, [Touch { at: sample.at, process, address, variable }]);
         }
     }
 
@@ -155,15 +165,22 @@ impl Fold for Collector<'_> {
     }
 }
 
-pub(super) fn traces(profile: &Profile, selection: &Selection, sites: &HashSet<Site>) -> Result<HashMap<Site, Trace>, Error> {
+pub(super) fn traces(
+    profile: &Profile,
+    selection: &Selection,
+    sites: &HashSet<Site>,
+) -> Result<HashMap<Site, Trace>, Error> {
     let mut all = HashMap::<Site, Trace>::default();
     if !profile.capabilities().any(|it| it.comes_in_bursts() && it.has_accesses) {
         return Ok(all);
     }
     // The bursts explain whichever event is selected, and an access counts even if it took no time.
-    let (times, cpus, lists) = (selection.times.clone(), selection.cpus.clone(), selection.lists.clone());
-    let selection = Selection { times, cpus, lists, filter: selection.filter.clone(), ..Selection::default() };
-    let (parts, _) = profile.scan(&selection, || Collector { sites, traces: HashMap::default() })?;
+    let (times, cpus, lists) =
+        (selection.times.clone(), selection.cpus.clone(), selection.lists.clone());
+    let selection =
+        Selection { times, cpus, lists, filter: selection.filter.clone(), ..Selection::default() };
+    let (parts, _) =
+        profile.scan(&selection, || Collector { sites, traces: HashMap::default() })?;
     for (site, Trace(bursts)) in parts.into_iter().flatten() {
         let trace = all.entry(site).or_default();
         bursts.into_iter().for_each(|(burst, touches)| trace.add(burst, touches));

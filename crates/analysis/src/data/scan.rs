@@ -91,7 +91,8 @@ pub(super) fn costs(profile: &Profile, selection: &Selection) -> Result<(Costs, 
     profile.name_places(groups.keys().map(|it| (it.site.binary, it.site.position)), false);
     for (Group { event, site, user_line, .. }, (weight, place)) in groups {
         let load = |binary| profile.binaries.load(binary);
-        let mut data = load(site.binary).and_then(|it| it.data_of(site.position)).unwrap_or_default();
+        let mut data =
+            load(site.binary).and_then(|it| it.data_of(site.position)).unwrap_or_default();
         let mut holder = site.binary;
         // As for the fields, the address tells what the instruction does not.
         if let Some((binary, address)) = place.filter(|_| data.variable.is_none())
@@ -103,7 +104,14 @@ pub(super) fn costs(profile: &Profile, selection: &Selection) -> Result<(Costs, 
             }
         }
         let function = profile.function_at(site.binary, site.position);
-        costs.entry(event).or_default().1.push(Cost { site, data, holder, function, user_line, weight });
+        costs.entry(event).or_default().1.push(Cost {
+            site,
+            data,
+            holder,
+            function,
+            user_line,
+            weight,
+        });
     }
     for (_, costs) in costs.values_mut() {
         costs.sort_by_cached_key(|it| {

@@ -60,5 +60,7 @@ pub(super) fn blocks(instructions: &[Instruction<'_>], effects: &[Effect]) -> Ve
 pub(super) fn loops(instructions: &[Instruction<'_>]) -> Vec<Range<u64>> {
     let start = instructions.first().map_or(0, |it| it.address);
     let jumps = instructions.iter().filter(|it| it.flow != Flow::Call);
-    jumps.filter_map(|it| Some(it.target.filter(|to| (start..=it.address).contains(to))?..it.end())).collect()
+    jumps
+        .filter_map(|it| Some(it.target.filter(|to| (start..=it.address).contains(to))?..it.end()))
+        .collect()
 }

@@ -154,7 +154,8 @@ impl Builder<'_> {
     }
 
     fn describe(&mut self, register: Register) {
-        let (address, (pointers, is_stale)) = (self.address, &mut self.described[usize::from(register)]);
+        let (address, (pointers, is_stale)) =
+            (self.address, &mut self.described[usize::from(register)]);
         *is_stale = false;
         pointers.retain(|it| address < it.code.end || address == it.code.start);
         let mut targets = Vec::new();
@@ -191,7 +192,8 @@ impl Builder<'_> {
         let address = sum.constant.cast_unsigned();
         let origin = match self.slot_of(sum) {
             Some(slot) => Some((Origin::Frame(slot), [None, sum.terms[1]])),
-            None => (sum.is_address || (self.code.is_static)(address)).then_some((Origin::Static(address), sum.terms)),
+            None => (sum.is_address || (self.code.is_static)(address))
+                .then_some((Origin::Static(address), sum.terms)),
         };
         let Some((origin, terms)) = origin else { return self.plain_sum(sum.terms, sum.constant) };
         let origin = self.add(Node::Address(origin));
@@ -257,7 +259,8 @@ impl Builder<'_> {
         let outcome = effect.outcome.map(|(register, outcome)| (register, self.outcome(outcome)));
         let changed = effect.clobbered & !(1 << self.code.frame.convention.stack_pointer);
         for register in registers(changed) {
-            let is_result = changed.is_power_of_two() || register == self.code.frame.convention.result;
+            let is_result =
+                changed.is_power_of_two() || register == self.code.frame.convention.result;
             let node = match outcome {
                 Some((own, node)) if own == register => node,
                 _ if is_result => self.add(Node::Unknown),
@@ -295,7 +298,9 @@ impl Builder<'_> {
                 let mut from = predecessor;
                 for _ in 0..FURTHEST {
                     match blocks[from].predecessors[..] {
-                        [only] if from > 0 && !self.held.contains_key(&(from, holder)) => from = only,
+                        [only] if from > 0 && !self.held.contains_key(&(from, holder)) => {
+                            from = only
+                        }
                         _ => break,
                     }
                 }

@@ -53,7 +53,8 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         let mut users = Vec::from_iter(uses);
         users.sort_unstable();
         let (values, (assumed, parts)) = (vec![Value::Pending; all.len()], Default::default());
-        let mut this = Self { graph, instructions, variables, types, values, users, assumed, parts };
+        let mut this =
+            Self { graph, instructions, variables, types, values, users, assumed, parts };
         this.settle(all.collect());
         let sources = this.assume();
         this.settle(sources);
@@ -66,14 +67,17 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
     }
 
     fn settle(&mut self, mut queue: VecDeque<NodeId>) {
-        let (mut is_queued, mut changes) = (vec![false; self.values.len()], vec![0; self.values.len()]);
+        let (mut is_queued, mut changes) =
+            (vec![false; self.values.len()], vec![0; self.values.len()]);
         queue.iter().for_each(|&id| is_queued[id] = true);
         while let Some(id) = queue.pop_front() {
             is_queued[id] = false;
             let value = if changes[id] < MOST_CHANGES { self.compute(id) } else { Value::Conflict };
             if value != self.values[id] {
                 (self.values[id], changes[id]) = (value, changes[id] + 1);
-                queue.extend(self.users(id).filter(|&it| !std::mem::replace(&mut is_queued[it], true)));
+                queue.extend(
+                    self.users(id).filter(|&it| !std::mem::replace(&mut is_queued[it], true)),
+                );
             }
         }
     }
@@ -89,7 +93,9 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
             Node::Number(amount) => Value::Number(amount),
             Node::Address(origin) => Value::at(origin),
             Node::Sum(terms, constant) => {
-                let add = |sum: Value, (term, factor): (NodeId, i64)| sum.plus(&self.values[term], factor, types);
+                let add = |sum: Value, (term, factor): (NodeId, i64)| {
+                    sum.plus(&self.values[term], factor, types)
+                };
                 terms.into_iter().flatten().fold(Value::Number(Amount::exactly(constant)), add)
             }
             Node::Narrow(input) => Value::Number(self.values[input].amount()),
@@ -102,11 +108,14 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                 })
             }
             Node::Merge(ref inputs) => {
-                let merged = inputs.iter().fold(Value::Pending, |all, &it| all.or(&self.values[it], types));
+                let merged =
+                    inputs.iter().fold(Value::Pending, |all, &it| all.or(&self.values[it], types));
                 merged.counted_as(&self.values[id])
             }
             Node::Described(input, target) => self.values[input].with(target, types),
-            Node::Load(access, _) if graph.accesses[access].operand.width != WORD => Value::Number(Amount::ANY),
+            Node::Load(access, _) if graph.accesses[access].operand.width != WORD => {
+                Value::Number(Amount::ANY)
+            }
             Node::Load(access, stored) => {
                 let stored = stored.map_or(Value::Unknown, |it| self.values[it].clone());
                 match self.find(&graph.accesses[access]).and_then(|it| it.part.pointee()) {
@@ -119,7 +128,8 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                     || graph.accesses.iter().any(|it| it.address == id);
                 let result = is_used.then(|| types.result_of(function)).flatten();
                 let result = result.filter(|&it| types.shape(it).size == WORD);
-                let target = result.and_then(|it| pointee(it, 0, types)).map(|it| it.target(0, types));
+                let target =
+                    result.and_then(|it| pointee(it, 0, types)).map(|it| it.target(0, types));
                 target.map_or(Value::Unknown, |it| Value::Unknown.with(it, types))
             }
         };
@@ -167,7 +177,9 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                     _ if agrees => known.with(target, types),
                     _ => Value::Conflict,
                 };
-                if !matches!(graph.nodes[id], Node::Merge(_)) && self.assumed.insert(id, value).is_none() {
+                if !matches!(graph.nodes[id], Node::Merge(_))
+                    && self.assumed.insert(id, value).is_none()
+                {
                     sources.push_back(id);
                 }
             }
@@ -177,10 +189,14 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
 
     /// Whether two objects that start at one address can be an object and its first member.
     fn may_be_both(&self, one: Target, other: Target) -> bool {
-        let (Origin::Object(first), Origin::Object(second)) = (one.origin, other.origin) else { return false };
+        let (Origin::Object(first), Origin::Object(second)) = (one.origin, other.origin) else {
+            return false;
+        };
         let types = self.types;
         let starts_with = |outer, inner| {
-            let parts = [1, WORD].map(|width| members::in_variable(outer, Reach { offset: 0, stride: 0, width }, types));
+            let parts = [1, WORD].map(|width| {
+                members::in_variable(outer, Reach { offset: 0, stride: 0, width }, types)
+            });
             parts.iter().flatten().flat_map(Part::types).any(|it| types.is_same(it, inner))
         };
         one.amount.offset != other.amount.offset
@@ -193,21 +209,25 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
     fn part(&mut self, type_: TypeId, reach: Reach, is_pointee: bool) -> Option<Found<'u>> {
         let search = if is_pointee { members::behind_pointer } else { members::in_variable };
         let known = self.parts.entry((type_, reach, is_pointee));
-        let part = known.or_insert_with(|| search(type_, reach, self.types).map(Rc::new)).clone()?;
+        let part =
+            known.or_insert_with(|| search(type_, reach, self.types).map(Rc::new)).clone()?;
         Some(Found { part, static_address: None })
     }
 
     pub fn find(&mut self, access: &Access) -> Option<Found<'u>> {
         let mut best = None;
         for &Target { origin, amount } in self.values[access.address].clone().targets() {
-            let reach = Reach { offset: amount.offset, stride: amount.stride, width: access.operand.width };
+            let reach =
+                Reach { offset: amount.offset, stride: amount.stride, width: access.operand.width };
             let found = match origin {
                 Origin::Object(type_) => self.part(type_, reach, true),
                 Origin::Between { below, .. } if reach.offset < 0 => {
                     let size = self.types.shape(below).size;
                     self.part(below, Reach { stride: gcd(reach.stride, size), ..reach }, true)
                 }
-                Origin::Between { above, .. } if reach.width != WORD => self.part(above, reach, true),
+                Origin::Between { above, .. } if reach.width != WORD => {
+                    self.part(above, reach, true)
+                }
                 Origin::Between { .. } => None,
                 Origin::Static(address) => self.in_static(address, reach),
                 Origin::Frame(slot) => self.in_frame(slot, reach, access),
@@ -240,7 +260,8 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                 return None;
             }
         }
-        let found = self.part(variable.type_, Reach { offset: offset.cast_signed(), ..reach }, false)?;
+        let found =
+            self.part(variable.type_, Reach { offset: offset.cast_signed(), ..reach }, false)?;
         Some(Found { static_address: Some(address), ..found })
     }
 
@@ -276,15 +297,24 @@ pub(super) fn chains(graph: &Graph) -> Vec<bool> {
             }
             if passes_loads || !matches!(graph.nodes[id], Node::Load(_, None)) {
                 let inputs = graph.inputs(id).take(FURTHEST);
-                left.extend(inputs.filter(|&it| std::mem::replace(&mut visited[it], search) != search));
+                left.extend(
+                    inputs.filter(|&it| std::mem::replace(&mut visited[it], search) != search),
+                );
             }
         }
         false
     };
-    let feeds_itself = Vec::from_iter(graph.nodes.iter().enumerate().map(|(id, node)| match *node {
-        Node::Load(access, None) => reaches(graph.accesses[access].address, true, &|it| it == id),
-        _ => false,
-    }));
+    let feeds_itself =
+        Vec::from_iter(graph.nodes.iter().enumerate().map(|(id, node)| match *node {
+            Node::Load(access, None) => {
+                reaches(graph.accesses[access].address, true, &|it| it == id)
+            }
+            _ => false,
+        }));
     let has_any = feeds_itself.contains(&true);
-    graph.accesses.iter().map(|it| has_any && reaches(it.address, false, &|id| feeds_itself[id])).collect()
+    graph
+        .accesses
+        .iter()
+        .map(|it| has_any && reaches(it.address, false, &|id| feeds_itself[id]))
+        .collect()
 }

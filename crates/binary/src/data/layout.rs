@@ -34,7 +34,8 @@ pub(super) fn of(type_: TypeId, types: Types<'_, '_>) -> Layout {
             match member.name.clone() {
                 None => left.push((member.type_, offset)),
                 Some(name) => {
-                    let (type_name, size) = (types.name(member.type_).into(), size_of(member, types));
+                    let (type_name, size) =
+                        (types.name(member.type_).into(), size_of(member, types));
                     all.push(LaidOut { name, type_name, offset, size });
                 }
             }

@@ -108,7 +108,11 @@ pub(super) fn is_scalar(type_: TypeId, types: Types<'_, '_>) -> bool {
 }
 
 /// The part of a variable, whose bounds are certain.
-pub(super) fn in_variable<'u>(type_: TypeId, reach: Reach, types: Types<'u, '_>) -> Option<Part<'u>> {
+pub(super) fn in_variable<'u>(
+    type_: TypeId,
+    reach: Reach,
+    types: Types<'u, '_>,
+) -> Option<Part<'u>> {
     let offset = u64::try_from(reach.offset).ok()?;
     let mut search =
         Search { types, width: reach.width, steps: Vec::new(), indexed: None, budget: MOST_STEPS };
@@ -129,7 +133,11 @@ pub(super) fn in_variable<'u>(type_: TypeId, reach: Reach, types: Types<'u, '_>)
 }
 
 /// The part of what a pointer leads to, which may be one of an array.
-pub(super) fn behind_pointer<'u>(type_: TypeId, reach: Reach, types: Types<'u, '_>) -> Option<Part<'u>> {
+pub(super) fn behind_pointer<'u>(
+    type_: TypeId,
+    reach: Reach,
+    types: Types<'u, '_>,
+) -> Option<Part<'u>> {
     let Reach { offset, stride, width } = reach;
     let size = Some(types.shape(type_).size).filter(|&it| it > 0)?;
     let within = offset.checked_rem_euclid(size.try_into().ok()?)?;
@@ -140,7 +148,8 @@ pub(super) fn behind_pointer<'u>(type_: TypeId, reach: Reach, types: Types<'u, '
     };
     if is_scalar(type_, types) {
         // A pointer to bytes is also how code reaches objects of other types.
-        let is_merged = if size == 1 { offset == 0 || offset > 0 && width < WORD } else { within == 0 };
+        let is_merged =
+            if size == 1 { offset == 0 || offset > 0 && width < WORD } else { within == 0 };
         return match width {
             _ if width == size || width < size && stride.is_multiple_of(size) => in_element(width),
             _ if width >= VECTOR || width > size && is_merged => in_several(),
@@ -219,7 +228,11 @@ impl<'u> Search<'u, '_> {
         matches!(shape.form, Form::Array { element, .. } if shape.size <= self.types.shape(element).size)
     }
 
-    fn step(&mut self, step: Step<'u>, go: impl FnOnce(&mut Self) -> Option<Loaded>) -> Option<Loaded> {
+    fn step(
+        &mut self,
+        step: Step<'u>,
+        go: impl FnOnce(&mut Self) -> Option<Loaded>,
+    ) -> Option<Loaded> {
         let depth = self.steps.len();
         self.steps.push(step);
         let loaded = go(self);
@@ -229,7 +242,13 @@ impl<'u> Search<'u, '_> {
         loaded
     }
 
-    fn enter_member(&mut self, member: &'u Member, start: u64, offset: u64, stride: u64) -> Option<Loaded> {
+    fn enter_member(
+        &mut self,
+        member: &'u Member,
+        start: u64,
+        offset: u64,
+        stride: u64,
+    ) -> Option<Loaded> {
         self.step(Step::Member(member), |it| match member.bit_field_size {
             Some(_) => (stride == 0).then_some(Loaded::Number),
             None => {
@@ -240,7 +259,13 @@ impl<'u> Search<'u, '_> {
     }
 
     /// The way goes on only if the access fits just one member.
-    fn enter_union(&mut self, members: &'u [Member], start: u64, offset: u64, stride: u64) -> Option<Loaded> {
+    fn enter_union(
+        &mut self,
+        members: &'u [Member],
+        start: u64,
+        offset: u64,
+        stride: u64,
+    ) -> Option<Loaded> {
         let (depth, mut fitting) = (self.steps.len(), Vec::new());
         for member in members {
             if offset.checked_sub(member.offset).is_some_and(|it| it < size_of(member, self.types))

@@ -120,7 +120,8 @@ impl Binary {
         let found = self.with_function(at, |Analysed { accesses, loops }, offset| {
             let around = loops.iter().filter(|it| it.contains(&offset));
             let innermost = around.min_by_key(|it| it.end - it.start);
-            let inside = accesses.iter().filter(|it| innermost.is_none_or(|code| code.contains(&it.0)));
+            let inside =
+                accesses.iter().filter(|it| innermost.is_none_or(|code| code.contains(&it.0)));
             Some(inside.map(|it| it.1.clone()).collect())
         });
         found.unwrap_or_default()
@@ -131,11 +132,14 @@ impl Binary {
         let described = self.with_types(|types| {
             let variable = types.static_at(address.0)?;
             let offset = (address.0 - variable.start).cast_signed();
-            let part = |width| members::in_variable(variable.type_, Reach { offset, stride: 0, width }, types);
+            let part = |width| {
+                members::in_variable(variable.type_, Reach { offset, stride: 0, width }, types)
+            };
             let part = part(1).or_else(|| part(effect::WORD))?;
             Some(self.data_in(typed(&part, types).into(), &part, Some(address.0), types))
         });
-        let symbol = || self.data_symbol_at(self.position_of(address).unwrap_or(Position(address.0)));
+        let symbol =
+            || self.data_symbol_at(self.position_of(address).unwrap_or(Position(address.0)));
         described.or_else(|| {
             let name = self.variable_at(address).or_else(symbol)?.name;
             Some(Data { variable: Some(name), ..Data::default() })
@@ -150,14 +154,19 @@ impl Binary {
 
     /// Whether its instructions can get types from debug information that is on this machine.
     pub fn may_have_types(&self) -> bool {
-        self.machine() == Some(Machine::X86_64) && self.image().is_some_and(|it| it.has_local_debug_info())
+        self.machine() == Some(Machine::X86_64)
+            && self.image().is_some_and(|it| it.has_local_debug_info())
     }
 
     fn with_types<T>(&self, ask: impl FnOnce(Types<'_, '_>) -> Option<T>) -> Option<T> {
         self.image()?.debug_info(Purpose::Locations)?.with_types(ask)
     }
 
-    fn with_function<T>(&self, at: Position, ask: impl FnOnce(&Analysed, u64) -> Option<T>) -> Option<T> {
+    fn with_function<T>(
+        &self,
+        at: Position,
+        ask: impl FnOnce(&Analysed, u64) -> Option<T>,
+    ) -> Option<T> {
         let (start, code) = self.function_code(at).filter(|_| !self.is_reused(at))?;
         let function = {
             let mut all = self.analysed.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -187,10 +196,20 @@ impl Binary {
         let is_relocated = segments.first().is_none_or(|it| it.address == 0);
         let is_static = &|constant| {
             // The kernel's per-CPU data is linked at zero.
-            !is_relocated && constant >= segments[0].address && self.position_of(ElfAddress(constant)).is_some_and(|it| self.symbol_at(it).is_some())
+            !is_relocated
+                && constant >= segments[0].address
+                && self
+                    .position_of(ElfAddress(constant))
+                    .is_some_and(|it| self.symbol_at(it).is_some())
         };
         let blocks = &blocks::blocks(&instructions, &effects);
-        let code = graph::Code { instructions: &instructions, effects: &effects, blocks, frame, is_static };
+        let code = graph::Code {
+            instructions: &instructions,
+            effects: &effects,
+            blocks,
+            frame,
+            is_static,
+        };
         self.with_types(|types| {
             let variables = Variables::new(types.locations(linked?.0)?, frame, types);
             self.infer(&code, &variables, types, &mut data);
@@ -198,13 +217,21 @@ impl Binary {
         });
 
         let offset = |it: &Instruction<'_>| it.address - address;
-        let accesses = instructions.iter().zip(data).filter_map(|(it, data)| Some((offset(it), data?)));
-        let loops = blocks::loops(&instructions).into_iter().map(|it| it.start - address..it.end - address);
+        let accesses =
+            instructions.iter().zip(data).filter_map(|(it, data)| Some((offset(it), data?)));
+        let loops =
+            blocks::loops(&instructions).into_iter().map(|it| it.start - address..it.end - address);
         Some(Analysed { accesses: accesses.collect(), loops: loops.collect() })
     }
 
     /// Fills in `data`, which has an entry for each instruction.
-    fn infer<'c>(&self, code: &'c graph::Code<'c>, variables: &'c Variables, types: Types<'_, '_>, data: &mut [Option<Data>]) {
+    fn infer<'c>(
+        &self,
+        code: &'c graph::Code<'c>,
+        variables: &'c Variables,
+        types: Types<'_, '_>,
+        data: &mut [Option<Data>],
+    ) {
         let graph = graph::build(code, &variables.pointers);
         let mut inference = Inference::run(&graph, code.instructions, variables, types);
         // The inference keeps its parts, so their addresses identify them.
@@ -217,7 +244,9 @@ impl Binary {
                     self.data_in(Arc::clone(typed), &part, static_address, types)
                 }
                 // With no variables at all, the debug information is only of lines.
-                None if !variables.is_empty() && inference.origins(access).any(|it| matches!(it, Origin::Frame(_))) => {
+                None if !variables.is_empty()
+                    && inference.origins(access).any(|it| matches!(it, Origin::Frame(_))) =>
+                {
                     Data { object: Object::StackSlot, ..Data::default() }
                 }
                 None => Data::default(),
@@ -226,9 +255,16 @@ impl Binary {
         }
     }
 
-    fn data_in(&self, typed: Arc<Typed>, part: &Part<'_>, static_address: Option<u64>, types: Types<'_, '_>) -> Data {
+    fn data_in(
+        &self,
+        typed: Arc<Typed>,
+        part: &Part<'_>,
+        static_address: Option<u64>,
+        types: Types<'_, '_>,
+    ) -> Data {
         let variable = static_address.and_then(|address| {
-            let name = self.qualified(types.name_of_static(address)?, self.position_of(ElfAddress(address))?);
+            let name = self
+                .qualified(types.name_of_static(address)?, self.position_of(ElfAddress(address))?);
             let dot = if typed.member.is_empty() { "" } else { "." };
             Some(format!("{name}{}{dot}{}", "[]".repeat(part.dimensions), typed.member))
         });
@@ -238,5 +274,12 @@ impl Binary {
 
 fn typed(part: &Part<'_>, types: Types<'_, '_>) -> Typed {
     let (member, offset) = part.path(types);
-    Typed { id: part.type_, type_name: types.name(part.type_).into(), size: types.shape(part.type_).size, member, offset, bytes: part.bytes.clone() }
+    Typed {
+        id: part.type_,
+        type_name: types.name(part.type_).into(),
+        size: types.shape(part.type_).size,
+        member,
+        offset,
+        bytes: part.bytes.clone(),
+    }
 }

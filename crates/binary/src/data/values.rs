@@ -30,17 +30,24 @@ impl Amount {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        Self { offset: self.offset.wrapping_add(other.offset), stride: gcd(self.stride, other.stride) }
+        Self {
+            offset: self.offset.wrapping_add(other.offset),
+            stride: gcd(self.stride, other.stride),
+        }
     }
 
     pub fn times(self, factor: i64) -> Self {
-        let product = self.offset.checked_mul(factor).zip(self.stride.checked_mul(factor.unsigned_abs()));
+        let product =
+            self.offset.checked_mul(factor).zip(self.stride.checked_mul(factor.unsigned_abs()));
         product.map_or(Self::ANY, |(offset, stride)| Self { offset, stride })
     }
 
     /// Covers both, and keeps its own offset.
     pub fn or(self, other: Self) -> Self {
-        Self { stride: gcd(gcd(self.stride, other.stride), self.offset.abs_diff(other.offset)), ..self }
+        Self {
+            stride: gcd(gcd(self.stride, other.stride), self.offset.abs_diff(other.offset)),
+            ..self
+        }
     }
 }
 
@@ -57,7 +64,10 @@ pub(super) struct Slot {
 pub(super) enum Origin {
     Object(TypeId),
     /// The border between two arrays.
-    Between { below: TypeId, above: TypeId },
+    Between {
+        below: TypeId,
+        above: TypeId,
+    },
     Static(u64),
     Frame(Slot),
 }
@@ -79,7 +89,9 @@ impl Target {
     /// An address that has moved from a hash table's control bytes by whole entries is at an entry.
     fn settled(self, types: Types<'_, '_>) -> Self {
         match self.origin {
-            Origin::Between { below, .. } if self.amount.stride > 1 && self.amount.stride == types.shape(below).size => {
+            Origin::Between { below, .. }
+                if self.amount.stride > 1 && self.amount.stride == types.shape(below).size =>
+            {
                 Self { origin: Origin::Object(below), ..self }
             }
             _ => self,
@@ -130,7 +142,9 @@ impl Value {
         match self {
             _ if by == Amount::exactly(0) => self.clone(),
             Self::Number(amount) => Self::Number(amount.plus(by)),
-            Self::Address(all) => Self::of(all.iter().map(|it| Target { amount: it.amount.plus(by), ..*it })),
+            Self::Address(all) => {
+                Self::of(all.iter().map(|it| Target { amount: it.amount.plus(by), ..*it }))
+            }
             other => other.clone(),
         }
     }
@@ -196,19 +210,28 @@ impl Value {
             (Self::Conflict, _) | (_, Self::Conflict) => Self::Conflict,
             (Self::Number(one), Self::Number(other)) => Self::Number(one.or(*other)),
             (Self::Address(own), Self::Address(others)) => Self::of(own.iter().filter_map(|it| {
-                let mut pairs = others.iter().flat_map(|&other| [(*it, other), (it.settled(types), other.settled(types))]);
+                let mut pairs = others
+                    .iter()
+                    .flat_map(|&other| [(*it, other), (it.settled(types), other.settled(types))]);
                 let (it, other) = pairs.find(|(it, other)| it.has_origin_of(other, types))?;
                 Some(Target { amount: it.amount.or(other.amount), ..it })
             })),
             // The number is a null pointer, or stands for one.
-            (it @ Self::Address(_), Self::Number(_)) | (Self::Number(_), it @ Self::Address(_)) => it.clone(),
+            (it @ Self::Address(_), Self::Number(_)) | (Self::Number(_), it @ Self::Address(_)) => {
+                it.clone()
+            }
             // Both are one variable's values, so they have its type. But what either is a part of,
             // or was cast to, says nothing of the other.
             (Self::Address(all), Self::Unknown) | (Self::Unknown, Self::Address(all)) => {
                 let is_start = |it: &Target| {
-                    it.size(types) < u64::MAX && it.amount.offset.unsigned_abs().is_multiple_of(it.size(types))
+                    it.size(types) < u64::MAX
+                        && it.amount.offset.unsigned_abs().is_multiple_of(it.size(types))
                 };
-                let plainest = all.iter().map(|it| it.settled(types)).filter(is_start).min_by_key(|it| it.size(types));
+                let plainest = all
+                    .iter()
+                    .map(|it| it.settled(types))
+                    .filter(is_start)
+                    .min_by_key(|it| it.size(types));
                 plainest.map_or(Self::Unknown, |it| Self::Address([it].into()))
             }
             _ => Self::Unknown,
@@ -218,7 +241,11 @@ impl Value {
     /// The same value with the offsets of `earlier`, where those say the same. This keeps a loop's
     /// pointer at its first value.
     pub fn counted_as(self, earlier: &Self) -> Self {
-        let keep = |new: Amount, old: Amount| match new.offset.abs_diff(old.offset).is_multiple_of(new.stride) {
+        let keep = |new: Amount, old: Amount| match new
+            .offset
+            .abs_diff(old.offset)
+            .is_multiple_of(new.stride)
+        {
             true => Amount { offset: old.offset, ..new },
             false => new,
         };

@@ -89,7 +89,8 @@ impl Variables {
                 (Pointee { type_, elements: None }, piece.within, piece.size)
             } else {
                 let known = pointees.entry((type_, piece.within));
-                let Some(object) = *known.or_insert_with(|| pointee(type_, piece.within, types)) else {
+                let Some(object) = *known.or_insert_with(|| pointee(type_, piece.within, types))
+                else {
                     continue;
                 };
                 (object, 0, None)
@@ -127,7 +128,9 @@ impl Variables {
                     false => it.code.contains(&moment),
                 };
                 let live = locals.iter().rev().filter(is_live);
-                found.extend(live.map(|it| (it.type_, it.within.wrapping_add(offset).cast_signed())));
+                found.extend(
+                    live.map(|it| (it.type_, it.within.wrapping_add(offset).cast_signed())),
+                );
             }
         }
         found

@@ -40,7 +40,8 @@ impl Instruction<'_> {
             memory: self.memory(is_store),
             outcome: self.outcome(),
             stored: number(it.op1_register()).filter(|_| is_store && is_copy),
-            clobbered: written.fold(if is_call { CALLER_SAVED } else { 0 }, |all, it| all | 1 << it),
+            clobbered: written
+                .fold(if is_call { CALLER_SAVED } else { 0 }, |all, it| all | 1 << it),
             is_padding: matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3),
         }
     }
@@ -57,7 +58,10 @@ impl Instruction<'_> {
         // A prefetch has no width.
         let width = it.memory_size().size().max(1) as u64;
         let address = self.address().filter(|_| !it.is_string_instruction());
-        Some(address.map_or(Memory::Other, |address| Memory::At(Operand { address, width, is_store })))
+        Some(
+            address
+                .map_or(Memory::Other, |address| Memory::At(Operand { address, width, is_store })),
+        )
     }
 
     /// The kernel's per-CPU data is addressed from `gs` as if that were zero.
@@ -93,7 +97,8 @@ impl Instruction<'_> {
         let immediate = it.try_immediate(it.op_count().checked_sub(1)?).ok().map(u64::cast_signed);
         let immediate = immediate.map(|it| if is_wide { it } else { (it as i32).into() });
         let plus = |constant| Sum { constant, ..Sum::of(own, 1) };
-        let with = |other, factor| Sum { terms: [Some((own, 1)), Some((other, factor))], ..plus(0) };
+        let with =
+            |other, factor| Sum { terms: [Some((own, 1)), Some((other, factor))], ..plus(0) };
         let sum = match (it.mnemonic(), other, immediate) {
             (Lea, ..) => self.address()?,
             (Mov, _, Some(constant)) => return Some((own, Outcome::Sum(Sum::constant(constant)))),

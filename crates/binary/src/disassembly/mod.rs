@@ -177,7 +177,10 @@ impl<'a> Iterator for Instructions<'a> {
 }
 
 /// What each instruction does to addresses. `None` for a machine whose data flow is not followed.
-pub(crate) fn effects(machine: Machine, instructions: &[Instruction<'_>]) -> Option<(Vec<Effect>, Convention)> {
+pub(crate) fn effects(
+    machine: Machine,
+    instructions: &[Instruction<'_>],
+) -> Option<(Vec<Effect>, Convention)> {
     (machine == Machine::X86_64).then(|| (effects::effects(instructions), effects::CONVENTION))
 }
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, Encoding, Expression, Operation};
 
+use super::Reader;
 use super::entry::{Entry, walk};
 use super::shapes::{TypeId, Types};
 use super::units::live_ranges;
-use super::Reader;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Base {
@@ -47,40 +47,55 @@ impl Types<'_, '_> {
         let is_variable =
             |tag| matches!(tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
         let is_scope = |tag| {
-matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine | gimli::DW_TAG_lexical_block)
+            matches!(
+                tag,
+                gimli::DW_TAG_subprogram
+                    | gimli::DW_TAG_inlined_subroutine
+                    | gimli::DW_TAG_lexical_block
+            )
         };
         let (mut all, mut found) = (Vec::new(), Vec::new());
         let mut scopes = Vec::<(isize, Vec<Range<u64>>)>::new();
-        let _ = walk(raw, Some(function), |tag| is_variable(tag) || is_scope(tag), |entry| {
-            scopes.truncate(scopes.partition_point(|(depth, _)| *depth < entry.depth()));
-            if is_scope(entry.tag()) {
-                let code = raw.die_ranges(entry).into_iter().flat_map(live_ranges);
-                return scopes.push((entry.depth(), code.collect()));
-            }
-            let mut add = |code: &[Range<u64>], expression| {
-                for piece in pieces(expression, raw.encoding(), frame_base) {
-                    found.extend(code.iter().map(|code| (code.clone(), piece)));
+        let _ = walk(
+            raw,
+            Some(function),
+            |tag| is_variable(tag) || is_scope(tag),
+            |entry| {
+                scopes.truncate(scopes.partition_point(|(depth, _)| *depth < entry.depth()));
+                if is_scope(entry.tag()) {
+                    let code = raw.die_ranges(entry).into_iter().flat_map(live_ranges);
+                    return scopes.push((entry.depth(), code.collect()));
                 }
-            };
-            match (entry.attr_value(gimli::DW_AT_location), scopes.last()) {
-                (Some(AttributeValue::Exprloc(only)), Some((_, scope))) => add(scope, only),
-                (list, _) => {
-                    let list = list.and_then(|it| raw.attr_locations(it).ok()?);
-                    for it in list.into_iter().flatten().map_while(Result::ok) {
-                        add(std::slice::from_ref(&(it.range.begin..it.range.end)), it.data);
+                let mut add = |code: &[Range<u64>], expression| {
+                    for piece in pieces(expression, raw.encoding(), frame_base) {
+                        found.extend(code.iter().map(|code| (code.clone(), piece)));
+                    }
+                };
+                match (entry.attr_value(gimli::DW_AT_location), scopes.last()) {
+                    (Some(AttributeValue::Exprloc(only)), Some((_, scope))) => add(scope, only),
+                    (list, _) => {
+                        let list = list.and_then(|it| raw.attr_locations(it).ok()?);
+                        for it in list.into_iter().flatten().map_while(Result::ok) {
+                            add(std::slice::from_ref(&(it.range.begin..it.range.end)), it.data);
+                        }
                     }
                 }
-            }
-            let type_ = found.first().and_then(|_| self.type_of(&Entry::of(self.0, unit, entry)));
-            let located = |(code, piece)| Some(Location { code, type_: type_?, piece });
-            all.extend(found.drain(..).filter_map(located));
-        });
+                let type_ =
+                    found.first().and_then(|_| self.type_of(&Entry::of(self.0, unit, entry)));
+                let located = |(code, piece)| Some(Location { code, type_: type_?, piece });
+                all.extend(found.drain(..).filter_map(located));
+            },
+        );
         Some(all)
     }
 }
 
 /// The pieces that are a register plus a constant, or lie there. Others are left out.
-fn pieces(expression: Expression<Reader<'_>>, encoding: Encoding, frame: Option<Piece>) -> Vec<Piece> {
+fn pieces(
+    expression: Expression<Reader<'_>>,
+    encoding: Encoding,
+    frame: Option<Piece>,
+) -> Vec<Piece> {
     let (mut all, mut current, mut is_first, mut within) = (Vec::new(), None::<Piece>, true, 0u64);
     let mut operations = expression.operations(encoding);
     loop {
@@ -107,7 +122,9 @@ fn pieces(expression: Expression<Reader<'_>>, encoding: Encoding, frame: Option<
             Ok(Some(Operation::PlusConstant { value })) => {
                 current.map(|it| Piece { offset: it.offset.wrapping_add_unsigned(value), ..it })
             }
-            Ok(Some(Operation::StackValue)) => current.map(|it| Piece { is_in_memory: false, ..it }),
+            Ok(Some(Operation::StackValue)) => {
+                current.map(|it| Piece { is_in_memory: false, ..it })
+            }
             Ok(Some(_)) => None,
         };
         is_first = false;

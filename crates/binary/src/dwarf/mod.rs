@@ -16,9 +16,9 @@ mod variables;
 use std::sync::Arc;
 
 pub(crate) use self::files::DwarfFiles;
+pub(crate) use self::locations::{Base, Location};
 pub use self::parameters::Parameter;
 use self::reader::Reader;
-pub(crate) use self::locations::{Base, Location};
 pub use self::shapes::TypeId;
 pub(crate) use self::shapes::{Elements, Form, Member, Types};
 pub use self::types::ValueType;

@@ -120,11 +120,7 @@ struct Convention {
 }
 
 impl Convention {
-    fn of(
-        machine: Machine,
-        function: &Entry<'_, '_>,
-        language: gimli::DwLang,
-    ) -> Option<Self> {
+    fn of(machine: Machine, function: &Entry<'_, '_>, language: gimli::DwLang) -> Option<Self> {
         let is_c_family = language
             .static_string()?
             .strip_prefix("DW_LANG_C")

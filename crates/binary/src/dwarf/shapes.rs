@@ -109,7 +109,8 @@ impl<'u, 'a> Types<'u, 'a> {
     /// The type that the function which starts at `address` returns.
     pub fn result_of(self, address: u64) -> Option<TypeId> {
         let unit = self.0.full(self.0.covering(address)?);
-        let function = unit.functions().covering(address).filter(|it| it.entry_address == address)?;
+        let function =
+            unit.functions().covering(address).filter(|it| it.entry_address == address)?;
         self.type_of(&Entry::at(self.0, unit, function.offset)?)
     }
 
@@ -159,12 +160,13 @@ impl<'u, 'a> Types<'u, 'a> {
         let mut members = self.members(&children);
         members.sort_by_key(|it| it.offset);
         let parameter = || self.type_of(tagged(gimli::DW_TAG_template_type_parameter)?);
-        let elements = match entry.name().filter(|_| entry.language() == Some(gimli::DW_LANG_Rust)) {
+        let elements = match entry.name().filter(|_| entry.language() == Some(gimli::DW_LANG_Rust))
+        {
             Some(name) if name.starts_with("RawVec<") => parameter().map(Elements::Array),
             Some(name) if name.starts_with("RawTable<") => parameter().map(Elements::Below),
-            Some(name) if name.starts_with("Bucket<") && members.len() == 1 => {
-                parameter().filter(|_| entry.qualified_name().starts_with("hashbrown::")).map(Elements::Array)
-            }
+            Some(name) if name.starts_with("Bucket<") && members.len() == 1 => parameter()
+                .filter(|_| entry.qualified_name().starts_with("hashbrown::"))
+                .map(Elements::Array),
             Some(name) if name.starts_with("&[") || name.starts_with("&mut [") => {
                 children.first().and_then(|it| self.type_of(&it.bare_type()?)).map(Elements::Array)
             }

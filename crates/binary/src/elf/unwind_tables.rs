@@ -198,7 +198,9 @@ impl<'a, S: UnwindSection<Reader<'a>>> Table<'a, S> {
         let Ok(mut rows) = entry.rows(&self.section, &self.bases, &mut context) else { return all };
         while let Ok(Some(row)) = rows.next_row() {
             let rule = match *row.cfa() {
-                gimli::CfaRule::RegisterAndOffset { register, offset } => Some((register.0, offset)),
+                gimli::CfaRule::RegisterAndOffset { register, offset } => {
+                    Some((register.0, offset))
+                }
                 gimli::CfaRule::Expression(_) => None,
             };
             all.push((row.start_address(), rule));

@@ -1,6 +1,8 @@
 //! `annotate --data-type`: the types that cost the time, each with its layout and its accesses.
 
-use skidless_analysis::data::{self, AccessCost, DataProfile, Entry, LayoutRow, MemberCost, TypeCost};
+use skidless_analysis::data::{
+    self, AccessCost, DataProfile, Entry, LayoutRow, MemberCost, TypeCost,
+};
 use skidless_analysis::findings;
 use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{BinaryKind, Key, Profile, Value, Weight};
@@ -32,18 +34,23 @@ const MOST_ACCESSES: usize = 10;
 fn suits(profile: &Profile) -> bool {
     const MOST_TRIED: usize = 16;
     let own = profile.binaries.iter().filter(|(_, it)| {
-        let is_systems = ["/usr/", "/lib", "/bin/", "/sbin/", "["].iter().any(|start| it.path().starts_with(start.as_bytes()));
+        let is_systems = ["/usr/", "/lib", "/bin/", "/sbin/", "["]
+            .iter()
+            .any(|start| it.path().starts_with(start.as_bytes()));
         *it.kind() == BinaryKind::File && !is_systems
     });
     let has_types = |(id, _)| profile.binaries.load(id).is_some_and(|it| it.may_have_types());
-    profile.capabilities().any(|it| it.has_accesses || it.counts_cpu_time()) && own.take(MOST_TRIED).any(has_types)
+    profile.capabilities().any(|it| it.has_accesses || it.counts_cpu_time())
+        && own.take(MOST_TRIED).any(has_types)
 }
 
 /// Whether `wanted` is the name, with or without its keyword, its scopes or its template arguments.
 fn is_named(cost: &TypeCost<'_>, wanted: &str) -> bool {
     let name = cost.name.as_deref().unwrap_or(UNKNOWN);
     [name, name.split('<').next().unwrap_or(name)].iter().any(|name| {
-        name.strip_suffix(wanted).is_some_and(|it| ["", "struct ", "union ", "enum "].contains(&it) || it.ends_with("::"))
+        name.strip_suffix(wanted).is_some_and(|it| {
+            ["", "struct ", "union ", "enum "].contains(&it) || it.ends_with("::")
+        })
     })
 }
 
@@ -53,7 +60,10 @@ pub fn document<'a>(request: Request<'a>, wanted: Option<&str>) -> Result<Docume
     let (mut profiles, tally) = data::profiles(profile, selection)?;
     let mut document = Document { findings: findings::of(profile, &tally), ..Document::default() };
     if profiles.iter().all(|it| it.typed.samples == 0) {
-        let finding = Finding::new(Kind::FieldNotRecorded, "no selected sample is at data whose type is known");
+        let finding = Finding::new(
+            Kind::FieldNotRecorded,
+            "no selected sample is at data whose type is known",
+        );
         document.findings.push(finding.remedy(
             "build for x86-64 with full debug information (-g, or debug = true in Cargo's profile), \
              and give --vmlinux for the kernel",
@@ -65,7 +75,9 @@ pub fn document<'a>(request: Request<'a>, wanted: Option<&str>) -> Result<Docume
         types.retain(|it| wanted.is_none_or(|name| is_named(it, name)));
         types.retain(|it| it.weight.percent_of(*whole) >= least_percent);
     }
-    if let Some((wanted, heaviest)) = wanted.zip(heaviest).filter(|_| profiles.iter().all(|it| it.types.is_empty())) {
+    if let Some((wanted, heaviest)) =
+        wanted.zip(heaviest).filter(|_| profiles.iter().all(|it| it.types.is_empty()))
+    {
         return Err(Error::Unsuited(format!(
             "no selected sample is at a type named {wanted:?}; the costliest is {heaviest:?}, and \
              `skidless report --sort type` lists them all"
@@ -93,7 +105,9 @@ pub fn document<'a>(request: Request<'a>, wanted: Option<&str>) -> Result<Docume
         }
         let drawn = of.types.iter().filter(|it| it.layout.is_some() || wanted.is_some());
         let drawn = drawn.enumerate().take_while(|&(rank, it)| {
-            is_chosen || rank == 0 || rank < USUAL_LAYOUTS && it.weight.percent_of(of.whole) >= USUAL_PERCENT
+            is_chosen
+                || rank == 0
+                || rank < USUAL_LAYOUTS && it.weight.percent_of(of.whole) >= USUAL_PERCENT
         });
         drawn.for_each(|(_, it)| draw(request, of, it, &mut document));
     }
@@ -114,9 +128,16 @@ fn ranking<'a>(format: Format, of: &DataProfile<'a>) -> Table<'a> {
     Table { is_cut: of.types.len() > MOST_LISTED, ..table }
 }
 
-fn draw<'a>(request: Request<'a>, of: &DataProfile<'a>, cost: &TypeCost<'a>, document: &mut Document<'a>) {
-    let size = cost.layout.as_ref().map_or(String::new(), |it| format!(", {}", counted(it.size, "byte")));
-    document.heading(format!("{}{size}: {:.2}%", name_of(cost), cost.weight.percent_of(of.whole)), []);
+fn draw<'a>(
+    request: Request<'a>,
+    of: &DataProfile<'a>,
+    cost: &TypeCost<'a>,
+    document: &mut Document<'a>,
+) {
+    let size =
+        cost.layout.as_ref().map_or(String::new(), |it| format!(", {}", counted(it.size, "byte")));
+    document
+        .heading(format!("{}{size}: {:.2}%", name_of(cost), cost.weight.percent_of(of.whole)), []);
     let rows = cost.rows();
     if !rows.is_empty() {
         document.push(layout(request.format, &rows, of.whole));
@@ -130,7 +151,9 @@ fn draw<'a>(request: Request<'a>, of: &DataProfile<'a>, cost: &TypeCost<'a>, doc
 fn layout<'a>(format: Format, rows: &[LayoutRow<'_>], whole: Weight) -> Table<'a> {
     let is_line = |row: &LayoutRow<'_>| matches!(row.entry, Entry::Line { .. });
     Table::of(format, rows)
-        .shown("Share", |row| (row.weight.samples > 0).then(|| Cell::Percent(row.weight.percent_of(whole))))
+        .shown("Share", |row| {
+            (row.weight.samples > 0).then(|| Cell::Percent(row.weight.percent_of(whole)))
+        })
         .shown("Offset", |row| (!is_line(row)).then_some(Value::Address(row.offset)))
         .shown("Size", |row| row.size.filter(|_| !is_line(row)))
         .shown("Member", |row| match row.entry {
@@ -141,15 +164,21 @@ fn layout<'a>(format: Format, rows: &[LayoutRow<'_>], whole: Weight) -> Table<'a
         })
         .shown("Type", |row| match row.entry {
             Entry::Member { type_name, .. } => Some(type_name.to_owned()),
-            Entry::Line { used } => row.size.map(|size| format!("-- hot code uses {used} of {size} bytes")),
+            Entry::Line { used } => {
+                row.size.map(|size| format!("-- hot code uses {used} of {size} bytes"))
+            }
             Entry::Part { .. } | Entry::Hole => None,
         })
         .finish()
 }
 
-type AccessRow<'r, 'a> = (&'r DataProfile<'a>, (&'r TypeCost<'a>, &'r MemberCost<'a>, &'r AccessCost<'a>));
+type AccessRow<'r, 'a> =
+    (&'r DataProfile<'a>, (&'r TypeCost<'a>, &'r MemberCost<'a>, &'r AccessCost<'a>));
 
-fn accesses<'a>(Request { profile, format, .. }: Request<'a>, rows: &[AccessRow<'_, 'a>]) -> Table<'a> {
+fn accesses<'a>(
+    Request { profile, format, .. }: Request<'a>,
+    rows: &[AccessRow<'_, 'a>],
+) -> Table<'a> {
     Table::of(format, rows)
         .data("event", |(of, _)| &*profile.event(of.event).name)
         .weights(|(of, (.., it))| (it.weight, of.whole))
@@ -157,8 +186,12 @@ fn accesses<'a>(Request { profile, format, .. }: Request<'a>, rows: &[AccessRow<
         .data("type", |(_, (cost, ..))| cost.name.clone())
         .data("type_size", |(_, (cost, ..))| cost.layout.as_ref().map(|it| it.size))
         .data("offset", |(_, (cost, member, _))| cost.layout.as_ref().map(|_| member.offset))
-        .column("member", "Member", |(_, (_, it, _))| Some(it.name.clone()).filter(|it| !it.is_empty()))
-        .data("line_bytes_used", |(_, (cost, member, _))| cost.line_at(member.offset).map(|it| it.1))
+        .column("member", "Member", |(_, (_, it, _))| {
+            Some(it.name.clone()).filter(|it| !it.is_empty())
+        })
+        .data("line_bytes_used", |(_, (cost, member, _))| {
+            cost.line_at(member.offset).map(|it| it.1)
+        })
         .column("variable", "Variable", |(_, (.., it))| it.variable.clone())
         .column("pattern", "Pattern", |(_, (.., it))| it.pattern.map(|it| it.to_string()))
         .column("userline", "Source", |(_, (.., it))| it.user_line.clone())

@@ -17,5 +17,12 @@ mod waits;
 pub use view::{Error, Request, View, sort_keys, sort_names};
 
 /// In the order of their tabs.
-pub const ALL: &[View] =
-    &[memory::VIEW, cache_lines::VIEW, values::VIEW, branches::VIEW, ibs::VIEW, waits::VIEW, data_types::VIEW];
+pub const ALL: &[View] = &[
+    memory::VIEW,
+    cache_lines::VIEW,
+    values::VIEW,
+    branches::VIEW,
+    ibs::VIEW,
+    waits::VIEW,
+    data_types::VIEW,
+];

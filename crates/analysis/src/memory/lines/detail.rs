@@ -184,7 +184,8 @@ fn line<'p>(
         counts += measures.counts;
     }
     let uses = groups.into_iter().map(|((offset, labels), (measures, threads))| {
-        let [variable, member, pid, tid, comm, ip, function, binary, source_line, user_line] = labels;
+        let [variable, member, pid, tid, comm, ip, function, binary, source_line, user_line] =
+            labels;
         let mean = |(cycles, samples)| (samples > 0).then(|| cycles as f64 / samples as f64);
         let [load_latency, snoop_latency] = measures.latencies.map(mean);
         Use {

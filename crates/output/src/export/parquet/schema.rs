@@ -44,7 +44,9 @@ pub fn parts(profile: &Profile, lines: bool) -> Vec<Part> {
         })
     };
     let any_has = |wanted| events().any(|event| event.attr.sample_type.intersects(wanted));
-    let fields = FIELDS.iter().filter(|field| lines || !(field.is_about_source() || field.role == Role::DataName));
+    let fields = FIELDS
+        .iter()
+        .filter(|field| lines || !(field.is_about_source() || field.role == Role::DataName));
     let (of_branch, of_sample): (Vec<_>, Vec<_>) = fields.cloned().partition(Field::is_of_branch);
     let recorded = of_sample
         .into_iter()
