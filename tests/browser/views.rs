@@ -98,7 +98,10 @@ fn every_listed_view_shows_in_all_five_forms() {
         "GrapheneOS+platform_system_extras/perf_with_trace_offcpu_v2.data",
     ];
     let files = files.map(|file| corpus.join(file));
-    let files = [&files[..], &[terminal.scratch.path("perf.data")]].concat();
+    let record = "record -e page-faults:u -c 1 -d -o faults.data -- ./faults 17 42";
+    skidless(&terminal.scratch, &Vec::from_iter(record.split(' ')));
+    let own = ["perf.data", "faults.data"].map(|file| terminal.scratch.path(file));
+    let files = [&files[..], &own].concat();
     let profiles = Vec::from_iter(files.iter().map(|it| Profile::open(&[it], Options::default())));
     for view in views::ALL {
         let suited = profiles.iter().flatten().find(|profile| (view.suits)(profile));

@@ -135,7 +135,10 @@ fn type_cost<'p>(
         };
         let key = (variable.clone(), function.clone(), user_line.clone());
         let access = members.entry(member).or_default().entry(key).or_insert_with(|| {
-            let pattern = trace.and_then(|it| it.pattern(data.is_chained));
+            let is_chained = || {
+                profile.binaries.load(site.binary).is_some_and(|it| it.is_chained(site.position))
+            };
+            let pattern = trace.and_then(|it| it.pattern(is_chained));
             AccessCost {
                 weight: Weight::default(),
                 variable,

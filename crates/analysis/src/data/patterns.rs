@@ -72,7 +72,7 @@ impl Trace {
         usual.map_or(Key::Absent, |it| it.0)
     }
 
-    pub fn pattern(&self, is_chained: bool) -> Option<Pattern> {
+    pub fn pattern(&self, is_chained: impl Fn() -> bool) -> Option<Pattern> {
         let steps_of = |burst: &Vec<Touch>| {
             Vec::from_iter(
                 burst.windows(2).map(|it| it[1].address.wrapping_sub(it[0].address).cast_signed()),
@@ -82,7 +82,7 @@ impl Trace {
         let span = self.span();
         match regular(&steps) {
             _ if steps.len() < FEWEST_STEPS => None,
-            None if is_chained => Some(Pattern::Chain(span)),
+            None if is_chained() => Some(Pattern::Chain(span)),
             None => Some(Pattern::Random(span)),
             regular => regular,
         }

@@ -88,6 +88,8 @@ struct Builder<'c> {
     loaded: NodeId,
 }
 
+/// How many steps a search backwards takes, so that the time stays linear.
+pub(super) const FURTHEST: usize = 48;
 /// A value of which nothing is known, and nothing is ever assumed.
 pub(super) const NOTHING: NodeId = 0;
 
@@ -289,8 +291,6 @@ impl Builder<'_> {
 
     /// Links the values at the start of each block to those at the ends of its predecessors.
     fn close(mut self) -> Graph {
-        /// How far a value is looked for through blocks that have one predecessor.
-        const FURTHEST: usize = 16;
         let blocks = self.code.blocks;
         while let Some((node, block, holder)) = self.open.pop() {
             let mut inputs = Vec::from_iter((block == 0).then(|| self.add(Node::Unknown)));

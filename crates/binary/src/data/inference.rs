@@ -7,30 +7,31 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::effect::WORD;
-use super::graph::{Access, Graph, NOTHING, Node, NodeId};
+use super::graph::{Access, FURTHEST, Graph, NOTHING, Node, NodeId};
 use super::members::{self, Part, Reach, is_scalar};
 use super::values::{Amount, Origin, Slot, Target, Value, gcd};
 use super::variables::{Variables, pointee};
 use crate::disassembly::Instruction;
-use crate::dwarf::{TypeId, Types};
+use crate::dwarf::{Static, TypeId, Types};
 
 /// A value that has changed this often will not settle.
 const MOST_CHANGES: u8 = 24;
-/// How many nodes a search backwards from one node visits.
-const FURTHEST: usize = 48;
+
+/// Gives the static variable at an address.
+pub(super) type StaticAt<'g> = &'g dyn Fn(u64) -> Option<Static>;
 
 /// What an access touches.
 #[derive(Clone)]
 pub(super) struct Found<'u> {
     pub part: Rc<Part<'u>>,
-    /// An address within the static variable, if it is one.
-    pub static_address: Option<u64>,
+    pub variable: Option<Static>,
 }
 
 pub(super) struct Inference<'g, 'u, 'a> {
     graph: &'g Graph,
     instructions: &'g [Instruction<'g>],
     variables: &'g Variables,
+    static_at: StaticAt<'g>,
     types: Types<'u, 'a>,
     values: Vec<Value>,
     /// The nodes that each is an input of, as pairs in order.
@@ -46,6 +47,7 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         graph: &'g Graph,
         instructions: &'g [Instruction<'g>],
         variables: &'g Variables,
+        static_at: StaticAt<'g>,
         types: Types<'u, 'a>,
     ) -> Self {
         let all = 0..graph.nodes.len();
@@ -53,8 +55,17 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         let mut users = Vec::from_iter(uses);
         users.sort_unstable();
         let (values, (assumed, parts)) = (vec![Value::Pending; all.len()], Default::default());
-        let mut this =
-            Self { graph, instructions, variables, types, values, users, assumed, parts };
+        let mut this = Self {
+            graph,
+            instructions,
+            variables,
+            static_at,
+            types,
+            values,
+            users,
+            assumed,
+            parts,
+        };
         this.settle(all.collect());
         let sources = this.assume();
         this.settle(sources);
@@ -211,7 +222,7 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         let known = self.parts.entry((type_, reach, is_pointee));
         let part =
             known.or_insert_with(|| search(type_, reach, self.types).map(Rc::new)).clone()?;
-        Some(Found { part, static_address: None })
+        Some(Found { part, variable: None })
     }
 
     pub fn find(&mut self, access: &Access) -> Option<Found<'u>> {
@@ -250,11 +261,11 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
 
     fn in_static(&mut self, base: u64, reach: Reach) -> Option<Found<'u>> {
         let address = base.wrapping_add_signed(reach.offset);
-        let variable = self.types.static_at(address)?;
-        let offset = address - variable.start;
+        let variable = (self.static_at)(address)?;
+        let offset = address - variable.addresses.start;
         if reach.stride > 0 {
             // With `table[i - 1]`, the address for an index of zero is in the variable before.
-            let end = variable.start.saturating_add(self.types.shape(variable.type_).size);
+            let end = variable.addresses.end;
             let is_first = offset < reach.stride;
             if !is_first && (base >= end || address.saturating_add(reach.stride) >= end) {
                 return None;
@@ -262,7 +273,7 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         }
         let found =
             self.part(variable.type_, Reach { offset: offset.cast_signed(), ..reach }, false)?;
-        Some(Found { static_address: Some(address), ..found })
+        Some(Found { variable: Some(variable), ..found })
     }
 
     fn in_frame(&mut self, base: Slot, reach: Reach, access: &Access) -> Option<Found<'u>> {
@@ -281,40 +292,4 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
     pub fn origins(&self, access: &Access) -> impl Iterator<Item = Origin> {
         self.values[access.address].targets().iter().map(|it| it.origin)
     }
-}
-
-/// For each access, whether its address comes from a load that gives its own next address, as in a
-/// walk along a list.
-pub(super) fn chains(graph: &Graph) -> Vec<bool> {
-    let mut visited = vec![usize::MAX; graph.nodes.len()];
-    let mut searches = 0..;
-    let mut reaches = |from: NodeId, passes_loads: bool, is_goal: &dyn Fn(NodeId) -> bool| {
-        let (search, mut left) = (searches.next().unwrap_or(0), VecDeque::from([from]));
-        for _ in 0..FURTHEST {
-            let Some(id) = left.pop_front() else { break };
-            if is_goal(id) {
-                return true;
-            }
-            if passes_loads || !matches!(graph.nodes[id], Node::Load(_, None)) {
-                let inputs = graph.inputs(id).take(FURTHEST);
-                left.extend(
-                    inputs.filter(|&it| std::mem::replace(&mut visited[it], search) != search),
-                );
-            }
-        }
-        false
-    };
-    let feeds_itself =
-        Vec::from_iter(graph.nodes.iter().enumerate().map(|(id, node)| match *node {
-            Node::Load(access, None) => {
-                reaches(graph.accesses[access].address, true, &|it| it == id)
-            }
-            _ => false,
-        }));
-    let has_any = feeds_itself.contains(&true);
-    graph
-        .accesses
-        .iter()
-        .map(|it| has_any && reaches(it.address, false, &|id| feeds_itself[id]))
-        .collect()
 }

@@ -164,7 +164,22 @@ pub(super) fn behind_pointer<'u>(
     // For `items[i - 1]`, compilers fold the one into the offset.
     let after = || Some(Reach { offset: offset.checked_add_unsigned(stride)?, ..reach });
     let one_on = || in_variable(type_, after().filter(|_| stride > 1 && stride < size)?, types);
-    in_variable(type_, reach, types).or_else(in_array).or_else(one_on)
+    // An object that ends in an open array is in no array itself, so the index is into its own.
+    let in_tail = || {
+        let Form::Record { members, .. } = &types.shape(type_).form else { return None };
+        let last =
+            members.last().filter(|it| is_flexible(it, types) && stride > 0 && offset > 0)?;
+        let is_element = types.shape(last.type_).size == width && width > 1;
+        let start = Reach { offset: last.offset.try_into().ok().filter(|_| is_element)?, ..reach };
+        in_variable(type_, start, types)
+    };
+    in_variable(type_, reach, types).or_else(in_array).or_else(one_on).or_else(in_tail)
+}
+
+/// Whether a last member goes on beyond its structure, as `items[]` and `items[1]` do.
+fn is_flexible(member: &Member, types: Types<'_, '_>) -> bool {
+    let shape = types.shape(member.type_);
+    matches!(shape.form, Form::Array { element, .. } if shape.size <= types.shape(element).size)
 }
 
 struct Search<'u, 'a> {
@@ -206,7 +221,7 @@ impl<'u> Search<'u, '_> {
             Form::Record { members, elements } => {
                 let before = &members[..members.partition_point(|it| it.offset <= offset)];
                 let loaded = before.iter().enumerate().rev().find_map(|(index, member)| {
-                    let is_open = index + 1 == members.len() && self.is_flexible(member);
+                    let is_open = index + 1 == members.len() && is_flexible(member, self.types);
                     let holds = is_open || offset - member.offset < size_of(member, self.types);
                     holds.then(|| self.enter_member(member, start, offset, stride))?
                 })?;
@@ -220,12 +235,6 @@ impl<'u> Search<'u, '_> {
             Form::Union(members) => self.enter_union(members, start, offset, stride),
             Form::Opaque => None,
         }
-    }
-
-    /// Whether a last member goes on beyond its structure, as `items[]` and `items[1]` do.
-    fn is_flexible(&self, member: &Member) -> bool {
-        let shape = self.types.shape(member.type_);
-        matches!(shape.form, Form::Array { element, .. } if shape.size <= self.types.shape(element).size)
     }
 
     fn step(

@@ -10,7 +10,9 @@
 //! 4. `members` finds the member at an access's offset, and rejects a type that the access does not fit.
 
 mod blocks;
+mod chains;
 pub(crate) mod effect;
+mod function;
 mod graph;
 mod inference;
 mod layout;
@@ -23,14 +25,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 
-use self::effect::Memory;
-use self::inference::{Found, Inference};
+use self::function::{Accesses, Function};
 pub use self::layout::{LaidOut, Layout};
-use self::members::{Part, Reach};
-use self::values::Origin;
+use self::members::Reach;
 pub use self::values::gcd;
-use self::variables::{Frame, Variables};
-use crate::disassembly::{self, Instruction, Instructions};
 use crate::dwarf::{Purpose, TypeId, Types};
 use crate::{Binary, ElfAddress, Machine, Position};
 
@@ -81,6 +79,10 @@ impl Object {
                 let offset = if it.offset == 0 { "0".into() } else { format!("{:#x}", it.offset) };
                 Some(format!("{} +{offset} ({})", it.type_name, it.member))
             }
+            // This is an anonymous union, of which several members fit.
+            Self::Typed(it) if it.offset > 0 => {
+                Some(format!("{} +{:#x} (no field)", it.type_name, it.offset))
+            }
             _ => self.type_name().map(str::to_owned),
         }
     }
@@ -92,32 +94,30 @@ pub struct Data {
     pub object: Object,
     /// The static variable with its indices folded, as in `particles[].mass`.
     pub variable: Option<String>,
-    /// Whether the address comes from a load that gives its own next address.
-    pub is_chained: bool,
 }
 
-/// The accesses of one function, by their offsets in it.
+/// What is known of one function, by offsets in it.
 #[derive(Default)]
-struct Analysed {
-    accesses: Vec<(u64, Data)>,
-    loops: Vec<Range<u64>>,
+struct Results {
+    accesses: OnceLock<Accesses>,
+    chained: OnceLock<Vec<u64>>,
 }
 
 /// By the starts of functions. A thread waits for another that is analysing the same function.
 #[derive(Default)]
-pub(crate) struct AnalysedFunctions(Mutex<HashMap<Position, Arc<OnceLock<Analysed>>>>);
+pub(crate) struct AnalysedFunctions(Mutex<HashMap<Position, Arc<Results>>>);
 
 impl Binary {
     /// What the instruction at `at` loads or stores. `None` if it touches no memory, or cannot be read.
     pub fn data_of(&self, at: Position) -> Option<Data> {
-        self.with_function(at, |Analysed { accesses, .. }, offset| {
+        self.with_accesses(at, |Accesses { all: accesses, .. }, offset| {
             Some(accesses[accesses.binary_search_by_key(&offset, |it| it.0).ok()?].1.clone())
         })
     }
 
     /// All that the innermost loop around `at` touches, or else its function.
     pub fn data_around(&self, at: Position) -> Vec<Data> {
-        let found = self.with_function(at, |Analysed { accesses, loops }, offset| {
+        let found = self.with_accesses(at, |Accesses { all: accesses, loops }, offset| {
             let around = loops.iter().filter(|it| it.contains(&offset));
             let innermost = around.min_by_key(|it| it.end - it.start);
             let inside =
@@ -127,22 +127,37 @@ impl Binary {
         found.unwrap_or_default()
     }
 
+    /// Whether the address of the instruction's access comes from a load that gives its own next one.
+    pub fn is_chained(&self, at: Position) -> bool {
+        let found = self.with_function(at, |results, start, code| {
+            let analyse = || Function::new(self, start, code).map(|it| it.chained());
+            results
+                .chained
+                .get_or_init(|| analyse().unwrap_or_default())
+                .binary_search(&(at.0 - start.0))
+                .ok()
+        });
+        found.is_some()
+    }
+
     /// The static data at an address. Without debug information it has only its symbol.
     pub fn data_at(&self, address: ElfAddress) -> Option<Data> {
         let described = self.with_types(|types| {
             let variable = types.static_at(address.0)?;
-            let offset = (address.0 - variable.start).cast_signed();
+            let offset = (address.0 - variable.addresses.start).cast_signed();
             let part = |width| {
                 members::in_variable(variable.type_, Reach { offset, stride: 0, width }, types)
             };
             let part = part(1).or_else(|| part(effect::WORD))?;
-            Some(self.data_in(typed(&part, types).into(), &part, Some(address.0), types))
+            let typed = function::typed(&part, types);
+            let variable = function::variable_name(self, &variable, &part, &typed, types);
+            Some(Data { object: Object::Typed(typed.into()), variable })
         });
         let symbol =
             || self.data_symbol_at(self.position_of(address).unwrap_or(Position(address.0)));
         described.or_else(|| {
             let name = self.variable_at(address).or_else(symbol)?.name;
-            Some(Data { variable: Some(name), ..Data::default() })
+            Some(Data { variable: Some(name), object: Object::Unknown })
         })
     }
 
@@ -165,121 +180,25 @@ impl Binary {
     fn with_function<T>(
         &self,
         at: Position,
-        ask: impl FnOnce(&Analysed, u64) -> Option<T>,
+        ask: impl FnOnce(&Results, Position, &[u8]) -> Option<T>,
     ) -> Option<T> {
         let (start, code) = self.function_code(at).filter(|_| !self.is_reused(at))?;
-        let function = {
+        let results = {
             let mut all = self.analysed.0.lock().unwrap_or_else(PoisonError::into_inner);
             Arc::clone(all.entry(start).or_default())
         };
-        ask(function.get_or_init(|| self.analyse(start, code).unwrap_or_default()), at.0 - start.0)
+        ask(&results, start, code)
     }
 
-    fn analyse(&self, start: Position, code: &[u8]) -> Option<Analysed> {
-        let (machine, linked) = (self.machine()?, self.address_of(start));
-        let address = linked.map_or(start.0, |it| it.0);
-        address.checked_add(code.len() as u64)?;
-        let instructions = Vec::from_iter(Instructions::new(machine, code, address)?);
-        let (effects, convention) = disassembly::effects(machine, &instructions)?;
-        let mut data = Vec::from_iter(effects.iter().map(|effect| {
-            let object = match effect.memory? {
-                Memory::StackOperation => Object::StackOperation,
-                Memory::Canary => Object::StackCanary,
-                Memory::At(_) | Memory::Other => Object::Unknown,
-            };
-            Some(Data { object, ..Data::default() })
-        }));
-
-        let rules = linked.and_then(|it| self.unwind_entry(it)).map(|it| it.frame_addresses());
-        let frame = &Frame { convention, rules: rules.unwrap_or_default() };
-        let segments = self.image().map_or(&[][..], |it| &it.file.segments);
-        let is_relocated = segments.first().is_none_or(|it| it.address == 0);
-        let is_static = &|constant| {
-            // The kernel's per-CPU data is linked at zero.
-            !is_relocated
-                && constant >= segments[0].address
-                && self
-                    .position_of(ElfAddress(constant))
-                    .is_some_and(|it| self.symbol_at(it).is_some())
-        };
-        let blocks = &blocks::blocks(&instructions, &effects);
-        let code = graph::Code {
-            instructions: &instructions,
-            effects: &effects,
-            blocks,
-            frame,
-            is_static,
-        };
-        self.with_types(|types| {
-            let variables = Variables::new(types.locations(linked?.0)?, frame, types);
-            self.infer(&code, &variables, types, &mut data);
-            Some(())
-        });
-
-        let offset = |it: &Instruction<'_>| it.address - address;
-        let accesses =
-            instructions.iter().zip(data).filter_map(|(it, data)| Some((offset(it), data?)));
-        let loops =
-            blocks::loops(&instructions).into_iter().map(|it| it.start - address..it.end - address);
-        Some(Analysed { accesses: accesses.collect(), loops: loops.collect() })
-    }
-
-    /// Fills in `data`, which has an entry for each instruction.
-    fn infer<'c>(
+    /// `ask` is given the offset of `at` in its function.
+    fn with_accesses<T>(
         &self,
-        code: &'c graph::Code<'c>,
-        variables: &'c Variables,
-        types: Types<'_, '_>,
-        data: &mut [Option<Data>],
-    ) {
-        let graph = graph::build(code, &variables.pointers);
-        let mut inference = Inference::run(&graph, code.instructions, variables, types);
-        // The inference keeps its parts, so their addresses identify them.
-        let mut spelled = HashMap::<_, Arc<Typed>>::default();
-        for (access, is_chained) in graph.accesses.iter().zip(inference::chains(&graph)) {
-            let found = match inference.find(access) {
-                Some(Found { part, static_address }) => {
-                    let known = spelled.entry(std::rc::Rc::as_ptr(&part));
-                    let typed = known.or_insert_with(|| typed(&part, types).into());
-                    self.data_in(Arc::clone(typed), &part, static_address, types)
-                }
-                // With no variables at all, the debug information is only of lines.
-                None if !variables.is_empty()
-                    && inference.origins(access).any(|it| matches!(it, Origin::Frame(_))) =>
-                {
-                    Data { object: Object::StackSlot, ..Data::default() }
-                }
-                None => Data::default(),
-            };
-            data[access.instruction] = Some(Data { is_chained, ..found });
-        }
-    }
-
-    fn data_in(
-        &self,
-        typed: Arc<Typed>,
-        part: &Part<'_>,
-        static_address: Option<u64>,
-        types: Types<'_, '_>,
-    ) -> Data {
-        let variable = static_address.and_then(|address| {
-            let name = self
-                .qualified(types.name_of_static(address)?, self.position_of(ElfAddress(address))?);
-            let dot = if typed.member.is_empty() { "" } else { "." };
-            Some(format!("{name}{}{dot}{}", "[]".repeat(part.dimensions), typed.member))
-        });
-        Data { object: Object::Typed(typed), variable, is_chained: false }
-    }
-}
-
-fn typed(part: &Part<'_>, types: Types<'_, '_>) -> Typed {
-    let (member, offset) = part.path(types);
-    Typed {
-        id: part.type_,
-        type_name: types.name(part.type_).into(),
-        size: types.shape(part.type_).size,
-        member,
-        offset,
-        bytes: part.bytes.clone(),
+        at: Position,
+        ask: impl FnOnce(&Accesses, u64) -> Option<T>,
+    ) -> Option<T> {
+        self.with_function(at, |results, start, code| {
+            let analyse = || Function::new(self, start, code).map(|it| it.accesses());
+            ask(results.accesses.get_or_init(|| analyse().unwrap_or_default()), at.0 - start.0)
+        })
     }
 }

@@ -114,6 +114,11 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.lineage().find_map(|entry| entry.text(gimli::DW_AT_name)).map(String::from_utf8_lossy)
     }
 
+    /// Its name in the symbol table.
+    pub fn symbol_name(&self) -> Option<&'a [u8]> {
+        self.linkage_name().or_else(|| self.text(gimli::DW_AT_name))
+    }
+
     fn linkage_name(&self) -> Option<&'a [u8]> {
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
         self.lineage().find_map(|entry| names.into_iter().find_map(|name| entry.text(name)))

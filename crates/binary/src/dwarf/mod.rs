@@ -20,7 +20,7 @@ pub(crate) use self::locations::{Base, Location};
 pub use self::parameters::Parameter;
 use self::reader::Reader;
 pub use self::shapes::TypeId;
-pub(crate) use self::shapes::{Elements, Form, Member, Types};
+pub(crate) use self::shapes::{Elements, Form, Member, Static, Types};
 pub use self::types::ValueType;
 use self::units::Units;
 pub use self::variables::Variable;

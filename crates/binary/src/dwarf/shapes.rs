@@ -1,5 +1,6 @@
 //! The types of a binary, each read when it is first needed and then shared by all threads.
 
+use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
@@ -69,9 +70,11 @@ pub(super) struct KnownTypes {
 }
 
 /// A static variable.
+#[derive(Clone)]
 pub(crate) struct Static {
-    pub start: u64,
+    pub addresses: Range<u64>,
     pub type_: TypeId,
+    entry: EntryId,
 }
 
 #[derive(Clone, Copy)]
@@ -97,13 +100,25 @@ impl<'u, 'a> Types<'u, 'a> {
             || self.shape(one).size == self.shape(other).size && self.name(one) == self.name(other)
     }
 
+    /// The first call reads every unit.
     pub fn static_at(self, address: u64) -> Option<Static> {
         let (entry, start) = variables::entry_at(self.0, address)?;
-        Some(Static { start, type_: self.type_of(&entry)? })
+        let type_ = self.type_of(&entry)?;
+        Some(Static {
+            addresses: start..start.checked_add(self.shape(type_).size)?,
+            type_,
+            entry: entry.id(),
+        })
     }
 
-    pub fn name_of_static(self, address: u64) -> Option<String> {
-        Some(variables::entry_at(self.0, address)?.0.full_name()?.into_owned())
+    /// The variable of this symbol, if the unit with the code at `code` defines or declares it.
+    pub fn static_used_at(self, code: u64, name: &[u8], addresses: Range<u64>) -> Option<Static> {
+        let entry = variables::entry_in_unit(self.0, code, name, addresses.start)?;
+        Some(Static { addresses, type_: self.type_of(&entry)?, entry: entry.id() })
+    }
+
+    pub fn name_of_static(self, variable: &Static) -> Option<String> {
+        Some(variable.entry.entry(self.0)?.full_name()?.into_owned())
     }
 
     /// The type that the function which starts at `address` returns.

@@ -11,7 +11,7 @@ use super::functions::Functions;
 use super::lines::LineTable;
 use super::shapes::KnownTypes;
 use super::type_names::{Definitions, Scopes};
-use super::variables::Globals;
+use super::variables::{Globals, UnitStatics};
 use super::{Purpose, Reader};
 use crate::SourceLine;
 use crate::layers::Layers;
@@ -34,6 +34,7 @@ pub(super) struct Unit<'a> {
     lines: OnceLock<LineTable>,
     functions: OnceLock<Functions>,
     scopes: OnceLock<Scopes>,
+    pub statics: OnceLock<UnitStatics>,
     pub language: OnceLock<Option<gimli::DwLang>>,
 }
 
@@ -44,8 +45,19 @@ impl<'a> Unit<'a> {
         home: Home,
         number: usize,
     ) -> Box<Self> {
-        let (split, lines, functions, scopes, language) = Default::default();
-        Box::new(Self { dwarf, parsed, home, number, split, lines, functions, scopes, language })
+        let (split, lines, functions, scopes, statics, language) = Default::default();
+        Box::new(Self {
+            dwarf,
+            parsed,
+            home,
+            number,
+            split,
+            lines,
+            functions,
+            scopes,
+            statics,
+            language,
+        })
     }
 
     pub fn raw(&self) -> UnitRef<'_, Reader<'a>> {

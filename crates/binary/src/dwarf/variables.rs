@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
+use foldhash::HashMap;
 use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
 
 use super::entry::{Entry, RawEntry, walk};
@@ -41,6 +42,41 @@ pub(super) fn entry_at<'u, 'a>(units: &'u Units<'a>, address: u64) -> Option<(En
     let global = units.globals.get_or_init(|| globals(units)).topmost(address)?;
     let unit = units.full(units.get(Home::Main, global.unit)?);
     Some((Entry::at(units, unit, global.offset)?, global.start))
+}
+
+/// The variables that one unit defines, by address, and those that it declares, by symbol.
+#[derive(Default)]
+pub(super) struct UnitStatics {
+    defined: HashMap<u64, UnitOffset>,
+    declared: HashMap<Box<[u8]>, UnitOffset>,
+}
+
+/// The variable with this symbol and address, in the unit that has the code at `code`.
+pub(super) fn entry_in_unit<'u, 'a>(
+    units: &'u Units<'a>,
+    code: u64,
+    name: &[u8],
+    start: u64,
+) -> Option<Entry<'u, 'a>> {
+    let unit = units.full(units.covering(code)?);
+    let UnitStatics { defined, declared } = unit.statics.get_or_init(|| {
+        let mut all = UnitStatics::default();
+        let _ = walk(
+            unit.raw(),
+            None,
+            |tag| tag == gimli::DW_TAG_variable,
+            |raw| {
+                if let Some(start) = static_address(unit.raw(), raw) {
+                    all.defined.insert(start, raw.offset());
+                } else if raw.has_attr(gimli::DW_AT_declaration) {
+                    let name = Entry::of(units, unit, raw).symbol_name();
+                    all.declared.extend(name.map(|it| (it.into(), raw.offset())));
+                }
+            },
+        );
+        all
+    });
+    Entry::at(units, unit, *defined.get(&start).or_else(|| declared.get(name))?)
 }
 
 pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
