@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import PROGRAMS, Bench, Command, described, heading, row
-from reading import tenfold
 from subjects import built, crate
+
+from reading import tenfold
 
 PACKAGES = ["python3.11-minimal", "python3.11-dbg", "binutils-x86-64-linux-gnu", "binutils-x86-64-linux-gnu-dbg"]
 MANIFEST = f"""
