@@ -6,7 +6,10 @@ use skidless_perfdata::tracing::TracingData;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(data) = TracingData::parse(bytes) else { return };
-    for field in data.tracepoints().flat_map(|tracepoint| tracepoint.fields) {
-        std::hint::black_box((field.value(bytes), field.value(&bytes[bytes.len() - 8..])));
+    for tracepoint in data.tracepoints() {
+        tracepoint.spell(bytes, &mut Vec::new());
+        for field in &tracepoint.fields {
+            std::hint::black_box((field.element(bytes, 1), field.value(&bytes[bytes.len() - 8..])));
+        }
     }
 });

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use skidless_analysis::diff::gate::{self, Outcome};
 use skidless_analysis::diff::{self, Comparison, Query, Side};
-use skidless_engine::{Error, Profile, STANDARD_INPUT, Scope};
+use skidless_engine::{Error, Formats, Profile, STANDARD_INPUT, Scope};
 use skidless_findings::{Finding, Kind};
 use skidless_output::document::Style;
 use skidless_output::escape::for_terminal;
@@ -120,8 +120,8 @@ fn growth(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Args {
-    fn query(&self) -> anyhow::Result<Query> {
-        let keys = reading::sort_keys(self.sort.as_deref(), DEFAULT_KEYS)?;
+    fn query(&self, formats: &Formats) -> anyhow::Result<Query> {
+        let keys = reading::sort_keys_with(self.sort.as_deref(), DEFAULT_KEYS, formats)?;
         ensure!(
             !self.children || keys.iter().all(|key| key.scope() != Scope::Caller),
             usage(
@@ -199,12 +199,14 @@ fn gate_failure(comparison: &Comparison<'_>, percent: f64) -> Option<ExitCode> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.perf.refuse()?;
-    let (query, [before, after]) = (args.query()?, args.paths()?);
+    args.query(&Formats::NotYetKnown)?;
+    let [before, after] = args.paths()?;
     let inputs = [before, after].map(PathBuf::from);
     let picture =
         args.flamegraph.as_deref().map(|it| Destination::open(Some(it), &inputs)).transpose()?;
     let open = |path| anyhow::Ok(Profile::open(&[path], args.view.input.options()?)?);
     let profiles = [open(before)?, open(after)?];
+    let query = args.query(&Formats::of(&profiles))?;
     let selections = [
         args.view.selection.selection(&profiles[0])?,
         args.view.selection.selection(&profiles[1])?,

@@ -16,7 +16,7 @@ use crate::stdout::{self, FormatArgs};
 #[command(override_usage = "skidless list [OPTIONS] [events|fields] [PATTERN]")]
 pub struct Args {
     /// `events` or `fields` (both by default), and then a part of a name, a pattern with * and ?,
-    /// or a kind: hardware, cache, software, pmu, ibs, breakpoint, vendor or tracepoint
+    /// or a kind: hardware, cache, software, tool, pmu, ibs, breakpoint, vendor or tracepoint
     #[arg(value_name = "WORDS", num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -53,7 +53,7 @@ fn is_wanted([name, kind, _]: &Entry, pattern: &str) -> bool {
     match pattern {
         "hardware" | "hw" => kind == "hardware",
         "software" | "sw" => kind == "software",
-        "cache" | "pmu" | "breakpoint" | "vendor" | "tracepoint" => kind == pattern,
+        "cache" | "tool" | "pmu" | "breakpoint" | "vendor" | "tracepoint" => kind == pattern,
         _ if let Some(event) = ibs::Event::find(pattern) => {
             name == event.to_string().to_lowercase()
         }

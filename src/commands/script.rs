@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Command};
 use skidless_analysis::findings;
-use skidless_engine::{Profile, Source};
+use skidless_engine::{Formats, Profile, Source};
 use skidless_output::script::{self, Options, Script, TimeOrigin};
 use skidless_perfdata::RecordType;
 
@@ -131,7 +131,7 @@ impl clap::FromArgMatches for ListedFlags {
 }
 
 impl Args {
-    fn options(&self) -> anyhow::Result<Options> {
+    fn options(&self, formats: &Formats) -> anyhow::Result<Options> {
         if let Some(flag) = self.listed.unsupported {
             return Err(usage(format!(
                 "perf's --{flag} is not supported; leave it out, or use perf"
@@ -149,7 +149,10 @@ impl Args {
             records: self.listed.records.clone(),
             ..Options::default()
         };
-        self.fields.iter().try_for_each(|list| options.fields.apply(list)).map_err(usage)?;
+        self.fields
+            .iter()
+            .try_for_each(|list| options.fields.apply(list, formats))
+            .map_err(usage)?;
         Ok(options)
     }
 
@@ -171,7 +174,8 @@ fn standard_output() -> anyhow::Result<File> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let options = args.options()?;
+    // A mistake in the flags is reported before a large recording is read.
+    args.options(&Formats::NotYetKnown)?;
     if args.dump_raw_trace {
         for path in args.input.paths()? {
             script::dump(&Source::open(&path)?, BufWriter::new(standard_output()?))?;
@@ -179,6 +183,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let profile = args.open()?;
+    let options = args.options(&Formats::of([&profile]))?;
     if args.header || args.header_only {
         crate::stdout::print(|out| {
             profile.inputs.iter().try_for_each(|input| skidless_output::header::write(input, out))

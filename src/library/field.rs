@@ -17,7 +17,8 @@ use super::{Error, ErrorKind};
 pub struct Field(pub(super) engine::Field);
 
 impl Field {
-    /// The field of this name, among those that `skidless list fields` shows.
+    /// The field of this name, among those that `skidless list fields` shows. A tracepoint's field
+    /// is `trace.NAME`.
     pub fn new(name: &str) -> Result<Self, Error> {
         engine::Field::named(name).map(Self).map_err(|it| Error::new(ErrorKind::UnknownField, it))
     }

@@ -5,10 +5,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use skidless_analysis::findings;
 use skidless_analysis::samples::{Detail, Locator};
-use skidless_engine::{self as engine, Item, Options, Profile, Resolver, Selection, Sequence};
+use skidless_engine::{
+    self as engine, Formats, Item, Options, Profile, Resolver, Selection, Sequence,
+};
 
 use super::sample::Current;
-use super::{Error, ErrorKind, Filter, Sample};
+use super::{Error, ErrorKind, Field, Filter, Sample};
 
 /// An open recording. Its samples can be read any number of times, and by several threads.
 pub struct Recording(Profile);
@@ -22,6 +24,19 @@ impl Recording {
         // One worker, since samples are resolved as the caller asks.
         let options = Options { jobs: NonZeroUsize::MIN, ..Options::default() };
         Profile::open(&[path], options).map(Self).map_err(unreadable)
+    }
+
+    /// Like [`Field::new`], but it also finds the fields of this recording's tracepoints by their
+    /// bare names, such as `next_comm`.
+    pub fn field(&self, name: &str) -> Result<Field, Error> {
+        let field = Formats::of([&self.0]).field(name);
+        field.map(Field).map_err(|unknown| Error::new(ErrorKind::UnknownField, unknown))
+    }
+
+    /// Like [`Filter::new`], with the fields that [`Self::field`] finds, as in `count > 5`.
+    pub fn filter(&self, expression: &str) -> Result<Filter, Error> {
+        let parsed = engine::filter::Filter::parse_with(expression, &Formats::of([&self.0]));
+        parsed.map(Filter).map_err(|mistake| Error::new(ErrorKind::InvalidFilter, mistake))
     }
 
     /// The samples of all recorded events. The field `event` tells them apart.
@@ -89,7 +104,7 @@ impl Samples<'_> {
     ) -> Result<Vec<Finding>, E> {
         let profile = &self.recording.0;
         let filters = Vec::from_iter(self.filters.into_iter().map(|filter| filter.0));
-        let filter = engine::filter::Filter::all(&filters)
+        let filter = engine::filter::Filter::all(&filters, &Formats::of([profile]))
             .map_err(|mistake| Error::new(ErrorKind::InvalidFilter, mistake))?;
         let selection = Selection { filter, ..Selection::default() };
         let visitor = Mutex::new(Visitor { visit, outcome: Ok(()), missed: Vec::new() });

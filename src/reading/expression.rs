@@ -1,12 +1,13 @@
-//! Flags whose values are filter expressions. They are compiled before any file is opened.
+//! Flags whose values are filter expressions. They are checked before any file is opened, and compiled
+//! again once the recording's tracepoints are known.
 
 use std::ffi::OsStr;
 
 use clap::builder::{StringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, Command, Error};
-use skidless_engine::Definition;
 use skidless_engine::filter::Filter;
+use skidless_engine::{Definition, Formats};
 
 /// clap's own wording would repeat the value, which a mistake already shows.
 fn invalid(message: String) -> Error {
@@ -22,7 +23,8 @@ impl TypedValueParser for Expression {
 
     fn parse_ref(&self, of: &Command, flag: Option<&Arg>, value: &OsStr) -> Result<Filter, Error> {
         let text = StringValueParser::new().parse_ref(of, flag, value)?;
-        Filter::parse(&text).map_err(|mistake| invalid(format!("--where: {mistake}")))
+        Filter::parse_with(&text, &Formats::NotYetKnown)
+            .map_err(|mistake| invalid(format!("--where: {mistake}")))
     }
 }
 
@@ -51,7 +53,7 @@ impl TypedValueParser for Named {
                 "--define takes NAME=EXPR, as in 'slow=weight > 200', and not {text:?}"
             )));
         };
-        match Filter::parse(expression) {
+        match Filter::parse_with(expression, &Formats::NotYetKnown) {
             Ok(filter) => Ok(Definition { name: name.into(), filter }),
             Err(mistake) => Err(invalid(format!("--define {name}: {mistake}"))),
         }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use skidless_analysis::findings;
 use skidless_engine::filter::Filter;
 use skidless_engine::{CannotChoose, Chosen, Defaults, Definition};
-use skidless_engine::{Field, Input, Profile, Selection, TimeSpan};
+use skidless_engine::{Field, Formats, Input, Profile, Selection, TimeSpan};
 use skidless_perfdata::SampleType;
 
 use super::expression::{Expression, Named};
@@ -85,13 +85,24 @@ impl SelectionArgs {
     }
 
     /// Chooses the events, and warns of what the recording cannot answer.
-    fn events(&self, profile: &Profile, defaults: Defaults) -> anyhow::Result<Chosen> {
+    fn events(
+        &self,
+        profile: &Profile,
+        formats: &Formats,
+        defaults: Defaults,
+    ) -> anyhow::Result<Chosen> {
         let mut names = BTreeSet::new();
         if let Some(Definition { name, .. }) = self.define.iter().find(|it| !names.insert(&it.name))
         {
             return Err(usage(format!("--define gives {name:?} twice; rename one")));
         }
-        let chosen = match profile.choose_events(&self.event, &self.define, defaults) {
+        let compile = |Definition { name, filter }: &Definition| {
+            let filter = Filter::parse_with(filter.text(), formats);
+            let filter = filter.map_err(|mistake| usage(format!("--define {name}: {mistake}")))?;
+            Ok(Definition { name: name.clone(), filter })
+        };
+        let defined = self.define.iter().map(compile).collect::<anyhow::Result<Vec<_>>>()?;
+        let chosen = match profile.choose_events(&self.event, &defined, defaults) {
             Err(mistake @ CannotChoose::Name(_)) => return Err(usage(mistake)),
             other => other?,
         };
@@ -106,8 +117,10 @@ impl SelectionArgs {
 
     fn select(&self, profile: &Profile, defaults: Defaults) -> anyhow::Result<Selection> {
         let numbers = |ids: &[i32]| ids.iter().map(i32::to_string).collect();
-        let filter = Filter::all(&self.filter).map_err(usage)?;
-        let Chosen { events, only_wall_time, .. } = self.events(profile, defaults)?;
+        let formats = Formats::of([profile]);
+        let filter = Filter::all(&self.filter, &formats)
+            .map_err(|mistake| usage(format!("--where: {mistake}")))?;
+        let Chosen { events, only_wall_time, .. } = self.events(profile, &formats, defaults)?;
         let mut selection = Selection {
             cpus: self.cpu.clone(),
             filter,

@@ -1,6 +1,6 @@
 //! The flags of every command that prints an analysis.
 
-use skidless_engine::{Field, Profile, Selection};
+use skidless_engine::{Field, Formats, Profile, Selection};
 use skidless_output::document::{Document, Format, Style};
 use skidless_output::views::{self, Request};
 
@@ -58,6 +58,15 @@ impl ViewArgs {
 /// Reads a value of `--sort`.
 pub fn sort_keys(sort: Option<&str>, usual: &str) -> anyhow::Result<Vec<Field>> {
     views::sort_keys(sort.unwrap_or(usual), usual).map_err(usage)
+}
+
+/// The same, where the fields of some tracepoints are keys too.
+pub fn sort_keys_with(
+    sort: Option<&str>,
+    usual: &str,
+    formats: &Formats,
+) -> anyhow::Result<Vec<Field>> {
+    views::sort_keys_with(sort.unwrap_or(usual), usual, formats).map_err(usage)
 }
 
 /// Reads a value of `--percent-limit`.

@@ -44,6 +44,10 @@ fn every_column() -> Rig {
     made.note("cmdline", "1 0 sleep 1");
     made.write(&rig);
     rig.skidless("export --to parquet -o waits.parquet").ok();
+    let mut made = Made::new(&["door:knock"]);
+    made.as_tracepoints(&[""]);
+    made.write(&rig);
+    rig.skidless("export --to parquet -o tracepoints.parquet").ok();
     rig
 }
 

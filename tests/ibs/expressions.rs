@@ -51,6 +51,8 @@ fn percentages_are_of_the_samples_that_match() {
     assert_eq!((&rows[0]["samples"], &rows[0]["percent"]), (&2.into(), &66.67.into()));
     assert_eq!(rig.column("period", flags), [1600, 1616, 1632]);
     assert_eq!(rig.json(&format!("check {flags}"))["samples"], 3);
+    // Only the recording tells that this is no tracepoint's field.
+    rig.skidless("report --where 'comm == bash'").says(2, &["put it in quotes", "        ^^^^\n"]);
 }
 
 #[test]
@@ -58,7 +60,6 @@ fn a_mistake_is_pointed_at_before_any_file_is_read() {
     for (expression, spot, phrase) in [
         ("cpu == 1 && ibs.dc_mis_lat > 3", "ibs.dc_mis_lat", "did you mean `ibs.dc_miss_lat`?"),
         ("ibs_op:LAOD", "ibs_op:LAOD", "did you mean `ibs_op:LOAD`?"),
-        ("comm == bash", "bash", "put it in quotes"),
         ("cpu = 1", "=", "write =="),
         ("cpu == 1 and pid", "and", "&&"),
         ("comm > 3", "comm", "is text"),

@@ -50,24 +50,8 @@ fn both_layouts_of_perfs_offcpu_time() {
 
 fn with_sched_switch() -> Made {
     let mut made = Made::new(&["sched:sched_switch"]);
-    let attr = made.events[0].attr;
-    let sample_type = attr.sample_type | SampleType::RAW;
-    made.events[0].attr =
-        Attr { kind: EventType::TRACEPOINT, config: 7, sample_period: 1, sample_type, ..attr };
-    let format = "name: sched_switch\nID: 7\nformat:\n\
-                  \tfield:long prev_state;\toffset:0;\tsize:8;\tsigned:1;\n\
-                  \tfield:pid_t next_pid;\toffset:8;\tsize:4;\tsigned:1;\n";
-    let parts: [&[u8]; 8] = [
-        b"\x17\x08\x44tracing0.6\0\0\x08\0\x10\0\0header_page\0",
-        &[0; 8],
-        b"header_event\0",
-        &[0; 12],
-        b"\x01\0\0\0sched\0\x01\0\0\0",
-        &(format.len() as u64).to_le_bytes(),
-        format.as_bytes(),
-        &[0; 16],
-    ];
-    made.features.tracing_data = Some(parts.concat());
+    made.as_tracepoints(&["\tfield:long prev_state;\toffset:0;\tsize:8;\tsigned:1;\n\
+                           \tfield:pid_t next_pid;\toffset:8;\tsize:4;\tsigned:1;\n"]);
     made
 }
 

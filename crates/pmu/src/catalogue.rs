@@ -32,6 +32,9 @@ pub fn named_events(machine: &Machine) -> Vec<NamedEvent> {
             add(names[0].to_owned(), kind, also.unwrap_or_default());
         }
     }
+    for (_, name, description) in crate::TimeEvent::ALL {
+        add(name.to_owned(), "tool", description.to_owned());
+    }
     generic::cache_names().for_each(|name| add(name, "cache", String::new()));
     for pmu in &machine.pmus {
         if pmu.is_core || pmu.is_ibs() {

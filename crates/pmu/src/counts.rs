@@ -1,5 +1,6 @@
 //! Counts over one run or many, and the rates that follow from them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::Plan;
@@ -28,11 +29,21 @@ impl Count {
     }
 }
 
+/// What a count covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    WholeTarget,
+    Cpu(u32),
+    Thread(i32),
+}
+
 /// The counts since the last reading.
 pub struct Reading<'a> {
     pub plan: &'a Plan,
-    /// For each event of the plan. `None` if the machine does not support it.
-    pub counts: Vec<Option<Count>>,
+    /// By part and by the event's index in the plan. `None` if the machine does not support it.
+    pub counts: BTreeMap<(Part, usize), Option<Count>>,
+    /// The names of the threads among the parts.
+    pub thread_names: &'a BTreeMap<i32, String>,
     /// The time since the start of the run.
     pub time: Duration,
     /// The time since the last reading.
@@ -46,6 +57,10 @@ pub struct Reading<'a> {
 pub struct Series(Vec<f64>);
 
 impl Series {
+    pub fn values(&self) -> &[f64] {
+        &self.0
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -68,9 +83,11 @@ impl Series {
     }
 }
 
-/// An event over all runs.
+/// An event in one part of the target, over all runs.
 pub struct EventTotals {
     pub name: String,
+    pub part: Part,
+    pub thread_name: Option<String>,
     attr: Attr,
     pub unit: Option<(f64, String)>,
     pub is_supported: bool,
@@ -90,13 +107,20 @@ impl EventTotals {
         self.attr.kind == kind && self.attr.config as u32 == config
     }
 
+    /// The type and config of the event that its count is divided by, a factor, and the name of the result.
+    fn ratio(&self) -> Option<(EventType, u32, f64, &'static str)> {
+        let &(kind, _, base, factor, unit) =
+            RATIOS.iter().find(|ratio| self.is(ratio.0, ratio.1))?;
+        Some((kind, base, factor, unit))
+    }
+
     fn is_clock(&self) -> bool {
         self.is(EventType::SOFTWARE, 0) || self.is(EventType::SOFTWARE, 1)
     }
 }
 
 pub struct Runs {
-    pub rows: Vec<EventTotals>,
+    rows: BTreeMap<(Part, usize), EventTotals>,
     /// In seconds.
     pub elapsed: Series,
     /// The user and system time of the first run, if it was of a command.
@@ -104,34 +128,44 @@ pub struct Runs {
     scales: bool,
 }
 
-/// A generic event, the one that it is divided by, a factor and the name of the result.
-const RATIOS: [(u32, u32, f64, &str); 3] = [
-    (1, 0, 1.0, "insn per cycle"),
-    (3, 2, 100.0, "% of all cache refs"),
-    (5, 4, 100.0, "% of all branches"),
+/// In a cache event's config, it turns a cache's loads into those that missed.
+const MISSES: u32 = 1 << 16;
+
+/// A type, a generic event, the one that it is divided by, a factor and the name of the result.
+const RATIOS: [(EventType, u32, u32, f64, &str); 8] = [
+    (EventType::HARDWARE, 1, 0, 1.0, "insn per cycle"),
+    (EventType::HARDWARE, 3, 2, 100.0, "% of all cache refs"),
+    (EventType::HARDWARE, 5, 4, 100.0, "% of all branches"),
+    (EventType::HW_CACHE, MISSES, 0, 100.0, "% of all L1-dcache accesses"),
+    (EventType::HW_CACHE, MISSES | 1, 1, 100.0, "% of all L1-icache accesses"),
+    (EventType::HW_CACHE, MISSES | 2, 2, 100.0, "% of all LL-cache accesses"),
+    (EventType::HW_CACHE, MISSES | 3, 3, 100.0, "% of all dTLB cache accesses"),
+    (EventType::HW_CACHE, MISSES | 4, 4, 100.0, "% of all iTLB cache accesses"),
 ];
 
 impl Runs {
     pub fn new(scales: bool) -> Self {
-        Self { rows: Vec::new(), elapsed: Series::default(), times: None, scales }
+        Self { rows: BTreeMap::new(), elapsed: Series::default(), times: None, scales }
     }
 
     pub fn add(&mut self, reading: &Reading<'_>) {
         self.elapsed.0.push(reading.span.as_secs_f64());
-        if self.rows.is_empty() {
-            self.rows.extend(reading.plan.events.iter().zip(&reading.counts).map(
-                |(event, count)| EventTotals {
-                    name: event.name.clone(),
-                    attr: event.attr,
-                    unit: event.unit.clone(),
-                    is_supported: count.is_some(),
-                    counts: Series::default(),
-                    enabled: 0,
-                    running: 0,
+        for (&(part, index), count) in &reading.counts {
+            let event = &reading.plan.events[index];
+            let row = self.rows.entry((part, index)).or_insert_with(|| EventTotals {
+                name: event.name.clone(),
+                part,
+                thread_name: match part {
+                    Part::Thread(tid) => reading.thread_names.get(&tid).cloned(),
+                    _ => None,
                 },
-            ));
-        }
-        for (row, count) in self.rows.iter_mut().zip(&reading.counts) {
+                attr: event.attr,
+                unit: event.unit.clone(),
+                is_supported: count.is_some(),
+                counts: Series::default(),
+                enabled: 0,
+                running: 0,
+            });
             let count = count.unwrap_or_default();
             row.enabled += count.enabled;
             row.running += count.running;
@@ -141,23 +175,40 @@ impl Runs {
         }
     }
 
+    /// By event. Within an event, CPUs are in their order, and the busiest thread is first.
+    pub fn rows(&self) -> Vec<&EventTotals> {
+        let mut rows = Vec::from_iter(&self.rows);
+        let rank = |row: &EventTotals| match row.part {
+            Part::Thread(_) => row.counts.mean().unwrap_or(-1.0),
+            _ => 0.0,
+        };
+        rows.sort_by(|(a, first), (b, second)| {
+            a.1.cmp(&b.1).then(rank(second).total_cmp(&rank(first)))
+        });
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+
+    /// Leaves out the threads for which an event counted nothing.
+    pub fn drop_idle_threads(&mut self) {
+        self.rows
+            .retain(|_, row| !row.is_supported || row.counts.mean().is_some_and(|it| it > 0.0));
+    }
+
     /// What a row's count means beside the others', and the unit of that.
     pub fn metric(&self, row: &EventTotals) -> Option<(f64, &'static str)> {
         let count = row.counts.mean()?;
         let mean_of = |test: &dyn Fn(&EventTotals) -> bool| {
-            self.rows.iter().find(|other| test(other))?.counts.mean().filter(|&mean| mean > 0.0)
+            let mut of_part = self.rows.range((row.part, 0)..=(row.part, usize::MAX));
+            of_part.find(|(_, other)| test(other))?.1.counts.mean().filter(|&mean| mean > 0.0)
         };
         if row.is_clock() {
             return Some((count / 1e9 / self.elapsed.mean()?, "CPUs utilized"));
         }
-        if let Some(&(_, base, factor, unit)) =
-            RATIOS.iter().find(|ratio| row.is(EventType::HARDWARE, ratio.0))
-        {
+        if let Some((kind, base, factor, unit)) = row.ratio() {
             // The same type of core, and the same privilege levels.
             let scope =
                 |row: &EventTotals| (row.attr.config >> 32, row.attr.flags.bits() >> 4 & 0xf);
-            let base =
-                mean_of(&|other| other.is(EventType::HARDWARE, base) && scope(other) == scope(row));
+            let base = mean_of(&|other| other.is(kind, base) && scope(other) == scope(row));
             if let Some(base) = base {
                 return Some((factor * count / base, unit));
             }
@@ -195,6 +246,31 @@ mod tests {
     }
 
     #[test]
+    fn a_cpus_cache_misses_are_a_share_of_its_own_loads() {
+        let mut plan = Plan::default();
+        for name in ["LLC-loads", "LLC-load-misses"] {
+            let (kind, config) = crate::generic::find(name).unwrap();
+            let attr = Attr { kind, config, ..Attr::default() };
+            plan.events.push(PlannedEvent::default());
+            plan.events.last_mut().unwrap().attr = attr;
+        }
+        let count = |(cpu, event, raw)| {
+            ((Part::Cpu(cpu), event), Some(Count { raw, scaled: 0.0, enabled: 1, running: 1 }))
+        };
+        let mut runs = Runs::new(false);
+        runs.add(&Reading {
+            plan: &plan,
+            counts: [(0, 0, 200), (0, 1, 50), (1, 0, 10), (1, 1, 1)].map(count).into(),
+            thread_names: &BTreeMap::new(),
+            time: Duration::ZERO,
+            span: Duration::ZERO,
+            is_interrupted: false,
+        });
+        let metrics = Vec::from_iter(runs.rows().iter().filter_map(|row| runs.metric(row)));
+        assert_eq!(metrics, [25.0, 10.0].map(|share| (share, "% of all LL-cache accesses")));
+    }
+
+    #[test]
     fn ratios_use_scaled_counts_of_the_same_core_type() {
         let (big, little) = (4 << 32, 8 << 32);
         let mut plan = Plan::default();
@@ -203,10 +279,11 @@ mod tests {
             plan.events.last_mut().unwrap().attr.config = config;
         }
         let count = |raw, scaled| Some(Count { raw, scaled, enabled: 2, running: 1 });
-        let counts = vec![count(7, 14.0), count(50, 100.0), count(100, 300.0)];
+        let counts = [count(7, 14.0), count(50, 100.0), count(100, 300.0)];
         let reading = Reading {
             plan: &plan,
-            counts,
+            counts: (0..).map(|event| (Part::WholeTarget, event)).zip(counts).collect(),
+            thread_names: &BTreeMap::new(),
             time: Duration::ZERO,
             span: Duration::ZERO,
             is_interrupted: false,
@@ -214,7 +291,7 @@ mod tests {
         for (scales, ratio) in [(true, 3.0), (false, 2.0)] {
             let mut runs = Runs::new(scales);
             runs.add(&reading);
-            assert_eq!(runs.metric(&runs.rows[2]), Some((ratio, "insn per cycle")));
+            assert_eq!(runs.metric(runs.rows()[2]), Some((ratio, "insn per cycle")));
         }
     }
 }

@@ -19,7 +19,7 @@ pub use naming::{describe, name_of};
 pub use options::{CallGraph, Rate, parse_branch_filter, parse_registers};
 pub use plan::{
     CallSource, Emulation, Fallbacks, LargePebs, MemoryEvents, Plan, PlannedEvent, PmuChoice,
-    Request, Scope, Symbolic, Ticks, plan_counting, plan_sampling,
+    Request, Scope, Symbolic, Ticks, TimeEvent, plan_counting, plan_sampling,
 };
 pub use refusal::Refusal;
 pub use syntax::{EventGroup, EventSpec, parse_events};

@@ -19,6 +19,8 @@ pub struct EventSpec {
     pub modifiers: Modifiers,
     /// It has no modifiers of its own.
     pub is_bare: bool,
+    /// The expression of `--filter`, which the kernel tries on a tracepoint's fields.
+    pub filter: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -180,7 +182,8 @@ impl<'a> Parser<'a> {
             modifiers.add(self.until(",{}/"))?;
         }
         let is_bare = modifiers.0.is_empty();
-        Ok(EventSpec { text: taken(self).to_owned(), selector, terms, modifiers, is_bare })
+        let text = taken(self).to_owned();
+        Ok(EventSpec { text, selector, terms, modifiers, is_bare, filter: None })
     }
 
     fn terms(&mut self) -> Parsed<Vec<Term>> {

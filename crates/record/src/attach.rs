@@ -89,6 +89,9 @@ impl Opener<'_> {
         let PlannedEvent { attr, name, .. } = &events[*index];
         match error.raw_os_error() {
             Some(libc::EMFILE) => out_of_descriptors(),
+            _ if let Some(refusal) = error.get_ref().and_then(|it| it.downcast_ref()) => {
+                Refusal::clone(refusal)
+            }
             _ => self.machine.explain(attr, error).of(format_args!("cannot open {name}")),
         }
     }
@@ -191,6 +194,7 @@ impl Opener<'_> {
                 });
                 let opened = descriptor.and_then(|descriptor| Ok((descriptor.id()?, descriptor)));
                 let (id, descriptor) = opened.map_err(|error| Rejection(index, error))?;
+                set_filter(event, &descriptor).map_err(|error| Rejection(index, error))?;
                 instances.push(Instance { event: index, tid, cpu, id, descriptor });
             }
         }
@@ -204,6 +208,18 @@ impl Opener<'_> {
             _ => Subject::Everyone,
         }
     }
+}
+
+/// The error holds a [`Refusal`], so that it is not taken for a failure to open the event.
+fn set_filter(event: &PlannedEvent, descriptor: &EventFd) -> io::Result<()> {
+    let Some(filter) = &event.filter else { return Ok(()) };
+    descriptor.set_filter(filter).map_err(|error| {
+        io::Error::other(Refusal::mistake(
+            format!("the kernel refuses the filter `{filter}` for {}: {error}", event.name),
+            "compare fields of its `format` file in tracefs with numbers or quoted text, as in \
+             'count > 5 && comm ~ \"sh*\"'",
+        ))
+    })
 }
 
 impl Attached {

@@ -30,7 +30,7 @@ mod watch;
 pub use arming::check_uprobes;
 
 pub use control::Control;
-pub use count::{Counting, RunResult};
+pub use count::{Breakdown, Counting, RunResult, Timing};
 pub use error::Error;
 pub use options::{Notice, Options, Switching};
 pub use processing::{Processing, Processor, Stacks};

@@ -46,6 +46,27 @@ impl Made {
         made
     }
 
+    /// Makes each event the tracepoint that it is named after. `formats` has the lines of each one's
+    /// `format` file, from its fields on.
+    pub fn as_tracepoints(&mut self, formats: &[&str]) {
+        let mut data = b"\x17\x08\x44tracing0.6\0\0\x08\0\x10\0\0".to_vec();
+        for header in ["header_page", "header_event"] {
+            data.extend(header.bytes().chain([0; 9]));
+        }
+        data.extend([0, formats.len() as u32].into_iter().flat_map(u32::to_le_bytes));
+        for ((event, fields), id) in self.events.iter_mut().zip(formats).zip(7..) {
+            let attr = &mut event.attr;
+            (attr.kind, attr.config, attr.sample_period) = (EventType::TRACEPOINT, id, 1);
+            attr.sample_type |= SampleType::RAW;
+            let (system, name) = event.name.as_ref().and_then(|it| it.split_once(':')).unwrap();
+            let format = format!("name: {name}\nID: {id}\nformat:\n{fields}");
+            data.extend(system.bytes().chain([0]).chain(1u32.to_le_bytes()));
+            data.extend((format.len() as u64).to_le_bytes().into_iter().chain(format.bytes()));
+        }
+        data.extend([0; 16]);
+        self.features.tracing_data = Some(data);
+    }
+
     pub fn side_band(&mut self, event: usize, misc: Misc, record: SideBand) {
         let trailer =
             Trailer { time: Some(self.time), id: Some(event as u64 + 1), ..Trailer::default() };

@@ -1,5 +1,6 @@
 //! `skidless record`.
 
+pub(super) mod filters;
 mod flags;
 mod live;
 mod output;

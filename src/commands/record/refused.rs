@@ -7,7 +7,7 @@ const HARMLESS: &str = "aio? no-bpf-event force/f timestamp/T sample-identifier 
     buildid-all no-buildid/B affinity= mmap-flush= num-thread-synthesize= proc-map-timeout= \
     no-overwrite";
 
-const UNSUPPORTED: &str = "all-cgroups aux-sample debuginfod exclude-perf filter kcore no-samples/n \
+const UNSUPPORTED: &str = "all-cgroups aux-sample debuginfod exclude-perf kcore no-samples/n \
     setup-filter snapshot/S stat/s switch-output-event synth tail-synthesize \
     timestamp-boundary vmlinux no-timestamp no-period";
 

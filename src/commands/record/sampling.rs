@@ -2,8 +2,9 @@
 
 use skidless_perfdata::{BranchFilter, SampleType};
 use skidless_pmu::{CallGraph, Machine, PmuChoice, Rate, Refusal, Request};
-use skidless_pmu::{parse_branch_filter, parse_events, parse_registers};
+use skidless_pmu::{parse_branch_filter, parse_registers};
 
+use super::filters::KernelFilters;
 use super::values;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -15,6 +16,8 @@ enum Pmu {
 
 #[derive(clap::Args)]
 pub struct SamplingFlags {
+    #[command(flatten)]
+    filters: KernelFilters,
     /// Events to sample (see `skidless list`); by default the most precise that the machine has
     #[arg(short, long, value_name = "EVENTS", alias = "pfm-events")]
     event: Vec<String>,
@@ -109,7 +112,6 @@ pub struct SamplingFlags {
 
 impl SamplingFlags {
     pub fn request(&self, machine: &Machine) -> Result<Request, Refusal> {
-        let lists: Result<Vec<_>, _> = self.event.iter().map(|list| parse_events(list)).collect();
         let frequency =
             self.freq.map(|values::Frequency(hertz)| hertz.unwrap_or(machine.max_sample_rate));
         let method = self.call_graph.as_deref().map(CallGraph::parse).transpose()?;
@@ -118,7 +120,7 @@ impl SamplingFlags {
             names.as_ref().map_or(Ok(0), |names| parse_registers(names, machine))
         };
         Ok(Request {
-            events: lists?.concat(),
+            events: self.filters.events(&self.event)?,
             all_user: self.all_user,
             all_kernel: self.all_kernel,
             rate: self.count.map(Rate::Period).or(frequency.map(Rate::Frequency)),

@@ -1,9 +1,12 @@
 //! `record --where`.
 
+use skidless_engine::Formats;
 use skidless_engine::filter::Filter;
 use skidless_engine::live::FilterRequest;
 use skidless_perfdata::SampleType;
-use skidless_pmu::{Machine, Refusal, Request, parse_registers};
+use skidless_perfdata::tracing::TracingData;
+use skidless_pmu::{Machine, Refusal, Request, parse_registers, plan_sampling};
+use skidless_record::{Error, SystemCatalogue};
 
 use crate::reading::Expression;
 
@@ -25,19 +28,36 @@ impl SelectionFlags {
         &self,
         request: &mut Request,
         machine: &Machine,
-    ) -> Result<Option<FilterRequest>, Refusal> {
-        let joined = Filter::all(&self.filter)
-            .map_err(|it| Refusal::mistake(it.to_string(), "give one --where"))?;
+    ) -> Result<Option<FilterRequest>, Error> {
+        let mut fields = self.filter.iter().flat_map(Filter::fields);
+        let formats = match fields.any(|field| field.is_of_tracepoint()) {
+            true => formats_of(request, machine)?,
+            false => Formats::NONE,
+        };
+        let joined = Filter::all(&self.filter, &formats)
+            .map_err(|mistake| Refusal::mistake("cannot use --where", mistake.to_string()))?;
         let Some(filter) = joined else { return Ok(None) };
         let live = FilterRequest { filter, accumulate: self.accumulate_period };
+        if let Some(field) = live.filter.fields().iter().find(|field| formats.lack(field)) {
+            let cause = format!("--where reads `{}`, which no event has", field.name);
+            Err(Refusal::mistake(cause, "check the name in the tracepoint's `format` in tracefs"))?;
+        }
         if let Some(field) = live.field_out_of_reach() {
             let cause = format!("--where cannot read `{}` while recording", field.name);
-            return Err(Refusal::mistake(cause, AFTERWARDS));
+            Err(Refusal::mistake(cause, AFTERWARDS))?;
         }
         record_fields(&live.filter, request, machine)?;
         request.fields.set(SampleType::STREAM_ID, !live.accumulate);
         Ok(Some(live))
     }
+}
+
+/// The formats of the tracepoints that are to be recorded.
+fn formats_of(request: &Request, machine: &Machine) -> Result<Formats, Error> {
+    let catalogue = SystemCatalogue::default();
+    let section = catalogue.tracing_data(&plan_sampling(request, machine, &catalogue)?)?;
+    let data = section.and_then(|section| TracingData::parse(&section).ok());
+    Ok(Formats::Of(data.iter().flat_map(TracingData::tracepoints).collect()))
 }
 
 /// Adds what the expression reads to what is sampled.

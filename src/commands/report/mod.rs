@@ -11,7 +11,7 @@ use clap::builder::ArgPredicate;
 use skidless_analysis::branches::NoBranches;
 use skidless_analysis::findings;
 use skidless_analysis::table::{Order, Query, TreeQuery};
-use skidless_engine::{Field, Profile, Role, Selection, Tally};
+use skidless_engine::{Field, Formats, Profile, Role, Selection, Tally};
 use skidless_output::document::{Document, Format, Style};
 use skidless_output::views::report::{Question, Report, usual_keys};
 use skidless_output::{header, html};
@@ -19,7 +19,7 @@ use skidless_rewrite::OutputFile;
 use skidless_tui::Settings;
 
 use crate::failure::usage;
-use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort_keys};
+use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort_keys_with};
 use crate::stdout;
 use call_graph::CallGraph;
 
@@ -119,7 +119,11 @@ impl Args {
             ensure!(profile.has_branches(), NoBranches::NotRecorded);
         }
         let counts_branches = self.branch_stack || (!wants_samples && profile.has_branch_history());
-        let keys = sort_keys(self.sort.as_deref(), usual_keys(counts_branches))?;
+        let keys = sort_keys_with(
+            self.sort.as_deref(),
+            usual_keys(counts_branches),
+            &Formats::of([profile]),
+        )?;
         let query = self.query(keys, !counts_branches && profile.has_stacks());
         Ok(Question { selection, query, counts_branches, wants_stacks })
     }
@@ -200,7 +204,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A mistake in the flags is reported before a large recording is read.
-    sort_keys(args.sort.as_deref(), usual_keys(false))?;
+    sort_keys_with(args.sort.as_deref(), usual_keys(false), &Formats::NotYetKnown)?;
     let (format, browses) = (args.view.format(), args.wants_browser()?);
     ensure!(
         format != Format::Csv || !args.asks_for_trees(),

@@ -52,10 +52,12 @@ fn of_each_input<'p, I: Iterator<Item = Finding>>(
 
 /// Says which of the fields that were asked for no sample has.
 pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
+    let formats = skidless_engine::Formats::of([profile]);
     let is_missing = |field: &&Field| {
         !field.needs.is_empty()
             && !profile.attrs().any(|it| it.known_fields().intersects(field.needs))
             || !profile.inputs.iter().any(field.is_in)
+            || formats.lack(field)
     };
     let finding = |field: &Field| {
         let message = format!("`{}` was not recorded, so it is empty: {}", field.name, field.about);

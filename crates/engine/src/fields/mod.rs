@@ -8,10 +8,12 @@ mod memory;
 mod record;
 mod registers;
 mod source;
+mod tracepoints;
 mod types;
 mod value;
 mod waits;
 
+pub use tracepoints::{Formats, trace_number};
 pub use value::{Key, Value};
 
 use std::mem::discriminant;
@@ -30,6 +32,7 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         code::fields(),
         source::fields(),
         waits::fields(),
+        tracepoints::fields(),
         registers::fields(),
         arguments::fields(),
         memory::fields(),
@@ -86,6 +89,11 @@ pub enum Role {
     Argument,
     /// An argument whose type only the program's debug information knows.
     NamedArgument,
+    /// All of a tracepoint's fields as one text.
+    Trace,
+    TraceField,
+    /// A tracepoint's field that is a number in some samples and text in others, or may be.
+    MixedTraceField,
     /// A field of the IBS registers, with the decoder's entry for it.
     Ibs(&'static skidless_hardware::ibs::Field),
 }
@@ -222,12 +230,15 @@ impl Field {
         Self { aliases, ..self }
     }
 
-    /// The field keeps the name that it was asked for by.
+    /// The field keeps the name that it was asked for by. [`Formats::field`] also finds those of a
+    /// recording's tracepoints by their bare names.
     pub fn named(name: &str) -> Result<Self, UnknownField> {
         match FIELDS.iter().find(|field| field.name == name || field.aliases.contains(&name)) {
             Some(field) => Ok(Self { name: name.into(), ..field.clone() }),
-            None => arguments::named(name)
-                .ok_or_else(|| UnknownField { name: name.into(), nearest: nearest(name) }),
+            None => arguments::named(name).or_else(|| tracepoints::named(name)).ok_or_else(|| {
+                let nearest = nearest(name, FIELDS.iter().map(|field| &*field.name));
+                UnknownField { name: name.into(), nearest }
+            }),
         }
     }
 
@@ -271,6 +282,10 @@ impl Field {
     /// Whether one sample has a value for each event that it is delivered as.
     pub fn differs_by_event(&self) -> bool {
         matches!(self.role, Role::Event | Role::Period | Role::Accumulated)
+    }
+
+    pub fn is_of_tracepoint(&self) -> bool {
+        matches!(self.role, Role::TraceField | Role::MixedTraceField)
     }
 
     pub fn is_of_branch(&self) -> bool {
@@ -335,10 +350,9 @@ impl Field {
     }
 }
 
-fn nearest(name: &str) -> Option<String> {
+fn nearest<'k>(name: &str, known: impl Iterator<Item = &'k str>) -> Option<String> {
     let name = name.to_lowercase();
-    let distances =
-        FIELDS.iter().map(|field| (strsim::osa_distance(&name, &field.name), &field.name));
+    let distances = known.map(|known| (strsim::osa_distance(&name, known), known));
     let (distance, nearest) = distances.min_by_key(|(distance, _)| *distance)?;
-    (distance <= 1 + name.len() / 4).then(|| nearest.clone())
+    (distance <= 1 + name.len() / 4).then(|| nearest.to_owned())
 }

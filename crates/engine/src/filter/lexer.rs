@@ -46,6 +46,12 @@ fn is_in_word(character: char) -> bool {
 
 fn word(rest: &str) -> Cut<'_> {
     let size = rest.find(|it| !is_in_word(it) && it != '.' && it != ':').unwrap_or(rest.len());
+    // An index, as in `args[0]`, is part of the name.
+    let index = rest[size..].strip_prefix('[').and_then(|inner| {
+        let digits = inner.find(|it: char| !it.is_ascii_digit())?;
+        (digits > 0 && inner[digits..].starts_with(']')).then_some(digits + 2)
+    });
+    let size = size + index.unwrap_or(0);
     (size, Ok(Token::Word(&rest[..size])))
 }
 

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use skidless_hardware::ibs::{self, Unit};
 
-use crate::{Field, Role};
+use crate::{Field, Formats, Role};
 use tree::Test;
 
 /// A compiled expression. Cloning it is cheap.
@@ -47,18 +47,26 @@ struct Mentions {
 }
 
 impl Filter {
+    /// Without a recording, a tracepoint's fields are known only as `trace.NAME`.
     pub fn parse(text: &str) -> Result<Self, Mistake> {
-        let (test, mentions) = parser::parse(text).map_err(|fault| fault.within(text))?;
+        Self::parse_with(text, &Formats::NONE)
+    }
+
+    pub fn parse_with(text: &str, formats: &Formats) -> Result<Self, Mistake> {
+        let (test, mentions) = parser::parse(text, formats).map_err(|fault| fault.within(text))?;
         Ok(Self(Arc::new(Compiled { text: text.into(), test, mentions })))
     }
 
-    /// Holds where each of `filters` does. `None` if there are none.
-    pub fn all(filters: &[Self]) -> Result<Option<Self>, Mistake> {
-        if filters.len() < 2 {
-            return Ok(filters.first().cloned());
+    /// Holds where each of `filters` does, with the fields of `formats`. `None` if there are none.
+    pub fn all(filters: &[Self], formats: &Formats) -> Result<Option<Self>, Mistake> {
+        // Each is compiled alone first, so that a mistake is shown as it was written.
+        let each = filters.iter().map(|filter| Self::parse_with(filter.text(), formats));
+        let mut each = each.collect::<Result<Vec<_>, _>>()?;
+        if each.len() < 2 {
+            return Ok(each.pop());
         }
         let texts = Vec::from_iter(filters.iter().map(|filter| format!("({})", filter.text())));
-        Self::parse(&texts.join(" && ")).map(Some)
+        Self::parse_with(&texts.join(" && "), formats).map(Some)
     }
 
     /// As the user wrote it.

@@ -9,7 +9,7 @@ use super::error::{Parsed, Span, fault};
 use super::lexer::{Token, tokens};
 use super::tree::{Comparison, Number, OPERATORS, Operator, Pattern, Scalar, Test};
 use super::typing::{Form, Node};
-use crate::{Field, Role};
+use crate::{Formats, Role};
 
 /// Bounds the stack, here and in evaluating.
 const MOST_NESTING: usize = 32;
@@ -19,11 +19,12 @@ struct Parser<'t> {
     next: usize,
     depth: usize,
     mentions: Mentions,
+    formats: &'t Formats,
 }
 
-pub(super) fn parse(text: &str) -> Parsed<(Test, Mentions)> {
+pub(super) fn parse(text: &str, formats: &Formats) -> Parsed<(Test, Mentions)> {
     let mut parser =
-        Parser { tokens: tokens(text)?, next: 0, depth: 0, mentions: Mentions::default() };
+        Parser { tokens: tokens(text)?, next: 0, depth: 0, mentions: Mentions::default(), formats };
     let node = parser.any()?;
     match parser.peek() {
         Token::End => Ok((node.test()?, parser.mentions)),
@@ -230,12 +231,14 @@ impl<'t> Parser<'t> {
         }
         let follows_equals =
             self.next >= 2 && matches!(self.tokens[self.next - 2].0, Token::Symbol("==" | "!="));
-        let field = match Field::named(name) {
+        let field = match self.formats.field(name) {
             Ok(field) if field.role == Role::Accumulated => {
                 return fault(span, "`accumulated` follows from what a filter keeps; use `period`");
             }
             Ok(field) => field,
-            Err(_) if name.contains(':') => return fault(span, crate::events::no_such_event(name)),
+            Err(_) if name.contains(':') && !name.contains('.') => {
+                return fault(span, crate::events::no_such_event(name));
+            }
             Err(unknown) if follows_equals => {
                 return fault(span, format!("{unknown}; if it is text, put it in quotes"));
             }

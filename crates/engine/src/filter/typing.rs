@@ -18,9 +18,10 @@ pub(super) enum Form {
     Text(String),
 }
 
-/// An argument's type is known only from the program, so it may be compared with either.
+/// An argument's type is known only from the program, so it may be compared with either. So may a
+/// tracepoint's number that has a name.
 fn may_be_text(field: &Field) -> bool {
-    field.kind == Kind::Text || field.role == Role::NamedArgument
+    field.kind == Kind::Text || matches!(field.role, Role::NamedArgument | Role::MixedTraceField)
 }
 
 fn text_remedy(field: &Field) -> String {
@@ -93,7 +94,9 @@ impl Mentions {
                 Ok(self.text_test(field.clone(), vec![Pattern::Exact(text.clone())], wanted()?))
             }
             (Form::Field(left), Form::Field(right))
-                if left.kind == Kind::Text && right.kind == Kind::Text =>
+                if (left.kind == Kind::Text || right.kind == Kind::Text)
+                    && may_be_text(left)
+                    && may_be_text(right) =>
             {
                 Ok(Test::SameText { left: left.clone(), right: right.clone(), wanted: wanted()? })
             }

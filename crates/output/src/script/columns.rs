@@ -1,7 +1,7 @@
 //! What `-F` asks for.
 
 use bitflags::bitflags;
-use skidless_engine::{Field, UnknownField};
+use skidless_engine::{Field, Formats, UnknownField};
 use skidless_perfdata::{Attr, EventType};
 
 bitflags! {
@@ -157,7 +157,7 @@ impl Request {
     }
 
     /// Applies one `-F`.
-    pub fn apply(&mut self, argument: &str) -> Result<(), RequestError> {
+    pub fn apply(&mut self, argument: &str, formats: &Formats) -> Result<(), RequestError> {
         let (only, list) = split_family(argument)?;
         let names: Vec<&str> = list.split(',').filter(|name| !name.is_empty()).collect();
         let signed = names.iter().filter(|name| name.starts_with(['+', '-'])).count();
@@ -178,10 +178,12 @@ impl Request {
             for name in &names {
                 let (adds, name) = (!name.starts_with('-'), &name[usize::from(signed != 0)..]);
                 match (name, family, only) {
-                    ("trace", Family::Tracepoint, _) => choice.set(name, adds, only.is_none())?,
+                    ("trace", Family::Tracepoint, _) => {
+                        choice.set(name, adds, only.is_none(), formats)?
+                    }
                     ("trace", _, Some(_)) => return Err(RequestError::NotATracepoint),
                     ("trace", _, None) => {}
-                    _ => choice.set(name, adds, only.is_none())?,
+                    _ => choice.set(name, adds, only.is_none(), formats)?,
                 }
             }
         }
@@ -199,7 +201,13 @@ fn split_family(argument: &str) -> Result<(Option<Family>, &str), RequestError> 
 
 impl Choice {
     /// As in perf, a field that is asked of one type only is dropped where it was not recorded.
-    fn set(&mut self, name: &str, adds: bool, of_all_types: bool) -> Result<(), RequestError> {
+    fn set(
+        &mut self,
+        name: &str,
+        adds: bool,
+        of_all_types: bool,
+        formats: &Formats,
+    ) -> Result<(), RequestError> {
         if let Some(column) = Columns::named(name) {
             self.columns.set(column, adds);
             if of_all_types {
@@ -209,9 +217,10 @@ impl Choice {
             return Ok(());
         }
         self.further.retain(|field| field.name != name);
-        match Field::named(name) {
+        let is_unsupported = UNSUPPORTED.split(' ').any(|it| it == name);
+        match if is_unsupported { Field::named(name) } else { formats.field(name) } {
             Ok(field) => self.further.extend(adds.then_some(field)),
-            Err(unknown) if !UNSUPPORTED.split(' ').any(|it| it == name) => Err(unknown)?,
+            Err(unknown) if !is_unsupported => Err(unknown)?,
             Err(_) if adds => return Err(RequestError::Unsupported(name.into())),
             Err(_) => {}
         }

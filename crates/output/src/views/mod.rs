@@ -14,7 +14,7 @@ mod ibs;
 mod view;
 mod waits;
 
-pub use view::{Error, Request, View, sort_keys, sort_names};
+pub use view::{Error, Request, View, sort_keys, sort_keys_with, sort_names};
 
 /// In the order of their tabs.
 pub const ALL: &[View] = &[

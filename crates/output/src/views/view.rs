@@ -1,6 +1,6 @@
 //! What every view is asked, and what it says of itself.
 
-use skidless_engine::{Field, Profile, Selection, UnknownField};
+use skidless_engine::{Field, Formats, Profile, Selection, UnknownField};
 
 use crate::document::{Document, Format};
 
@@ -74,7 +74,13 @@ pub fn sort_names<'a>(sort: &'a str, usual: &'a str) -> Vec<&'a str> {
 
 /// The fields in a value of `--sort`, or what is wrong with it.
 pub fn sort_keys(sort: &str, usual: &str) -> Result<Vec<Field>, String> {
-    let keys: Result<Vec<_>, _> = sort_names(sort, usual).into_iter().map(Field::named).collect();
+    sort_keys_with(sort, usual, &Formats::NONE)
+}
+
+/// The same, where the fields of some tracepoints are keys too.
+pub fn sort_keys_with(sort: &str, usual: &str, formats: &Formats) -> Result<Vec<Field>, String> {
+    let keys: Result<Vec<_>, _> =
+        sort_names(sort, usual).into_iter().map(|name| formats.field(name)).collect();
     let keys = keys.map_err(|unknown: UnknownField| format!("--sort: {unknown}"))?;
     let none = || "--sort needs a field; `skidless list fields` shows them".into();
     Some(keys).filter(|keys| !keys.is_empty()).ok_or_else(none)

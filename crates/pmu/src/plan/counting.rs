@@ -1,13 +1,62 @@
 //! Plans for counting.
 
-use skidless_perfdata::ReadFormat;
+use skidless_perfdata::{Attr, EventType, ReadFormat};
 
-use super::resolve::resolve;
-use super::{Plan, Planner, Request};
-use crate::{Catalogue, Machine, Refusal, parse_events};
+use super::resolve::{not_filtered, resolve};
+use super::{Plan, PlannedEvent, Planner, Request};
+use crate::syntax::Selector;
+use crate::{Catalogue, EventGroup, EventSpec, Machine, Refusal, parse_events};
 
 const USUAL_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,\
     cycles,instructions,branches,branch-misses";
+
+/// What each `-d` adds.
+const DETAILED_EVENTS: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+/// The software event that counts nothing.
+const DUMMY: u64 = 9;
+
+/// A time that `stat` reads from a clock or from the kernel's accounts, and shows as an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeEvent {
+    Duration,
+    User,
+    System,
+}
+
+impl TimeEvent {
+    /// Each with its name and description.
+    pub const ALL: [(Self, &str, &str); 3] = [
+        (Self::Duration, "duration_time", "elapsed nanoseconds (stat only)"),
+        (Self::User, "user_time", "nanoseconds of CPU time in user mode (stat only)"),
+        (Self::System, "system_time", "nanoseconds of CPU time in the kernel (stat only)"),
+    ];
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|(_, known, _)| *known == name).map(|&(time, ..)| time)
+    }
+
+    fn of(spec: &EventSpec) -> Option<Self> {
+        if let Selector::Name(name) = &spec.selector { Self::named(name) } else { None }
+    }
+
+    fn plan(self, spec: &EventSpec) -> Result<PlannedEvent, Refusal> {
+        if spec.filter.is_some() {
+            return Err(not_filtered().of(format_args!("cannot use {}", spec.text)));
+        }
+        Ok(PlannedEvent {
+            name: spec.text.clone(),
+            attr: Attr { kind: EventType::SOFTWARE, config: DUMMY, ..Attr::default() },
+            unit: Some((1.0, "ns".to_owned())),
+            time: Some(self),
+            ..PlannedEvent::default()
+        })
+    }
+}
 
 /// Plans counters. A hardware event stays in the plan even if the machine has no PMU, so that it
 /// can be reported as unsupported beside the others.
@@ -16,11 +65,41 @@ pub fn plan_counting(
     machine: &Machine,
     catalogue: &dyn Catalogue,
 ) -> Result<Plan, Refusal> {
-    let mut planner = Planner::new(request, machine)?;
-    let usual = parse_events(USUAL_EVENTS)?;
-    let groups = if request.events.is_empty() { &usual } else { &request.events };
+    let mut groups = request.events.clone();
+    if !request.no_usual_events {
+        let usual = groups.is_empty().then_some(USUAL_EVENTS);
+        for list in usual.into_iter().chain(DETAILED_EVENTS.into_iter().take(request.detail.into()))
+        {
+            groups.extend(parse_events(list)?);
+        }
+    }
+    // Times alone need no permission to open events.
+    let mut planner =
+        match groups.iter().flat_map(|it| &it.events).all(|it| TimeEvent::of(it).is_some()) {
+            true => Planner { request, machine, findings: Vec::new() },
+            false => Planner::new(request, machine)?,
+        };
     let mut events = Vec::new();
-    for mut group in resolve(groups, machine, catalogue)? {
+    for EventGroup { events: specs } in groups {
+        let counters =
+            Vec::from_iter(specs.iter().filter(|it| TimeEvent::of(it).is_none()).cloned());
+        if !counters.is_empty() {
+            events.extend(plan_group(&mut planner, EventGroup { events: counters }, catalogue)?);
+        }
+        for spec in &specs {
+            events.extend(TimeEvent::of(spec).map(|time| time.plan(spec)).transpose()?);
+        }
+    }
+    Ok(Plan { events, findings: planner.findings, ..Plan::default() })
+}
+
+fn plan_group(
+    planner: &mut Planner<'_>,
+    group: EventGroup,
+    catalogue: &dyn Catalogue,
+) -> Result<Vec<PlannedEvent>, Refusal> {
+    let (groups, mut events) = ([group], Vec::new());
+    for mut group in resolve(&groups, planner.machine, catalogue)? {
         planner.schedule(&mut group);
         for mut draft in group {
             let name = &draft.spec.text;
@@ -41,5 +120,5 @@ pub fn plan_counting(
             events.push(draft.event);
         }
     }
-    Ok(Plan { events, findings: planner.findings, ..Plan::default() })
+    Ok(events)
 }

@@ -18,7 +18,7 @@ use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, BranchFilter, EventType, SampleType};
 
 pub use calls::{CallSource, Symbolic};
-pub use counting::plan_counting;
+pub use counting::{TimeEvent, plan_counting};
 pub use memory::MemoryEvents;
 pub use pebs::LargePebs;
 pub use sampling::plan_sampling;
@@ -47,6 +47,10 @@ pub struct Request {
     pub scope: Scope,
     pub no_inherit: bool,
     pub start_disabled: bool,
+    /// Count nothing but `events`, even if there are none.
+    pub no_usual_events: bool,
+    /// How many of `stat -d`'s lists of cache events to count too.
+    pub detail: u8,
     pub all_user: bool,
     pub all_kernel: bool,
     pub rate: Option<Rate>,
@@ -142,6 +146,10 @@ pub struct PlannedEvent {
     pub position: usize,
     /// What a count is multiplied by, and the unit of the result.
     pub unit: Option<(f64, String)>,
+    /// The kernel's filter for a tracepoint.
+    pub filter: Option<String>,
+    /// The time that `stat` measures for it, without a counter.
+    pub time: Option<TimeEvent>,
     /// What it is set on, in place of an address.
     pub symbol: Option<Symbolic>,
     /// The IBS pseudo events that it is recorded for.
@@ -158,7 +166,7 @@ pub struct PlannedEvent {
 impl PlannedEvent {
     /// Whether the recorder makes its samples, so that the kernel never sees it.
     pub fn is_made(&self) -> bool {
-        self.is_off_cpu() || Product::of(&self.attr).is_some()
+        self.is_off_cpu() || self.time.is_some() || Product::of(&self.attr).is_some()
     }
 
     /// The attr that is opened before any program runs. An event on a symbol begins as an idle

@@ -3,7 +3,7 @@
 use skidless_perfdata::{Attr, EventType};
 
 use super::terms::raw_config;
-use super::{Draft, PlannedEvent, Symbolic};
+use super::{Draft, PlannedEvent, Symbolic, TimeEvent};
 use crate::syntax::Selector;
 use crate::{Catalogue, EventGroup, EventSpec, Machine, Pmu, Refusal, Vendor};
 use crate::{generic, matches_glob, named_events};
@@ -27,6 +27,13 @@ pub(super) fn resolve<'a>(
         }
     }
     Ok(resolved)
+}
+
+pub(super) fn not_filtered() -> Refusal {
+    Refusal::mistake(
+        "--filter applies to each event of the -e before it, and this is no tracepoint",
+        "give it an -e of its own; `record --where` filters the samples of any event",
+    )
 }
 
 fn by_core_type<'a>(drafts: Vec<Draft<'a>>, machine: &Machine) -> Vec<Vec<Draft<'a>>> {
@@ -75,6 +82,9 @@ impl<'a> Resolver<'a, '_> {
         for draft in &mut drafts {
             draft.apply_terms().map_err(in_context)?;
             let event = &mut draft.event;
+            if event.filter.is_some() && event.attr.kind != EventType::TRACEPOINT {
+                return Err(in_context(not_filtered()));
+            }
             let is_generic = matches!(event.attr.kind, EventType::HARDWARE | EventType::HW_CACHE);
             if let Some(pmu) = draft.pmu.filter(|_| is_generic && self.is_hybrid()) {
                 event.attr.config |= u64::from(pmu.kind.0) << 32;
@@ -96,6 +106,7 @@ impl<'a> Resolver<'a, '_> {
             attr,
             cpus: pmu.and_then(|pmu| pmu.cpus.clone()),
             position: self.position,
+            filter: self.spec.filter.clone(),
             ..PlannedEvent::default()
         };
         Draft { event, spec: self.spec, pmu, own: Default::default() }
@@ -123,6 +134,9 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn named(&self, name: &str) -> Result<Vec<Draft<'a>>, Refusal> {
+        if TimeEvent::named(name).is_some() {
+            return Err(Refusal::mistake("only `stat` measures it", "sample task-clock"));
+        }
         let raw = raw_config(name).map(|config| (EventType::RAW, config));
         if let Some((kind, config)) = generic::find(name).or(raw) {
             return Ok(self.on_cores(name, Attr { kind, config, ..Attr::default() }));

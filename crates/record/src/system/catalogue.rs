@@ -35,7 +35,7 @@ impl SystemCatalogue {
     }
 
     /// The formats of the tracepoints in a plan that was made with this catalogue.
-    pub(crate) fn tracing_data(&self, plan: &Plan) -> Result<Option<Vec<u8>>, Error> {
+    pub fn tracing_data(&self, plan: &Plan) -> Result<Option<Vec<u8>>, Error> {
         let attrs = plan.events.iter().map(|event| &event.attr);
         let ids =
             Vec::from_iter(attrs.filter(|a| a.kind == EventType::TRACEPOINT).map(|a| a.config));

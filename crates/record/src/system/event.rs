@@ -13,6 +13,7 @@ const CLOSE_ON_EXEC: u64 = 1 << 3;
 const ENABLE: u32 = 0x2400;
 const DISABLE: u32 = 0x2401;
 const SET_OUTPUT: u32 = 0x2405;
+const SET_FILTER: u32 = 0x4008_2406;
 const GET_ID: u32 = 0x8008_2407;
 const PAUSE_OUTPUT: u32 = 0x4004_2409;
 
@@ -75,6 +76,14 @@ impl EventFd {
         // SAFETY: this request writes one `u64`.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), GET_ID as _, &raw mut id) })?;
         Ok(id)
+    }
+
+    /// Has the kernel drop a tracepoint's hits that fail `expression`, in inherited copies too.
+    pub fn set_filter(&self, expression: &str) -> io::Result<()> {
+        let text = std::ffi::CString::new(expression)?;
+        // SAFETY: this request reads one string, up to its null.
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FILTER as _, text.as_ptr()) })
+            .map(drop)
     }
 
     /// Also starts or stops the copies that new threads inherited.

@@ -108,6 +108,13 @@ impl Workload {
         self.status
     }
 
+    /// Sends it SIGTERM at once. [`Self::terminate`] then waits for it.
+    pub fn ask_to_end(&mut self) {
+        if self.status().is_none() {
+            let _ = kill_process(self.pid, rustix::process::Signal::TERM);
+        }
+    }
+
     /// Waits for it to end, and sends it SIGTERM if it does not do so by itself. Another Ctrl-C
     /// cuts each wait short. Returns its status, or 0 if it ended only because we asked.
     pub fn terminate(&mut self, signals: &Signals) -> u8 {

@@ -2,10 +2,10 @@
 
 use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::table::{Order, Query};
-use skidless_engine::Field;
 use skidless_engine::filter::Filter;
+use skidless_engine::{Field, Formats};
 use skidless_output::views::report::usual_keys;
-use skidless_output::views::sort_keys;
+use skidless_output::views::{sort_keys, sort_keys_with};
 
 use super::Browser;
 use crate::console::Flow;
@@ -41,8 +41,10 @@ impl Browser<'_> {
     pub(super) fn ask_filter(&mut self, behind: Option<&mut dyn Screen>) -> Flow {
         let advice = r#"As in: sym ~ "std::*" && tid != 42; Tab completes, Ctrl-U clears"#;
         let text = self.choice.question.selection.filter.as_ref().map_or("", Filter::text);
-        let read =
-            |text: &str| Ok((!text.trim().is_empty()).then(|| Filter::parse(text)).transpose()?);
+        let formats = Formats::of([self.profile]);
+        let read = |text: &str| {
+            Ok((!text.trim().is_empty()).then(|| Filter::parse_with(text, &formats)).transpose()?)
+        };
         let prompt = Prompt::new("Where", advice, text).of_fields();
         let answer = match behind {
             Some(behind) => prompt.ask(&mut self.console, behind, read),
@@ -54,7 +56,9 @@ impl Browser<'_> {
 
     pub(super) fn ask_keys(&mut self) -> Flow {
         let question = &self.choice.question;
-        let read = |text: &str| Ok(sort_keys(text, usual_keys(question.counts_branches))?);
+        let formats = Formats::of([self.profile]);
+        let read =
+            |text: &str| Ok(sort_keys_with(text, usual_keys(question.counts_branches), &formats)?);
         let answer =
             sort_prompt(&question.query.keys).ask(&mut self.console, &mut self.table, read);
         let Some(keys) = answer? else { return Ok(()) };

@@ -6,11 +6,17 @@ use skidless_analysis::samples::{Detail, Locator, distinct_event_names};
 use skidless_binary::ValueType;
 use skidless_engine::branches::{Cleaning, Hop};
 use skidless_engine::registers::Entry;
-use skidless_engine::{BinaryId, Field, Item, Key, Profile, Resolver, Sample, Sequence};
+use skidless_engine::{
+    BinaryId, Field, Item, Key, Profile, Resolver, Sample, Sequence, trace_number,
+};
+use skidless_perfdata::tracing::TraceValue;
 
 use super::cells::Cells;
 use super::schema::Part;
 use crate::export::build_id;
+
+/// An array of more numbers than this is exported as text.
+const MOST_ELEMENTS: usize = 16;
 
 pub struct Rows<'s> {
     parts: &'s [Part],
@@ -29,6 +35,7 @@ struct Reader {
     arguments: Vec<Argument>,
 }
 
+/// An argument, or a tracepoint's field.
 struct Argument {
     name: Key,
     number: Option<Key>,
@@ -67,6 +74,7 @@ impl Sequence for Rows<'_> {
                 Part::Stack => reader.stack(sample, resolver, &mut columns),
                 Part::Branches(fields) => reader.branches(fields, sample, resolver, &mut columns),
                 Part::Arguments => reader.arguments(sample, resolver, &mut columns),
+                Part::Tracepoint => reader.tracepoint(sample, resolver, &mut columns),
             }
         }
     }
@@ -129,6 +137,42 @@ impl Reader {
         if let Some(entry) = Entry::of(sample, resolver) {
             self.read_arguments(&entry, sample, resolver);
         }
+        self.push_maps(to);
+    }
+
+    fn tracepoint(
+        &mut self,
+        sample: &Sample<'_>,
+        resolver: &mut Resolver<'_>,
+        to: &mut Columns<'_>,
+    ) {
+        self.arguments.clear();
+        let (format, raw) =
+            (sample.input.tracepoint(sample.attr()), sample.raw().unwrap_or_default());
+        for field in format.iter().flat_map(|format| &format.fields) {
+            let Some(value) = field.value(raw) else { continue };
+            let length = if let TraceValue::Bytes(bytes) = value {
+                field.elements(bytes).map(Iterator::count)
+            } else {
+                None
+            };
+            if let Some(length @ ..=MOST_ELEMENTS) = length {
+                self.arguments.extend((0..length).map(|index| Argument {
+                    name: resolver.trace_text(format!("{}[{index}]", field.name).as_bytes()),
+                    number: field.element(raw, index).and_then(trace_number),
+                    text: None,
+                }));
+            } else {
+                let name = resolver.trace_text(field.name.as_bytes());
+                let text = field.text(value).map(|text| resolver.trace_text(&text));
+                self.arguments.push(Argument { name, number: trace_number(value), text });
+            }
+        }
+        self.push_maps(to);
+    }
+
+    /// Fills a map of the numbers, and one of the texts.
+    fn push_maps(&self, to: &mut Columns<'_>) {
         for value in [|it: &Argument| it.number, |it: &Argument| it.text] {
             let present = || self.arguments.iter().filter_map(|it| Some((it.name, value(it)?)));
             to.next().push_list(present().map(|(name, _)| name));

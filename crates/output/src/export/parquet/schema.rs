@@ -33,6 +33,8 @@ pub enum Part {
     Branches(Vec<Field>),
     /// `arg.NAME`, for every name.
     Arguments,
+    /// `trace.NAME`, for every name. A name's type differs between tracepoints, and a column's may not.
+    Tracepoint,
 }
 
 /// What the recordings can have, going by what their events asked for.
@@ -59,6 +61,8 @@ pub fn parts(profile: &Profile, lines: bool) -> Vec<Part> {
     parts.extend(any_has(STACKS).then_some(Part::Stack));
     parts.extend(profile.has_branches().then_some(Part::Branches(of_branch)));
     parts.extend(any_has(REGISTERS).then_some(Part::Arguments));
+    let has_format = |event: Recorded<'_>| event.input.tracepoint(event.attr).is_some();
+    parts.extend(events().any(has_format).then_some(Part::Tracepoint));
     parts
 }
 
@@ -78,6 +82,8 @@ impl Recorded<'_> {
         let registers = self.attr.sample_regs_user | self.attr.sample_regs_intr;
         match field.role {
             Role::Ibs(decoded) => unit == Some(decoded.unit()),
+            // Its parts are exported one by one.
+            Role::Trace => false,
             // Without the note it is the period, or would take memory for each sample.
             Role::Accumulated => {
                 self.input.notes_on(self.index, Note::ACCUMULATED_IN_STREAM_ID).count() > 0
@@ -113,6 +119,7 @@ impl Part {
                 vec![list("branches", branch)]
             }
             Self::Arguments => vec![map("arg", Scalar::Decimal), map("arg_text", TEXT)],
+            Self::Tracepoint => vec![map("trace", Scalar::Decimal), map("trace_text", TEXT)],
         }
     }
 }

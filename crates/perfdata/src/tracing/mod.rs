@@ -1,7 +1,13 @@
 //! Tracepoint formats, as the tracing-data feature holds them, and the fields that they describe.
 
+mod names;
+
+use std::borrow::Cow;
+use std::io::Write;
+
 use crate::Malformed;
 use crate::cursor::{ByteOrder, Cursor, text, until_nul};
+use names::Names;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
@@ -57,19 +63,47 @@ pub struct Tracepoint {
 }
 
 impl Tracepoint {
+    /// Appends each field that `raw` holds as `name=value`, with spaces between. Nothing is escaped.
+    pub fn spell(&self, raw: &[u8], out: &mut Vec<u8>) {
+        let values = self.fields.iter().filter_map(|field| Some((field, field.value(raw)?)));
+        for (index, (field, value)) in values.enumerate() {
+            out.extend((index > 0).then_some(b' '));
+            out.extend_from_slice(field.name.as_bytes());
+            out.push(b'=');
+            // Writing to memory cannot fail.
+            let _ = match (field.text(value), value) {
+                (None, TraceValue::Signed(number)) => write!(out, "{number}"),
+                (None, TraceValue::Unsigned(number)) => write!(out, "{number}"),
+                (None, TraceValue::Address(address)) => write!(out, "{address:#x}"),
+                (text, _) => out.write_all(&text.unwrap_or_default()),
+            };
+        }
+    }
+
     fn parse(system: &str, format: &str, big_endian: bool) -> Option<Self> {
         let value = |key| format.lines().find_map(|line| Some(line.strip_prefix(key)?.trim()));
         let fields = format.lines().filter_map(|line| TraceField::parse(line, order(big_endian)));
+        let mut fields = Vec::from_iter(fields.filter(|field| !field.name.starts_with("common_")));
+        // A name is a key, so a damaged format must not have it twice.
+        let mut seen = foldhash::HashSet::default();
+        fields.retain(|field| seen.insert(field.name.clone()));
+        let mut names = Names::in_print_format(value("print fmt:").unwrap_or_default());
+        for field in
+            fields.iter_mut().filter(|it| matches!(it.shape, Shape::Signed | Shape::Unsigned))
+        {
+            field.names = names.remove(&*field.name);
+        }
         Some(Self {
             id: value("ID:")?.parse().ok()?,
             name: format!("{system}:{}", value("name:")?),
-            fields: fields.filter(|field| !field.name.starts_with("common_")).collect(),
+            fields,
         })
     }
 }
 
+/// Which [`TraceValue`] a field has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Shape {
+pub enum Shape {
     Signed,
     Unsigned,
     Address,
@@ -91,9 +125,13 @@ pub struct TraceField {
     pub name: String,
     offset: usize,
     size: usize,
-    /// Of an array whose declaration says how many elements it has.
+    /// Of an array whose declaration tells it.
     element_size: Option<usize>,
-    shape: Shape,
+    pub shape: Shape,
+    is_signed: bool,
+    /// How many of a number's bytes count. A system call's `int` is stored in eight.
+    width: usize,
+    names: Option<Names>,
     place: Place,
     order: ByteOrder,
 }
@@ -125,6 +163,10 @@ impl TraceField {
         };
         let is_array = declaration.contains('[') || place != Place::Inline;
         let is_pointer = declaration.contains('*');
+        let declared = integer_type(kind).filter(|_| !is_pointer);
+        // The formats of system calls mark every argument as unsigned.
+        let is_signed = value("signed:") == Some("1") || declared.is_some_and(|it| it.is_signed);
+        let width = declared.and_then(|it| it.size).map_or(size, |width| width.min(size));
         let shape =
             if is_array && !is_pointer && kind.contains("char") && !kind.contains("unsigned") {
                 Shape::Text
@@ -132,14 +174,68 @@ impl TraceField {
                 Shape::Bytes
             } else if is_pointer || name == "ip" || name.ends_with("_ip") {
                 Shape::Address
-            } else if value("signed:") == Some("1") {
+            } else if is_signed {
                 Shape::Signed
             } else {
                 Shape::Unsigned
             };
         let offset = value("offset:")?.parse().ok()?;
         let element_size = bound.parse().ok().and_then(|count| size.checked_div(count));
-        Some(Self { name: name.to_owned(), offset, size, element_size, shape, place, order })
+        let element_size = element_size.or(declared.and_then(|it| it.size)).filter(|&it| it > 0);
+        let name = name.to_owned();
+        Some(Self {
+            name,
+            offset,
+            size,
+            element_size,
+            shape,
+            is_signed,
+            width,
+            names: None,
+            place,
+            order,
+        })
+    }
+
+    /// Whether the format gives names to its numbers.
+    pub fn has_names(&self) -> bool {
+        self.names.is_some()
+    }
+
+    /// The shape of an array's elements, if they are numbers.
+    pub fn element_shape(&self) -> Option<Shape> {
+        let are_numbers = self.shape == Shape::Bytes && matches!(self.element_size?, 1 | 2 | 4 | 8);
+        are_numbers.then_some(if self.is_signed { Shape::Signed } else { Shape::Unsigned })
+    }
+
+    /// One number of an array.
+    pub fn element(&self, raw: &[u8], index: usize) -> Option<TraceValue<'static>> {
+        let (shape, TraceValue::Bytes(bytes)) = (self.element_shape()?, self.value(raw)?) else {
+            return None;
+        };
+        let element = bytes.chunks_exact(self.element_size?).nth(index)?;
+        Some(integer(self.number(element), element.len(), shape))
+    }
+
+    /// A string, an array in hexadecimal, or a number's name. `None` for any other number.
+    pub fn text<'a>(&'a self, value: TraceValue<'a>) -> Option<Cow<'a, [u8]>> {
+        let name = |number| Some(self.names.as_ref()?.of(number)?.into_bytes().into());
+        match value {
+            TraceValue::Signed(number) => name(number as u64),
+            TraceValue::Unsigned(number) => name(number),
+            TraceValue::Address(_) => None,
+            TraceValue::Text(text) => Some(text.into()),
+            TraceValue::Bytes(bytes) => {
+                let text = match self.elements(bytes) {
+                    Some(all) => format!(
+                        "{{{}}}",
+                        Vec::from_iter(all.map(|it| format!("{it:#x}"))).join(",")
+                    ),
+                    None => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+                };
+                Some(text.into_bytes().into())
+            }
+        }
     }
 
     /// The numbers in this field's [`TraceValue::Bytes`], if it is an array of them.
@@ -174,11 +270,40 @@ impl TraceField {
             Shape::Text => TraceValue::Text(until_nul(bytes)),
             Shape::Bytes => TraceValue::Bytes(bytes),
             Shape::Address => TraceValue::Address(number()),
-            Shape::Unsigned => TraceValue::Unsigned(number()),
-            Shape::Signed => {
-                let unused = 64 - 8 * bytes.len();
-                TraceValue::Signed((number() as i64) << unused >> unused)
-            }
+            shape => integer(number(), self.width, shape),
         })
     }
+}
+
+/// The low `width` bytes of `number`, where `width` is from 1 to 8.
+fn integer(number: u64, width: usize, shape: Shape) -> TraceValue<'static> {
+    let unused = 64 - 8 * width;
+    match shape {
+        Shape::Signed => TraceValue::Signed((number as i64) << unused >> unused),
+        _ => TraceValue::Unsigned(number << unused >> unused),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct IntegerType {
+    is_signed: bool,
+    /// `None` if it depends on the machine.
+    size: Option<usize>,
+}
+
+/// What a declaration's type says, if it is one of the kernel's usual integers.
+fn integer_type(kind: &str) -> Option<IntegerType> {
+    let words = kind.trim_end_matches("[]").split(' ');
+    let words = words.filter(|word| !["const", "__data_loc", "__rel_loc", ""].contains(word));
+    let (is_signed, size) = match Vec::from_iter(words).join(" ").trim_start_matches("__") {
+        "int" | "s32" | "pid_t" | "clockid_t" => (true, Some(4)),
+        "unsigned int" | "unsigned" | "u32" => (false, Some(4)),
+        "long" | "off_t" => (true, None),
+        "s64" | "loff_t" => (true, Some(8)),
+        "u64" => (false, Some(8)),
+        "u16" => (false, Some(2)),
+        "u8" | "unsigned char" => (false, Some(1)),
+        _ => return None,
+    };
+    Some(IntegerType { is_signed, size })
 }
