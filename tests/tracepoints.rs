@@ -16,10 +16,10 @@ fn made() -> Scratch {
     let knock = r#"
         field:pid_t pid; offset:0; size:4; signed:1;
         field:short level; offset:4; size:2; signed:1;
-        field:u16 state; offset:6; size:2; signed:0;
+        field:u16 door; offset:6; size:2; signed:0;
         field:u32 taps[2]; offset:8; size:8; signed:0;
         field:__data_loc char[] comm; offset:16; size:4; signed:0;
-print fmt: "state=%s", __print_symbolic(REC->state, { 1, "OPEN" }, { 2, "SHUT" })"#;
+print fmt: "door=%s", __print_symbolic(REC->door, { 1, "OPEN" }, { 2, "SHUT" })"#;
     let mut made = Made::new(&["door:knock", "door:ring"]);
     made.as_tracepoints(&[knock, "field:char level[4]; offset:0; size:4; signed:0;"]);
     let sample = |raw: &[&[u8]]| SampleFields { raw: raw.concat(), ..in_process(1, 0x1000) };
@@ -63,7 +63,7 @@ fn each_shape_is_a_sort_key_and_our_own_names_come_first() {
     assert_eq!(
         rows(
             &scratch,
-            "pid,trace.pid,level,state,state/raw,taps,taps[1],door:knock.comm,ring.level",
+            "pid,trace.pid,level,door,door/raw,taps,taps[1],door:knock.comm,ring.level",
             ""
         ),
         json!([
@@ -72,7 +72,7 @@ fn each_shape_is_a_sort_key_and_our_own_names_come_first() {
             [1, null, "loud", null, null, null, null, null, "loud", 1],
         ])
     );
-    let whole = "pid=9 level=-5 state=OPEN taps={0x3,0x4} comm=ann";
+    let whole = "pid=9 level=-5 door=OPEN taps={0x3,0x4} comm=ann";
     assert_eq!(rows(&scratch, "trace", "")[0], json!([whole, 2]));
     for line in ["report --sort trace", "script -F trace", "script -F trace.comm,level"] {
         let text = scratch.skidless(line).ok().stdout;
@@ -86,15 +86,17 @@ fn filters_take_numbers_names_and_text() {
     for (expression, samples) in [
         ("level < 0", 2),
         ("level == \"loud\"", 1),
-        ("state == \"OPEN\" && state == 1", 2),
-        ("state != 1", 1),
+        ("door == \"OPEN\" && door == 1", 2),
+        ("door != 1", 1),
         ("taps[0] + taps[1] == 7", 2),
         ("trace.comm ~ \"a*\" && trace.comm != comm", 2),
-        ("!has(state)", 1),
+        ("!has(door)", 1),
     ] {
         let checked = scratch.skidless(&format!("check --format json --where '{expression}'"));
         assert_eq!(checked.ok().json()["samples"], samples, "{expression}");
     }
+    scratch.skidless("report --where 'pid == 9'").says(0, &["for that, write trace.pid"]);
+    assert!(!scratch.skidless("report --where 'trace.pid == 9'").ok().stderr.contains("trace.pid"));
     scratch.skidless("report --sort levl").says(2, &["did you mean `level`"]);
     scratch.skidless("report --where 'trace.comm > 1'").says(2, &["is text"]);
     scratch.skidless("report --where 'trace.absent > 1'").says(0, &["was not recorded"]);
@@ -104,7 +106,7 @@ fn filters_take_numbers_names_and_text() {
 fn the_library_reads_them() {
     let scratch = made();
     let recording = Recording::open(scratch.path("perf.data")).unwrap();
-    let fields = [recording.field("state").unwrap(), Field::new("trace.comm").unwrap()];
+    let fields = [recording.field("door").unwrap(), Field::new("trace.comm").unwrap()];
     let mut seen = Vec::new();
     let samples = recording.samples().filter(&recording.filter("level < 0").unwrap());
     samples
@@ -119,8 +121,8 @@ fn the_library_reads_them() {
 fn duckdb_reads_them() {
     let (scratch, python) = (made(), need!(tool("pyspark")).with_file_name("python3"));
     scratch.skidless("export --to parquet -o samples.parquet").ok();
-    let query = "SELECT trace['level']::INT, trace_text['level'], trace['state']::INT, \
-                 trace_text['state'], trace['taps[1]']::INT FROM 'samples.parquet' ORDER BY time";
+    let query = "SELECT trace['level']::INT, trace_text['level'], trace['door']::INT, \
+                 trace_text['door'], trace['taps[1]']::INT FROM 'samples.parquet' ORDER BY time";
     let program = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
     let open = json!([-5, null, 1, "OPEN", 4]);
     assert_eq!(

@@ -35,7 +35,7 @@ fn a_failed_start_says_why_and_leaves_the_earlier_recording_in_place() {
         ("-o - --threads true", 2, "several files"),
         ("--off-cpu --overwrite true", 2, "--off-cpu does not work with --overwrite"),
         ("-s true", 2, "--stat is not supported"),
-        ("--filter 'a > 1' true", 2, "--filter is not supported"),
+        ("--filter 'a > 1' true", 2, "--filter follows no -e"),
     ] {
         let refused = rig.skidless(&format!("record {line}")).says(status, &[phrase]);
         assert_eq!(refused.stderr.matches("error:").count(), 1, "{line}");

@@ -1,6 +1,6 @@
 //! Waits that perf and simpleperf recorded.
 
-use skidless_perfdata::{Attr, Callchain, EventType, Misc, SampleFields, SampleType};
+use skidless_perfdata::{Callchain, Misc, SampleFields, SampleType};
 use skidless_testkit::made::{Made, in_kernel};
 use skidless_testkit::{Scratch, cells, need};
 

@@ -116,6 +116,7 @@ pub enum Kind {
     NoValues,
     NotAccesses,
     FieldNotRecorded,
+    AmbiguousField,
     UnavailableEvents,
     SeveralEvents,
     RepeatedInput,

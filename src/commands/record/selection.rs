@@ -1,5 +1,6 @@
 //! `record --where`.
 
+use skidless_analysis::findings;
 use skidless_engine::Formats;
 use skidless_engine::filter::Filter;
 use skidless_engine::live::FilterRequest;
@@ -29,11 +30,10 @@ impl SelectionFlags {
         request: &mut Request,
         machine: &Machine,
     ) -> Result<Option<FilterRequest>, Error> {
-        let mut fields = self.filter.iter().flat_map(Filter::fields);
-        let formats = match fields.any(|field| field.is_of_tracepoint()) {
-            true => formats_of(request, machine)?,
-            false => Formats::NONE,
-        };
+        if self.filter.is_empty() {
+            return Ok(None);
+        }
+        let formats = formats_of(request, machine)?;
         let joined = Filter::all(&self.filter, &formats)
             .map_err(|mistake| Refusal::mistake("cannot use --where", mistake.to_string()))?;
         let Some(filter) = joined else { return Ok(None) };
@@ -46,6 +46,11 @@ impl SelectionFlags {
             let cause = format!("--where cannot read `{}` while recording", field.name);
             Err(Refusal::mistake(cause, AFTERWARDS))?;
         }
+        // What is dropped by a misunderstanding cannot be had back, so this is said even with -q.
+        let names = live.filter.fields().iter();
+        names
+            .filter_map(|field| findings::of_name(&formats, field))
+            .for_each(|it| super::warn(&it));
         record_fields(&live.filter, request, machine)?;
         request.fields.set(SampleType::STREAM_ID, !live.accumulate);
         Ok(Some(live))
@@ -54,6 +59,9 @@ impl SelectionFlags {
 
 /// The formats of the tracepoints that are to be recorded.
 fn formats_of(request: &Request, machine: &Machine) -> Result<Formats, Error> {
+    if request.events.is_empty() {
+        return Ok(Formats::NONE);
+    }
     let catalogue = SystemCatalogue::default();
     let section = catalogue.tracing_data(&plan_sampling(request, machine, &catalogue)?)?;
     let data = section.and_then(|section| TracingData::parse(&section).ok());

@@ -5,7 +5,7 @@ use skidless_engine::{Field, Input, Profile, Role};
 use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::{Caps, Cpu, Unit};
 
-use super::of_fields;
+use super::{of_fields, of_name};
 
 /// Samples whose registers say nothing.
 pub fn of_input(input: &Input, profile: &Profile) -> impl Iterator<Item = Finding> {
@@ -55,6 +55,10 @@ pub fn of_field(profile: &Profile, field: &Field) -> Option<Finding> {
 /// The parts of an expression that no sample can have.
 pub fn of_filter(profile: &Profile, filter: &Filter) -> Vec<Finding> {
     let mut findings = of_fields(profile, filter.fields());
+    // In the kernel's filters, `pid` and `comm` are the tracepoint's.
+    let formats = skidless_engine::Formats::of([profile]);
+    let basic = filter.fields().iter().filter(|field| field.is_basic);
+    findings.extend(basic.filter_map(|field| of_name(&formats, field)));
     findings.extend(filter.pseudo_events().iter().filter_map(|event| {
         let is_available = |cpu, caps| event.is_available(cpu, caps);
         unanswerable(profile, &event.to_string(), event.unit(), is_available)

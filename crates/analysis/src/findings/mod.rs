@@ -12,7 +12,7 @@ pub(crate) use interrupts::interrupts_off;
 pub(crate) use loss::Losses;
 pub use stacks::of_stacks;
 
-use skidless_engine::{Field, Input, Profile, Tally, Value};
+use skidless_engine::{Field, Formats, Input, Profile, Tally, Value};
 use skidless_findings::{Finding, Kind, Severity, counted};
 
 use crate::table::Table;
@@ -52,7 +52,7 @@ fn of_each_input<'p, I: Iterator<Item = Finding>>(
 
 /// Says which of the fields that were asked for no sample has.
 pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
-    let formats = skidless_engine::Formats::of([profile]);
+    let formats = Formats::of([profile]);
     let is_missing = |field: &&Field| {
         !field.needs.is_empty()
             && !profile.attrs().any(|it| it.known_fields().intersects(field.needs))
@@ -64,7 +64,19 @@ pub fn of_fields(profile: &Profile, fields: &[Field]) -> Vec<Finding> {
         Finding::new(Kind::FieldNotRecorded, message)
     };
     let of_ibs = |field| ibs::of_field(profile, field);
-    fields.iter().filter_map(|it| of_ibs(it).or(is_missing(&it).then(|| finding(it)))).collect()
+    // As in perf, nobody takes a column such as `comm` for a tracepoint's.
+    let of_name = |field: &Field| if field.is_basic { None } else { of_name(&formats, field) };
+    let of_field = |it| of_name(it).or_else(|| of_ibs(it)).or(is_missing(&it).then(|| finding(it)));
+    fields.iter().filter_map(of_field).collect()
+}
+
+/// Says that a field of ours hides a tracepoint's.
+pub fn of_name(formats: &Formats, field: &Field) -> Option<Finding> {
+    let (tracepoint, Field { name, about, .. }) = (&formats.namesake_of(field)?.name, field);
+    let message = format!("`{name}` is {about}, and not the field of {tracepoint}");
+    Some(
+        Finding::new(Kind::AmbiguousField, message).remedy(format!("for that, write trace.{name}")),
+    )
 }
 
 /// The same for a table's keys, and for any other key that is empty in every row.

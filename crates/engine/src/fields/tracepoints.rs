@@ -58,6 +58,12 @@ impl Formats {
         }
     }
 
+    /// A tracepoint that has a field of the same name as `field`, which is one of ours.
+    pub fn namesake_of(&self, field: &Field) -> Option<&Tracepoint> {
+        let (Self::Of(formats), false) = (self, field.is_of_tracepoint()) else { return None };
+        formats.iter().find(|format| format.fields.iter().any(|it| it.name == field.name))
+    }
+
     /// Whether `field` is a tracepoint's, and none of these has it.
     pub fn lack(&self, field: &Field) -> bool {
         let path = Path::parse(&field.name).filter(|_| field.is_of_tracepoint());
