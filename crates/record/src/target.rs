@@ -102,7 +102,7 @@ impl Target {
 }
 
 /// The running descendants of `pids`, without the recorder and its command.
-fn descendants_of(pids: &[i32]) -> Vec<i32> {
+pub(crate) fn descendants_of(pids: &[i32]) -> Vec<i32> {
     let mut children = HashMap::<i32, Vec<i32>>::default();
     for pid in numbered_entries("/proc").into_iter().filter(|&it| it != std::process::id() as i32) {
         children.entry(status_number(pid, "PPid").unwrap_or(0)).or_default().push(pid);

@@ -146,7 +146,10 @@ impl<'a> Counting<'a> {
             if self.ends_within(left, &mut workload, &mut result)? {
                 break;
             }
-            counters.times.update();
+            // Only a process that is not our child can vanish with its times.
+            if *self.target != Target::Command {
+                counters.times.update();
+            }
             let now = began.elapsed();
             is_time_up = now >= limit;
             if let Some(interval) = timing.interval.filter(|_| now >= due && !is_time_up) {

@@ -8,6 +8,7 @@ use skidless_pmu::counts::Part;
 use crate::Target;
 use crate::system::process::times_of_children;
 use crate::system::procfs::stat_fields;
+use crate::target::descendants_of;
 
 /// Nanoseconds in user mode and in the kernel.
 type Times = [u64; 2];
@@ -64,11 +65,10 @@ impl CpuTimes {
         let mut of_cpus = None;
         for account in &mut self.0 {
             let times = match account.source {
-                Source::Command(pid, before) => of_task(&format!("/proc/{pid}/stat"), true)
-                    .or_else(|| {
-                        let now = of_children();
-                        Some([0, 1].map(|kind| now[kind] - before[kind]))
-                    }),
+                Source::Command(pid, before) => of_family(pid).or_else(|| {
+                    let now = of_children();
+                    Some([0, 1].map(|kind| now[kind] - before[kind]))
+                }),
                 Source::Process(pid) => of_task(&format!("/proc/{pid}/stat"), false),
                 Source::Thread(tid) => of_task(&format!("/proc/{tid}/task/{tid}/stat"), false),
                 Source::Cpu(cpu) => of_cpus.get_or_insert_with(of_each_cpu).get(&cpu).copied(),
@@ -90,6 +90,14 @@ impl CpuTimes {
         }
         spent
     }
+}
+
+/// Of a running process and its descendants, whose times pass to their parents only when they end.
+fn of_family(pid: i32) -> Option<Times> {
+    let of_process = |pid| of_task(&format!("/proc/{pid}/stat"), true);
+    let own = of_process(pid)?;
+    let others = descendants_of(&[pid]).into_iter().filter_map(of_process);
+    Some(others.fold(own, |sum, times| [sum[0] + times[0], sum[1] + times[1]]))
 }
 
 fn of_children() -> Times {
