@@ -44,6 +44,11 @@ fn every_column() -> Rig {
     made.note("cmdline", "1 0 sleep 1");
     made.write(&rig);
     rig.skidless("export --to parquet -o waits.parquet").ok();
+    let mut made = Made::new(&["software-operands"]);
+    let attr = &mut made.events[0].attr;
+    (attr.config, attr.config1, attr.config2) = (0x736c, u64::from_le_bytes(*b"skidless"), 7);
+    made.write(&rig);
+    rig.skidless("export --to parquet -o operands.parquet").ok();
     let mut made = Made::new(&["door:knock"]);
     made.as_tracepoints(&[""]);
     made.write(&rig);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use skidless_perfdata::SampleType;
 use skidless_pmu::software::Product;
 
 use super::registers::{RECORDED, origin_of_one};
@@ -25,7 +24,6 @@ pub(super) fn fields() -> Vec<Field> {
             sample.raw().filter(|_| sample.capabilities().emulated == Some(Product::Operands));
         Some(Key::Unsigned(u64::from_le_bytes(*raw?.first_chunk()?)))
     })
-    .needing(SampleType::RAW)
     .only_in(|input| input.capabilities.iter().any(|it| it.emulated == Some(Product::Operands)));
     let arguments =
         Argument::by_position().map(|it| field(it).needing(RECORDED).role(Role::Argument));
