@@ -10,6 +10,9 @@ use crate::{
     Variable,
 };
 
+/// How the name begins of the library that `record --heap` preloads. It is none of the user's.
+pub const HEAP_LIBRARY: &str = "libskidless-heap";
+
 impl Binary {
     /// The function at `at` and those that it was inlined into, innermost first. Empty without
     /// debug information. For a return address, ask about the byte before it.
@@ -60,6 +63,7 @@ impl Binary {
             let folders = ["/usr/lib", "/usr/lib32", "/usr/lib64", "/lib", "/lib32", "/lib64"];
             folders.iter().any(|folder| path.starts_with(folder))
                 || path.as_os_str().as_encoded_bytes().starts_with(b"[")
+                || path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(HEAP_LIBRARY))
         };
         self.image().is_some_and(|image| is_system(&image.origin.path))
     }

@@ -52,6 +52,7 @@ pub enum Kind {
     AmbiguousSymbol,
     PartlyWatched,
     ProgramsNotFollowed,
+    HeapNotFollowed,
     // Waits.
     WaitsNotSeen,
     UnendedWaits,

@@ -13,6 +13,7 @@ use skidless_perfdata::{Events, Note};
 
 use crate::Error;
 use crate::error::Context;
+use crate::heap::{HeapRings, Logs};
 use crate::ring::{Ring, Rings, SideBandRings, has_large_dumps};
 use crate::software::{Burst, Output};
 use crate::system::event::EventFd;
@@ -35,6 +36,7 @@ pub(crate) struct Batch {
     pub samples: Vec<u8>,
     pub watched: Watched,
     pub bursts: Vec<Burst>,
+    pub heap: Option<Logs>,
     /// When the pass before it began, by the clock that stamps files.
     pub since: SystemTime,
 }
@@ -68,6 +70,7 @@ pub(crate) struct Drain {
     events: Option<Events>,
     /// What the software PMU has made since the last pass.
     pub software: Option<Arc<Mutex<Output>>>,
+    pub heap: Option<HeapRings>,
     sender: Sender<Message>,
     spare_buffers: Receiver<Vec<u8>>,
     backlog: Arc<AtomicUsize>,
@@ -95,6 +98,7 @@ impl Drain {
                 watched: Arc::default(),
                 events: has_large_dumps(events).then(|| events.clone()),
                 software: None,
+                heap: None,
                 sender,
                 spare_buffers,
                 backlog,
@@ -110,6 +114,7 @@ impl Drain {
         let owners = self.polled.iter().map(|owner| PollFd::new(owner, PollFlags::IN));
         let mut descriptors =
             Vec::from_iter(owners.chain(others.iter().map(|fd| PollFd::new(fd, PollFlags::IN))));
+        let timeout = self.heap.as_ref().map_or(timeout, |heap| heap.pause().min(timeout));
         wait(&mut descriptors, timeout).context("wait for samples")?;
         let mut answers = Vec::from_iter(descriptors.iter().map(PollFd::revents)).into_iter();
         self.polled.retain(|_| answers.next().is_none_or(|it| !it.contains(PollFlags::HUP)));
@@ -119,7 +124,7 @@ impl Drain {
     /// Passes on what the forward rings hold.
     pub fn pass(&mut self) -> Result<(), Error> {
         let has_room = self.backlog.load(Relaxed) < LARGEST_BACKLOG;
-        self.collect(|ring| has_room && !ring.is_backward)
+        self.collect(|ring| has_room && !ring.is_backward, false)
     }
 
     /// Passes on what every ring holds.
@@ -135,22 +140,23 @@ impl Drain {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        self.collect(|_| true)?;
+        self.collect(|_| true, true)?;
         pause(&self.sample_rings, false)
     }
 
-    fn collect(&mut self, wanted: impl Fn(&Ring) -> bool) -> Result<(), Error> {
+    fn collect(&mut self, wanted: impl Fn(&Ring) -> bool, ends_file: bool) -> Result<(), Error> {
         let since = std::mem::replace(&mut self.last_pass, file_clock::now());
         let samples = self.spare_buffers.try_recv().unwrap_or_default();
         // Observations first: then the samples of their time are in this batch or an earlier one.
         let watched = std::mem::take(&mut *lock(&self.watched));
         let bursts = self.software.as_ref().map_or(Vec::new(), |it| lock(it).take_bursts());
-        let mut batch = Batch { side_band: Vec::new(), samples, watched, bursts, since };
+        let heap = self.heap.as_mut().map_or(Ok(None), |it| it.read(ends_file))?;
+        let mut batch = Batch { side_band: Vec::new(), samples, watched, bursts, heap, since };
         // Samples first: then the mappings that they refer to are in this batch or an earlier one.
         let mut rings = self.sample_rings.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(self.events.as_ref(), &mut batch.samples));
         let read = read.and_then(|()| lock(&self.side_band).read_for_writer(&mut batch.side_band));
-        let has_samples = !(batch.samples.is_empty() && batch.bursts.is_empty());
+        let has_samples = !(batch.samples.is_empty() && batch.bursts.is_empty() && batch.heap.is_none());
         if has_samples || !(batch.side_band.is_empty() && batch.watched.is_empty()) {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
             self.send(Message::Batch(batch));

@@ -12,6 +12,7 @@ mod control;
 mod count;
 mod drain;
 mod error;
+mod heap;
 mod off_cpu;
 mod options;
 mod output;

@@ -3,7 +3,8 @@
 
 use skidless_binary::unwind::{Cut, Frame};
 use skidless_findings::Finding;
-use skidless_perfdata::{Event, Events, Features, Note, Sample};
+use skidless_heap::Code;
+use skidless_perfdata::{Event, Events, Features, Note, Record, Sample};
 use skidless_pmu::{Plan, Refusal};
 
 /// What is done to the samples of a recording before they are written.
@@ -39,6 +40,12 @@ pub trait Processor: Send {
 
     /// Appends such frames to a call chain, as the file stores them.
     fn encode_chain(&self, frames: &[Frame], cut: Option<Cut>, chain: &mut Vec<u64>);
+
+    /// For each sample, an address within the object that it touches.
+    fn data_addresses(&mut self, samples: &mut dyn Iterator<Item = Record<'_>>) -> Vec<Option<u64>>;
+
+    /// `task` is a process and a thread.
+    fn whose_code(&self, task: (i32, i32), time: u64, return_address: u64) -> Code;
 
     /// Appends the records that end a file.
     fn close(&mut self, out: &mut Vec<u8>);

@@ -1,10 +1,11 @@
-//! Joins the recorder to the engine's live driver, for `--where` and `-g`.
+//! Joins the recorder to the engine's live driver, for `--where`, `-g` and `--heap`.
 
 use skidless_analysis::findings;
 use skidless_binary::unwind::{Cut, Frame};
 use skidless_engine::live::{Driver, FilterRequest, Request};
 use skidless_findings::{Finding, Kind, share};
-use skidless_perfdata::{Event, Events, Features, Note, Sample};
+use skidless_heap::Code;
+use skidless_perfdata::{Event, Events, Features, Note, Record, Sample};
 use skidless_pmu::{Plan, Refusal};
 use skidless_record::{Processing, Processor, Stacks};
 
@@ -19,7 +20,8 @@ pub struct Live {
 impl Live {
     fn request(&self, plan: &Plan) -> Request {
         let unwound = plan.events.iter().map(|event| event.unwound).collect();
-        Request { filter: self.filter.clone(), unwound, follows_threads: self.follows_threads }
+        let registers = plan.events.iter().map(|event| event.asked_registers).collect();
+        Request { filter: self.filter.clone(), unwound, registers, follows_threads: self.follows_threads }
     }
 }
 
@@ -63,6 +65,14 @@ impl Processor for LiveProcessor {
 
     fn encode_chain(&self, frames: &[Frame], cut: Option<Cut>, chain: &mut Vec<u64>) {
         skidless_engine::append_user_chain(frames.iter().copied(), cut, chain);
+    }
+
+    fn data_addresses(&mut self, samples: &mut dyn Iterator<Item = Record<'_>>) -> Vec<Option<u64>> {
+        self.0.data_addresses(samples)
+    }
+
+    fn whose_code(&self, task: (i32, i32), time: u64, return_address: u64) -> Code {
+        self.0.whose_code(task, time, return_address)
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {

@@ -96,6 +96,9 @@ pub struct SamplingFlags {
     /// Also record the time off the CPU, as offcpu-time: what each thread waits for, and where
     #[arg(long, conflicts_with_all = ["cpu", "cgroup", "threads"])]
     off_cpu: bool,
+    /// Follow the command's heap with a preloaded library, for alloc_site, alloc-bytes and live-bytes
+    #[arg(long, conflicts_with = "threads")]
+    heap: bool,
     /// Record what `report --latency` needs, to give shares of wall time
     #[arg(long)]
     latency: bool,
@@ -134,6 +137,7 @@ impl SamplingFlags {
             running_time: self.running_time,
             switch_events: self.switch_events || self.off_cpu || self.latency,
             off_cpu: self.off_cpu,
+            heap: self.heap,
             namespaces: self.namespaces,
             pmu: match self.pmu {
                 Pmu::Auto => PmuChoice::Auto,

@@ -35,6 +35,10 @@ impl Section {
         events.clone().all(|it| it.counts_nanoseconds).then_some(words)
     }
 
+    pub fn counts_bytes(&self, profile: &Profile) -> bool {
+        profile.event(self.events[0]).capabilities.counts_bytes
+    }
+
     /// Of all its samples, also those that the selection hides.
     pub fn weight_in(&self, tally: &Tally) -> Weight {
         self.events.iter().map(|event| tally.events[event.0 as usize]).sum()

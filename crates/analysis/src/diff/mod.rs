@@ -57,6 +57,7 @@ pub struct Table<'p> {
     pub sections: [Section; 2],
     /// See [`Section::kind_of_time`].
     pub kind_of_time: Option<&'static str>,
+    pub counts_bytes: bool,
     /// Of all selected samples.
     pub total: Change,
     /// The largest change first, then the largest row; those within the noise last.
@@ -165,6 +166,7 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
         Table {
             sections,
             kind_of_time,
+            counts_bytes: sections[1].counts_bytes(sides[1].profile),
             total,
             rows: ranked(amounts, NoiseModel::new(totals, comparisons)),
         }

@@ -4,11 +4,13 @@
 
 mod causes;
 mod effects;
+mod pointers;
 mod text;
 
 use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 pub(crate) use self::causes::Causes;
+pub use self::pointers::Pointer;
 pub use self::text::{Printer, Syntax};
 use crate::Machine;
 use crate::data::effect::{Convention, Effect};

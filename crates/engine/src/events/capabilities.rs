@@ -76,6 +76,8 @@ pub struct Capabilities {
     pub precision: Precision,
     /// Periods are nanoseconds.
     pub counts_nanoseconds: bool,
+    /// Periods are bytes of the heap.
+    pub counts_bytes: bool,
     pub waits: Option<WaitFormat>,
     /// Periods are nanoseconds off the CPU.
     pub is_off_cpu: bool,
@@ -207,6 +209,7 @@ impl Description<'_> {
             shares: self.shares(trigger),
             precision: self.precision(trigger),
             counts_nanoseconds: self.counts_nanoseconds(),
+            counts_bytes: skidless_heap::Bytes::of(attr).is_some(),
             has_accesses: attr.known_fields().intersects(of_access)
                 && Product::of(attr).map_or(!attr.is_timer(), Product::is_memory)
                 && attr.kind != EventType::TRACEPOINT,

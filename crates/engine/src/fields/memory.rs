@@ -44,7 +44,16 @@ fn of_source(
 }
 
 pub(super) fn fields() -> Vec<Field> {
-    places().into_iter().chain(sources()).map(Field::of_data).chain(measures()).collect()
+    places().into_iter().chain(sources()).map(Field::of_data).chain(measures()).chain([allocation_site()]).collect()
+}
+
+/// An address may be reused, so this is no property of the address alone.
+fn allocation_site() -> Field {
+    let about = "the line that allocated the heap object which is touched (record --heap)";
+    Field::of_sample("alloc_site", about, Text, |sample, resolver| resolver.allocation_site(sample))
+        .titled("Allocation Site")
+        .role(Role::SourceLine)
+        .needing(SampleType::TRANSACTION)
 }
 
 fn places() -> Vec<Field> {

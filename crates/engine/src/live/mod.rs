@@ -2,6 +2,7 @@
 //! unwind samples before they are written.
 
 mod filter;
+mod heap;
 
 pub use filter::FilterRequest;
 
@@ -21,6 +22,8 @@ pub struct Request {
     pub filter: Option<FilterRequest>,
     /// By event. For one whose dumps become call chains, the mask of the user registers to keep.
     pub unwound: Vec<Option<u64>>,
+    /// By event. For one whose user registers only served to find its data, the mask of those to keep.
+    pub registers: Vec<Option<u64>>,
     /// Whether each thread has counters of its own.
     pub follows_threads: bool,
 }
@@ -35,6 +38,12 @@ impl Request {
         let notes = self.filter.as_ref().map_or(Ok(Vec::new()), |it| it.prepare(events, features));
         for (event, registers) in events.iter_mut().zip(&self.unwound) {
             registers.inspect(|&registers| live_attr(&mut event.attr, registers));
+        }
+        for (event, &mask) in events.iter_mut().zip(&self.registers) {
+            if let Some(mask) = mask {
+                event.attr.sample_regs_user = mask;
+                event.attr.sample_type.set(SampleType::REGS_USER, mask != 0);
+            }
         }
         notes
     }
@@ -51,6 +60,7 @@ pub struct Driver {
     dropped: Dropped,
     unwinding: Option<Box<Unwinding>>,
     spare: Vec<u8>,
+    pointers: heap::Pointers,
 }
 
 impl Driver {
@@ -70,6 +80,7 @@ impl Driver {
             dropped,
             unwinding: None,
             spare: Vec::new(),
+            pointers: heap::Pointers::default(),
         }
     }
 
@@ -83,7 +94,7 @@ impl Driver {
 
     /// Rewrites the samples among `records`, and gives the number that the filter took out.
     pub fn process(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
-        let Self { request, profile, stacks, not_unwound, dropped, unwinding, spare: out } = self;
+        let Self { request, profile, stacks, not_unwound, dropped, unwinding, spare: out, .. } = self;
         profile.binaries.reread_jitdumps();
         let mut resolver = Resolver::new(profile);
         resolver.unwinding = unwinding.take();
@@ -119,7 +130,8 @@ impl Driver {
                     *stacks.cut.entry(reason).or_default() += 1;
                 }
             }
-            write(&sample, period, registers.map(|mask| (&chain[..], mask)), out);
+            let kept = registers.or(request.registers[sample.owner as usize]);
+            write(&sample, period, registers.map(|_| &chain[..]), kept, out);
         }
         *unwinding = resolver.unwinding.take();
         records.clear();
@@ -143,12 +155,13 @@ impl Driver {
     }
 }
 
-/// Appends the sample with one `word` replaced or added. With a `stack`, that chain takes the place of
-/// the kernel's and of the dump, and only the user registers in the mask stay.
+/// Appends the sample with one `word` replaced or added. A `chain` takes the place of the kernel's and
+/// of the dump. With a `mask`, only the user registers in it stay.
 fn write(
     sample: &Sample<'_>,
     word: Option<(Part, u64)>,
-    stack: Option<(&[u64], u64)>,
+    chain: Option<&[u64]>,
+    mask: Option<u64>,
     out: &mut Vec<u8>,
 ) {
     let (bytes, mut done) = (sample.record().bytes(), Record::HEADER_SIZE);
@@ -162,12 +175,16 @@ fn write(
         if let Some((part, word)) = word {
             replace(part, &mut [word].into_iter());
         }
-        if let Some((chain, mask)) = stack {
+        if let Some(chain) = chain {
             replace(Part::Callchain, &mut [chain.len() as u64].iter().chain(chain).copied());
+        }
+        if let Some(mask) = mask {
             let registers = sample.user_registers();
             let abi = (mask != 0).then(|| registers.map_or(0, |it| it.abi as u64));
             let kept = registers.iter().flat_map(|it| it.iter()).filter(|it| mask >> it.0 & 1 == 1);
             replace(Part::UserRegisters, &mut abi.into_iter().chain(kept.map(|it| it.1)));
+        }
+        if chain.is_some() {
             replace(Part::UserStack, &mut std::iter::empty());
         }
         out.extend_from_slice(&bytes[done..]);
@@ -187,7 +204,7 @@ mod tests {
         let attr =
             Attr { sample_type, sample_regs_user: 0x1c0, sample_stack_user: 64, ..Attr::default() };
         let mut events = vec![Event { attr, ids: vec![1], name: None }];
-        let request = Request { filter: None, unwound: vec![Some(0x80)], follows_threads: true };
+        let request = Request { filter: None, unwound: vec![Some(0x80)], registers: vec![None], follows_threads: true };
         let (kernels, features) = (Events::new(events.clone()).unwrap(), Features::default());
         request.prepare(&mut events, &features).unwrap();
         let (mut driver, mut records) = (Driver::new(request, &kernels, &features), Vec::new());

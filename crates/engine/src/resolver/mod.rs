@@ -1,5 +1,6 @@
 //! A worker's view of the profile: threads, code and stacks, on demand and with caches.
 
+mod allocations;
 mod cause;
 mod compacted;
 mod frame_pointers;

@@ -171,7 +171,7 @@ impl<'p> Resolver<'p> {
             .or_else(|| self.find_caller(sample, ask))
     }
 
-    fn user_line_at(&mut self, id: SiteId) -> Option<Key> {
+    pub(super) fn user_line_at(&mut self, id: SiteId) -> Option<Key> {
         if let Some(known) = *slot(&mut self.sources.user_lines, id) {
             return known;
         }

@@ -50,6 +50,7 @@ impl Unit {
         let largest = table.total.before.period.max(table.total.after.period) as f64;
         let units: &[(f64, &str)] = match table.kind_of_time {
             Some(_) => &[(1e6, "ms"), (1e9, "s")],
+            None if table.counts_bytes => &[(1.0, "bytes"), (1e3, "kB"), (1e6, "MB"), (1e9, "GB")],
             None => &[(1.0, "events"), (1e3, "thousands"), (1e6, "millions"), (1e9, "billions")],
         };
         let fitting = units.iter().find(|(size, _)| largest / size < 1e5);

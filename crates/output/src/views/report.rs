@@ -148,6 +148,9 @@ impl<'a> Report<'a> {
             _ if table.section.is_latency => {
                 format!("{count}, each divided among the threads that were running")
             }
+            _ if table.section.counts_bytes(self.profile) => {
+                format!("{count}, standing for {}", counted(period, "byte"))
+            }
             (_, None) => format!("{count}, standing for {}", counted(period, "event")),
         }
     }

@@ -3,6 +3,7 @@
 mod branches;
 mod calls;
 mod counting;
+mod heap;
 mod ibs;
 mod levels;
 mod memory;
@@ -68,6 +69,8 @@ pub struct Request {
     pub switch_events: bool,
     /// Add `offcpu-time`. It needs `switch_events`.
     pub off_cpu: bool,
+    /// Add `alloc-bytes` and `live-bytes`, and allocation sites to the other events.
+    pub heap: bool,
     pub namespaces: bool,
     pub pmu: PmuChoice,
     /// A task for the software PMU, which takes the place of `events` beside a timer.
@@ -148,6 +151,8 @@ pub struct PlannedEvent {
     pub pseudo_events: Vec<String>,
     /// If the recorder is to unwind its stack dumps: the user registers that were asked for besides.
     pub unwound: Option<u64>,
+    /// If it has user registers only for the recorder to find its data: those that were asked for.
+    pub asked_registers: Option<u64>,
     /// The recorder adds samples for the running time that this timer does not sample.
     pub counts_unsampled: bool,
     /// Why it can have no samples and no count.
@@ -158,7 +163,7 @@ pub struct PlannedEvent {
 impl PlannedEvent {
     /// Whether the recorder makes its samples, so that the kernel never sees it.
     pub fn is_made(&self) -> bool {
-        self.is_off_cpu() || Product::of(&self.attr).is_some()
+        self.is_off_cpu() || self.counts_bytes() || Product::of(&self.attr).is_some()
     }
 
     /// The attr that is opened before any program runs. An event on a symbol begins as an idle

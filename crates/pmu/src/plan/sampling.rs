@@ -26,6 +26,7 @@ pub fn plan_sampling(
 ) -> Result<Plan, Refusal> {
     let mut planner = Planner::new(request, machine)?;
     planner.check_off_cpu()?;
+    planner.check_heap()?;
     if let Some(emulation) = planner.emulation() {
         return planner.plan_emulation(&emulation, catalogue);
     }
@@ -49,14 +50,16 @@ pub fn plan_sampling(
     }
     ibs::check_one_per_unit(&drafts)?;
     calls::check_breakpoints(&drafts, machine)?;
-    let large_pebs = pebs::predict(&drafts, machine, request.clock.is_some() || request.off_cpu);
+    let needs_clock = request.clock.is_some() || request.off_cpu || request.heap;
+    let large_pebs = pebs::predict(&drafts, machine, needs_clock);
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
     folded.label(&mut events, machine);
     events.extend(request.off_cpu.then(|| planner.off_cpu_event()).transpose()?);
+    events.extend(planner.heap_events());
     events.push(planner.side_band(&events));
     // A chosen clock turns large PEBS off, because the CPU stamps its records only with the TSC.
-    if request.clock.is_some() || request.off_cpu || large_pebs != Some(LargePebs::On) {
+    if needs_clock || large_pebs != Some(LargePebs::On) {
         planner.set_clock(&mut events);
     }
     Ok(Plan { events, findings: planner.findings, choice, large_pebs, ticks: None })
@@ -88,6 +91,8 @@ impl<'a> Planner<'a> {
             _ if self.has_brs() && !self.request.branches.is_empty() => "rc4",
             Some(_) => "cpu-clock",
             None if self.request.off_cpu && self.request.branches.is_empty() => "cpu-clock",
+            // A precise sample without a data address has no registers to work one out from.
+            None if self.request.heap && !self.request.fields.contains(S::ADDR) => "cycles",
             // Precise registers are older than the stack dump, which cannot be unwound from them.
             None if matches!(
                 self.request.call_graph,
@@ -130,6 +135,7 @@ impl<'a> Planner<'a> {
         }
         self.fit_to_entry(draft)?;
         self.check_registers(draft)?;
+        self.make_room_for_sites(&mut draft.event)?;
         if draft.is_cycles() && draft.event.fallback.is_none() {
             let can_be_a_timer = draft.event.attr.branch_sample_type.is_empty();
             let is_chosen = self.request.events.is_empty();

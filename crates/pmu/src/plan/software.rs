@@ -321,6 +321,7 @@ impl Planner<'_> {
                 }
             }
             Product::Operands => attr.sample_type |= S::RAW,
+            _ if request.heap => attr.sample_type |= S::ADDR | S::DATA_SRC | S::TRANSACTION,
             _ => attr.sample_type |= S::ADDR | S::DATA_SRC,
         }
         Ok(PlannedEvent { attr, unwound: has_stacks.then_some(0), ..PlannedEvent::default() })

@@ -7,6 +7,7 @@ use skidless_perfdata::{Events, Part, Record, RecordType, Records, Sample};
 use super::cache::SampledPages;
 use super::duplicates::Duplicates;
 use crate::Processor;
+use crate::heap::{HeapSites, Logs};
 use crate::off_cpu::OffCpu;
 use crate::ring::kept_size;
 use crate::software::{Burst, BurstEncoder};
@@ -44,6 +45,7 @@ pub(crate) struct SampleFilter<'a> {
     pub duplicates: Option<Duplicates>,
     pub off_cpu: Option<OffCpu<'a>>,
     pub bursts: Option<BurstEncoder>,
+    pub heap: Option<HeapSites<'a>>,
     pub processor: Option<Box<dyn Processor>>,
     /// `None` unless binaries are cached only once a sample refers to them.
     pub pages: Option<SampledPages>,
@@ -63,6 +65,7 @@ impl SampleFilter<'_> {
         records: &mut Vec<u8>,
         observations: Vec<(u64, Observation)>,
         bursts: &[Burst],
+        logs: Option<&Logs>,
         is_behind: bool,
     ) {
         self.symbol_events.renumber(records);
@@ -86,9 +89,18 @@ impl SampleFilter<'_> {
         records.truncate(written);
         self.counts.samples +=
             self.off_cpu.as_mut().map_or(0, |it| it.apply(observations, records));
+        if let (Some(heap), Some(logs), Some(processor)) = (&mut self.heap, logs, &mut self.processor) {
+            heap.read(logs, &mut **processor);
+        }
         if let Some(encoder) = &mut self.bursts {
-            let encode = |burst| encoder.encode(burst, self.processor.as_deref_mut(), records);
-            self.counts.samples += bursts.iter().map(encode).sum::<u64>();
+            for burst in bursts {
+                let start = records.len();
+                self.counts.samples += encoder.encode(burst, self.processor.as_deref_mut(), records);
+                self.heap.iter_mut().for_each(|heap| heap.add_burst(burst, records, start));
+            }
+        }
+        if let (Some(heap), Some(processor)) = (&mut self.heap, &mut self.processor) {
+            self.counts.samples += heap.exchange(records, logs, &mut **processor);
         }
         let dropped = self.processor.as_mut().map_or(0, |it| it.apply(records, is_behind));
         self.counts.samples -= dropped;

@@ -10,6 +10,7 @@ use skidless_perfdata::Compressor;
 use super::destination::write_failure;
 use super::filter::{SampleCounts, SampleFilter};
 use crate::drain::{Drain, Message, Queue, TICK};
+use crate::heap::Logs;
 use crate::ring::Rings;
 use crate::software::Burst;
 use crate::system::process::raise_priority;
@@ -49,9 +50,10 @@ impl<'a> Stream<'a> {
         samples: &mut Vec<u8>,
         observations: Vec<(u64, Observation)>,
         bursts: &[Burst],
+        heap: Option<&Logs>,
         queue: &Queue,
     ) {
-        self.filter.apply(samples, observations, bursts, queue.is_far_behind());
+        self.filter.apply(samples, observations, bursts, heap, queue.is_far_behind());
         self.progress.has_samples.fetch_or(self.filter.counts.samples > 0, Relaxed);
     }
 
@@ -84,7 +86,7 @@ impl<'a> Stream<'a> {
                 break;
             }
             queue.consume(batch.samples, |samples| {
-                self.filter(samples, Vec::new(), &[], queue);
+                self.filter(samples, Vec::new(), &[], None, queue);
                 file.write_all(self.pack(samples, queue.is_behind())?)
             })?;
         }

@@ -26,8 +26,8 @@ use crate::synthesize::Synthesizer;
 use crate::watch::CommandLine;
 use crate::{Error, Notice, Options, Stacks};
 
-/// A sample of a wait is made some time after the moment that it is dated, so rounds must be longer.
-const ROUND_WITH_WAITS: Duration = Duration::from_millis(500);
+/// Samples of waits and of the heap are written some time after their dates, so rounds must be longer.
+const LONG_ROUND: Duration = Duration::from_millis(500);
 
 /// What every file of a recording begins with.
 pub(crate) struct Header {
@@ -193,15 +193,17 @@ impl<'a> WriterThread<'a> {
     fn write_batch(&mut self, writer: &mut Writer, batch: Batch, queue: &Queue) -> io::Result<()> {
         self.write_side_band(writer, &batch.side_band, batch.since, queue.is_behind())?;
         self.write_command_lines(writer, batch.watched.command_lines)?;
+        let has_late_samples = self.options.request.off_cpu || self.options.request.heap;
         // A round promises that nothing much older follows, which other rings would break.
         let ends_round = !self.options.request.overwrite
             && self.options.threads.is_none()
-            && (!self.options.request.off_cpu || self.last_round.elapsed() >= ROUND_WITH_WAITS);
+            && (!has_late_samples || self.last_round.elapsed() >= LONG_ROUND);
         if ends_round {
             self.last_round = Instant::now();
         }
         queue.consume(batch.samples, |samples| {
-            self.stream.filter(samples, batch.watched.observations, &batch.bursts, queue);
+            let (observations, heap) = (batch.watched.observations, batch.heap.as_ref());
+            self.stream.filter(samples, observations, &batch.bursts, heap, queue);
             if let Some(request) = self.stream.filter.pages.as_mut().and_then(SampledPages::news) {
                 self.binaries.request(request);
             }
@@ -241,6 +243,9 @@ impl<'a> WriterThread<'a> {
             out.extend_from_slice(record.bytes());
             self.stream.filter.duplicates.iter_mut().for_each(|it| it.observe(record));
             let Ok((meaning, trailer)) = SideBand::parse(record, &attr) else { continue };
+            if let Some((heap, time)) = self.stream.filter.heap.as_mut().zip(trailer.time) {
+ heap.observe(&meaning, record.misc(), time);
+}
             match meaning {
                 SideBand::Lost { count, .. } => self.written.lost_side_band += count,
                 SideBand::Mmap(mmap) => {

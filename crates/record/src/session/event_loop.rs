@@ -11,6 +11,7 @@ use skidless_pmu::PlannedEvent;
 
 use super::Session;
 use crate::drain::{Drain, Drops, Message, TICK};
+use crate::heap::HeapRings;
 use crate::software::SoftwarePmu;
 use crate::system::signals::Signal;
 use crate::system::workload::Workload;
@@ -159,7 +160,7 @@ impl<'a> EventLoop<'a> {
     /// The side-band event runs on, so that later samples can be named.
     fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
         let Session { attached, plan, notify, software, .. } = self.session;
-        let is_of_bursts = |it: &PlannedEvent| it.is_made() && !it.is_off_cpu();
+        let is_of_bursts = |it: &PlannedEvent| it.is_made() && !it.is_off_cpu() && !it.counts_bytes();
         if name.is_none_or(|name| plan.events.iter().any(|it| is_of_bursts(it) && name == it.name))
         {
             software.iter().try_for_each(|it| it.set_enabled(enabled))?;
@@ -172,6 +173,9 @@ impl<'a> EventLoop<'a> {
         if plan.events.iter().any(|it| measures_time(it) && name.is_none_or(|name| name == it.name))
         {
             self.watcher.iter().for_each(|watcher| watcher.set_enabled(enabled));
+        }
+        if plan.events.iter().any(|it| it.counts_bytes() && name.is_none_or(|name| name == it.name)) {
+            self.drain.heap.iter().for_each(|heap| heap.is_sampling.store(enabled, Relaxed));
         }
         notify(Notice::Enabled(enabled));
         Ok(())
@@ -187,6 +191,7 @@ impl<'a> EventLoop<'a> {
         let drops = self.count_drops();
         let mut findings = self.session.attached.symbol_events.findings(&self.session.plan);
         findings.extend(self.session.left_out.finding().into_iter().chain(watched));
+        findings.extend(self.drain.heap.iter().flat_map(HeapRings::findings));
         let bytes = self.session.progress.bytes.load(Relaxed);
         if self.session.options.max_size.is_some_and(|limit| bytes >= limit) {
             let message = "the recording stopped at its size limit";

@@ -18,6 +18,7 @@ use crate::arming::{Changes, Tracer};
 use crate::attach::{Attached, Opener};
 use crate::drain::Drain;
 use crate::error::Context;
+use crate::heap::{self, HeapRings, HeapSites};
 use crate::off_cpu::OffCpu;
 use crate::output::{
     Destination, Duplicates, Header, Progress, SampleCounts, SampleFilter, Stream, WriterThread,
@@ -83,9 +84,11 @@ pub fn record(
         options.ring_size.is_none().then(|| largest_ring(machine.online_cpus.len()) / parts);
     let signals = Signals::take_over().context("take over signals")?;
     let to_standard_output = options.output.is_none();
+    let mut environment = environment(options.runtimes);
+    let heap = heap::prepare(&options, &mut environment)?;
     let mut workload = Workload::fork(
         &options.command,
-        environment(options.runtimes),
+        environment,
         &signals,
         to_standard_output,
     )
@@ -122,7 +125,7 @@ pub fn record(
     };
     // Otherwise a program that was linked a moment ago would seem to have changed during the run.
     file_clock::pass(began);
-    let summary = session.run(header, rings, workload.as_mut(), control);
+    let summary = session.run(header, (rings, heap), workload.as_mut(), control);
     drop((session.tracer, session.software));
     let status = workload.map_or(0, |mut it| it.terminate(&session.signals));
     let (mut summary, generated) = summary?;
@@ -225,7 +228,7 @@ impl Session<'_> {
     fn run(
         &self,
         header: Header,
-        mut rings: Rings,
+        (mut rings, heap): (Rings, Option<HeapRings>),
         mut workload: Option<&mut Workload>,
         control: Option<Control>,
     ) -> Result<(Summary, GeneratedCode), Error> {
@@ -234,6 +237,7 @@ impl Session<'_> {
         let (stop_signal, stop_threads) = io::pipe().context("make a pipe")?;
         let (mut drain, queue) = Drain::new(rings, &self.events);
         drain.software = self.software.as_ref().map(SoftwarePmu::output);
+        drain.heap = heap;
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
         let (file, stream) = (files.remove(0), self.stream(&header.features)?);
@@ -296,6 +300,7 @@ impl Session<'_> {
             duplicates: may_overlap.then(|| Duplicates::new(instances)),
             off_cpu: OffCpu::new(&self.plan, &self.events),
             bursts: BurstEncoder::new(&self.plan, &self.events),
+            heap: HeapSites::new(&self.plan, &self.events),
             processor: self
                 .options
                 .processing

@@ -1,15 +1,14 @@
 //! Refuses, with the cause, the targets that the software PMU cannot sample.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::process::{getegid, geteuid};
+use rustix::process::geteuid;
 use skidless_pmu::Refusal;
 
 use crate::system::memory::read_memory;
+use crate::system::workload::{changes_identity, find_program};
 use crate::{Options, Target};
 
 const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
@@ -35,23 +34,6 @@ pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal
         }
         _ => check_system(),
     }
-}
-
-/// As `execvp` does.
-fn find_program(name: &OsStr) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(name.into());
-    }
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|it| it.join(name)).find(is_program)
-}
-
-fn changes_identity(program: &Path) -> bool {
-    program.metadata().is_ok_and(|file| {
-        (file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw())
-            || (file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw())
-    })
 }
 
 fn check_privileges(program: &Path) -> Result<(), Refusal> {

@@ -43,6 +43,18 @@ pub(crate) struct Burst {
     pub(super) vdso: Option<Range<u64>>,
 }
 
+impl Burst {
+    /// The places among its taken branches of those that go to `target`.
+    pub fn branches_to(&self, target: u64) -> impl Iterator<Item = usize> {
+        self.trace.branches.iter().zip(0..).filter(move |it| it.0.to == target).map(|it| it.1)
+    }
+
+    /// For each of its samples of accesses, in their order.
+    pub fn branches_before_accesses(&self) -> impl Iterator<Item = usize> {
+        self.trace.accesses.iter().map(|access| access.branches)
+    }
+}
+
 /// What the workers have made.
 pub(crate) struct Output {
     bursts: Vec<Burst>,

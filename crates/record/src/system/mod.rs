@@ -7,6 +7,7 @@ mod libpfm;
 pub mod memory;
 pub mod process;
 pub mod procfs;
+pub mod shared;
 pub mod signals;
 pub mod trace;
 pub mod tracefs;

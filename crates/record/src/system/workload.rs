@@ -1,13 +1,15 @@
 //! The command that is measured. It is forked first, and executed once its events are open.
 
-use std::ffi::{CString, OsString, c_char};
+use std::ffi::{CString, OsStr, OsString, c_char};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getegid, geteuid, kill_process, waitid, waitpid};
 use skidless_pmu::Refusal;
 
 use super::procfs::in_signal_set;
@@ -18,6 +20,23 @@ use super::{checked, wait};
 const GRACE: Duration = Duration::from_millis(250);
 /// It has this much longer if it has a handler for SIGINT.
 const GRACE_FOR_HANDLER: Duration = Duration::from_secs(3);
+
+/// As `execvp` does.
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let is_program =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|it| it.join(name)).find(is_program)
+}
+
+pub fn changes_identity(program: &Path) -> bool {
+    program.metadata().is_ok_and(|file| {
+        (file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw())
+            || (file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw())
+    })
+}
 
 pub struct Workload {
     pid: Pid,

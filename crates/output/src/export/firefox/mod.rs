@@ -206,6 +206,9 @@ impl Document<'_> {
         if counts_nanoseconds(self.profile, event) {
             out.write_all(b",\"weightType\":\"tracing-ms\",\"weight\":")?;
             serde_json::to_writer(&mut *out, &scaled(&thread.periods))?;
+        } else if self.profile.event(event).capabilities.counts_bytes {
+            out.write_all(b",\"weightType\":\"bytes\",\"weight\":")?;
+            serde_json::to_writer(&mut *out, &thread.periods)?;
         } else {
             out.write_all(b",\"weightType\":\"samples\",\"weight\":")?;
             serde_json::to_writer(&mut *out, &thread.periods)?;

@@ -180,7 +180,9 @@ impl<'p> Builder<'p> {
         for Section { name, events, .. } in &self.columns {
             let name = if let [event] = events[..] { &names[event.0 as usize] } else { name };
             let is_time = counts_nanoseconds(self.profile, events[0]);
-            types.push((name.clone(), if is_time { "nanoseconds" } else { "count" }));
+            let is_size = self.profile.event(events[0]).capabilities.counts_bytes;
+            let unit = if is_size { "bytes" } else { "count" };
+            types.push((name.clone(), if is_time { "nanoseconds" } else { unit }));
             types.push((format!("{name}_samples"), "count"));
         }
         if types.is_empty() {

@@ -1,0 +1,138 @@
+//! The site of the newest allocation at each address of one process.
+//!
+//! The ends of small blocks are not logged, since a correct program touches only live ones. So the map
+//! takes a third as much memory as the pages on which small blocks have been.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::protocol::tag::LARGE;
+
+/// `malloc` aligns blocks to this.
+const GRANULE: u64 = 16;
+const PAGE: u64 = 4096;
+
+/// A site's number. Zero is for none.
+pub(crate) type Site = u32;
+
+/// Who writes to the map: a ring, and the bounds of the entry's time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Writer {
+    pub ring: usize,
+    pub earliest: u64,
+    pub latest: u64,
+}
+
+#[derive(Clone)]
+struct Page {
+    /// The child of a fork shares them until either allocates there.
+    sites: Arc<[Site; (PAGE / GRANULE) as usize]>,
+    last: Writer,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Map {
+    pages: HashMap<u64, Page>,
+    /// The end and the site of large blocks and mappings, by their start. They never overlap.
+    large: BTreeMap<u64, (u64, Site)>,
+}
+
+/// The granules of a page that lie in `range`.
+fn granules(page: u64, range: &Range<u64>) -> Range<usize> {
+    let offset = |address: u64| address.saturating_sub(page * PAGE).min(PAGE);
+    (offset(range.start) / GRANULE) as usize..offset(range.end).div_ceil(GRANULE) as usize
+}
+
+fn pages(range: &Range<u64>) -> Range<u64> {
+    range.start / PAGE..range.end.div_ceil(PAGE)
+}
+
+impl Map {
+    pub fn site_at(&self, address: u64) -> Site {
+        let page = self.pages.get(&(address / PAGE));
+        let small = page.map(|it| it.sites[(address % PAGE / GRANULE) as usize]);
+        let large = || self.large.range(..=address).next_back().filter(|it| address < it.1.0);
+        small.filter(|&site| site != 0).or_else(|| Some(large()?.1.1)).unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, range: Range<u64>, site: Site, writer: Writer) {
+        if range.end - range.start >= LARGE {
+            self.clear(range.clone());
+            self.large.insert(range.start, (range.end, site));
+            return;
+        }
+        for number in pages(&range) {
+            let new = || Page { sites: Arc::new([0; _]), last: Writer::default() };
+            let page = self.pages.entry(number).or_insert_with(new);
+            // Another thread's block at this address may then be the newer one.
+            let is_unordered = page.last.ring != writer.ring && page.last.latest > writer.earliest;
+            if !is_unordered {
+                page.last = writer;
+            }
+            let place = granules(number, &range);
+            if page.sites[place.clone()].iter().any(|&it| it != site) {
+                for known in &mut Arc::make_mut(&mut page.sites)[place] {
+                    *known = if is_unordered && *known != 0 && *known != site { 0 } else { site };
+                }
+            }
+        }
+    }
+
+    pub fn free(&mut self, start: u64) {
+        self.large.remove(&start);
+    }
+
+    pub fn clear(&mut self, range: Range<u64>) {
+        let numbers = pages(&range);
+        let numbers = match numbers.end - numbers.start > self.pages.len() as u64 {
+            true => Vec::from_iter(self.pages.keys().copied().filter(|it| numbers.contains(it))),
+            false => Vec::from_iter(numbers),
+        };
+        for number in numbers {
+            let place = granules(number, &range);
+            if place.len() as u64 == PAGE / GRANULE {
+                self.pages.remove(&number);
+            } else if let Some(page) = self.pages.get_mut(&number) {
+                Arc::make_mut(&mut page.sites)[place].fill(0);
+            }
+        }
+        while let Some((&start, &(end, site))) = self.large.range(..range.end).next_back()
+            && end > range.start
+        {
+            self.large.remove(&start);
+            self.large.extend((end > range.end).then_some((range.end, (end, site))));
+            self.large.extend((start < range.start).then_some((start, (range.start, site))));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(skidless_testkit::seeded(100))]
+
+        #[test]
+        fn it_agrees_with_an_array_of_all_granules(
+            steps in prop::collection::vec((0..8000u64, prop_oneof![1..40u64, 1..9000u64], 0..4u32), 0..30),
+        ) {
+            let (mut map, mut plain) = (Map::default(), vec![0; 17_000]);
+            for (start, size, site) in steps {
+                let range = start * GRANULE..(start + size) * GRANULE;
+                match site {
+                    0 => map.clear(range),
+                    _ => map.insert(range, site, Writer::default()),
+                }
+                plain[start as usize..][..size as usize].fill(site);
+            }
+            prop_assert!((0..17_000).map(|it| map.site_at(it * GRANULE + 5)).eq(plain));
+        }
+    }
+}
