@@ -24,7 +24,7 @@ const LONGEST_STRIDE: u64 = 16;
 const PART_OF_SITE: u64 = 256;
 const PART_OF_ALL: u64 = 16384;
 const LONGEST_PERIOD: u64 = 256 << 10;
-const SITES: usize = 2048;
+const SITES: usize = 1024;
 /// A full ring is looked at this often in nanoseconds, and so many times without a sign of life.
 const NAP: u64 = 200_000;
 const MOST_NAPS: u32 = 10_000;
@@ -38,10 +38,9 @@ pub enum Kind {
 }
 
 /// Each site counts its own bytes, so that its total is nearly exact however few its samples are.
-/// Sites with the same hash share the counts, and are then sampled in proportion to their bytes.
+/// Where three have the same hash, the lesser two share counts, and are sampled by their bytes.
 struct Site {
-    /// The last stack that was described in the log.
-    described: u64,
+    id: u64,
     /// The bytes since the last sample, how many bring the next, and those of all samples.
     unsampled: u64,
     period: u64,
@@ -60,7 +59,7 @@ pub struct Log {
     last_time: u64,
     sampled: u64,
     pub number: usize,
-    sites: [Site; SITES],
+    sites: [[Site; 2]; SITES],
 }
 
 /// `from` is an address in the function that the program called, and its frame pointer.
@@ -170,9 +169,11 @@ impl Log {
         self.word(ring::place_of_site(address)).load(Relaxed) == address
     }
 
+    /// Its counts, or else those that it is to take over.
     #[inline(always)]
     fn site(&mut self, id: u64) -> &mut Site {
-        &mut self.sites[(id.wrapping_mul(MIX) >> (64 - SITES.ilog2())) as usize]
+        let [first, second] = &mut self.sites[(id.wrapping_mul(MIX) >> (64 - SITES.ilog2())) as usize];
+        if first.id == id || second.id != id && first.sampled <= second.sampled { first } else { second }
     }
 
     #[inline(always)]
@@ -180,6 +181,7 @@ impl Log {
         let caller = *(from.1 as *const u64).add(1) & ((1 << tag::SHIFT) - 1);
         let id = if self.is_site(caller) { caller } else { self.identify_stack(from) };
         let site = self.site(id);
+        site.id = id;
         if size >= tag::LARGE || kind != Kind::Block || site.unsampled + size >= site.period {
             return self.add_sampled(block, size, kind, id, from);
         }
@@ -214,7 +216,7 @@ impl Log {
             }
         }
         id |= HASHED;
-        if core::mem::replace(&mut self.site(id).described, id) != id {
+        if self.site(id).id != id {
             self.describe_stack(id, count, from);
         }
         id

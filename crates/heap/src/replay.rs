@@ -37,6 +37,8 @@ pub struct Ahead {
     pub allocations: usize,
     /// Those up to and with the first that gets a time, if the burst came so far.
     pub until_timed: Option<usize>,
+    /// It began within one more, which may or may not be in the log before its time.
+    pub began_within: bool,
 }
 
 /// What the allocations have in common that become one sample.
@@ -211,8 +213,8 @@ impl Replay {
             if ahead != Ahead::default() && allocations.clone().next().is_some_and(|it| it.0.tid == tid) {
                 let timed = allocations.clone().position(|it| it.0.earliest == it.0.latest);
                 let made = timed.zip(ahead.until_timed).and_then(|it| (it.0 + 1).checked_sub(it.1));
-                // The tick may have come within an allocation, which the burst does not count.
-                if let Some(made) = made.filter(|&made| made <= unsure + 1) {
+                unsure += usize::from(ahead.began_within);
+                if let Some(made) = made.filter(|&made| made <= unsure) {
                     (sure, unsure) = (made, 0);
                 }
                 sure += ahead.allocations;

@@ -162,11 +162,12 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
         let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
         let kind_of_time = sections[1].kind_of_time(sides[1].profile);
+        let counts_bytes = sections[1].counts_bytes(sides[1].profile);
         let total = NoiseModel::new(totals, pairs.len()).measure(totals);
         Table {
             sections,
             kind_of_time,
-            counts_bytes: sections[1].counts_bytes(sides[1].profile),
+            counts_bytes,
             total,
             rows: ranked(amounts, NoiseModel::new(totals, comparisons)),
         }

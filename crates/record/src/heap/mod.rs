@@ -2,6 +2,7 @@
 //! memory. The event loop takes the logs out with each pass, and the writer replays them beside the
 //! samples. So the file gets each sample's allocation site, and never the log.
 
+mod bursts;
 mod library;
 mod rings;
 mod sites;

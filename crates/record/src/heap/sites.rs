@@ -19,6 +19,7 @@ use skidless_pmu::Plan;
 use skidless_pmu::software::Product;
 
 use super::Logs;
+use super::bursts::Course;
 use crate::Processor;
 use crate::software::Burst;
 
@@ -107,12 +108,10 @@ impl<'a> HeapSites<'a> {
         let is_access = |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
         let mut accesses = samples(self.events, &records[start..]).filter(is_access).peekable();
         let pid = accesses.peek().and_then(|it| it.1.task()).map_or(0, |(pid, _)| pid);
-        let Some(&[allocation, timed]) = self.markers.get(&pid) else { return };
-        let places = Vec::from_iter(burst.branches_to(allocation));
-        let count_before = |branches| places.partition_point(|&it| it < branches);
-        let until_timed = burst.branches_to(timed).next().map(count_before);
+        let Some(&markers) = self.markers.get(&pid) else { return };
+        let course = Course::of(burst.branches(), markers);
         for ((offset, _), branches) in accesses.zip(burst.branches_before_accesses()) {
-            self.ahead.insert(start + offset, Ahead { allocations: count_before(branches), until_timed });
+            self.ahead.insert(start + offset, course.after(branches));
         }
     }
 

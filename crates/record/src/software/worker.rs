@@ -44,9 +44,8 @@ pub(crate) struct Burst {
 }
 
 impl Burst {
-    /// The places among its taken branches of those that go to `target`.
-    pub fn branches_to(&self, target: u64) -> impl Iterator<Item = usize> {
-        self.trace.branches.iter().zip(0..).filter(move |it| it.0.to == target).map(|it| it.1)
+    pub fn branches(&self) -> &[skidless_runahead::Taken] {
+        &self.trace.branches
     }
 
     /// For each of its samples of accesses, in their order.
