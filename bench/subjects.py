@@ -59,6 +59,11 @@ def sqlite(bench: Bench, name: str = "sqlite", *flags: str) -> Path:
     return built(bench, name, [*CLANG, *flags, "-I", source, source / "sqlite3.c", PROGRAMS / "queries.c", "-lm"])
 
 
+def lua(bench: Bench) -> Path:
+    source = max(crate(bench, "lua-src").glob("lua-5.4.*"))
+    return built(bench, "lua", [*CLANG, "-I", source, *sorted(source.glob("*.c")), PROGRAMS / "host.c", "-lm"])
+
+
 def sqlite_with_instrumented_pgo(bench: Bench) -> Path:
     profile = bench.folder / "instrumented.profdata"
     if not profile.exists():
@@ -69,12 +74,10 @@ def sqlite_with_instrumented_pgo(bench: Bench) -> Path:
 
 
 def subjects(bench: Bench) -> list[Subject]:
-    source = max(crate(bench, "lua-src").glob("lua-5.4.*"))
-    lua = built(bench, "lua", [*CLANG, "-I", source, *sorted(source.glob("*.c")), PROGRAMS / "host.c", "-lm"])
     rustc = ["rustc", "--edition=2024", "-O", "-Crelocation-model=static"]
     return [
         Subject("SQLite", sqlite(bench)),
-        Subject("Lua", lua, (PROGRAMS / "chores.lua",)),
+        Subject("Lua", lua(bench), (PROGRAMS / "chores.lua",)),
         Subject("Rust", built(bench, "concordance", [*rustc, PROGRAMS / "concordance.rs"])),
         Subject(
             "Floating point", built(bench, "numerics", [*CLANG, "-mavx2", "-mfma", PROGRAMS / "numerics.c", "-lm"])

@@ -28,9 +28,18 @@ fn every_way_to_allocate_is_counted_at_its_line_and_what_is_not_freed_is_live() 
         ("thread", 20_000_000),
     ];
     let (allocated, live) = (program.bytes("alloc-bytes"), program.bytes("live-bytes"));
-    assert_near(&allocated, &[&kept[..], &freed, &[("mmap", 8 * MEGABYTE), ("reserved", 0)]].concat());
-    assert_near(&live, &[&kept[..], &freed.map(|it| (it.0, 0)), &[("mmap", 6 * MEGABYTE)]].concat());
-    assert_eq!(program.table("userline", "period", "--event alloc-bytes")["strdup"], allocated["strdup"]);
+    assert_near(
+        &allocated,
+        &[&kept[..], &freed, &[("mmap", 8 * MEGABYTE), ("reserved", 0)]].concat(),
+    );
+    assert_near(
+        &live,
+        &[&kept[..], &freed.map(|it| (it.0, 0)), &[("mmap", 6 * MEGABYTE)]].concat(),
+    );
+    assert_eq!(
+        program.table("userline", "period", "--event alloc-bytes")["strdup"],
+        allocated["strdup"]
+    );
 }
 
 #[test]
@@ -66,16 +75,22 @@ fn the_bytes_of_cpp_containers_agree_with_dhat_without_frame_pointers() {
     let dhat: serde_json::Value = serde_json::from_slice(&scratch.read("dhat.json")).unwrap();
     let mut exact = BTreeMap::<String, u64>::new();
     for point in items(&dhat["pps"]) {
-        let mut frames = items(&point["fs"]).iter().map(|it| text(&dhat["ftbl"][number(it) as usize]));
-        let line = frames.find_map(|it| Some(it[it.find("(containers.cpp:")? + 1..it.len() - 1].to_owned()));
-        *exact.entry(program.name_of(&line.unwrap_or_default())).or_default() += number(&point["tb"]);
+        let mut frames =
+            items(&point["fs"]).iter().map(|it| text(&dhat["ftbl"][number(it) as usize]));
+        let line = frames
+            .find_map(|it| Some(it[it.find("(containers.cpp:")? + 1..it.len() - 1].to_owned()));
+        *exact.entry(program.name_of(&line.unwrap_or_default())).or_default() +=
+            number(&point["tb"]);
     }
     scratch.skidless("record --heap ./containers").ok();
     let sites = ["first", "second", "map", "string"];
     assert_near(&program.bytes("alloc-bytes"), &sites.map(|site| (site, exact[site])));
 
     let folded = scratch.skidless("export --to folded --event alloc-bytes").ok().stdout;
-    assert!(folded.lines().any(|it| it.contains("_start;") && it.contains(";main;grow_second")), "{folded}");
+    assert!(
+        folded.lines().any(|it| it.contains("_start;") && it.contains(";main;grow_second")),
+        "{folded}"
+    );
     assert!(scratch.skidless("report").ok().stdout.contains(" bytes"));
 }
 

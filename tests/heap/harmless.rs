@@ -7,10 +7,17 @@ use crate::rig::{Program, assert_near, source};
 
 #[test]
 fn output_and_status_are_the_same_also_for_an_ordinary_user() {
-    let Some(program) = Program::build("cc", "family.c", "-O1 -fno-builtin -w -pthread") else { return };
+    let Some(program) = Program::build("cc", "family.c", "-O1 -fno-builtin -w -pthread") else {
+        return;
+    };
     let plain = program.scratch.run(program.scratch.path("family"), "");
     let line = "record -q --heap ./family";
-    for run in program.scratch.as_user(61_018, "", line).into_iter().chain([program.scratch.skidless(line)]) {
+    for run in program
+        .scratch
+        .as_user(61_018, "", line)
+        .into_iter()
+        .chain([program.scratch.skidless(line)])
+    {
         assert_eq!((run.status, &run.stdout, &*run.stderr), (Some(7), &plain.stdout, ""));
     }
 }
@@ -18,7 +25,8 @@ fn output_and_status_are_the_same_also_for_an_ordinary_user() {
 #[test]
 fn the_program_and_its_children_run_on_after_the_recorder_is_killed() {
     let Some(program) = Program::build("cc", "outlive.c", "-O1 -fno-builtin") else { return };
-    let mut recorder = Live::start(&mut program.scratch.skidless_command("record -q --heap ./outlive"));
+    let mut recorder =
+        Live::start(&mut program.scratch.skidless_command("record -q --heap ./outlive"));
     assert_eq!(recorder.hear().trim(), "running");
     recorder.signal(Signal::KILL);
     assert_eq!(recorder.ask("go").trim(), "finished");
@@ -31,7 +39,8 @@ fn a_preloaded_allocator_is_followed_unless_it_has_its_own_new() {
     scratch.build("cc", "plain.c", &allocator, "-shared -fPIC");
     scratch.build("cc", "with_new.c", &allocator, "-shared -fPIC -DNEW");
     let record = |library| {
-        let run = scratch.shell(&format!("LD_PRELOAD=$PWD/{library} skidless record --heap ./reuse 1000 9000"));
+        let run = scratch
+            .shell(&format!("LD_PRELOAD=$PWD/{library} skidless record --heap ./reuse 1000 9000"));
         assert_eq!(run.stdout, "not reused\n");
         run
     };
@@ -45,8 +54,15 @@ fn a_preloaded_allocator_is_followed_unless_it_has_its_own_new() {
 fn what_cannot_be_followed_gets_its_cause() {
     let Some(program) = Program::build("cc", "reuse.c", "-O2 -static") else { return };
     let scratch = &program.scratch;
-    scratch.skidless("record --heap ./reuse 1 1").says(1, &["statically linked", "without -static"]);
-    scratch.skidless(&format!("record --heap -p {}", std::process::id())).says(2, &["give a command"]);
+    scratch
+        .skidless("record --heap ./reuse 1 1")
+        .says(1, &["statically linked", "without -static"]);
+    scratch
+        .skidless("record --heap -- sh -c './reuse 1000 9000'")
+        .says(0, &["did not enter reuse,"]);
+    scratch
+        .skidless(&format!("record --heap -p {}", std::process::id()))
+        .says(2, &["give a command"]);
     scratch.skidless("record --heap --overwrite true").says(2, &["does not work with --overwrite"]);
     scratch.write("allocator.c", source("allocator.c"));
     scratch.run("cc", "-O2 -fno-builtin reuse.c allocator.c -o own").ok();

@@ -33,7 +33,8 @@ impl Program {
 
     /// A column of `report` for each value of a field.
     pub fn table(&self, field: &str, column: &str, flags: &str) -> BTreeMap<String, u64> {
-        let rows = self.scratch.rows(&format!("report --no-children -g none --sort {field} {flags}"));
+        let rows =
+            self.scratch.rows(&format!("report --no-children -g none --sort {field} {flags}"));
         rows.iter().map(|row| (self.name_of(&text(&row[field])), number(&row[column]))).collect()
     }
 

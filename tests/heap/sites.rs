@@ -10,7 +10,10 @@ fn assert_site(program: &Program, flags: &str, site: &str, least_percent: u64) {
     let mut found = program.table("alloc_site", "samples", flags);
     let (right, absent) = (found.remove(site).unwrap_or(0), found.remove("null").unwrap_or(0));
     assert!(found.is_empty(), "{flags}: {right} of {site}, but also {found:?}");
-    assert!(right > 0 && right * 100 >= (right + absent) * least_percent, "{flags}: {right}, {absent} absent");
+    assert!(
+        right > 0 && right * 100 >= (right + absent) * least_percent,
+        "{flags}: {right}, {absent} absent"
+    );
 }
 
 fn in_function(event: &str, function: &str) -> String {
@@ -19,7 +22,10 @@ fn in_function(event: &str, function: &str) -> String {
 
 #[test]
 fn a_timer_finds_the_site_of_a_million_small_objects_also_in_a_forked_child() {
-    let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "list.c", "-O2")) else { return };
+    let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "list.c", "-O2"))
+    else {
+        return;
+    };
     for command in ["./list", "-g -- sh -c './list fork'"] {
         program.scratch.skidless(&format!("record --heap -e cpu-clock:u {command}")).ok();
         assert_site(&program, &in_function("cpu-clock:u", "walk"), "node", 80);
@@ -28,7 +34,10 @@ fn a_timer_finds_the_site_of_a_million_small_objects_also_in_a_forked_child() {
 
 #[test]
 fn a_timer_tells_the_objects_apart_that_take_turns_at_one_address() {
-    let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "reuse.c", "-O2")) else { return };
+    let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "reuse.c", "-O2"))
+    else {
+        return;
+    };
     // In the second run, most allocations have no time of their own.
     for (arguments, least_percent) in [("10000 2000", 10), ("1000000 10", 0)] {
         let line = format!("record --heap -e cpu-clock:u ./reuse {arguments}");
@@ -43,7 +52,8 @@ fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
     let needs = machine::x86_64().and(machine::ptrace());
     let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2")) else { return };
     for (arguments, least_percent) in [("200000 100", 50), ("2000000 4", 10)] {
-        let line = format!("record --heap --pmu software -g -b -d -I --off-cpu ./reuse {arguments}");
+        let line =
+            format!("record --heap --pmu software -g -b -d -I --off-cpu ./reuse {arguments}");
         assert_eq!(program.scratch.skidless(&line).ok().stdout, "reused\n");
         for site in ["apple", "pear"] {
             // The function's return loads from the stack.

@@ -16,7 +16,11 @@ impl Linking {
     pub fn of(program: &Path) -> Option<Self> {
         let file = ElfFile::open(program).ok().filter(|file| file.has(".text"))?;
         let is_loader = program.file_name()?.as_encoded_bytes().starts_with(b"ld-");
-        Some(Self { is_64_bit: file.is_64_bit, is_static: !file.has(".interp") && !is_loader, file })
+        Some(Self {
+            is_64_bit: file.is_64_bit,
+            is_static: !file.has(".interp") && !is_loader,
+            file,
+        })
     }
 
     /// Whether the name of one of its symbols ends like this.

@@ -126,7 +126,11 @@ impl Common {
         let mut common = Self {
             code_factor: reader.unsigned(),
             data_factor: reader.signed(),
-            return_column: if version == 1 { reader.read::<u8>().into() } else { reader.unsigned() },
+            return_column: if version == 1 {
+                reader.read::<u8>().into()
+            } else {
+                reader.unsigned()
+            },
             encoding: 0,
             has_data: !letters.is_empty(),
             initial: Row::default(),
@@ -157,7 +161,8 @@ impl Common {
     unsafe fn run(&self, mut reader: Reader, end: usize, target: u64) -> Option<Row> {
         let (mut row, mut location) = (self.initial, 0);
         let (mut remembered, mut depth) = ([row; 4], 0);
-        let column = |register| [self.return_column, FRAME_POINTER].iter().position(|&it| it == register);
+        let column =
+            |register| [self.return_column, FRAME_POINTER].iter().position(|&it| it == register);
         let set = |row: &mut Row, register, saved: Option<Saved>| {
             if let Some(column) = column(register) {
                 row.saved[column] = saved.unwrap_or(self.initial.saved[column]);
@@ -193,7 +198,9 @@ impl Common {
                 0x0a => (*remembered.get_mut(depth)?, depth) = (row, depth + 1),
                 0x0b => (row, depth) = (*remembered.get(depth.checked_sub(1)?)?, depth - 1),
                 // Define the frame address.
-                0x0c => (row.register, row.offset) = (Some(reader.unsigned()), reader.unsigned() as i64),
+                0x0c => {
+                    (row.register, row.offset) = (Some(reader.unsigned()), reader.unsigned() as i64)
+                }
                 0x0d => row.register = Some(reader.unsigned()),
                 0x0e => row.offset = reader.unsigned() as i64,
                 0x0f => {
@@ -247,6 +254,7 @@ pub unsafe fn rule(header: usize, address: usize) -> Option<Rule> {
         FRAME_POINTER => Base::FRAME_POINTER,
         _ => return None,
     };
-    let (size_low, size_high) = ((row.offset / 8) as u16, u8::try_from((row.offset / 8) >> 16).ok()?);
+    let (size_low, size_high) =
+        ((row.offset / 8) as u16, u8::try_from((row.offset / 8) >> 16).ok()?);
     Some(Rule { size_low, size_high, base, return_address, frame_pointer })
 }

@@ -113,6 +113,8 @@ unsafe extern "C" fn check_malloc() {
         }
     }
     local.depth.update(|it| it - 1);
+    // An entry that changes nothing shows the recorder that this program is followed.
+    log::note(tag::UNMAP, 0, &[0]);
 }
 
 /// `allocate` gives the block's address, or zero.

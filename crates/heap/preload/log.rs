@@ -172,8 +172,13 @@ impl Log {
     /// Its counts, or else those that it is to take over.
     #[inline(always)]
     fn site(&mut self, id: u64) -> &mut Site {
-        let [first, second] = &mut self.sites[(id.wrapping_mul(MIX) >> (64 - SITES.ilog2())) as usize];
-        if first.id == id || second.id != id && first.sampled <= second.sampled { first } else { second }
+        let [first, second] =
+            &mut self.sites[(id.wrapping_mul(MIX) >> (64 - SITES.ilog2())) as usize];
+        if first.id == id || second.id != id && first.sampled <= second.sampled {
+            first
+        } else {
+            second
+        }
     }
 
     #[inline(always)]
@@ -231,7 +236,14 @@ impl Log {
     }
 
     #[inline(never)]
-    unsafe fn add_sampled(&mut self, block: u64, size: u64, kind: Kind, id: u64, from: (usize, usize)) {
+    unsafe fn add_sampled(
+        &mut self,
+        block: u64,
+        size: u64,
+        kind: Kind,
+        id: u64,
+        from: (usize, usize),
+    ) {
         // Without this, the compiler might call a copy that is not at the marker's address.
         black_box(Self::time_allocation as unsafe fn(&mut Self))(self);
         let period = if kind == Kind::Reservation { 0 } else { self.take_period(size, kind, id) };

@@ -135,7 +135,8 @@ pub unsafe fn writable_log(local: &Local) -> Option<&'static mut Log> {
     let is_new = own.is_none();
     let pooled = || {
         let used = header(header::USED).load(Relaxed) as usize;
-        let filled = (*POOL.load(Relaxed)).iter().take(used).filter(|it| !it.load(Relaxed).is_null());
+        let filled =
+            (*POOL.load(Relaxed)).iter().take(used).filter(|it| !it.load(Relaxed).is_null());
         filled.map(|it| it.swap(null_mut(), Acquire)).find_map(|it| it.as_mut())
     };
     let log = own.or_else(pooled).map_or_else(|| new_log().map(|it| &mut *it), Ok);

@@ -39,10 +39,20 @@ pub struct Stack {
 
 pub(crate) enum Change {
     /// The site is zero if it is not known. A sampled allocation has a period and a stack.
-    Allocate { size: u64, site: u64, sample: Option<Box<(u64, Stack)>> },
+    Allocate {
+        size: u64,
+        site: u64,
+        sample: Option<Box<(u64, Stack)>>,
+    },
     Free,
-    Unmap { size: u64 },
-    Remap { size: u64, to: u64, new_size: u64 },
+    Unmap {
+        size: u64,
+    },
+    Remap {
+        size: u64,
+        to: u64,
+        new_size: u64,
+    },
 }
 
 pub(crate) struct Entry {
@@ -71,7 +81,8 @@ impl Log {
     /// `None` if the words are damaged.
     pub fn read(&mut self, chunk: &Chunk, is_sampling: bool, classify: Classify<'_>) -> Option<()> {
         let (mut words, end) = (&chunk.words[..], chunk.time.end);
-        let (mut earliest, mut is_timed, mut unbounded) = (chunk.time.start, false, self.entries.len());
+        let (mut earliest, mut is_timed, mut unbounded) =
+            (chunk.time.start, false, self.entries.len());
         while let Some(&first) = words.split_off_first() {
             let payload = first & ((1 << tag::SHIFT) - 1);
             let mut take = |count: u64| words.split_off(..usize::try_from(count).ok()?);
@@ -97,8 +108,10 @@ impl Log {
                     let mut first = |wanted| {
                         frames.iter().copied().find(|&it| self.code_at(it, end, classify) == wanted)
                     };
-                    let site = [Code::User, Code::Library, Code::Runtime].into_iter().find_map(&mut first);
-                    self.sites.extend(site.filter(|_| self.sites.len() < MOST_STACKS).map(|it| (id, it)));
+                    let site =
+                        [Code::User, Code::Library, Code::Runtime].into_iter().find_map(&mut first);
+                    self.sites
+                        .extend(site.filter(|_| self.sites.len() < MOST_STACKS).map(|it| (id, it)));
                     None
                 }
                 tag::SAMPLED => {

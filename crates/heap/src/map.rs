@@ -26,14 +26,43 @@ pub(crate) struct Writer {
     pub latest: u64,
 }
 
+type Granules = [Site; (PAGE / GRANULE) as usize];
+
+/// The child of a fork shares them until either allocates there. `Arc::make_mut` would do, but it
+/// waits for a cache miss at each allocation.
+#[derive(Clone)]
+enum Sites {
+    Own(Box<Granules>),
+    Shared(Arc<Granules>),
+}
+
+impl Sites {
+    fn get(&self) -> &Granules {
+        match self {
+            Self::Own(sites) => sites,
+            Self::Shared(sites) => sites,
+        }
+    }
+
+    #[inline]
+    fn get_mut(&mut self) -> &mut Granules {
+        match self {
+            Self::Own(sites) => sites,
+            Self::Shared(sites) => {
+                *self = Self::Own(Box::new(**sites));
+                self.get_mut()
+            }
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Page {
-    /// The child of a fork shares them until either allocates there.
-    sites: Arc<[Site; (PAGE / GRANULE) as usize]>,
+    sites: Sites,
     last: Writer,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Map {
     pages: HashMap<u64, Page>,
     /// The end and the site of large blocks and mappings, by their start. They never overlap.
@@ -53,7 +82,7 @@ fn pages(range: &Range<u64>) -> Range<u64> {
 impl Map {
     pub fn site_at(&self, address: u64) -> Site {
         let page = self.pages.get(&(address / PAGE));
-        let small = page.map(|it| it.sites[(address % PAGE / GRANULE) as usize]);
+        let small = page.map(|it| it.sites.get()[(address % PAGE / GRANULE) as usize]);
         let large = || self.large.range(..=address).next_back().filter(|it| address < it.1.0);
         small.filter(|&site| site != 0).or_else(|| Some(large()?.1.1)).unwrap_or(0)
     }
@@ -66,20 +95,25 @@ impl Map {
             return;
         }
         for number in pages(&range) {
-            let new = || Page { sites: Arc::new([0; _]), last: Writer::default() };
+            let new = || Page { sites: Sites::Own(Box::new([0; _])), last: Writer::default() };
             let page = self.pages.entry(number).or_insert_with(new);
             // Another thread's block at this address may then be the newer one.
             let is_unordered = page.last.ring != writer.ring && page.last.latest > writer.earliest;
-            if !is_unordered {
+            let sites = &mut page.sites.get_mut()[granules(number, &range)];
+            if is_unordered {
+                sites.iter_mut().for_each(|it| *it = if [0, site].contains(it) { site } else { 0 });
+            } else {
+                sites.fill(site);
                 page.last = writer;
             }
-            let place = granules(number, &range);
-            if page.sites[place.clone()].iter().any(|&it| it != site) {
-                for known in &mut Arc::make_mut(&mut page.sites)[place] {
-                    *known = if is_unordered && *known != 0 && *known != site { 0 } else { site };
-                }
-            }
         }
+    }
+
+    pub fn fork(&mut self) -> Self {
+        for page in self.pages.values_mut().filter(|it| matches!(it.sites, Sites::Own(_))) {
+            page.sites = Sites::Shared(Arc::new(*page.sites.get()));
+        }
+        Self { pages: self.pages.clone(), large: self.large.clone() }
     }
 
     pub fn free(&mut self, start: u64) {
@@ -97,7 +131,7 @@ impl Map {
             if place.len() as u64 == PAGE / GRANULE {
                 self.pages.remove(&number);
             } else if let Some(page) = self.pages.get_mut(&number) {
-                Arc::make_mut(&mut page.sites)[place].fill(0);
+                page.sites.get_mut()[place].fill(0);
             }
         }
         while let Some((&start, &(end, site))) = self.large.range(..range.end).next_back()

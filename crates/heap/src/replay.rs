@@ -1,7 +1,7 @@
 //! Replaying the logs of all threads in the order of time, and answering for samples on the way.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -13,8 +13,13 @@ use crate::map::{Map, Site, Writer};
 /// What happens to a process, apart from its allocations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Life {
-    Forked { parent: i32 },
-    Exec,
+    Forked {
+        parent: i32,
+    },
+    /// The name is padded with zeros.
+    Exec {
+        name: [u8; 16],
+    },
     ThreadBegins,
     ThreadEnds,
     /// Its log lacks allocations from here on.
@@ -62,6 +67,8 @@ struct Live {
 struct Process {
     began: u64,
     threads: usize,
+    /// The name of its program, until that has logged something or has said why it cannot.
+    silent: Option<[u8; 16]>,
     /// `None` if it is not followed.
     map: Option<Map>,
     /// The sampled allocations, by their address.
@@ -81,6 +88,8 @@ pub struct Replay {
     sites: Sites,
     samples: Samples,
     now: u64,
+    /// The programs that have ended without the library in them.
+    silent: BTreeSet<[u8; 16]>,
 }
 
 #[derive(Default)]
@@ -153,7 +162,8 @@ impl Replay {
     fn replay_logs(&mut self, time: u64) {
         let is_due = |log: &Log| log.entries.front().is_some_and(|it| it.latest <= time);
         let mut due = Vec::from_iter(self.logs.iter_mut().filter(|it| is_due(it.1)));
-        let fronts = due.iter().zip(0..).map(|(it, place)| Reverse((it.1.entries[0].latest, place)));
+        let fronts =
+            due.iter().zip(0..).map(|(it, place)| Reverse((it.1.entries[0].latest, place)));
         let mut order = BinaryHeap::<Reverse<(u64, usize)>>::from_iter(fronts);
         while let Some(Reverse((_, place))) = order.pop() {
             let until = order.peek().map_or(time, |next| next.0.0);
@@ -161,7 +171,11 @@ impl Replay {
             let mut process = self.processes.get_mut(&pid);
             while let Some(entry) = log.entries.pop_front_if(|it| it.latest <= until) {
                 if let Change::Allocate { site, sample: Some(sample), .. } = &entry.change {
-                    self.samples.add(origin((pid, entry.tid), *site, sample), entry.latest, sample.0);
+                    self.samples.add(
+                        origin((pid, entry.tid), *site, sample),
+                        entry.latest,
+                        sample.0,
+                    );
                 }
                 // The last entries before an exec may seem to come after it.
                 if let Some(process) = process.as_mut().filter(|it| it.began <= entry.earliest) {
@@ -173,20 +187,29 @@ impl Replay {
     }
 
     fn change_process(&mut self, time: u64, pid: i32, life: Life) {
-        let new = |map| Process { began: time, threads: 1, map, live: BTreeMap::new() };
+        let new =
+            |map, silent| Process { began: time, threads: 1, silent, map, live: BTreeMap::new() };
         match (life, self.processes.get_mut(&pid)) {
-            (Life::Exec, _) => _ = self.processes.insert(pid, new(Some(Map::default()))),
+            (Life::Exec { name }, _) => {
+                self.processes.insert(pid, new(Some(Map::default()), Some(name)));
+            }
             (Life::Forked { parent }, _) => {
-                let map = self.processes.get(&parent).and_then(|it| it.map.clone());
-                self.processes.insert(pid, new(map));
+                let map =
+                    self.processes.get_mut(&parent).and_then(|it| it.map.as_mut().map(Map::fork));
+                self.processes.insert(pid, new(map, None));
             }
             (Life::ThreadBegins, Some(process)) => process.threads += 1,
             (Life::ThreadEnds, Some(process)) if process.threads > 1 => process.threads -= 1,
             (Life::ThreadEnds, _) => {
-                self.processes.remove(&pid).inspect(|it| self.samples.add_live(it, time));
+                if let Some(process) = self.processes.remove(&pid) {
+                    self.samples.add_live(&process, time);
+                    self.silent.extend(process.silent);
+                }
                 self.logs.extract_if((pid, 0)..=(pid, usize::MAX), |_, _| true).for_each(drop);
             }
-            (Life::Unfollowed, Some(process)) => (process.map, process.live) = Default::default(),
+            (Life::Unfollowed, Some(process)) => {
+                (process.map, process.live, process.silent) = Default::default()
+            }
             (_, None) => {}
         }
     }
@@ -210,7 +233,9 @@ impl Replay {
             });
             let (mut sure, mut unsure) =
                 (0, allocations.clone().take_while(|it| it.0.earliest <= time).count());
-            if ahead != Ahead::default() && allocations.clone().next().is_some_and(|it| it.0.tid == tid) {
+            if ahead != Ahead::default()
+                && allocations.clone().next().is_some_and(|it| it.0.tid == tid)
+            {
                 let timed = allocations.clone().position(|it| it.0.earliest == it.0.latest);
                 let made = timed.zip(ahead.until_timed).and_then(|it| (it.0 + 1).checked_sub(it.1));
                 unsure += usize::from(ahead.began_within);
@@ -232,6 +257,15 @@ impl Replay {
         self.processes.values().for_each(|process| self.samples.add_live(process, self.now));
     }
 
+    /// The names of the programs that the library has not entered, in order.
+    pub fn not_entered(&self) -> Vec<String> {
+        const TIME_TO_LOAD: u64 = 1_000_000_000;
+        let running = self.processes.values().filter(|it| self.now - it.began > TIME_TO_LOAD);
+        let names = running.filter_map(|it| it.silent).chain(self.silent.iter().copied());
+        let text = |name: [u8; 16]| String::from_utf8_lossy(&name).trim_end_matches('\0').into();
+        BTreeSet::from_iter(names).into_iter().map(text).collect()
+    }
+
     /// The samples since the last call, each with its time and its bytes.
     pub fn take_samples(&mut self) -> Vec<(Allocations, (u64, u64))> {
         let mut samples = Vec::from_iter(std::mem::take(&mut self.samples.0));
@@ -248,7 +282,10 @@ impl Process {
     #[inline]
     fn apply(&mut self, (pid, ring): (i32, usize), entry: Entry, sites: &mut Sites) {
         let Entry { earliest, latest, tid, address, change } = entry;
-        let (Some(map), writer) = (&mut self.map, Writer { ring, earliest, latest }) else { return };
+        self.silent = None;
+        let (Some(map), writer) = (&mut self.map, Writer { ring, earliest, latest }) else {
+            return;
+        };
         match change {
             Change::Allocate { size, site, sample } => {
                 map.insert(span(address, size), sites.number(site), writer);
@@ -272,7 +309,7 @@ impl Process {
                 map.insert(span(to, new_size), site, writer);
                 let origin = self.live.get(&address).map(|it| it.origin.clone());
                 self.unmap_live(span(address, size));
-self.unmap_live(span(to, new_size));
+                self.unmap_live(span(to, new_size));
                 let (size, bytes) = (new_size, new_size);
                 self.live.extend(origin.map(|origin| (to, Live { size, bytes, origin })));
             }
@@ -286,7 +323,8 @@ self.unmap_live(span(to, new_size));
         {
             let (end, origin) = (span(start, live.size).end, live.origin.clone());
             self.live.remove(&start);
-            for rest in [start..range.start, range.end..end].into_iter().filter(|it| !it.is_empty()) {
+            for rest in [start..range.start, range.end..end].into_iter().filter(|it| !it.is_empty())
+            {
                 let size = rest.end - rest.start;
                 self.live.insert(rest.start, Live { size, bytes: size, origin: origin.clone() });
             }

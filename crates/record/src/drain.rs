@@ -156,7 +156,8 @@ impl Drain {
         let mut rings = self.sample_rings.iter_mut().filter(|ring| wanted(ring));
         let read = rings.try_for_each(|ring| ring.read(self.events.as_ref(), &mut batch.samples));
         let read = read.and_then(|()| lock(&self.side_band).read_for_writer(&mut batch.side_band));
-        let has_samples = !(batch.samples.is_empty() && batch.bursts.is_empty() && batch.heap.is_none());
+        let has_samples =
+            !(batch.samples.is_empty() && batch.bursts.is_empty() && batch.heap.is_none());
         if has_samples || !(batch.side_band.is_empty() && batch.watched.is_empty()) {
             self.backlog.fetch_add(batch.samples.len(), Relaxed);
             self.send(Message::Batch(batch));

@@ -42,7 +42,8 @@ pub trait Processor: Send {
     fn encode_chain(&self, frames: &[Frame], cut: Option<Cut>, chain: &mut Vec<u64>);
 
     /// For each sample, an address within the object that it touches.
-    fn data_addresses(&mut self, samples: &mut dyn Iterator<Item = Record<'_>>) -> Vec<Option<u64>>;
+    fn data_addresses(&mut self, samples: &mut dyn Iterator<Item = Record<'_>>)
+    -> Vec<Option<u64>>;
 
     /// `task` is a process and a thread.
     fn whose_code(&self, task: (i32, i32), time: u64, return_address: u64) -> Code;

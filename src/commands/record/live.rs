@@ -21,7 +21,12 @@ impl Live {
     fn request(&self, plan: &Plan) -> Request {
         let unwound = plan.events.iter().map(|event| event.unwound).collect();
         let registers = plan.events.iter().map(|event| event.asked_registers).collect();
-        Request { filter: self.filter.clone(), unwound, registers, follows_threads: self.follows_threads }
+        Request {
+            filter: self.filter.clone(),
+            unwound,
+            registers,
+            follows_threads: self.follows_threads,
+        }
     }
 }
 
@@ -67,7 +72,10 @@ impl Processor for LiveProcessor {
         skidless_engine::append_user_chain(frames.iter().copied(), cut, chain);
     }
 
-    fn data_addresses(&mut self, samples: &mut dyn Iterator<Item = Record<'_>>) -> Vec<Option<u64>> {
+    fn data_addresses(
+        &mut self,
+        samples: &mut dyn Iterator<Item = Record<'_>>,
+    ) -> Vec<Option<u64>> {
         self.0.data_addresses(samples)
     }
 

@@ -75,10 +75,14 @@ fn pointer(all: &[Instruction<'_>], place: usize, sampled: u64) -> Option<Pointe
         _ => Some(Some((bit_of(register)?, factor))),
     };
     match (is_intact(base), is_intact(index) && !it.is_vsib()) {
-        (true, true) => Some(Pointer { terms: [term(base, 1)?, term(index, scale)?], displacement }),
+        (true, true) => {
+            Some(Pointer { terms: [term(base, 1)?, term(index, scale)?], displacement })
+        }
         // What is left is the array's start, or else a small number that points at nothing.
         (true, false) => alone(base, displacement),
-        (false, true) if index != Register::None => alone(index, displacement).filter(|_| scale == 1),
+        (false, true) if index != Register::None => {
+            alone(index, displacement).filter(|_| scale == 1)
+        }
         (false, true) => alone(base, displacement).filter(|_| walks_list(all, place, base)),
         (false, false) => None,
     }
@@ -89,7 +93,9 @@ fn pointer(all: &[Instruction<'_>], place: usize, sampled: u64) -> Option<Pointe
 fn walks_list(all: &[Instruction<'_>], place: usize, base: Register) -> bool {
     let goes_back = |it: &Instruction<'_>| {
         matches!(it.flow, Flow::Jump | Flow::ConditionalJump)
-            && it.target.is_some_and(|target| (all[0].address..=all[place].address).contains(&target))
+            && it
+                .target
+                .is_some_and(|target| (all[0].address..=all[place].address).contains(&target))
     };
     (place..all.len()).find(|&it| goes_back(&all[it])).is_some_and(|last| {
         let first = all.partition_point(|it| Some(it.address) < all[last].target);
@@ -104,7 +110,8 @@ mod tests {
     /// For a sample just after the first instruction, with 0x100 in rax and 0x5000 in rdi.
     fn address(code: &[u8]) -> Option<u64> {
         let all = Vec::from_iter(Instructions::new(Machine::X86_64, code, 0).unwrap());
-        pointer(&all, 0, all[0].end())?.value(|bit| [(0, 0x100), (5, 0x5000)].iter().find(|it| it.0 == bit).map(|it| it.1))
+        pointer(&all, 0, all[0].end())?
+            .value(|bit| [(0, 0x100), (5, 0x5000)].iter().find(|it| it.0 == bit).map(|it| it.1))
     }
 
     #[test]

@@ -44,7 +44,13 @@ fn of_source(
 }
 
 pub(super) fn fields() -> Vec<Field> {
-    places().into_iter().chain(sources()).map(Field::of_data).chain(measures()).chain([allocation_site()]).collect()
+    places()
+        .into_iter()
+        .chain(sources())
+        .map(Field::of_data)
+        .chain(measures())
+        .chain([allocation_site()])
+        .collect()
 }
 
 /// An address may be reused, so this is no property of the address alone.

@@ -14,7 +14,10 @@ pub(super) struct Pointers(HashMap<Site, Option<Pointer>>);
 
 impl Driver {
     /// For each sample, an address within the object that it touches.
-    pub fn data_addresses<'a>(&mut self, samples: impl Iterator<Item = Record<'a>>) -> Vec<Option<u64>> {
+    pub fn data_addresses<'a>(
+        &mut self,
+        samples: impl Iterator<Item = Record<'a>>,
+    ) -> Vec<Option<u64>> {
         let mut resolver = Resolver::new(&self.profile);
         let addresses = samples.map(|record| {
             let sample = self.profile.live_sample(record)?;
@@ -29,7 +32,8 @@ impl Driver {
         let fields = SampleFields { misc: Misc::USER, id, pid, tid, time, ..Default::default() };
         fields.encode(&events.list()[0].attr, &mut record);
         let sample = Record::first(&record).and_then(|it| self.profile.live_sample(it));
-        let code = sample.and_then(|it| Resolver::new(&self.profile).whose_code(&it, return_address));
+        let code =
+            sample.and_then(|it| Resolver::new(&self.profile).whose_code(&it, return_address));
         code.unwrap_or(Code::Library)
     }
 }
@@ -42,7 +46,11 @@ impl Pointers {
         let sampled = resolver.frame(sample)?.site.map(|id| resolver.site(id))?;
         let pointer = *self.0.entry(sampled).or_insert_with(|| {
             let cause = resolver.cause(sample).map(|id| resolver.site(id))?;
-            resolver.profile.binaries.load(cause.binary)?.pointer_of(cause.position, sampled.position)
+            resolver
+                .profile
+                .binaries
+                .load(cause.binary)?
+                .pointer_of(cause.position, sampled.position)
         });
         pointer?.value(|bit| registers.get(bit))
     }

@@ -94,7 +94,11 @@ impl Driver {
 
     /// Rewrites the samples among `records`, and gives the number that the filter took out.
     pub fn process(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
-        let Self { request, profile, stacks, not_unwound, dropped, unwinding, spare: out, .. } = self;
+        if records.is_empty() {
+            return 0;
+        }
+        let Self { request, profile, stacks, not_unwound, dropped, unwinding, spare: out, .. } =
+            self;
         profile.binaries.reread_jitdumps();
         let mut resolver = Resolver::new(profile);
         resolver.unwinding = unwinding.take();
@@ -204,7 +208,12 @@ mod tests {
         let attr =
             Attr { sample_type, sample_regs_user: 0x1c0, sample_stack_user: 64, ..Attr::default() };
         let mut events = vec![Event { attr, ids: vec![1], name: None }];
-        let request = Request { filter: None, unwound: vec![Some(0x80)], registers: vec![None], follows_threads: true };
+        let request = Request {
+            filter: None,
+            unwound: vec![Some(0x80)],
+            registers: vec![None],
+            follows_threads: true,
+        };
         let (kernels, features) = (Events::new(events.clone()).unwrap(), Features::default());
         request.prepare(&mut events, &features).unwrap();
         let (mut driver, mut records) = (Driver::new(request, &kernels, &features), Vec::new());

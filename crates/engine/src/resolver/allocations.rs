@@ -18,7 +18,8 @@ impl Resolver<'_> {
 
     /// The value of `alloc_site`. Without a line of the user's it is the call's `srcline`.
     pub fn allocation_site(&mut self, sample: &Sample<'_>) -> Option<Key> {
-        let id = self.call_before(sample, skidless_heap::site_in(sample.word(Part::Transaction)?)?)?;
+        let id =
+            self.call_before(sample, skidless_heap::site_in(sample.word(Part::Transaction)?)?)?;
         Some(self.user_line_at(id).unwrap_or_else(|| self.line_key(id)))
     }
 

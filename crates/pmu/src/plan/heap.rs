@@ -26,10 +26,17 @@ impl Planner<'_> {
     /// Without a data address, it takes an interrupt's registers to work one out.
     pub(super) fn make_room_for_sites(&self, event: &mut PlannedEvent) -> Result<(), Refusal> {
         let attr = &mut event.attr;
-        let is_counter = !matches!(attr.kind, EventType::SOFTWARE | EventType::TRACEPOINT | EventType::BREAKPOINT);
-        let is_interrupt = attr.is_timer() || is_counter && attr.precise_ip == 0 && event.symbol.is_none();
-        let has_address = attr.sample_type.intersects(S::ADDR | S::RAW) && attr.kind != EventType::TRACEPOINT;
-        if !self.request.heap || !(is_interrupt || has_address || attr.kind == EventType::BREAKPOINT) {
+        let is_counter = !matches!(
+            attr.kind,
+            EventType::SOFTWARE | EventType::TRACEPOINT | EventType::BREAKPOINT
+        );
+        let is_interrupt =
+            attr.is_timer() || is_counter && attr.precise_ip == 0 && event.symbol.is_none();
+        let has_address =
+            attr.sample_type.intersects(S::ADDR | S::RAW) && attr.kind != EventType::TRACEPOINT;
+        if !self.request.heap
+            || !(is_interrupt || has_address || attr.kind == EventType::BREAKPOINT)
+        {
             return Ok(());
         }
         attr.sample_type |= S::TRANSACTION;

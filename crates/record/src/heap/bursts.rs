@@ -20,11 +20,13 @@ impl Course {
         let allocations = Vec::from_iter(calls(allocation));
         let is_within = |address: u64| address.abs_diff(allocation) < LIBRARY_SIZE;
         let before = branches.iter().take_while(|it| it.to != allocation);
-        let returns = before.filter(|it| it.kind == BranchKind::Return && is_within(it.from) && is_within(it.to));
+        let returns = before
+            .filter(|it| it.kind == BranchKind::Return && is_within(it.from) && is_within(it.to));
         // How deep in the logging of an allocation the tick came. At two, the call that gives that
         // allocation its time may have been missed.
         let depth = returns.count();
-        let until_timed = calls(timed).next().map(|place| allocations.partition_point(|&it| it < place));
+        let until_timed =
+            calls(timed).next().map(|place| allocations.partition_point(|&it| it < place));
         let until_timed = until_timed.filter(|&count| count == 0 || depth < 2);
         Self { allocations, start: Ahead { allocations: 0, until_timed, began_within: depth > 0 } }
     }

@@ -35,7 +35,8 @@ pub(super) fn install() -> Result<PathBuf, Refusal> {
     install_in(&temporary).or_else(|error| {
         let mut others = ["/tmp", "/var/tmp", "/dev/shm"].into_iter();
         others.find_map(|folder| install_in(folder.as_ref()).ok()).ok_or_else(|| {
-            let cause = format!("cannot put the library for --heap in {}: {error}", temporary.display());
+            let cause =
+                format!("cannot put the library for --heap in {}: {error}", temporary.display());
             Refusal::new(cause, "set TMPDIR to a folder of yours from which programs can be run")
         })
     })
@@ -73,14 +74,17 @@ fn install_in(parent: &Path) -> io::Result<PathBuf> {
 
 /// A script, or a name that is not found, passes.
 pub(super) fn check_program(name: &OsStr) -> Result<Vec<Finding>, Refusal> {
-    let Some((path, linking)) = find_program(name).and_then(|it| Linking::of(&it).map(|how| (it, how)))
+    let Some((path, linking)) =
+        find_program(name).and_then(|it| Linking::of(&it).map(|how| (it, how)))
     else {
         return Ok(Vec::new());
     };
     let obstacle = match linking {
         _ if changes_identity(&path) => Some(("is set-uid or set-gid", "record as its owner")),
         Linking { is_64_bit: false, .. } => Some(("is a 32-bit program", "build it for 64 bits")),
-        Linking { is_static: true, .. } => Some(("is statically linked", "link it without -static")),
+        Linking { is_static: true, .. } => {
+            Some(("is statically linked", "link it without -static"))
+        }
         _ => None,
     };
     if let Some((what, remedy)) = obstacle {

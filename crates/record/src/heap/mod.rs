@@ -22,8 +22,10 @@ pub(crate) fn prepare(
     if !options.request.heap {
         return Ok(None);
     }
-    let Some(program) = options.command.first().filter(|_| options.target == Target::Command) else {
-        let cause = "--heap can follow only a program that skidless starts, from its first allocation";
+    let Some(program) = options.command.first().filter(|_| options.target == Target::Command)
+    else {
+        let cause =
+            "--heap can follow only a program that skidless starts, from its first allocation";
         return Err(Refusal::mistake(cause, "give a command, without -p, -t, -u, -a or -C").into());
     };
     let findings = library::check_program(program)?;

@@ -23,8 +23,8 @@ use crate::error::Context;
 use crate::system::process::now;
 use crate::system::shared::SharedWords;
 
-/// The time between passes while the command allocates, and otherwise. A ring lasts for about the
-/// longer one in a thread that does nothing else.
+/// The time between passes while a ring fills quickly, and otherwise. A ring outlasts the shorter
+/// one in a thread that does nothing but allocate.
 const PAUSES: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(8)];
 /// With more words than this on their way to the writer, the rings fill up and their threads wait.
 const LARGEST_BACKLOG: usize = 2 << 20;
@@ -73,7 +73,8 @@ impl HeapRings {
     pub(super) fn new(request: &Request, of_program: Vec<Finding>) -> Result<Self, Error> {
         // The file is sparse, but its size counts against the limit.
         let largest = getrlimit(Resource::Fsize).current.map_or(usize::MAX, |it| it as usize);
-        let capacity = (largest.saturating_sub(header::BYTES) / ring::BYTES).min(header::MOST_RINGS);
+        let capacity =
+            (largest.saturating_sub(header::BYTES) / ring::BYTES).min(header::MOST_RINGS);
         let create = || -> io::Result<_> {
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
             let file = File::from(memfd_create(MEMORY_NAME, flags)?);
@@ -125,7 +126,9 @@ impl HeapRings {
         }
         let began = now(self.clock);
         let sweeps = began.saturating_sub(self.last_sweep) >= SWEEP;
-        let used = self.header[header::USED].load(Acquire).min(self.header[header::CAPACITY].load(Relaxed));
+        let used = self.header[header::USED]
+            .load(Acquire)
+            .min(self.header[header::CAPACITY].load(Relaxed));
         for number in self.rings.len()..header::MOST_RINGS.min(used as usize) {
             let ring = SharedWords::map(&self.file, offset_of(number), ring::BYTES);
             self.rings.push(Arc::new(ring.context("map a ring for --heap")?));
@@ -143,11 +146,15 @@ impl HeapRings {
                 chunks.push((Chunk { ring: number, pid, time, words }, Arc::clone(ring)));
             }
             let erase = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            if has_ended && fallocate(&self.file, erase, offset_of(number) as u64, ring::BYTES as u64).is_ok() {
+            if has_ended
+                && fallocate(&self.file, erase, offset_of(number) as u64, ring::BYTES as u64)
+                    .is_ok()
+            {
                 owner.store(0, Release);
             }
         }
-        (self.last_pass, self.is_busy) = (began, !chunks.is_empty());
+        (self.last_pass, self.is_busy) =
+            (began, chunks.iter().any(|it| it.0.words.len() > ring::DATA_WORDS / 16));
         if sweeps {
             self.last_sweep = began;
         }
@@ -161,7 +168,10 @@ impl HeapRings {
         let mut pids = Vec::new();
         if self.reports_read < self.header[header::REPORTED].load(Acquire) {
             for report in &self.header[header::REPORTS..][..header::MOST_REPORTS] {
-                let (report, all) = (report.swap(0, Acquire), [OwnMalloc, OwnNew, PidNamespace, NoRing, RecorderStalled]);
+                let (report, all) = (
+                    report.swap(0, Acquire),
+                    [OwnMalloc, OwnNew, PidNamespace, NoRing, RecorderStalled],
+                );
                 if let Some(obstacle) = all.into_iter().find(|&it| it as u8 == report as u8) {
                     *self.obstacles.entry(obstacle).or_default() += 1;
                     self.reports_read += 1;
@@ -175,33 +185,29 @@ impl HeapRings {
     pub fn findings(&self) -> Vec<Finding> {
         let of_obstacle = |(obstacle, &count): (&Obstacle, &u64)| {
             let (why, remedy) = match obstacle {
-                Obstacle::OwnMalloc => (
-                    "the executable has a malloc of its own",
-                    "link it without that allocator",
-                ),
+                Obstacle::OwnMalloc => {
+                    ("the executable has a malloc of its own", "link it without that allocator")
+                }
                 Obstacle::OwnNew => (
                     "its allocator has an operator new that bypasses malloc, as jemalloc, tcmalloc and the sanitizers do",
                     "neither preload that allocator nor link with it",
                 ),
-                Obstacle::PidNamespace => ("it is in another pid namespace", "run skidless in there"),
+                Obstacle::PidNamespace => {
+                    ("it is in another pid namespace", "run skidless in there")
+                }
                 Obstacle::NoRing => (
                     "a thread got no ring for its log",
                     "raise `ulimit -v` and `ulimit -f`, and keep to 4096 threads",
                 ),
-                Obstacle::RecorderStalled => ("the recorder stood still for seconds", "record again"),
+                Obstacle::RecorderStalled => {
+                    ("the recorder stood still for seconds", "record again")
+                }
             };
             let processes = counted(count, "process");
             let message = format!("the heap of {processes} was not followed, because {why}");
             Finding::new(Kind::HeapNotFollowed, message).remedy(remedy)
         };
-        let mut findings = self.of_program.clone();
-        findings.extend(self.obstacles.iter().map(of_obstacle));
-        if self.rings.is_empty() && findings.is_empty() {
-            let message = "no process called malloc or mmap with the library for --heap in it";
-            let remedy = "see that the program is linked dynamically, and that LD_PRELOAD reaches it";
-            findings.push(Finding::new(Kind::HeapNotFollowed, message).remedy(remedy));
-        }
-        findings
+        self.of_program.iter().cloned().chain(self.obstacles.iter().map(of_obstacle)).collect()
     }
 }
 

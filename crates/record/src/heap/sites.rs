@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use skidless_binary::unwind::{Cut, Frame};
+use skidless_findings::{Finding, Kind};
 use skidless_heap::protocol::{End, ring};
 use skidless_heap::{Ahead, Allocations, Bytes, Code, Life, Question, Replay, word_for};
 use skidless_perfdata::{
@@ -73,7 +74,10 @@ impl<'a> HeapSites<'a> {
 
     pub fn observe(&mut self, record: &SideBand<'_>, misc: Misc, time: u64) {
         let (pid, life) = match *record {
-            SideBand::Comm { pid, .. } if misc.has(Misc::COMM_EXEC) => (pid, Life::Exec),
+            SideBand::Comm { pid, name, .. } if misc.has(Misc::COMM_EXEC) => (
+                pid,
+                Life::Exec { name: std::array::from_fn(|it| name.get(it).copied().unwrap_or(0)) },
+            ),
             SideBand::Fork(task) if task.pid == task.parent_pid => (task.pid, Life::ThreadBegins),
             SideBand::Fork(task) => (task.pid, Life::Forked { parent: task.parent_pid }),
             SideBand::Exit(task) => {
@@ -100,12 +104,15 @@ impl<'a> HeapSites<'a> {
                 code
             });
         }
-        logs.given_up.iter().for_each(|&pid| self.replay.observe(logs.until, pid, Life::Unfollowed));
+        logs.given_up
+            .iter()
+            .for_each(|&pid| self.replay.observe(logs.until, pid, Life::Unfollowed));
     }
 
     /// The burst's samples are the last of `records`, from `start` on.
     pub fn add_burst(&mut self, burst: &Burst, records: &[u8], start: usize) {
-        let is_access = |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
+        let is_access =
+            |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
         let mut accesses = samples(self.events, &records[start..]).filter(is_access).peekable();
         let pid = accesses.peek().and_then(|it| it.1.task()).map_or(0, |(pid, _)| pid);
         let Some(&markers) = self.markers.get(&pid) else { return };
@@ -116,7 +123,12 @@ impl<'a> HeapSites<'a> {
     }
 
     /// Takes `records`, and leaves those in their place that are ready. Gives how many samples it made.
-    pub fn exchange(&mut self, records: &mut Vec<u8>, logs: Option<&Logs>, processor: &mut dyn Processor) -> u64 {
+    pub fn exchange(
+        &mut self,
+        records: &mut Vec<u8>,
+        logs: Option<&Logs>,
+        processor: &mut dyn Processor,
+    ) -> u64 {
         if !records.is_empty() {
             self.hold(records.split_off(0), processor);
         }
@@ -128,7 +140,9 @@ impl<'a> HeapSites<'a> {
             self.questions.pop();
             let held = &mut self.held[pass - self.released];
             held.unanswered -= 1;
-            if let Some(site) = (question.time <= until).then(|| self.replay.site(question)).flatten() {
+            if let Some(site) =
+                (question.time <= until).then(|| self.replay.site(question)).flatten()
+            {
                 held.records[place..place + 8].copy_from_slice(&word_for(site).to_le_bytes());
             }
         }
@@ -146,6 +160,19 @@ impl<'a> HeapSites<'a> {
         let samples = self.replay.take_samples();
         samples.iter().for_each(|(what, when)| self.encode(what, *when, processor, records));
         samples.len() as u64
+    }
+
+    pub fn finding(&self) -> Option<Finding> {
+        const MOST_NAMES: usize = 5;
+        let names = Some(self.replay.not_entered()).filter(|it| !it.is_empty())?;
+        let more = if names.len() > MOST_NAMES { " and others" } else { "" };
+        let message = format!(
+            "the library for --heap did not enter {}{more}, so it has no allocations and no sites",
+            names[..names.len().min(MOST_NAMES)].join(", ")
+        );
+        let remedy =
+            "link it dynamically, and run it as the recorder's user with LD_PRELOAD left in place";
+        Some(Finding::new(Kind::HeapNotFollowed, message).remedy(remedy))
     }
 
     fn hold(&mut self, records: Vec<u8>, processor: &mut dyn Processor) {
@@ -166,10 +193,17 @@ impl<'a> HeapSites<'a> {
         self.held.push_back(Held { unanswered: self.questions.len() - before, records });
     }
 
-    fn encode(&self, what: &Allocations, (time, period): (u64, u64), processor: &dyn Processor, out: &mut Vec<u8>) {
+    fn encode(
+        &self,
+        what: &Allocations,
+        (time, period): (u64, u64),
+        processor: &dyn Processor,
+        out: &mut Vec<u8>,
+    ) {
         let Allocations { event, task: (pid, tid), site, ref stack } = *what;
         let (attr, id) = &self.made[usize::from(event == Bytes::Live)];
-        let mut frames = Vec::from_iter(stack.frames.iter().map(|&address| Frame { address, is_return: true }));
+        let mut frames =
+            Vec::from_iter(stack.frames.iter().map(|&address| Frame { address, is_return: true }));
         // The sample lies within the call, or it would have the line after it.
         let ip = frames[0].instruction();
         frames[0] = Frame { address: ip, is_return: false };
@@ -178,8 +212,20 @@ impl<'a> HeapSites<'a> {
             End::NoRule => Some(Cut::NoUnwindInfo),
             End::TooDeep => Some(Cut::TooDeep),
         };
-        let (misc, transaction) = (Misc::USER | Misc::EXACT_IP, if site == 0 { 0 } else { word_for(site) });
-        let mut fields = SampleFields { misc, id: *id, stream_id: *id, ip, pid, tid, time, period, transaction, ..Default::default() };
+        let (misc, transaction) =
+            (Misc::USER | Misc::EXACT_IP, if site == 0 { 0 } else { word_for(site) });
+        let mut fields = SampleFields {
+            misc,
+            id: *id,
+            stream_id: *id,
+            ip,
+            pid,
+            tid,
+            time,
+            period,
+            transaction,
+            ..Default::default()
+        };
         processor.encode_chain(&frames, cut, &mut fields.callchain);
         fields.encode(attr, out);
     }

@@ -89,13 +89,16 @@ impl SampleFilter<'_> {
         records.truncate(written);
         self.counts.samples +=
             self.off_cpu.as_mut().map_or(0, |it| it.apply(observations, records));
-        if let (Some(heap), Some(logs), Some(processor)) = (&mut self.heap, logs, &mut self.processor) {
+        if let (Some(heap), Some(logs), Some(processor)) =
+            (&mut self.heap, logs, &mut self.processor)
+        {
             heap.read(logs, &mut **processor);
         }
         if let Some(encoder) = &mut self.bursts {
             for burst in bursts {
                 let start = records.len();
-                self.counts.samples += encoder.encode(burst, self.processor.as_deref_mut(), records);
+                self.counts.samples +=
+                    encoder.encode(burst, self.processor.as_deref_mut(), records);
                 self.heap.iter_mut().for_each(|heap| heap.add_burst(burst, records, start));
             }
         }

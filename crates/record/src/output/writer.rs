@@ -22,6 +22,7 @@ use super::history::History;
 use super::rotation::needs_samples;
 use super::stream::Stream;
 use crate::drain::{Batch, Drops, Message, Queue, TICK};
+use crate::heap::HeapSites;
 use crate::synthesize::Synthesizer;
 use crate::watch::CommandLine;
 use crate::{Error, Notice, Options, Stacks};
@@ -112,7 +113,8 @@ impl<'a> WriterThread<'a> {
                 Err(RecvTimeoutError::Disconnected) => break,
                 Ok(Message::Batch(_)) if self.stream.is_full() => {}
                 Ok(Message::Batch(batch)) => self.write_batch(&mut writer, batch, queue)?,
-                Ok(Message::Finish { drops, findings, notes, is_last }) => {
+                Ok(Message::Finish { drops, mut findings, notes, is_last }) => {
+                    findings.extend(self.stream.filter.heap.as_ref().and_then(HeapSites::finding));
                     let mut records = Vec::new();
                     notes.iter().for_each(|note| encode_note(note, &mut records));
                     writer.write(&records)?;
@@ -244,8 +246,8 @@ impl<'a> WriterThread<'a> {
             self.stream.filter.duplicates.iter_mut().for_each(|it| it.observe(record));
             let Ok((meaning, trailer)) = SideBand::parse(record, &attr) else { continue };
             if let Some((heap, time)) = self.stream.filter.heap.as_mut().zip(trailer.time) {
- heap.observe(&meaning, record.misc(), time);
-}
+                heap.observe(&meaning, record.misc(), time);
+            }
             match meaning {
                 SideBand::Lost { count, .. } => self.written.lost_side_band += count,
                 SideBand::Mmap(mmap) => {

@@ -160,7 +160,8 @@ impl<'a> EventLoop<'a> {
     /// The side-band event runs on, so that later samples can be named.
     fn set_enabled(&self, enabled: bool, name: Option<&str>) -> Result<(), Error> {
         let Session { attached, plan, notify, software, .. } = self.session;
-        let is_of_bursts = |it: &PlannedEvent| it.is_made() && !it.is_off_cpu() && !it.counts_bytes();
+        let is_of_bursts =
+            |it: &PlannedEvent| it.is_made() && !it.is_off_cpu() && !it.counts_bytes();
         if name.is_none_or(|name| plan.events.iter().any(|it| is_of_bursts(it) && name == it.name))
         {
             software.iter().try_for_each(|it| it.set_enabled(enabled))?;
@@ -174,7 +175,8 @@ impl<'a> EventLoop<'a> {
         {
             self.watcher.iter().for_each(|watcher| watcher.set_enabled(enabled));
         }
-        if plan.events.iter().any(|it| it.counts_bytes() && name.is_none_or(|name| name == it.name)) {
+        if plan.events.iter().any(|it| it.counts_bytes() && name.is_none_or(|name| name == it.name))
+        {
             self.drain.heap.iter().for_each(|heap| heap.is_sampling.store(enabled, Relaxed));
         }
         notify(Notice::Enabled(enabled));

@@ -86,13 +86,8 @@ pub fn record(
     let to_standard_output = options.output.is_none();
     let mut environment = environment(options.runtimes);
     let heap = heap::prepare(&options, &mut environment)?;
-    let mut workload = Workload::fork(
-        &options.command,
-        environment,
-        &signals,
-        to_standard_output,
-    )
-    .context("fork")?;
+    let mut workload = Workload::fork(&options.command, environment, &signals, to_standard_output)
+        .context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached, software) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let changes = Changes::map(&plan, machine)?;

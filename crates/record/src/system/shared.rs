@@ -25,7 +25,8 @@ impl SharedWords {
     pub fn map(file: &File, offset: usize, bytes: usize) -> io::Result<Self> {
         let (anywhere, protection) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel chooses an address that nothing uses.
-        let start = unsafe { mmap(anywhere, bytes, protection, MapFlags::SHARED, file, offset as u64)? };
+        let start =
+            unsafe { mmap(anywhere, bytes, protection, MapFlags::SHARED, file, offset as u64)? };
         Ok(Self { start, bytes })
     }
 }

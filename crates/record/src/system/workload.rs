@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, getegid, geteuid, kill_process, waitid, waitpid};
+use rustix::process::{
+    Pid, WaitId, WaitIdOptions, WaitOptions, getegid, geteuid, kill_process, waitid, waitpid,
+};
 use skidless_pmu::Refusal;
 
 use super::procfs::in_signal_set;
