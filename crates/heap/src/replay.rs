@@ -223,7 +223,9 @@ impl Replay {
         }
         self.advance(time);
         let mut site = self.sites.address(self.processes.get(&pid)?.map.as_ref()?.site_at(address));
-        let (mut rivals, mut is_foreseen) = (Vec::new(), ahead.allocations == 0);
+        // A thread that has not run since its burst has yet to log what that has seen.
+        let least = usize::from(ahead.began_within);
+        let (mut rivals, mut is_foreseen) = (Vec::new(), ahead.allocations + least == 0);
         for (_, log) in self.logs.range((pid, 0)..=(pid, usize::MAX)) {
             let allocations = log.entries.iter().filter_map(|entry| match entry.change {
                 Change::Allocate { size, site, .. } => {
@@ -238,12 +240,12 @@ impl Replay {
             {
                 let timed = allocations.clone().position(|it| it.0.earliest == it.0.latest);
                 let made = timed.zip(ahead.until_timed).and_then(|it| (it.0 + 1).checked_sub(it.1));
-                unsure += usize::from(ahead.began_within);
+                unsure += least;
                 if let Some(made) = made.filter(|&made| made <= unsure) {
                     (sure, unsure) = (made, 0);
                 }
                 sure += ahead.allocations;
-                is_foreseen |= allocations.clone().take(sure).count() == sure;
+                is_foreseen |= allocations.clone().take(sure + least).count() == sure + least;
             }
             site = allocations.clone().take(sure).filter_map(|it| it.1).last().or(site);
             rivals.extend(allocations.skip(sure).take(unsure).filter_map(|it| it.1));

@@ -45,8 +45,8 @@ pub(crate) struct HeapSites<'a> {
     released: usize,
     /// Each with the number of its pass, and the place in that where the answer goes.
     questions: BinaryHeap<Reverse<(Question, usize, usize)>>,
-    /// By process: see [`ring::MARKERS`].
-    markers: HashMap<i32, [u64; 2]>,
+    /// For each ring, its process and its [`ring::MARKERS`], with the time at which they were read.
+    markers: HashMap<usize, (i32, u64, [u64; 2])>,
     /// For the samples of the present pass that are a burst's accesses, by where their records begin.
     ahead: HashMap<usize, Ahead>,
     last_slice: u64,
@@ -80,12 +80,7 @@ impl<'a> HeapSites<'a> {
             ),
             SideBand::Fork(task) if task.pid == task.parent_pid => (task.pid, Life::ThreadBegins),
             SideBand::Fork(task) => (task.pid, Life::Forked { parent: task.parent_pid }),
-            SideBand::Exit(task) => {
-                if task.pid == task.tid {
-                    self.markers.remove(&task.pid);
-                }
-                (task.pid, Life::ThreadEnds)
-            }
+            SideBand::Exit(task) => (task.pid, Life::ThreadEnds),
             _ => return,
         };
         self.replay.observe(time, pid, life);
@@ -95,7 +90,7 @@ impl<'a> HeapSites<'a> {
     pub fn read(&mut self, logs: &Logs, processor: &mut dyn Processor) {
         for (chunk, ring) in &logs.chunks {
             let markers = [0, 1].map(|it| ring[ring::MARKERS + it].load(Relaxed));
-            self.markers.insert(chunk.pid, markers);
+            self.markers.insert(chunk.ring, (chunk.pid, logs.until, markers));
             self.replay.add(chunk, logs.is_sampling, &mut |tid, time, address| {
                 let code = processor.whose_code((chunk.pid, tid), time, address);
                 if code == Code::User {
@@ -115,7 +110,8 @@ impl<'a> HeapSites<'a> {
             |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
         let mut accesses = samples(self.events, &records[start..]).filter(is_access).peekable();
         let pid = accesses.peek().and_then(|it| it.1.task()).map_or(0, |(pid, _)| pid);
-        let Some(&markers) = self.markers.get(&pid) else { return };
+        let newest = self.markers.values().filter(|it| it.0 == pid).max();
+        let Some(&(.., markers)) = newest else { return };
         let course = Course::of(burst.branches(), markers);
         for ((offset, _), branches) in accesses.zip(burst.branches_before_accesses()) {
             self.ahead.insert(start + offset, course.after(branches));
