@@ -245,7 +245,7 @@ impl Replay {
                     (sure, unsure) = (made, 0);
                 }
                 sure += ahead.allocations;
-                is_foreseen |= allocations.clone().take(sure + least).count() == sure + least;
+                is_foreseen |= allocations.clone().take(sure + unsure).count() == sure + unsure;
             }
             site = allocations.clone().take(sure).filter_map(|it| it.1).last().or(site);
             rivals.extend(allocations.skip(sure).take(unsure).filter_map(|it| it.1));
@@ -331,5 +331,28 @@ impl Process {
                 self.live.insert(rest.start, Live { size, bytes: size, origin: origin.clone() });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::tag;
+
+    /// Sites 1, 2 and so on take turns at one address. The first has the time 10, and a tick is at 20.
+    fn site_after(logged: u64, ahead: Ahead) -> Option<u64> {
+        let mut words = vec![tag::THREAD << tag::SHIFT | 7, tag::TIME << tag::SHIFT, 10];
+        words.extend((1..=logged).flat_map(|site| [16 << tag::SHIFT | 0x1000, site]));
+        let mut replay = Replay::default();
+        replay.observe(0, 7, Life::Exec { name: [0; 16] });
+        replay.add(&Chunk { ring: 0, pid: 7, time: 0..30, words }, true, &mut |_, _, _| Code::User);
+        replay.site(Question { time: 20, task: (7, 7), address: 0x1008, ahead })
+    }
+
+    #[test]
+    fn there_is_no_site_where_the_order_is_unclear_or_the_log_ends_before_the_burst() {
+        let (now, later) = (Ahead::default(), Ahead { allocations: 1, ..Ahead::default() });
+        assert_eq!([site_after(1, now), site_after(2, now)], [Some(1), None]);
+        assert_eq!([site_after(1, later), site_after(2, later)], [None, None]);
     }
 }
