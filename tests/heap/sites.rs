@@ -1,5 +1,7 @@
 //! The field `alloc_site`, for samples of time and of accesses.
 
+use std::collections::BTreeSet;
+
 use skidless_testkit::machine;
 
 use crate::rig::Program;
@@ -61,6 +63,19 @@ fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
             let flags = format!("--no-branch-stack --event software-accesses {stores}");
             assert_site(&program, &flags, site, least_percent);
         }
+    }
+}
+
+#[test]
+fn the_views_of_memory_name_sites_by_default() {
+    let needs = machine::x86_64().and(machine::ptrace());
+    let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2")) else { return };
+    program.scratch.skidless("mem record --heap --pmu software ./reuse 10000 2000").ok();
+    let rows = program.scratch.skidless("mem report --format csv").ok().stdout;
+    for (function, site) in [("touch_apple", "apple"), ("touch_pear", "pear")] {
+        let cells = rows.lines().filter(|it| it.contains(function)).flat_map(|it| it.split(','));
+        let sites = cells.filter(|it| it.starts_with("reuse.c:")).map(|it| program.name_of(it));
+        assert_eq!(BTreeSet::from_iter(sites), BTreeSet::from([site.to_owned()]), "{rows}");
     }
 }
 

@@ -12,7 +12,8 @@ use crate::failure::refuse_perf_flags;
 use crate::reading::{SelectionArgs, ViewArgs, percentage, sort_keys};
 
 /// The level, the object and its field, the code, and the rest of what hardware says.
-const DEFAULT_KEYS: &str = "mem,typeoff,variable,sym,dso,dso_daddr,snoop,tlb,locked,blocked";
+const DEFAULT_KEYS: &str =
+    "mem,typeoff,variable,alloc_site,sym,dso,dso_daddr,snoop,tlb,locked,blocked";
 
 #[derive(clap::Args)]
 #[command(mut_args(SelectionArgs::as_in_report))]

@@ -16,6 +16,8 @@ struct Place {
     /// It says whether the sample is exact, and so which instruction caused it.
     misc: Misc,
     access: Access,
+    /// An address may be reused, so its allocation site is part of the place.
+    allocation: Option<u64>,
 }
 
 pub(super) struct Repeats {
@@ -55,6 +57,7 @@ impl Repeats {
             },
             misc: sample.misc(),
             access: Access { latency: None, ..*resolver.access(sample) },
+            allocation: sample.word(skidless_perfdata::Part::Transaction),
         };
         let words = [address, place.access.address.unwrap_or(0)];
         let mixed = words.into_iter().chain(place.access.source.map(|it| it.0)).fold(0, mix);

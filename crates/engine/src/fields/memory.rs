@@ -53,13 +53,13 @@ pub(super) fn fields() -> Vec<Field> {
         .collect()
 }
 
-/// An address may be reused, so this is no property of the address alone.
 fn allocation_site() -> Field {
     let about = "the line that allocated the heap object which is touched (record --heap)";
     Field::of_sample("alloc_site", about, Text, |sample, resolver| resolver.allocation_site(sample))
         .titled("Allocation Site")
         .role(Role::SourceLine)
         .needing(SampleType::TRANSACTION)
+        .of_data()
 }
 
 fn places() -> Vec<Field> {

@@ -134,7 +134,7 @@ pub struct Field {
     pub role: Role,
     /// For a field about one end of a branch.
     pub end: Option<End>,
-    /// True if the value depends only on the data address and on what served the access.
+    /// True if the value depends only on the data address, its allocation and what served the access.
     pub is_of_data: bool,
     /// True if the sample alone gives the value, without threads' names, mappings or symbols.
     pub is_live: bool,

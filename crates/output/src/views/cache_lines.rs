@@ -222,6 +222,7 @@ impl<'l, 'a> Tables<'l, 'a> {
             .column("offset", "Offset", |(_, it)| Value::Address(it.offset))
             .column("sharing", "Sharing", |(_, it)| it.sharing.name())
             .shown("Data", |(_, it)| data_name(it))
+            .shown("Allocated", |(_, it)| it.allocation_site.clone())
             .data("symbol_daddr", |(_, it)| it.variable.clone())
             .data("pid", |(_, it)| it.pid.clone())
             .data("tid", |(_, it)| it.tid.clone())
@@ -251,6 +252,7 @@ impl<'l, 'a> Tables<'l, 'a> {
         table
             .data("typeoff", |(_, it)| it.member.clone())
             .data("userline", |(_, it)| it.user_line.clone())
+            .data("alloc_site", |(_, it)| it.allocation_site.clone())
             .finish()
     }
 }

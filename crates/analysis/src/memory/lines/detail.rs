@@ -26,6 +26,7 @@ pub struct Use<'p> {
     pub variable: Value<'p>,
     /// The value of `typeoff`.
     pub member: Value<'p>,
+    pub allocation_site: Value<'p>,
     pub pid: Value<'p>,
     pub tid: Value<'p>,
     pub comm: Value<'p>,
@@ -55,6 +56,7 @@ struct Who {
     site: Option<Site>,
     variable: Key,
     member: Key,
+    allocation_site: Key,
     user_line: Key,
 }
 
@@ -107,6 +109,7 @@ impl Fold for Collector<'_> {
             site: site.map(|site| Site { is_return: follows_access(sample), ..site }),
             variable: resolver.variable(sample, address),
             member: resolver.data_names(sample).typeoff,
+            allocation_site: resolver.allocation_site(sample).unwrap_or(Key::Absent),
             user_line: user_line.unwrap_or(Key::Absent),
         };
         let measures = self.uses.entry(who).or_default();
@@ -184,8 +187,19 @@ fn line<'p>(
         counts += measures.counts;
     }
     let uses = groups.into_iter().map(|((offset, labels), (measures, threads))| {
-        let [variable, member, pid, tid, comm, ip, function, binary, source_line, user_line] =
-            labels;
+        let [
+            variable,
+            member,
+            allocation_site,
+            pid,
+            tid,
+            comm,
+            ip,
+            function,
+            binary,
+            source_line,
+            user_line,
+        ] = labels;
         let mean = |(cycles, samples)| (samples > 0).then(|| cycles as f64 / samples as f64);
         let [load_latency, snoop_latency] = measures.latencies.map(mean);
         Use {
@@ -193,6 +207,7 @@ fn line<'p>(
             sharing: verdicts[&offset],
             variable,
             member,
+            allocation_site,
             pid,
             tid,
             comm,
@@ -224,7 +239,7 @@ fn instruction(who: &Who, query: &Query) -> Option<(BinaryId, Position)> {
 }
 
 /// In the order of [`Use`]'s members.
-fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 10] {
+fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 11] {
     let grouping = query.grouping;
     let show = |wanted: bool, key: Key| if wanted { profile.show(key) } else { Value::Absent };
     let code = instruction(who, query);
@@ -234,6 +249,7 @@ fn labels<'p>(who: &Who, query: &Query, profile: &'p Profile) -> [Value<'p>; 10]
     [
         show(matches!(who.variable, Key::Variable(..)), who.variable),
         profile.show(who.member),
+        profile.show(who.allocation_site),
         show(grouping.process || grouping.thread, who.process),
         show(grouping.thread, Key::Task(who.thread.0, who.thread.1)),
         show(grouping.thread, who.comm),
