@@ -57,6 +57,7 @@ pub struct Table<'p> {
     pub sections: [Section; 2],
     /// See [`Section::kind_of_time`].
     pub kind_of_time: Option<&'static str>,
+    pub counts_bytes: bool,
     /// Of all selected samples.
     pub total: Change,
     /// The largest change first, then the largest row; those within the noise last.
@@ -161,10 +162,12 @@ pub fn compare<'p>(sides: [Side<'p>; 2], query: &Query) -> Result<Comparison<'p>
     let table = |(sections, amounts): ([Section; 2], Amounts<'p>)| {
         let totals = [0, 1].map(|side| counts[side].total(&sections[side]));
         let kind_of_time = sections[1].kind_of_time(sides[1].profile);
+        let counts_bytes = sections[1].counts_bytes(sides[1].profile);
         let total = NoiseModel::new(totals, pairs.len()).measure(totals);
         Table {
             sections,
             kind_of_time,
+            counts_bytes,
             total,
             rows: ranked(amounts, NoiseModel::new(totals, comparisons)),
         }

@@ -44,7 +44,22 @@ fn of_source(
 }
 
 pub(super) fn fields() -> Vec<Field> {
-    places().into_iter().chain(sources()).map(Field::of_data).chain(measures()).collect()
+    places()
+        .into_iter()
+        .chain(sources())
+        .map(Field::of_data)
+        .chain(measures())
+        .chain([allocation_site()])
+        .collect()
+}
+
+fn allocation_site() -> Field {
+    let about = "the line that allocated the heap object which is touched (record --heap)";
+    Field::of_sample("alloc_site", about, Text, |sample, resolver| resolver.allocation_site(sample))
+        .titled("Allocation Site")
+        .role(Role::SourceLine)
+        .needing(SampleType::TRANSACTION)
+        .of_data()
 }
 
 fn places() -> Vec<Field> {

@@ -43,6 +43,17 @@ pub(crate) struct Burst {
     pub(super) vdso: Option<Range<u64>>,
 }
 
+impl Burst {
+    pub fn branches(&self) -> &[skidless_runahead::Taken] {
+        &self.trace.branches
+    }
+
+    /// For each of its samples of accesses, in their order.
+    pub fn branches_before_accesses(&self) -> impl Iterator<Item = usize> {
+        self.trace.accesses.iter().map(|access| access.branches)
+    }
+}
+
 /// What the workers have made.
 pub(crate) struct Output {
     bursts: Vec<Burst>,
