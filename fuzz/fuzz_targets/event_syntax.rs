@@ -17,8 +17,13 @@ impl Catalogue for AnyName {
         Ok(vec![(pattern.to_owned(), 1)])
     }
 
-    fn vendor_event(&self, name: &str) -> Result<Option<Attr>, Refusal> {
-        Ok(name.contains('.').then_some(Attr { kind: EventType::RAW, ..Attr::default() }))
+    fn vendor_event(&self, name: &str) -> Result<Vec<Attr>, Refusal> {
+        let attr = Attr { kind: EventType::RAW, ..Attr::default() };
+        Ok(Vec::from_iter(name.contains('.').then_some(attr)))
+    }
+
+    fn check_uprobes(&self) -> Result<(), Refusal> {
+        Ok(())
     }
 }
 

@@ -21,7 +21,7 @@ fn recording_says_what_it_chose() {
     need!(perf_events());
     let scratch = Scratch::default();
     for command in ["mem -t load record --pmu hardware", "c2c record -u -- -W"] {
-        let said = skidless(&scratch, &format!("{command} --dry-run true")).stderr;
+        let said = skidless(&scratch, &format!("{command} --dry-run true")).stdout;
         let choices = ["page faults instead of loads and stores, because", "with PEBS", "with IBS"];
         assert!(choices.iter().any(|choice| said.contains(choice)), "{said}");
     }

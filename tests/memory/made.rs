@@ -62,6 +62,16 @@ fn amds_second_weight_is_no_instruction_latency() {
 }
 
 #[test]
+fn a_store_that_another_level_served_missed_l1() {
+    let (store, hit, miss, unknown) = (1 << 2, 1 << 6, 1 << 7, 1 << 5);
+    let (l1, l2, ram) = (1 << 8, 1 << 10, 1 << 12);
+    let levels = [l1 | hit, l1 | miss, l2 | hit, ram | hit, l2 | miss, unknown];
+    let scratch = of_samples(levels.map(|level| access(1, 8, store | level, 0)));
+    let totals = &scratch.rows("c2c report --stats")[0];
+    assert_eq!(cells(totals, "stores,store_l1_hit,store_l1_miss"), "6 1 4");
+}
+
+#[test]
 fn percentiles_are_exact() {
     let loads = (1..=200).rev().map(|cycles| access(1, 8, L1_LOAD, cycles));
     let scratch = of_samples(loads.chain([access(1, 8, L1_STORE, 0)]));

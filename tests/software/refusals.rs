@@ -59,5 +59,8 @@ fn a_seccomp_filter_is_named() {
     let filtered = |line: &str| rig.run("./wary", &format!("without-reading {SKIDLESS} {line}"));
     filtered("record --pmu software true")
         .says(1, &["may not read the memory of the command", "seccomp"]);
+    let chosen = filtered("mem record -N true").ok().stderr;
+    let outcomes = ["fell back from the software PMU", "with PEBS", "with IBS"];
+    assert!(outcomes.iter().any(|outcome| chosen.contains(outcome)), "{chosen}");
     assert!(filtered("doctor").ok().stdout.contains("seccomp filter allow process_vm_readv"));
 }

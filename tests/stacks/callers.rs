@@ -11,6 +11,7 @@ use skidless_testkit::{Scratch, need, run, skip};
 use crate::rig::*;
 
 /// Where the linker puts a program that is not position independent.
+const IBS_OP: EventType = EventType(11);
 const BASE: u64 = 0x40_0000;
 const STACK: u64 = 0x7000_0000;
 
@@ -80,7 +81,8 @@ impl Program {
         let file = std::fs::File::create(self.scratch.path("perf.data")).unwrap();
         let mut writer = Writer::file(file, &events).unwrap();
         writer.write(&records).unwrap();
-        writer.finish(&events, &Features::default()).unwrap();
+        let pmu_types = vec![(IBS_OP.0, "ibs_op".into())];
+        writer.finish(&events, &Features { pmu_types, ..Features::default() }).unwrap();
     }
 }
 
@@ -131,6 +133,7 @@ fn precise_registers_are_not_unwound() {
         // What perf records where there is no PMU.
         (EventType::SOFTWARE, 3, "middle callee"),
         (EventType::HARDWARE, 2, "- callee"),
+        (IBS_OP, 0, "- callee"),
     ] {
         program.write(DUMP | SampleType::CALLCHAIN, |attr| {
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;

@@ -120,6 +120,24 @@ fn more_than_four_functions_take_uprobes_and_leave_none_behind() {
     assert!(!left.contains(&format!("skidless_{}_", recorder.trim())), "{left}");
 }
 
+/// The recorder inherits the four breakpoints of the `stat` that runs it.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn breakpoints_that_the_kernel_refuses_are_replaced_unless_they_were_named() {
+    let rig = need!(Rig::live(""));
+    let recorder = env!("CARGO_BIN_EXE_skidless");
+    let crowded = |flags: &str| {
+        let taken = "-e mem:0x1000:w,mem:0x1008:w,mem:0x1010:w,mem:0x1018:w";
+        rig.skidless(&format!(
+            "stat {taken} -- {recorder} values record -N {flags} --at work ./calls mix 1000"
+        ))
+    };
+    crowded("--source breakpoint").says(1, &["cannot open mem:work:x", "all in use"]);
+    if !machine::has_pebs() {
+        crowded("").says(0, &["fell back from breakpoints", "all in use", "Wrote"]);
+    }
+}
+
 #[test]
 fn without_functions_the_hardware_needs_pebs() {
     let rig = need!(Rig::live(""));

@@ -29,6 +29,13 @@ impl Sample<'_> {
         &self.input.capabilities[self.owner as usize]
     }
 
+    /// Whether hardware captured its address before the interrupt came. IBS's own events do so
+    /// without `precise_ip`.
+    #[inline]
+    pub(crate) fn is_precise(&self) -> bool {
+        self.attr().is_precise() || self.capabilities().trigger == crate::Trigger::Ibs
+    }
+
     /// A number that the samples of one burst share, with well mixed bits. `None` for a sample that
     /// was drawn by itself.
     #[inline]

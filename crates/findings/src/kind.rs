@@ -32,6 +32,9 @@ pub enum Kind {
     // How it was recorded.
     SubstitutedEvent,
     ImpreciseEvent,
+    FellBack,
+    PreciseDumps,
+    CoresLeftOut,
     UserOnly,
     ChangedRate,
     HardwareFilter,

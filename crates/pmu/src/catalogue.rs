@@ -4,13 +4,17 @@ use skidless_perfdata::Attr;
 
 use crate::{Machine, Refusal, generic};
 
-/// The names that are too many to put in a machine's description.
+/// What is too large or too slow to put in a machine's description.
 pub trait Catalogue {
     /// The name and id of each tracepoint that matches a `SYSTEM:NAME` pattern.
     fn tracepoints(&self, pattern: &str) -> Result<Vec<(String, u64)>, Refusal>;
 
-    /// The type and configs of an event that the CPU's vendor names, if there is one.
-    fn vendor_event(&self, name: &str) -> Result<Option<Attr>, Refusal>;
+    /// The type and configs of an event that the CPU's vendor names, for each type of core that
+    /// has it.
+    fn vendor_event(&self, name: &str) -> Result<Vec<Attr>, Refusal>;
+
+    /// Whether this user can set uprobes.
+    fn check_uprobes(&self) -> Result<(), Refusal>;
 }
 
 /// An event that `-e` takes by name.

@@ -20,6 +20,8 @@ pub struct Machine {
     pub paranoid: Option<i64>,
     /// The user has CAP_PERFMON or CAP_SYS_ADMIN, outside any user namespace.
     pub privileged: bool,
+    /// The user has CAP_SYS_ADMIN, which Debian's and Ubuntu's kernels demand above level 2.
+    pub is_admin: bool,
     pub is_virtual: bool,
     pub max_sample_rate: u64,
     pub max_stack: u64,
@@ -90,6 +92,7 @@ impl Machine {
         let online = text("sys/devices/system/cpu/online").and_then(|list| parse_cpu_list(&list));
         // Arm has no CPU flag for this, so its firmware's name for the machine has to do.
         let is_guest = |name: String| ["KVM", "QEMU", "Virtual"].iter().any(|n| name.contains(n));
+        let capabilities = capabilities(root).unwrap_or(0);
         Self {
             kernel: KernelVersion(part(), part()),
             is_virtual: cpu.has("hypervisor")
@@ -98,7 +101,8 @@ impl Machine {
             online_cpus: online.unwrap_or_else(|| vec![0]),
             pmus,
             paranoid: setting("perf_event_paranoid").and_then(|level| level.parse().ok()),
-            privileged: capabilities(root).is_some_and(|c| c & (CAP_SYS_ADMIN | CAP_PERFMON) != 0),
+            privileged: capabilities & (CAP_SYS_ADMIN | CAP_PERFMON) != 0,
+            is_admin: capabilities & CAP_SYS_ADMIN != 0,
             max_sample_rate: number("perf_event_max_sample_rate", 100_000),
             max_stack: number("perf_event_max_stack", 127),
         }
@@ -180,6 +184,10 @@ impl Cpu {
 impl Pmu {
     fn read(folder: &Path) -> Option<Self> {
         let name = folder.file_name()?.to_str()?.to_owned();
+        // A hybrid model lists both types of core even if it has none of one type.
+        if trimmed(&folder.join("cpus")).is_some_and(|list| list.is_empty()) {
+            return None;
+        }
         let cpus = |file| parse_cpu_list(&trimmed(&folder.join(file))?);
         let files = |subfolder| {
             let entries = fs::read_dir(folder.join(subfolder)).into_iter().flatten().flatten();

@@ -1,8 +1,12 @@
 //! The true cause when a machine lacks something, and the remedy.
 
-use skidless_perfdata::{Attr, EventType};
+use skidless_perfdata::{Attr, AttrFlags, EventType};
 
+use crate::options::XMM_REGISTERS;
 use crate::{Machine, Refusal, Vendor};
+
+pub(crate) const ENXIO: i32 = 6;
+pub(crate) const EMFILE: i32 = 24;
 
 const BARE_METAL: &str = "use a bare-metal machine";
 
@@ -37,11 +41,15 @@ impl Machine {
         }
     }
 
+    pub(crate) fn has_no_precise_mode(&self) -> bool {
+        matches!(self.cpu.vendor, Vendor::Arm | Vendor::Other)
+    }
+
     /// Why no event can be precise.
     pub(crate) fn why_no_precision(&self) -> Refusal {
         let feature = if self.cpu.vendor == Vendor::Amd { "IBS" } else { "PEBS" };
         match self.cpu.vendor {
-            Vendor::Arm | Vendor::Other => {
+            _ if self.has_no_precise_mode() => {
                 Refusal::new("this CPU's counters have no precise mode", "remove the p modifier")
             }
             _ if self.is_virtual => {
@@ -84,8 +92,18 @@ impl Machine {
         use std::io::ErrorKind as Kind;
         let plain = |remedy: &str| Refusal::new(format!("the kernel refused it: {error}"), remedy);
         let is_breakpoint = attr.kind == EventType::BREAKPOINT;
+        let has_clock = attr.flags.contains(AttrFlags::USE_CLOCKID);
+        if error.kind() == Kind::InvalidInput
+            && has_clock
+            && attr.kind != EventType::SOFTWARE
+            && let Err(why) = check_clock(attr.clockid)
+        {
+            return why;
+        }
+        let has_xmm =
+            self.cpu.vendor == Vendor::Intel && attr.sample_regs_intr & XMM_REGISTERS != 0;
         match (error.kind(), self.paranoid) {
-            (Kind::PermissionDenied, Some(level @ 3..)) if !self.privileged => {
+            (Kind::PermissionDenied, Some(level @ 3..)) if !self.is_admin => {
                 paranoid_refusal(level, 2)
             }
             (Kind::PermissionDenied, _) => plain(
@@ -100,22 +118,47 @@ impl Machine {
                 "the kernel does not accept this breakpoint's address or length",
                 "use an aligned address, and add :u unless it is in the kernel",
             ),
+            (Kind::InvalidInput | Kind::Unsupported, _) if has_xmm && self.is_virtual => {
+                Refusal::new("this virtual machine's PEBS captures no registers", BARE_METAL)
+            }
+            _ if error.raw_os_error() == Some(ENXIO) && self.is_virtual => Refusal::new(
+                "this virtual machine lacks a register that the event needs",
+                format!("choose another event, or {BARE_METAL}"),
+            ),
             (Kind::NotFound, _) if self.core_pmus().is_empty() => self.why_no_pmu(),
             (Kind::NotFound, _) => {
                 Refusal::new("this CPU has no such event", "`skidless list` shows its events")
             }
             (Kind::ResourceBusy, _) => plain("stop the program that has the PMU to itself"),
             (Kind::ArgumentListTooLong, _) => plain("it needs a newer kernel, or a smaller group"),
-            _ if attr.precise_ip > 0 => plain("try :P, the highest precision that the event has"),
+            _ if attr.precise_ip > 0 => {
+                plain("the event may not have this precision, and :P takes the highest that it has")
+            }
             _ if !attr.branch_sample_type.is_empty() => plain("try the branch filter `any`"),
             _ => plain("check its terms, and that its group fits the counters (:W splits it)"),
         }
     }
 }
 
+/// A counter's interrupt can come while the kernel is adjusting one of these clocks, so only
+/// software events may read them.
+pub(crate) fn check_clock(clock: i32) -> Result<(), Refusal> {
+    let name = match clock {
+        0 => "realtime",
+        7 => "boottime",
+        11 => "tai",
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(
+        format!("the kernel allows the clock {name} only for software events"),
+        "use -k monotonic or monotonic_raw",
+    ))
+}
+
 fn paranoid_refusal(paranoid: i64, level: i64) -> Refusal {
+    let capability = if paranoid > 2 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
     Refusal::new(
         format!("kernel.perf_event_paranoid is {paranoid}"),
-        format!("run `sudo sysctl kernel.perf_event_paranoid={level}`, or get CAP_PERFMON"),
+        format!("run `sudo sysctl kernel.perf_event_paranoid={level}`, or get {capability}"),
     )
 }

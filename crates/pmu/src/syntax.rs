@@ -154,14 +154,7 @@ impl<'a> Parser<'a> {
         if is_breakpoint && length_follows && self.eat('/') {
             self.until(",{}/");
         }
-        let (name, letters) = match taken(self).rsplit_once(':') {
-            Some((name, letters))
-                if letters.chars().all(|c| MODIFIERS.contains(c)) && !awaits_symbol(name) =>
-            {
-                (name, letters)
-            }
-            _ => (taken(self), ""),
-        };
+        let (name, letters) = split_modifiers(taken(self));
         let selector = match name.strip_prefix("mem:") {
             Some(place) => breakpoint(place)?,
             None if self.rest.starts_with('{') => {
@@ -205,6 +198,20 @@ impl<'a> Parser<'a> {
             return Err("a quote is not closed".to_owned());
         }
         Ok(Term { name, value: Some(value.to_owned()) })
+    }
+}
+
+/// A breakpoint's modifiers may follow its access directly, as in `mem:0x1000:wu`.
+fn split_modifiers(text: &str) -> (&str, &str) {
+    let Some((name, last)) = text.rsplit_once(':') else { return (text, "") };
+    let letters =
+        if text.starts_with("mem:") { last.trim_start_matches(['r', 'w', 'x']) } else { last };
+    if awaits_symbol(name) || !letters.chars().all(|letter| MODIFIERS.contains(letter)) {
+        (text, "")
+    } else if letters == last {
+        (name, letters)
+    } else {
+        text.split_at(text.len() - letters.len())
     }
 }
 

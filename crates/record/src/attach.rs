@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use rustix::process::Resource;
+use skidless_perfdata::Attr;
 use skidless_pmu::{Fallbacks, Machine, Plan, PlannedEvent, Refusal, Request};
 
 use crate::error::{Context, out_of_descriptors};
@@ -54,17 +55,17 @@ pub(crate) struct Attached {
 }
 
 impl Opener<'_> {
-    /// Plans and opens a recording, and plans again while the kernel refuses an event that has a fallback.
+    /// Plans and opens a recording, and plans again while the kernel refuses an event that has a
+    /// fallback. The request keeps the fallbacks that were taken.
     pub fn open_plan(
         &self,
-        request: &Request,
+        request: &mut Request,
         plan: impl Fn(&Request) -> Result<Plan, Refusal>,
     ) -> Result<(Plan, Attached), Refusal> {
-        let mut request = request.clone();
+        request.cpus = self.target.cpus();
         loop {
-            let mut plan = plan(&request)?;
-            self.drop_events_without_cpus(&mut plan)?;
-            match self.attach(&plan.events, &[]) {
+            let plan = plan(request)?;
+            match try_breakpoints(&plan.events).and_then(|()| self.attach(&plan.events, &[])) {
                 Ok(attached) => return Ok((plan, attached.unless_empty()?)),
                 Err(rejection) => self.fall_back(&mut request.fallbacks, &plan, &rejection)?,
             }
@@ -77,12 +78,8 @@ impl Opener<'_> {
         plan: &Plan,
         rejection: &Rejection,
     ) -> Result<(), Refusal> {
-        let Rejection(index, error) = rejection;
-        let event = &plan.events[*index];
-        let may_go_on = error.raw_os_error() != Some(libc::EMFILE)
-            && error.kind() != io::ErrorKind::PermissionDenied
-            && fallbacks.fall_back(event, &self.machine.explain(&event.attr, error));
-        if may_go_on { Ok(()) } else { Err(self.explain(&plan.events, rejection)) }
+        let (Rejection(index, error), why) = (rejection, self.explain(&plan.events, rejection));
+        if fallbacks.fall_back(&plan.events[*index], error, &why) { Ok(()) } else { Err(why) }
     }
 
     pub fn explain(&self, events: &[PlannedEvent], Rejection(index, error): &Rejection) -> Refusal {
@@ -94,19 +91,6 @@ impl Opener<'_> {
             }
             _ => self.machine.explain(attr, error).of(format_args!("cannot open {name}")),
         }
-    }
-
-    /// `-C` may leave a hybrid CPU's other core type out.
-    pub fn drop_events_without_cpus(&self, plan: &mut Plan) -> Result<(), Refusal> {
-        let first = plan.events[0].name.clone();
-        plan.events.retain(|event| !self.cpus_of(event).is_empty());
-        if plan.events.iter().all(|event| event.is_side_band) {
-            return Err(Refusal::new(
-                format!("{first} does not exist on these CPUs"),
-                "choose others with -C",
-            ));
-        }
-        Ok(())
     }
 
     fn cpus_of(&self, event: &PlannedEvent) -> Vec<Option<u32>> {
@@ -169,7 +153,7 @@ impl Opener<'_> {
     ) -> Result<Vec<Instance>, Rejection> {
         let (mut instances, mut group_start) = (Vec::<Instance>::new(), 0);
         for (index, event) in events.iter().enumerate() {
-            if skipped.contains(&index) || event.is_made() {
+            if skipped.contains(&index) || event.is_made() || event.is_refused {
                 continue;
             }
             if !event.is_member {
@@ -220,6 +204,22 @@ fn set_filter(event: &PlannedEvent, descriptor: &EventFd) -> io::Result<()> {
              'count > 5 && comm ~ \"sh*\"'",
         ))
     })
+}
+
+/// Breakpoints on functions are set only once the program runs, which is too late to fall back. So
+/// they are tried on our own thread first, all at once and without being started.
+fn try_breakpoints(events: &[PlannedEvent]) -> Result<(), Rejection> {
+    const EXECUTE: u32 = 4;
+    const ANY_ADDRESS: u64 = 0x1_0000;
+    let on_functions = events
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.symbol.is_some() && it.attr.bp_type == EXECUTE);
+    let open = |(index, event): (usize, &PlannedEvent)| {
+        let attr = Attr { config1: ANY_ADDRESS, ..event.attr };
+        EventFd::open(&attr, Subject::Thread(0), None, None).map_err(|it| Rejection(index, it))
+    };
+    on_functions.map(open).collect::<Result<Vec<_>, _>>().map(drop)
 }
 
 impl Attached {

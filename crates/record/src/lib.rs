@@ -28,8 +28,6 @@ mod system;
 mod target;
 mod watch;
 
-pub use arming::check_uprobes;
-
 pub use control::Control;
 pub use count::{Breakdown, Counting, RunResult, Timing};
 pub use error::Error;

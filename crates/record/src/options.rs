@@ -41,8 +41,6 @@ pub struct Options {
     pub runtimes: bool,
     /// Trace the target for the whole run, to set events on symbols in time. The target can notice.
     pub trace: bool,
-    /// Findings that the caller has made, to be stored in the file.
-    pub findings: Vec<Finding>,
     pub cache: Option<BuildIdCache>,
 }
 

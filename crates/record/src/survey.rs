@@ -45,7 +45,7 @@ impl<'a> Survey<'a> {
     fn open(&self, events: &str, request: Request) -> Result<Plan, Refusal> {
         let events = if events.is_empty() { Vec::new() } else { parse_events(events)? };
         let plan = |request: &Request| plan_sampling(request, self.machine, &self.catalogue);
-        self.opener().open_plan(&Request { events, ..request }, plan).map(|(plan, _)| plan)
+        self.opener().open_plan(&mut Request { events, ..request }, plan).map(|(plan, _)| plan)
     }
 
     /// Tries `events`, and answers with the flags that would record them.

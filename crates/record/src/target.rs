@@ -28,6 +28,11 @@ pub enum Target {
 }
 
 impl Target {
+    /// The CPUs, if it is whole CPUs.
+    pub fn cpus(&self) -> Option<Vec<u32>> {
+        if let Self::Cpus(cpus) = self { Some(cpus.clone()) } else { None }
+    }
+
     pub fn scope(&self) -> Scope {
         match self {
             Self::Command => Scope::Command,

@@ -1,6 +1,6 @@
 //! `skidless c2c record`.
 
-use skidless_pmu::{Machine, MemoryEvents, Refusal, Request};
+use skidless_pmu::MemoryEvents;
 
 use crate::commands::record::Preset;
 
@@ -23,7 +23,8 @@ impl Preset for Sharing {
     const NAME: &str = "skidless c2c record";
     const ABOUT: &str = "Sample loads and stores, to find cache lines that threads fight over";
 
-    fn apply(&self, request: &mut Request, machine: &Machine) -> Result<Option<String>, Refusal> {
-        MemoryEvents { operation: None, least_latency: self.ldlat }.apply(request, machine)
+    fn wanted(&self) -> Option<skidless_pmu::Preset> {
+        let wanted = MemoryEvents { operation: None, least_latency: self.ldlat };
+        Some(skidless_pmu::Preset::Memory(wanted))
     }
 }

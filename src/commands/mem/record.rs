@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args as _, FromArgMatches};
-use skidless_pmu::{Machine, MemoryEvents, Refusal, Request};
+use skidless_pmu::MemoryEvents;
 
 use super::{Common, Kind, operation};
 use crate::commands::record::{self, Preset};
@@ -81,9 +81,9 @@ impl Preset for Accesses {
     const NAME: &str = "skidless mem record";
     const ABOUT: &str = "Sample loads and stores with their addresses, sources and latencies";
 
-    fn apply(&self, request: &mut Request, machine: &Machine) -> Result<Option<String>, Refusal> {
+    fn wanted(&self) -> Option<skidless_pmu::Preset> {
         let wanted = MemoryEvents { operation: operation(&self.kinds), least_latency: self.ldlat };
-        wanted.apply(request, machine)
+        Some(skidless_pmu::Preset::Memory(wanted))
     }
 }
 

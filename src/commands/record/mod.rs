@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use skidless_findings::{Finding, Kind, share};
-use skidless_pmu::{Machine, Refusal, Request, Scope, plan_sampling};
+use skidless_pmu::{Machine, Refusal, Scope, plan_sampling};
 use skidless_record::{Error, Notice, Stacks, Summary, SystemCatalogue};
 
 use flags::Flags;
@@ -40,12 +40,8 @@ pub(super) trait Preset: clap::Args {
     const NAME: &str;
     const ABOUT: &str;
 
-    /// May say what it has chosen.
-    fn apply(&self, _: &mut Request, _: &Machine) -> Result<Option<String>, Refusal> {
-        Ok(None)
-    }
-
-    fn findings(&self, _: &Request) -> Option<Finding> {
+    /// What the planner is to choose events for.
+    fn wanted(&self) -> Option<skidless_pmu::Preset> {
         None
     }
 }
@@ -76,16 +72,12 @@ pub(super) fn run_preset<P: Preset>(args: Args) -> anyhow::Result<ExitCode> {
 fn record<P: Preset>(flags: &Flags, preset: &P) -> Result<ExitCode, Error> {
     let machine = Machine::read(Path::new("/"));
     let mut options = flags.options(&machine)?;
-    let choice = preset.apply(&mut options.request, &machine)?;
+    options.request.preset = preset.wanted();
     let filter = flags.selection.filter(&mut options.request, &machine)?;
     let follows_threads = options.request.scope != Scope::Cpus;
     options.processing = Some(Box::new(live::Live { filter, follows_threads }));
-    options.findings.extend(preset.findings(&options.request));
-    if !flags.quiet {
-        choice.inspect(|choice| say(format_args!("Sampling {choice}")));
-        options.findings.iter().for_each(warn);
-    }
     if flags.dry_run {
+        options.request.cpus = options.target.cpus();
         let plan = plan_sampling(&options.request, &machine, &SystemCatalogue::default())?;
         let written = std::io::stdout().write_all(plan_text::describe(&plan).as_bytes());
         written.map_err(|source| Error::System { action: "print the plan", source })?;

@@ -4,6 +4,7 @@
 
 use skidless_perfdata::tracing::Tracepoint;
 use skidless_perfdata::{Attr, AttrFlags, EventType, Features, SampleType};
+use skidless_pmu::counts_near_calls;
 use skidless_pmu::sample::Arch;
 use skidless_pmu::software::Product;
 
@@ -105,8 +106,6 @@ pub(crate) struct Description<'a> {
 
 /// `HW_BREAKPOINT_X`.
 const EXECUTE: u32 = 4;
-/// `BR_INST_RETIRED.NEAR_CALL` on Intel's large cores and on its small ones.
-const NEAR_CALLS: [u64; 2] = [0x02c4, 0xf9c4];
 /// The bit in the config of `ibs_op` that makes it count ops and not cycles.
 const IBS_COUNTS_OPS: u64 = 1 << 19;
 
@@ -134,7 +133,9 @@ impl Description<'_> {
             _ if attr.precise_ip == 0 || self.arch != Arch::X86 => Trigger::Interrupt,
             _ if self.may_be_ibs() => Trigger::Ibs,
             (EventType::HARDWARE | EventType::HW_CACHE, _) => Trigger::Pebs,
-            (_, config) if NEAR_CALLS.contains(&(config & 0xffff)) => Trigger::PebsCalls,
+            _ if counts_near_calls(attr, self.features.cpu_id.as_deref(), pmu) => {
+                Trigger::PebsCalls
+            }
             _ => Trigger::Pebs,
         }
     }

@@ -47,7 +47,7 @@ pub(super) enum Role {
 impl<'p> Resolver<'p> {
     /// Without a call chain, a small dump may still tell the caller.
     pub(super) fn add_only_caller(&mut self, sample: &Sample<'_>, stack: &mut Stack) {
-        let is_current = !sample.attr().is_precise();
+        let is_current = !sample.is_precise();
         if is_current && sample.user_stack().is_some() && sample.misc().cpu_mode() == CpuMode::User
         {
             let own = self.frame(sample);
@@ -91,7 +91,7 @@ impl<'p> Resolver<'p> {
             match self.unwinding.get_or_insert_default().unwinder.return_address(code)? {
                 ReturnAddress::LinkRegister => register(arch.link_register())?,
                 // A precise event's dump begins at an earlier stack pointer.
-                _ if sample.attr().is_precise() => return None,
+                _ if sample.is_precise() => return None,
                 ReturnAddress::FromStackPointer(offset) => word(offset)?,
                 ReturnAddress::FromFramePointer(offset) => {
                     let (base, top) = (arch.frame_pointer(), arch.stack_pointer());

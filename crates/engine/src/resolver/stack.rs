@@ -222,7 +222,7 @@ impl Resolver<'_> {
 
     /// The frame that called the sampled function. If it may be an outer one, a finding says so.
     pub fn caller(&mut self, sample: &Sample<'_>) -> Option<Frame> {
-        if sample.attr().is_precise() && sample.callchain().is_none() {
+        if sample.is_precise() && sample.callchain().is_none() {
             // PEBS on calls has no stack, but may have the return address.
             return Entry::of(sample, self)?.caller_in_late_dump(sample, self);
         }
@@ -240,7 +240,7 @@ impl Resolver<'_> {
         self.cut(sample);
         let (place, answer) =
             places.find_map(|place| Some((place, ask(self.stack.frames[place], self)?)))?;
-        let has_skidded = place == 0 && sample.attr().is_precise();
+        let has_skidded = place == 0 && sample.is_precise();
         let is_doubtful = has_skidded || self.stack.gaps.first().is_some_and(|&it| it <= place);
         if is_doubtful && !std::mem::replace(&mut self.stack.is_doubted, true) {
             self.tally.stacks.late_callers += u64::from(has_skidded);

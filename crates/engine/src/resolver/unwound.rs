@@ -33,7 +33,7 @@ fn machine(arch: Arch, abi: RegisterAbi) -> Machine {
 fn predate_dump(registers: Registers<'_>, sample: &Sample<'_>) -> bool {
     let ip = sample.input.arch.instruction_pointer().and_then(|bit| registers.get(bit as u8));
     sample.input.arch == Arch::X86
-        && sample.attr().is_precise()
+        && sample.is_precise()
         && sample.misc().cpu_mode() == CpuMode::User
         && ip == sample.ip()
 }

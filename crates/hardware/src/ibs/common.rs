@@ -138,6 +138,8 @@ impl Sample {
             (_, Some(false)) => L2 | HIT,
             _ if self.dc_miss_no_mab_alloc() == Some(true) => FILL_BUFFER | HIT,
             _ if !self.has(LATER) => L1 | MISS,
+            // A store has no source. The kernel then gives no level, which hides the miss.
+            (_, Some(true)) if self.ld_op() != Some(true) => L2 | MISS,
             _ => LEVEL_UNKNOWN,
         }
     }

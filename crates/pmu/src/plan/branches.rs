@@ -1,5 +1,6 @@
 //! What each kind of branch hardware can record.
 
+use skidless_findings::Kind;
 use skidless_perfdata::{BranchFilter as B, SampleType};
 
 use super::{Draft, Planner};
@@ -16,18 +17,25 @@ const BRS_DEPTH: u64 = 16;
 /// A prime.
 const BRS_PERIOD: u64 = 200_003;
 
-pub(super) fn brs_rate(asked: Option<Rate>) -> Result<Rate, Refusal> {
-    match asked {
-        None => Ok(Rate::Period(BRS_PERIOD)),
-        Some(Rate::Period(period)) if period > BRS_DEPTH => Ok(Rate::Period(period)),
-        Some(_) => Err(Refusal::new(
+impl Planner<'_> {
+    /// As elsewhere, the frequency of `-F` may be changed unless it is strict.
+    pub(super) fn brs_rate(&mut self, own: Option<Rate>) -> Result<Rate, Refusal> {
+        let why = Refusal::new(
             format!("Zen 3's BRS needs a fixed period above {BRS_DEPTH}"),
             format!("use -c {BRS_PERIOD}"),
-        )),
+        );
+        match own.or(self.request.rate) {
+            None => Ok(Rate::Period(BRS_PERIOD)),
+            Some(Rate::Period(period)) if period > BRS_DEPTH => Ok(Rate::Period(period)),
+            Some(Rate::Frequency(hertz)) if own.is_none() && !self.request.strict_frequency => {
+                let change = format!("the period is {BRS_PERIOD} branches instead of {hertz} Hz");
+                self.note(why.of(change).into_finding(Kind::ChangedRate));
+                Ok(Rate::Period(BRS_PERIOD))
+            }
+            Some(_) => Err(why),
+        }
     }
-}
 
-impl Planner<'_> {
     pub(super) fn records_branches(&self) -> bool {
         self.machine.core_pmus().iter().any(|pmu| pmu.cap("branches") > 0)
     }
@@ -57,7 +65,7 @@ impl Planner<'_> {
             return Err(Refusal::new(cause, "use cycles, or give this event /branch_type=no/"));
         };
         self.check_filter(filter, core, draft)?;
-        if !for_stacks.is_empty() && self.machine.kernel_is_at_least(5, 7) {
+        if !for_stacks.is_empty() && self.has_extras_of(5, 7) {
             filter |= B::HW_INDEX;
         }
         draft.event.attr.branch_sample_type = filter;

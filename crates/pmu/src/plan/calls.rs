@@ -1,9 +1,23 @@
 //! Sampling calls, with what it takes to know their arguments and callers.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{EventType, SampleType as S};
 
-use super::{Draft, Planner, Request, pebs};
-use crate::{Machine, Pmu, Rate, Refusal, Vendor, parse_events, parse_registers};
+use super::choice::Choice;
+use super::ladder::Source;
+use super::{Draft, Emulation, Planner, PmuChoice, Request, pebs};
+use crate::near_calls::{counts_near_calls, near_call_config};
+use crate::software::Product;
+use crate::{Catalogue, Machine, Pmu, Rate, Refusal, Vendor, parse_events, parse_registers};
+
+/// Which calls to sample.
+#[derive(Clone, Debug, Default)]
+pub struct Calls {
+    /// None means all.
+    pub functions: Vec<String>,
+    /// By default, the best that works.
+    pub source: Option<CallSource>,
+}
 
 /// What stops a program at a function's entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,62 +36,109 @@ pub struct Symbolic {
     pub length: Option<u64>,
 }
 
-/// `BR_INST_RETIRED.NEAR_CALL`, with its unit mask on large cores and on small ones.
-const BRANCHES: u64 = 0xc4;
-const NEAR_CALL: [u64; 2] = [0x02, 0xf9];
 /// Prime, so that no repeating pattern of calls stays in step with it.
 const PEBS_PERIOD: u64 = 20_011;
 const BREAKPOINTS: usize = 4;
 const EXECUTE: u32 = 4;
 /// A return address, and the six arguments that 32-bit x86 puts above it.
 const DUMP: u32 = 32;
-/// `xmm0` to `xmm7`.
+/// `xmm0` to `xmm7`. They are never given up: an adaptive PEBS that refuses them has only basic
+/// records, and then the general registers too would be the interrupt's.
 const FLOAT_ARGUMENTS: u64 = 0xffff << 32;
 
-fn has_pebs(machine: &Machine) -> Result<(), Refusal> {
-    match (machine.core_pmus(), machine.cpu.vendor) {
+/// The config of near calls on each type of core, if PEBS can sample them.
+fn near_calls(machine: &Machine) -> Result<Vec<(&Pmu, u64)>, Refusal> {
+    let cpu = &machine.cpu;
+    let on = |core| {
+        pebs::precision(core, machine)?;
+        let config = near_call_config(cpu.family, cpu.model, &core.name).ok_or_else(|| {
+            let (family, model) = (cpu.family, cpu.model);
+            Refusal::new(
+                format!("the event for calls is not known for family {family}, model {model:#x}"),
+                "use a newer skidless, or breakpoints or uprobes",
+            )
+        })?;
+        Ok((core, config))
+    };
+    match (machine.core_pmus(), cpu.vendor) {
         (cores, _) if cores.is_empty() => Err(machine.why_no_pmu()),
-        (cores, Vendor::Intel) => {
-            cores.into_iter().try_for_each(|core| pebs::precision(core, machine).map(drop))
-        }
+        (cores, Vendor::Intel) => cores.into_iter().map(on).collect(),
         _ => Err(Refusal::new("only Intel CPUs have PEBS", "use breakpoints or uprobes")),
     }
 }
 
-fn is_small(core: &Pmu) -> bool {
-    let name = core.caps.get("pmu_name").map_or("", String::as_str);
-    let is_atom = name.contains("mont") || ["bonnell", "knights-landing"].contains(&name);
-    core.name != "cpu_core" && (core.name != "cpu" || is_atom)
-}
-
-impl CallSource {
-    /// Why the hardware cannot sample the calls of all functions at once.
-    pub fn why_no_pebs(machine: &Machine) -> Option<Refusal> {
-        has_pebs(machine).err()
+impl Calls {
+    /// Completes a request for samples of calls.
+    pub(super) fn apply(
+        &self,
+        request: &mut Request,
+        machine: &Machine,
+        catalogue: &dyn Catalogue,
+    ) -> Result<Choice, Refusal> {
+        if !request.events.is_empty() {
+            let cause = "`values record` chooses its own events";
+            return Err(Refusal::mistake(cause, "leave -e out, or use `record -I`"));
+        }
+        if request.pmu == PmuChoice::Software && self.source.is_some() {
+            let cause = "--source and --pmu software each choose what captures the calls";
+            return Err(Refusal::mistake(cause, "give one of them"));
+        }
+        let pebs = near_calls(machine).and(request.fallbacks.allow(Source::PebsCalls));
+        let chosen = self.choose(pebs.clone(), request, catalogue);
+        // Breakpoints see every call of the functions that are named, so they come first.
+        let missing = match self.functions[..] {
+            _ if self.source.is_some() => None,
+            [] => pebs.err(),
+            _ => chosen.clone().err().filter(|_| request.fallbacks.have_left_a_source()),
+        };
+        if let Some(task) = request.pmu.emulation(Product::Calls, missing) {
+            let name = (!self.functions.is_empty()).then(|| self.event_name());
+            request.emulation = Some(Emulation { name, ..task });
+            return Ok(Choice::default());
+        }
+        let chosen = chosen?;
+        self.set_events(chosen, request, machine)?;
+        let source = match chosen {
+            CallSource::Pebs => Source::PebsCalls,
+            CallSource::Breakpoint => Source::Breakpoints,
+            CallSource::Uprobe => Source::Uprobes,
+        };
+        Ok(Choice {
+            description: Some(self.describe(chosen, request.rate)),
+            source: self.source.is_none().then_some(source),
+            finding: request.rate.and_then(aliasing),
+        })
     }
 
-    /// The best for this many functions; none means all. `uprobes` says whether they are permitted.
-    pub fn choose(
-        asked: Option<Self>,
-        functions: usize,
-        machine: &Machine,
-        uprobes: impl FnOnce() -> Result<(), Refusal>,
-    ) -> Result<Self, Refusal> {
+    fn choose(
+        &self,
+        pebs: Result<(), Refusal>,
+        request: &Request,
+        catalogue: &dyn Catalogue,
+    ) -> Result<CallSource, Refusal> {
         let with = |remedy: &str, why: Refusal| Refusal { remedy: remedy.to_owned(), ..why };
         let name_functions = "name the functions with --at, which needs no PMU";
-        match (asked, has_pebs(machine)) {
-            (None | Some(Self::Pebs), Ok(())) => Ok(Self::Pebs),
+        let (functions, fallbacks) = (self.functions.len(), &request.fallbacks);
+        let uprobes = || {
+            fallbacks.allow(Source::Uprobes)?;
+            catalogue.check_uprobes().map(|()| CallSource::Uprobe)
+        };
+        match (self.source, pebs) {
+            (None | Some(CallSource::Pebs), Ok(())) => Ok(CallSource::Pebs),
             (None, Err(why)) if functions == 0 => {
                 Err(with(name_functions, why.of("sampling all calls needs PEBS")))
             }
-            (Some(Self::Pebs), Err(why)) => Err(why.of("cannot use PEBS")),
+            (Some(CallSource::Pebs), Err(why)) => Err(why.of("cannot use PEBS")),
             _ if functions == 0 => {
                 Err(Refusal::mistake("this source needs functions", name_functions))
             }
-            (Some(Self::Breakpoint), _) => Ok(Self::Breakpoint),
-            (None, _) if functions <= BREAKPOINTS => Ok(Self::Breakpoint),
-            (Some(Self::Uprobe), _) => uprobes().map(|()| Self::Uprobe),
-            (None, _) => uprobes().map(|()| Self::Uprobe).map_err(|why| {
+            (Some(CallSource::Breakpoint), _) => Ok(CallSource::Breakpoint),
+            (Some(CallSource::Uprobe), _) => uprobes(),
+            (None, _) if functions <= BREAKPOINTS => match fallbacks.allow(Source::Breakpoints) {
+                Ok(()) => Ok(CallSource::Breakpoint),
+                Err(why) => uprobes().map_err(|_| why),
+            },
+            (None, _) => uprobes().map_err(|why| {
                 let remedy = format!("{}, or name at most {BREAKPOINTS} functions", why.remedy);
                 with(&remedy, why.of(format_args!("{functions} functions need uprobes")))
             }),
@@ -85,9 +146,9 @@ impl CallSource {
     }
 
     /// Sets the events of `request`, and a rate unless it has one.
-    pub fn apply(
-        self,
-        functions: &[String],
+    fn set_events(
+        &self,
+        source: CallSource,
         request: &mut Request,
         machine: &Machine,
     ) -> Result<(), Refusal> {
@@ -95,51 +156,76 @@ impl CallSource {
             !name.contains(['/', '{', '}', '\''])
                 && name.starts_with(|it: char| !it.is_ascii_digit())
         };
-        if let Some(odd) = functions.iter().find(|name| !is_plain(name)) {
+        if let Some(odd) = self.functions.iter().find(|name| !is_plain(name)) {
             let cause = format!("`{}` cannot be used as a function's name", odd.escape_debug());
             return Err(Refusal::mistake(cause, "give its mangled name, as `nm` prints it"));
         }
-        let events: Vec<String> = match self {
-            Self::Breakpoint => functions.iter().map(|name| format!("mem:{name}:x")).collect(),
-            Self::Uprobe => functions.iter().map(|name| format!("uprobe:{name}")).collect(),
-            Self::Pebs => {
+        let functions = self.functions.iter();
+        let events: Vec<String> = match source {
+            CallSource::Breakpoint => functions.map(|name| format!("mem:{name}:x")).collect(),
+            CallSource::Uprobe => functions.map(|name| format!("uprobe:{name}")).collect(),
+            CallSource::Pebs => {
                 request.rate.get_or_insert(Rate::Period(PEBS_PERIOD));
                 request.interrupt_registers |= parse_registers("", machine)?;
                 if machine.core_pmus().into_iter().all(pebs::is_adaptive) {
                     request.interrupt_registers |= FLOAT_ARGUMENTS;
                 }
-                machine.core_pmus().into_iter().map(|core| near_calls(core, functions)).collect()
+                // With one `p`, the sample's address is the next instruction's, which is the
+                // callee's entry. A higher precision would put the call's own address there.
+                let name = self.event_name();
+                let event = |(core, config): (&Pmu, u64)| {
+                    format!("{}/config={config:#x},name='{name}'/p", core.name)
+                };
+                near_calls(machine)?.into_iter().map(event).collect()
             }
         };
         request.all_user |= !request.all_kernel;
         request.events = parse_events(&events.join(","))?;
         Ok(())
     }
+
+    /// For an event that samples all calls. Readers find the wanted functions in it.
+    fn event_name(&self) -> String {
+        match self.functions[..] {
+            [] => "calls".into(),
+            _ => format!("calls:{}", self.functions.join(",")),
+        }
+    }
+
+    fn describe(&self, source: CallSource, rate: Option<Rate>) -> String {
+        let calls = match rate {
+            None | Some(Rate::Period(1)) => "every call".to_owned(),
+            Some(Rate::Period(period)) => format!("one call in {period}"),
+            Some(Rate::Frequency(hertz)) => format!("{hertz} calls a second"),
+        };
+        let names = self.functions.join(", ");
+        match source {
+            CallSource::Pebs => format!("{calls}, of any function, with PEBS"),
+            CallSource::Breakpoint => format!("{calls} of {names}, with execute breakpoints"),
+            CallSource::Uprobe => format!("{calls} of {names}, with uprobes"),
+        }
+    }
 }
 
-/// With one `p`, the sample's address is the next instruction's, which is the callee's entry. A
-/// higher precision would put the call's own address there. Readers find the functions in the name.
-fn near_calls(core: &Pmu, functions: &[String]) -> String {
-    let (pmu, mask) = (&core.name, NEAR_CALL[usize::from(is_small(core))]);
-    let name = if functions.is_empty() {
-        "calls".into()
-    } else {
-        format!("calls:{}", functions.join(","))
-    };
-    format!("{pmu}/event={BRANCHES:#x},umask={mask:#x},name='{name}'/p")
+fn aliasing(rate: Rate) -> Option<Finding> {
+    let Rate::Period(period) = rate else { return None };
+    let factor = (2..=period.isqrt().min(1000)).find(|&it| period.is_multiple_of(it))?;
+    let message =
+        format!("one call in {period} can keep missing values that repeat every {factor} calls");
+    Some(Finding::new(Kind::Aliasing, message).remedy("give -c a prime"))
 }
 
 impl Planner<'_> {
     /// At a function's entry no frame exists yet, so only the return address tells the caller.
     pub(super) fn fit_to_entry(&self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
         let machine = self.machine;
-        let is_intel_core = draft.core().is_some() && machine.cpu.vendor == Vendor::Intel;
+        let core = draft.pmu.filter(|pmu| pmu.is_core);
         let (is_symbolic, attr) = (draft.event.symbol.is_some(), &mut draft.event.attr);
         let is_entry = match attr.kind {
             EventType::BREAKPOINT => attr.bp_type == EXECUTE && attr.config1.cast_signed() >= 0,
             EventType::HARDWARE | EventType::HW_CACHE => false,
-            _ if is_intel_core && attr.precise_ip > 0 => {
-                NEAR_CALL.iter().any(|mask| attr.config & 0xffff == mask << 8 | BRANCHES)
+            _ if core.is_some() && attr.precise_ip > 0 => {
+                core.is_some_and(|it| counts_near_calls(attr, machine.cpu.id.as_deref(), &it.name))
             }
             _ => is_symbolic,
         };

@@ -1,8 +1,10 @@
 //! Plans for counting.
 
+use skidless_findings::Kind;
 use skidless_perfdata::{Attr, EventType, ReadFormat};
 
-use super::resolve::{not_filtered, resolve};
+use super::ladder::{Source, Step};
+use super::resolve::{check_some_left, not_filtered};
 use super::{Plan, PlannedEvent, Planner, Request};
 use crate::syntax::Selector;
 use crate::{Catalogue, EventGroup, EventSpec, Machine, Refusal, parse_events};
@@ -80,15 +82,19 @@ pub fn plan_counting(
             false => Planner::new(request, machine)?,
         };
     let mut events = Vec::new();
-    for EventGroup { events: specs } in groups {
+    for EventGroup { events: specs } in &groups {
         let counters =
             Vec::from_iter(specs.iter().filter(|it| TimeEvent::of(it).is_none()).cloned());
         if !counters.is_empty() {
             events.extend(plan_group(&mut planner, EventGroup { events: counters }, catalogue)?);
         }
-        for spec in &specs {
+        for spec in specs {
             events.extend(TimeEvent::of(spec).map(|time| time.plan(spec)).transpose()?);
         }
+    }
+    check_some_left(&groups, events.len())?;
+    if request.events.is_empty() && !events.is_empty() {
+        planner.leave_out_refused(&mut events)?;
     }
     Ok(Plan { events, findings: planner.findings, ..Plan::default() })
 }
@@ -99,7 +105,7 @@ fn plan_group(
     catalogue: &dyn Catalogue,
 ) -> Result<Vec<PlannedEvent>, Refusal> {
     let (groups, mut events) = ([group], Vec::new());
-    for mut group in resolve(&groups, planner.machine, catalogue)? {
+    for mut group in planner.resolve(&groups, catalogue)? {
         planner.schedule(&mut group);
         for mut draft in group {
             let name = &draft.spec.text;
@@ -121,4 +127,28 @@ fn plan_group(
         }
     }
     Ok(events)
+}
+
+impl Planner<'_> {
+    /// Any of the usual events may be given up, as long as one is left.
+    fn leave_out_refused(&mut self, events: &mut [PlannedEvent]) -> Result<(), Refusal> {
+        let mut refusals = Vec::new();
+        for event in events.iter_mut() {
+            let source = Source::Counter(event.key());
+            event.steps.push(Step::Without(source));
+            if let Err(why) = self.request.fallbacks.allow(source) {
+                event.is_refused = true;
+                refusals.push((why, event.attr.kind));
+            }
+        }
+        if refusals.len() == events.len() {
+            return Err(refusals.remove(0).0);
+        }
+        // Without a PMU it is no surprise, and the rows say that the events are not supported.
+        let has_pmu = !self.machine.core_pmus().is_empty();
+        for (why, _) in refusals.into_iter().filter(|it| has_pmu || it.1 == EventType::SOFTWARE) {
+            self.note(why.into_finding(Kind::FellBack));
+        }
+        Ok(())
+    }
 }

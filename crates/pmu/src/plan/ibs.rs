@@ -6,7 +6,7 @@ use skidless_perfdata::{AttrFlags as F, EventType, SampleType};
 use super::levels::LEVELS;
 use super::terms::{get_field, set_field};
 use super::{Draft, Planner, Scope};
-use crate::{Pmu, Refusal};
+use crate::{Pmu, Rate, Refusal};
 
 const CYCLES: u64 = 0x76;
 const RETIRED_OPS: u64 = 0xc1;
@@ -42,6 +42,9 @@ impl<'a> Planner<'a> {
         if equivalent(draft).is_none() {
             let cause = "on AMD, only cycles and retired ops (rc1) can be precise";
             return Err(Refusal::new(cause, "sample ibs_op// and filter its samples"));
+        }
+        if let Some(Rate::Period(period)) = draft.own.rate.or(self.request.rate) {
+            self.check_period(period, ibs)?;
         }
         self.check_ibs(draft, ibs).map(|()| 2)
     }
@@ -116,14 +119,19 @@ impl<'a> Planner<'a> {
         if draft.event.attr.flags.contains(F::FREQ) { Ok(()) } else { self.fit_period(draft, ibs) }
     }
 
-    fn fit_period(&mut self, draft: &mut Draft<'_>, ibs: &Pmu) -> Result<(), Refusal> {
+    fn check_period(&self, asked: u64, ibs: &Pmu) -> Result<(), Refusal> {
         let is_strict = ibs.name == "ibs_op" && self.machine.kernel_is_at_least(6, 15);
         let shortest = if is_strict { 144 } else { PERIOD_STEP };
-        let asked = draft.event.attr.sample_period;
         if asked < shortest {
             let cause = format!("the shortest period of {} is {shortest}", ibs.name);
             return Err(Refusal::new(cause, "ask for a longer one"));
         }
+        Ok(())
+    }
+
+    fn fit_period(&mut self, draft: &mut Draft<'_>, ibs: &Pmu) -> Result<(), Refusal> {
+        let asked = draft.event.attr.sample_period;
+        self.check_period(asked, ibs)?;
         let period = asked - asked % PERIOD_STEP;
         if period != asked {
             let message =

@@ -3,7 +3,7 @@
 use skidless_findings::Kind;
 use skidless_perfdata::{AttrFlags as F, EventType, SampleType};
 
-use super::{Draft, Planner, Scope};
+use super::{Draft, Planner, Scope, Step};
 use crate::Refusal;
 
 pub(super) const LEVELS: F = F::EXCLUDE_USER.union(F::EXCLUDE_KERNEL).union(F::EXCLUDE_HV);
@@ -21,7 +21,11 @@ impl Planner<'_> {
             return Err(Refusal::new("it counts for the whole machine", "add -a"));
         }
         let mut denial = None;
-        if let Err(why) = self.machine.permits(1)
+        let kernel = self.machine.permits(1).and(self.request.fallbacks.check(Step::UserOnly));
+        if !sees_all && !excluded.intersects(LEVELS) {
+            draft.event.steps.extend(kernel.is_ok().then_some(Step::UserOnly));
+        }
+        if let Err(why) = kernel.clone()
             && !excluded.contains(F::EXCLUDE_KERNEL)
         {
             if sees_all || excluded.intersects(LEVELS) {
@@ -39,7 +43,7 @@ impl Planner<'_> {
             && SCHEDULER_EVENTS.contains(&attr.config)
             && excluded.contains(F::EXCLUDE_KERNEL)
         {
-            let why = denial.or_else(|| self.machine.permits(1).err()).unwrap_or_else(|| {
+            let why = denial.or(kernel.clone().err()).unwrap_or_else(|| {
                 Refusal::new("the kernel was excluded", "leave :u and --all-user out")
             });
             let why = why.of(format_args!(
@@ -54,7 +58,7 @@ impl Planner<'_> {
         }
         let has_stacks = draft.event.attr.sample_type.contains(SampleType::CALLCHAIN);
         // Newer kernels treat their frames as privileged even in a sample of user mode.
-        excluded.set(F::EXCLUDE_CALLCHAIN_KERNEL, has_stacks && self.machine.permits(1).is_err());
+        excluded.set(F::EXCLUDE_CALLCHAIN_KERNEL, has_stacks && kernel.is_err());
         // As in perf, guests are left out by a bare name and by these modifiers.
         let is_for_host = draft.spec.is_bare || "upPH".chars().any(|letter| draft.has(letter));
         if is_for_host && !sees_all && !draft.has('G') {
@@ -70,6 +74,10 @@ impl Planner<'_> {
         let mut excluded = if wanted.is_empty() { F::empty() } else { LEVELS - wanted };
         if self.request.all_user {
             excluded = (excluded | F::EXCLUDE_KERNEL) - F::EXCLUDE_USER;
+            // Otherwise the kernel adds the hypervisor's branches, which are privileged.
+            if !draft.event.attr.branch_sample_type.is_empty() {
+                excluded |= F::EXCLUDE_HV;
+            }
         } else if self.request.all_kernel {
             excluded = (excluded | F::EXCLUDE_USER) - F::EXCLUDE_KERNEL;
         }

@@ -2,7 +2,9 @@
 
 use skidless_perfdata::SampleType;
 
-use super::{PmuChoice, Request};
+use super::choice::Choice;
+use super::ladder::Source;
+use super::{PmuChoice, Request, pebs};
 use crate::sample::Operation;
 use crate::software::Product;
 use crate::{EventGroup, Machine, Pmu, Rate, Refusal, parse_events};
@@ -13,7 +15,7 @@ const LEAST_LATENCY: u32 = 30;
 const PAGE_FAULTS: &str = "page-faults/period=1/";
 
 /// Which memory accesses to sample.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct MemoryEvents {
     /// `None` for both loads and stores.
     pub operation: Option<Operation>,
@@ -21,27 +23,30 @@ pub struct MemoryEvents {
 }
 
 impl MemoryEvents {
-    /// Completes a request for memory samples. Returns a description of any events that it chose.
-    pub fn apply(
-        self,
-        request: &mut Request,
-        machine: &Machine,
-    ) -> Result<Option<String>, Refusal> {
+    /// Completes a request for memory samples.
+    pub(super) fn apply(self, request: &mut Request, machine: &Machine) -> Result<Choice, Refusal> {
         request.fields |= SampleType::ADDR | SampleType::CPU;
-        let mut choice = None;
-        let mut from_hardware = hardware(self, machine);
+        let mut choice = Choice::default();
+        let mut from_hardware = hardware(self, request, machine)
+            .and_then(|found| check_hardware(request, machine).map(|()| found));
         match emulate(request, self, from_hardware.clone().err(), machine) {
-            Ok(true) => return Ok(None),
+            Ok(true) => {
+                let source = (request.pmu == PmuChoice::Auto).then_some(Source::SoftwarePmu);
+                return Ok(Choice { source, ..choice });
+            }
             Ok(false) => {}
             Err(why) if request.pmu == PmuChoice::Software => return Err(why),
             Err(why) => from_hardware = Err(why),
         }
         if request.events.is_empty() {
+            // Only the hardware knows latencies.
+            let is_replaceable = from_hardware.is_ok() && self.least_latency.is_none();
             let (events, how) = from_hardware.or_else(|why| stand_in(self, request.rate, why))?;
             request.events = parse_events(&events)?;
-            choice = Some(how);
+            choice.description = Some(how);
+            choice.source = is_replaceable.then_some(Source::MemoryHardware);
         } else {
-            let groups = request.events.iter().map(|group| expand(group, self, machine));
+            let groups = request.events.iter().map(|group| expand(group, self, request, machine));
             request.events = groups.collect::<Result<Vec<_>, _>>()?.concat();
         }
         request.fields |= SampleType::DATA_SRC | SampleType::WEIGHT;
@@ -52,6 +57,18 @@ impl MemoryEvents {
         }
         Ok(choice)
     }
+}
+
+/// Whether to choose the hardware that the machine lists.
+fn check_hardware(request: &Request, machine: &Machine) -> Result<(), Refusal> {
+    let may_be_basic = machine.core_pmus().iter().any(|core| pebs::may_be_basic(core, machine));
+    if may_be_basic && request.pmu == PmuChoice::Auto {
+        return Err(Refusal::new(
+            "PEBS gives a KVM guest no data addresses",
+            "under another hypervisor, try --pmu hardware",
+        ));
+    }
+    request.fallbacks.allow(Source::MemoryHardware)
 }
 
 /// Gives the request to the software PMU, if the user's choice and the `missing` hardware call for it.
@@ -72,6 +89,7 @@ fn emulate(
         return Err(Refusal::new("the software PMU knows no latencies", "leave --ldlat out"));
     }
     emulation.check(request, machine)?;
+    request.fallbacks.allow(Source::SoftwarePmu)?;
     request.emulation = Some(emulation);
     Ok(true)
 }
@@ -80,6 +98,7 @@ fn emulate(
 fn expand(
     group: &EventGroup,
     wanted: MemoryEvents,
+    request: &Request,
     machine: &Machine,
 ) -> Result<Vec<EventGroup>, Refusal> {
     let operation = match &group.events[..] {
@@ -93,11 +112,15 @@ fn expand(
         }
         _ => return Ok(vec![group.clone()]),
     };
-    parse_events(&hardware(MemoryEvents { operation, ..wanted }, machine)?.0)
+    parse_events(&hardware(MemoryEvents { operation, ..wanted }, request, machine)?.0)
 }
 
 /// The events, and what they are in words.
-fn hardware(wanted: MemoryEvents, machine: &Machine) -> Result<(String, String), Refusal> {
+fn hardware(
+    wanted: MemoryEvents,
+    request: &Request,
+    machine: &Machine,
+) -> Result<(String, String), Refusal> {
     if machine.pmu("ibs_op").is_some() {
         let filter = wanted.least_latency.map_or(String::new(), |cycles| format!("ldlat={cycles}"));
         let events = format!("ibs_op/{filter}/");
@@ -107,7 +130,10 @@ fn hardware(wanted: MemoryEvents, machine: &Machine) -> Result<(String, String),
         return Ok((events, how));
     }
     let cores = machine.core_pmus();
-    let events = Vec::from_iter(cores.iter().flat_map(|core| pebs_events(core, wanted))).join(",");
+    let usable = cores.iter().filter(|core| {
+        request.covers(core.cpus.as_deref()) && pebs::precision(core, machine).is_ok()
+    });
+    let events = Vec::from_iter(usable.flat_map(|core| pebs_events(core, wanted))).join(",");
     match (events.is_empty(), cores.is_empty()) {
         (false, _) => Ok((events.clone(), format!("{events}, with PEBS"))),
         (true, true) => Err(machine.why_no_pmu()),
@@ -123,7 +149,7 @@ fn pebs_events(core: &Pmu, wanted: MemoryEvents) -> impl Iterator<Item = String>
     let events =
         [(Operation::Load, "mem-loads", threshold), (Operation::Store, "mem-stores", "".into())];
     events.into_iter().filter_map(move |(operation, alias, terms)| {
-        let is_there = core.aliases.contains_key(alias) && core.cap("max_precise") > 0;
+        let is_there = core.aliases.contains_key(alias);
         let is_wanted = wanted.operation.is_none_or(|only| only == operation);
         (is_there && is_wanted).then(|| format!("{}/{alias}{terms}/P", core.name))
     })

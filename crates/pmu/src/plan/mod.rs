@@ -2,13 +2,16 @@
 
 mod branches;
 mod calls;
+mod choice;
 mod counting;
 mod heap;
 mod ibs;
+mod ladder;
 mod levels;
 mod memory;
 mod off_cpu;
 mod pebs;
+mod precision;
 mod pseudo;
 mod resolve;
 mod sampling;
@@ -18,15 +21,17 @@ mod terms;
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, BranchFilter, EventType, SampleType};
 
-pub use calls::{CallSource, Symbolic};
+pub use calls::{CallSource, Calls, Symbolic};
+pub use choice::{Preset, plan_sampling};
 pub use counting::{TimeEvent, plan_counting};
+pub use ladder::Fallbacks;
 pub use memory::MemoryEvents;
 pub use pebs::LargePebs;
-pub use sampling::plan_sampling;
 pub use software::{Emulation, PmuChoice, Ticks};
 
 use crate::software::Product;
 use crate::{CallGraph, EventGroup, Machine, Pmu, Rate, Refusal};
+use ladder::Step;
 
 /// What events are attached to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +51,8 @@ pub struct Request {
     /// If empty, the planner chooses.
     pub events: Vec<EventGroup>,
     pub scope: Scope,
+    /// With [`Scope::Cpus`], which ones. Events that exist only on others are left out.
+    pub cpus: Option<Vec<u32>>,
     pub no_inherit: bool,
     pub start_disabled: bool,
     /// Count nothing but `events`, even if there are none.
@@ -77,41 +84,18 @@ pub struct Request {
     pub heap: bool,
     pub namespaces: bool,
     pub pmu: PmuChoice,
+    pub preset: Option<Preset>,
     /// A task for the software PMU, which takes the place of `events` beside a timer.
     pub emulation: Option<Emulation>,
     pub fallbacks: Fallbacks,
 }
 
-/// What the kernel has refused although the description allowed it. The next plan avoids it.
-#[derive(Clone, Debug, Default)]
-pub struct Fallbacks {
-    /// The highest precision still worth trying, for an event's type and config.
-    precision: Vec<((u32, u64), u8)>,
-    /// Why cycles cannot be sampled.
-    no_cycles: Option<Refusal>,
-    split_weak_groups: bool,
-}
-
-impl Fallbacks {
-    /// Notes that the kernel refused `event`. False if there is nothing left to try.
-    pub fn fall_back(&mut self, event: &PlannedEvent, why: &Refusal) -> bool {
-        match event.fallback {
-            None => return false,
-            Some(Fallback::LessPrecise(key)) => {
-                self.precision.push((key, event.attr.precise_ip - 1));
-            }
-            Some(Fallback::Ungrouped) => self.split_weak_groups = true,
-            Some(Fallback::Timer) => self.no_cycles = Some(why.clone()),
-        }
-        true
+impl Request {
+    /// Whether an event that exists only on `cpus`, or else on all, can be opened for it.
+    fn covers(&self, cpus: Option<&[u32]>) -> bool {
+        let both = self.cpus.as_ref().zip(cpus);
+        both.is_none_or(|(wanted, own)| own.iter().any(|cpu| wanted.contains(cpu)))
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fallback {
-    LessPrecise((u32, u64)),
-    Ungrouped,
-    Timer,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -165,7 +149,10 @@ pub struct PlannedEvent {
     pub counts_unsampled: bool,
     /// Why it can have no samples and no count.
     pub never_fires: Option<Refusal>,
-    fallback: Option<Fallback>,
+    /// The kernel has refused this default counter, so it is not opened.
+    pub is_refused: bool,
+    /// What may be given up if the kernel refuses it.
+    steps: Vec<Step>,
 }
 
 impl PlannedEvent {
@@ -198,6 +185,8 @@ struct Draft<'a> {
     /// `None` for the kernel's own events, and for a hardware event without hardware.
     pmu: Option<&'a Pmu>,
     own: terms::OwnSettings,
+    /// What the user should know of how its name was resolved.
+    finding: Option<Finding>,
 }
 
 impl Draft<'_> {
@@ -257,7 +246,7 @@ impl<'a> Planner<'a> {
         use skidless_perfdata::AttrFlags as F;
         let request = self.request;
         let is_weak = group.len() > 1 && group.iter().any(|draft| draft.has('W'));
-        let split = is_weak && request.fallbacks.split_weak_groups;
+        let split = is_weak && request.fallbacks.check(Step::Ungrouped).is_err();
         if split {
             self.note(
                 Finding::new(
@@ -280,7 +269,7 @@ impl<'a> Planner<'a> {
             event.attr.flags.set(F::PINNED, leads && pinned);
             event.attr.flags.set(F::EXCLUSIVE, leads && exclusive);
             if is_weak && !leads {
-                event.fallback = Some(Fallback::Ungrouped);
+                event.steps.push(Step::Ungrouped);
             }
         }
     }

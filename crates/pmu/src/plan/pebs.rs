@@ -4,7 +4,7 @@ use std::fmt;
 
 use skidless_perfdata::{Attr, AttrFlags as F, SampleType as S};
 
-use super::{Draft, PlannedEvent};
+use super::{Draft, PlannedEvent, Step};
 use crate::{Machine, Pmu, Refusal, Vendor};
 
 /// Whether the CPU will gather many samples for each interrupt. The kernel does not tell.
@@ -45,8 +45,16 @@ pub(super) fn is_adaptive(core: &Pmu) -> bool {
     format(core) >= 4
 }
 
+/// KVM gives its guests only the basic part of an adaptive record, which has the instruction's
+/// address but no registers and no data address. Nothing in sysfs shows it.
+pub(super) fn may_be_basic(core: &Pmu, machine: &Machine) -> bool {
+    machine.is_virtual && machine.cpu.vendor == Vendor::Intel && is_adaptive(core)
+}
+
 pub(super) fn precision(core: &Pmu, machine: &Machine) -> Result<u8, Refusal> {
     match core.cap("max_precise").min(3) {
+        // It reads 0 until the first hardware event since boot, so the kernel has to be asked.
+        0 if machine.cpu.has("pebs") => Ok(3),
         0 => Err(machine.why_no_precision()),
         highest => Ok(highest as u8),
     }
@@ -78,9 +86,9 @@ pub(super) fn add_auxiliary_event(group: &mut Vec<Draft<'_>>) -> Result<(), Refu
             flags: attr.flags - F::FREQ,
             ..attr
         },
-        fallback: None,
         ..leader.event
     };
+    leader.event.steps.retain(|step| !matches!(step, Step::LessPrecise(..)));
     leader.apply_alias(AUXILIARY)?;
     group.insert(0, leader);
     Ok(())
@@ -128,6 +136,7 @@ fn obstacles(
         (has(S::DATA_PAGE_SIZE), "--data-page-size"),
         (has(S::TIME) && has_clock, "a clock (-k)"),
         (has(S::TIME) && format(core) < 3, "timestamps before Skylake (use /time=0/)"),
+        (has(S::TIME) && may_be_basic(core, machine), "timestamps in a virtual machine"),
         (others(attr.sample_regs_intr), "registers other than the general ones, ip and flags (-I)"),
         (has(S::REGS_USER) && !has(S::STACK_USER) && user_registers, "--user-regs"),
         (has(S::BRANCH_STACK) && !is_adaptive(core), "branch stacks before Ice Lake (-b, -j)"),

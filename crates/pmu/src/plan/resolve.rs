@@ -1,15 +1,60 @@
 //! From an event's name to its PMU and config. One name may stand for several events.
 
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, EventType};
 
 use super::terms::raw_config;
-use super::{Draft, PlannedEvent, Symbolic, TimeEvent};
+use super::{Draft, PlannedEvent, Planner, Symbolic, TimeEvent};
 use crate::syntax::Selector;
 use crate::{Catalogue, EventGroup, EventSpec, Machine, Pmu, Refusal, Vendor};
 use crate::{generic, matches_glob, named_events};
 
-/// Resolves every event. On a hybrid CPU, a group is repeated for each type of core.
-pub(super) fn resolve<'a>(
+/// The PMUs that write a trace to an AUX buffer instead of taking samples.
+const TRACERS: [&str; 5] = ["intel_pt", "intel_bts", "arm_spe", "cs_etm", "hisi_ptt"];
+
+impl<'a> Planner<'a> {
+    /// Resolves every event, and leaves out those that exist on none of the request's CPUs.
+    pub(super) fn resolve<'g>(
+        &mut self,
+        groups: &'g [EventGroup],
+        catalogue: &dyn Catalogue,
+    ) -> Result<Vec<Vec<Draft<'g>>>, Refusal>
+    where
+        'a: 'g,
+    {
+        let mut resolved = resolve(groups, self.machine, catalogue)?;
+        for group in &mut resolved {
+            group.retain(|draft| self.request.covers(draft.event.cpus.as_deref()));
+            group.iter_mut().filter_map(|draft| draft.finding.take()).for_each(|it| self.note(it));
+        }
+        resolved.retain(|group| !group.is_empty());
+        Ok(resolved)
+    }
+}
+
+/// Refuses a request if none of its events is left.
+pub(super) fn check_some_left(groups: &[EventGroup], left: usize) -> Result<(), Refusal> {
+    match groups.iter().flat_map(|group| &group.events).next() {
+        Some(first) if left == 0 => Err(Refusal::new(
+            format!("{} does not exist on these CPUs", first.text),
+            "choose others with -C",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn refuse_tracer(pmu: &str) -> Result<(), Refusal> {
+    if !TRACERS.iter().any(|tracer| pmu.starts_with(tracer)) {
+        return Ok(());
+    }
+    Err(Refusal::mistake(
+        format!("{pmu} is not supported: it writes a trace to an AUX buffer, and takes no samples"),
+        "record it with perf, or use -b or `mem record`",
+    ))
+}
+
+/// On a hybrid CPU, a group is repeated for each type of core.
+fn resolve<'a>(
     groups: &'a [EventGroup],
     machine: &'a Machine,
     catalogue: &dyn Catalogue,
@@ -80,6 +125,7 @@ impl<'a> Resolver<'a, '_> {
         }
         .map_err(in_context)?;
         for draft in &mut drafts {
+            draft.pmu.map_or(Ok(()), |pmu| refuse_tracer(&pmu.name)).map_err(in_context)?;
             draft.apply_terms().map_err(in_context)?;
             let event = &mut draft.event;
             if event.filter.is_some() && event.attr.kind != EventType::TRACEPOINT {
@@ -109,7 +155,7 @@ impl<'a> Resolver<'a, '_> {
             filter: self.spec.filter.clone(),
             ..PlannedEvent::default()
         };
-        Draft { event, spec: self.spec, pmu, own: Default::default() }
+        Draft { event, spec: self.spec, pmu, own: Default::default(), finding: None }
     }
 
     fn on_symbol(&self, attr: Attr, symbol: Symbolic) -> Vec<Draft<'a>> {
@@ -141,6 +187,9 @@ impl<'a> Resolver<'a, '_> {
         if let Some((kind, config)) = generic::find(name).or(raw) {
             return Ok(self.on_cores(name, Attr { kind, config, ..Attr::default() }));
         }
+        if !name.contains(':') {
+            refuse_tracer(name)?;
+        }
         let mut drafts = self.pmus(name);
         if drafts.is_empty() {
             drafts = self.aliases(name)?;
@@ -149,9 +198,8 @@ impl<'a> Resolver<'a, '_> {
             return Ok(drafts);
         }
         let vendor = self.catalogue.vendor_event(name);
-        if let Ok(Some(attr)) = vendor {
-            let pmu = self.machine.pmus.iter().find(|pmu| pmu.kind == attr.kind);
-            return Ok(vec![self.draft(attr, pmu.or(self.machine.core_pmus().first().copied()))]);
+        if let Some(attrs) = vendor.as_ref().ok().filter(|attrs| !attrs.is_empty()) {
+            return Ok(self.vendors(name, attrs));
         }
         match name.split_once(':') {
             Some((event, letters)) if generic::find(event).is_some() => Err(Refusal::mistake(
@@ -161,6 +209,29 @@ impl<'a> Resolver<'a, '_> {
             Some((system, _)) if !system.contains(char::is_uppercase) => self.tracepoints(name),
             _ => Err(self.unknown(name, vendor.err())),
         }
+    }
+
+    /// Each type of core has its own encoding of a vendor's event, or lacks the event.
+    fn vendors(&self, name: &str, attrs: &[Attr]) -> Vec<Draft<'a>> {
+        let cores = self.machine.core_pmus();
+        let on = |pmu: &&'a Pmu| {
+            let attr = attrs.iter().find(|attr| attr.kind == pmu.kind)?;
+            Some(self.draft_on(pmu, name, *attr))
+        };
+        let mut drafts = Vec::from_iter(cores.iter().filter_map(on));
+        if !self.is_hybrid() || drafts.is_empty() {
+            let pmu = self.machine.pmus.iter().find(|pmu| pmu.kind == attrs[0].kind);
+            return vec![self.draft(attrs[0], pmu.or(cores.first().copied()))];
+        }
+        let lacking = cores.iter().filter(|pmu| on(pmu).is_none()).map(|pmu| pmu.name.as_str());
+        let lacking = Vec::from_iter(lacking).join(" and ");
+        if !lacking.is_empty() {
+            let message =
+                format!("libpfm4 has no {name} for {lacking}, so those cores are left out");
+            let remedy = "keep the program on the other cores with taskset";
+            drafts[0].finding = Some(Finding::new(Kind::CoresLeftOut, message).remedy(remedy));
+        }
+        drafts
     }
 
     fn on_cores(&self, name: &str, attr: Attr) -> Vec<Draft<'a>> {
@@ -183,7 +254,9 @@ impl<'a> Resolver<'a, '_> {
                 let unnumbered = full.trim_end_matches(|c: char| c.is_ascii_digit());
                 matches_glob(name, full) || unnumbered.strip_suffix('_') == Some(name)
             };
-            family(&pmu.name) || family(bare)
+            // A hybrid CPU has `cpu_core` and `cpu_atom` in the place of `cpu`.
+            let is_core_type = name == "cpu" && pmu.is_core && pmu.name.starts_with("cpu_");
+            family(&pmu.name) || family(bare) || is_core_type
         };
         let pmus = self.machine.pmus.iter().filter(is_meant);
         let draft = |pmu: &'a Pmu| {

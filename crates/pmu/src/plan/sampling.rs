@@ -3,12 +3,11 @@
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, EventType, ReadFormat, SampleType as S};
 
+use super::ladder::Source;
 use super::pseudo::Folded;
-use super::resolve::resolve;
-use super::{
-    Draft, Fallback, LargePebs, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs,
-};
-use crate::options::XMM_REGISTERS;
+use super::resolve::check_some_left;
+use super::{Draft, LargePebs, Plan, PlannedEvent, Planner, Request, Scope, calls, ibs, pebs};
+use crate::obstacles::check_clock;
 use crate::{CallGraph, Catalogue, Machine, Rate, Refusal, Vendor};
 use crate::{parse_events, parse_registers};
 
@@ -18,8 +17,8 @@ const FREQUENCY: u64 = 4001;
 /// The kernel's timer does not fire more often than this, in nanoseconds.
 const SHORTEST_TIMER_PERIOD: u64 = 10_000;
 
-/// Plans a recording. Its last event carries the side-band records.
-pub fn plan_sampling(
+/// Plans the request's events, or else the default one.
+pub(super) fn plan_events(
     request: &Request,
     machine: &Machine,
     catalogue: &dyn Catalogue,
@@ -34,7 +33,7 @@ pub fn plan_sampling(
     let folded = Folded::new(&request.events, machine)?;
     let groups = if request.events.is_empty() { &chosen } else { &folded.groups };
     let mut drafts = Vec::new();
-    for mut group in resolve(groups, machine, catalogue)? {
+    for mut group in planner.resolve(groups, catalogue)? {
         for draft in &mut group {
             let name = if request.events.is_empty() { "" } else { &draft.spec.text };
             planner.configure(draft).map_err(|why| match name {
@@ -48,6 +47,7 @@ pub fn plan_sampling(
         planner.read_counters(&mut group);
         drafts.extend(group);
     }
+    check_some_left(groups, drafts.len())?;
     ibs::check_one_per_unit(&drafts)?;
     calls::check_breakpoints(&drafts, machine)?;
     let needs_clock = request.clock.is_some() || request.off_cpu || request.heap;
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
     /// Why cycles cannot be sampled.
     fn no_cycles(&self) -> Option<Refusal> {
         let missing = self.machine.core_pmus().is_empty().then(|| self.machine.why_no_pmu());
-        missing.or_else(|| self.request.fallbacks.no_cycles.clone())
+        missing.or_else(|| self.request.fallbacks.allow(Source::Cycles).err())
     }
 
     fn default_event(&self) -> &'static str {
@@ -125,6 +125,9 @@ impl<'a> Planner<'a> {
         self.set_call_graph(draft)?;
         self.set_branches(draft)?;
         self.require_hardware(draft)?;
+        if draft.core().is_some() || draft.is_ibs() {
+            self.request.clock.map_or(Ok(()), check_clock)?;
+        }
         self.count_all_running_time(draft);
         self.set_levels(draft)?;
         self.set_precision(draft)?;
@@ -136,11 +139,7 @@ impl<'a> Planner<'a> {
         self.fit_to_entry(draft)?;
         self.check_registers(draft)?;
         self.make_room_for_sites(&mut draft.event)?;
-        if draft.is_cycles() && draft.event.fallback.is_none() {
-            let can_be_a_timer = draft.event.attr.branch_sample_type.is_empty();
-            let is_chosen = self.request.events.is_empty();
-            draft.event.fallback = (can_be_a_timer && is_chosen).then_some(Fallback::Timer);
-        }
+        self.note_late_parts(draft);
         Ok(())
     }
 
@@ -176,7 +175,7 @@ impl<'a> Planner<'a> {
         attr.sample_regs_user = request.user_registers;
         attr.sample_type.set(S::REGS_INTR, request.interrupt_registers != 0);
         attr.sample_type.set(S::REGS_USER, request.user_registers != 0);
-        if attr.sample_type.contains(S::WEIGHT) && machine.kernel_is_at_least(5, 12) {
+        if attr.sample_type.contains(S::WEIGHT) && self.has_extras_of(5, 12) {
             attr.sample_type ^= S::WEIGHT | S::WEIGHT_STRUCT;
         }
         if attr.sample_type.contains(S::PHYS_ADDR) {
@@ -209,7 +208,7 @@ impl<'a> Planner<'a> {
         attr.flags |= F::SAMPLE_ID_ALL;
 
         attr.read_format = ReadFormat::ID;
-        attr.read_format.set(ReadFormat::LOST, self.machine.kernel_is_at_least(6, 0));
+        attr.read_format.set(ReadFormat::LOST, self.has_extras_of(6, 0));
         let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
         attr.read_format.set(times, request.running_time);
     }
@@ -269,53 +268,6 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn set_precision(&mut self, draft: &mut Draft<'a>) -> Result<(), Refusal> {
-        let Some(core) = draft.pmu.filter(|pmu| pmu.is_core) else {
-            // The kernel's own events ignore precision. A timer is not marked as what it is not.
-            let asked = draft.spec.modifiers.precision();
-            draft.event.attr.precise_ip = if draft.event.attr.is_timer() { 0 } else { asked };
-            return Ok(());
-        };
-        let key = (draft.event.attr.kind.0, draft.event.attr.config);
-        let refused = self.request.fallbacks.precision.iter().filter(|(event, _)| *event == key);
-        let ceiling = refused.map(|(_, level)| *level).min().unwrap_or(3);
-        let highest = match self.machine.cpu.vendor {
-            Vendor::Amd => self.ibs_precision(draft),
-            _ => pebs::precision(core, self.machine),
-        };
-        let precision = match (draft.spec.modifiers.precision(), highest) {
-            (_, Ok(highest)) if draft.has('P') => highest.min(ceiling),
-            (_, Err(why)) if draft.has('P') => {
-                let consequence = format!("{} has skid", draft.event.name);
-                self.note(why.of(consequence).into_finding(Kind::ImpreciseEvent));
-                return Ok(());
-            }
-            (0, _) => 0,
-            (asked, Ok(highest)) if asked <= highest => asked,
-            (_, Ok(highest)) => {
-                let cause =
-                    format!("this CPU's highest precision is :{}", "p".repeat(highest.into()));
-                return Err(Refusal::new(cause, "ask for that, or for :P"));
-            }
-            (_, Err(why)) => return Err(why),
-        };
-        draft.event.attr.precise_ip = precision;
-        if draft.has('P') && precision == 0 {
-            let message =
-                format!("{} has skid: the kernel refused its precise forms", draft.event.name);
-            self.note(
-                Finding::new(Kind::ImpreciseEvent, message)
-                    .remedy("choose an event that can be precise"),
-            );
-        } else if draft.has('P') {
-            draft.event.fallback = Some(Fallback::LessPrecise(key));
-        }
-        if precision > 0 && self.machine.cpu.vendor == Vendor::Amd {
-            self.redirect_to_ibs(draft);
-        }
-        Ok(())
-    }
-
     /// A ring must hold the dumps of the 8 ms for which a busy scheduler may keep the recorder waiting.
     fn default_frequency(&mut self, dump: Option<u32>) -> u64 {
         let Some((ring, dump)) = self.request.largest_ring.zip(dump) else { return FREQUENCY };
@@ -338,7 +290,7 @@ impl<'a> Planner<'a> {
         let asked = draft.own.rate.or(self.request.rate);
         let rate = match asked {
             _ if self.has_brs() && !attr.branch_sample_type.is_empty() => {
-                super::branches::brs_rate(asked)?
+                self.brs_rate(draft.own.rate)?
             }
             Some(Rate::Frequency(frequency)) if frequency > limit => {
                 let why = Refusal::new(
@@ -390,20 +342,6 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn check_registers(&self, draft: &Draft<'_>) -> Result<(), Refusal> {
-        let attr = &draft.event.attr;
-        let has_xmm =
-            |mask: u64| self.machine.cpu.vendor != Vendor::Arm && mask & XMM_REGISTERS != 0;
-        let captured = attr.precise_ip > 0 && draft.core().is_some_and(pebs::is_adaptive);
-        if has_xmm(attr.sample_regs_user) || (has_xmm(attr.sample_regs_intr) && !captured) {
-            return Err(Refusal::new(
-                "only PEBS, from Ice Lake on, captures XMM registers",
-                "use -I with a precise event on such a CPU",
-            ));
-        }
-        Ok(())
-    }
-
     /// With `:S`, the leader's samples hold the counts of its whole group.
     fn read_counters(&mut self, group: &mut [Draft<'_>]) {
         if !group.iter().any(|draft| draft.has('S')) {
@@ -447,14 +385,14 @@ impl<'a> Planner<'a> {
             (F::INHERIT, any(&|attr| attr.flags.contains(F::INHERIT))),
             (F::ENABLE_ON_EXEC, request.scope == Scope::Command),
             (F::MMAP_DATA, needs_data),
-            (F::BUILD_ID, machine.kernel_is_at_least(5, 12)),
-            (F::KSYMBOL, sees_kernel && machine.kernel_is_at_least(5, 1)),
+            (F::BUILD_ID, self.has_extras_of(5, 12)),
+            (F::KSYMBOL, sees_kernel && self.has_extras_of(5, 1)),
             (F::CONTEXT_SWITCH, request.switch_events),
             (F::NAMESPACES, request.namespaces),
         ] {
             attr.flags.set(flag, wanted);
         }
-        if !attr.read_format.contains(ReadFormat::LOST) {
+        if !machine.kernel_is_at_least(6, 0) {
             self.note(
                 Finding::new(
                     Kind::InexactLoss,

@@ -3,7 +3,9 @@
 use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{Attr, AttrFlags as F, BranchFilter as B, EventType, SampleType as S};
 
-use super::{Plan, PlannedEvent, Planner, Request, Scope, plan_sampling};
+use super::ladder::Source;
+use super::sampling::plan_events;
+use super::{Plan, PlannedEvent, Planner, Request, Scope};
 use crate::options::{XMM_REGISTERS, branch_filter_name};
 use crate::software::Product;
 use crate::syntax::Selector;
@@ -227,6 +229,7 @@ impl Planner<'_> {
         };
         let missing =
             (wants_branches && !self.records_branches()).then(|| self.machine.why_no_branches());
+        let missing = missing.or(request.fallbacks.allow(Source::BranchRecords).err());
         request.emulation.clone().or_else(|| request.pmu.emulation(product, missing))
     }
 
@@ -240,8 +243,7 @@ impl Planner<'_> {
         let products = emulation.products(self.request);
         self.note(emulation.finding(&products));
         let period = self.time_between_bursts()?;
-        let timer =
-            plan_sampling(&self.timer_request(period, &products)?, self.machine, catalogue)?;
+        let timer = plan_events(&self.timer_request(period, &products)?, self.machine, catalogue)?;
         timer.findings.into_iter().for_each(|finding| self.note(finding));
         let mut events = Vec::from_iter(timer.events.into_iter().filter(|it| !it.is_side_band));
         for (place, &product) in (1..).zip(&products) {

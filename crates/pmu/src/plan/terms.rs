@@ -47,8 +47,16 @@ impl Draft<'_> {
     /// Applies aliases first, so that the other terms override them in any order.
     pub(super) fn apply_terms(&mut self) -> Result<(), Refusal> {
         let mut settings = Vec::new();
+        // sysfs has aliases for the generic events too. The generic form is the one that ratios and
+        // readers know, but only the alias has bits that other terms can change.
+        let is_field = |term: &Term| self.pmu.is_some_and(|it| it.formats.contains_key(&term.name));
+        let prefers_generic = !self.spec.terms.iter().any(is_field);
         for term in &self.spec.terms {
-            if term.value.is_some() || !(self.apply_alias(&term.name)? || self.apply_event(term)) {
+            let is_event = term.value.is_none()
+                && (prefers_generic && self.apply_event(term)
+                    || self.apply_alias(&term.name)?
+                    || self.apply_event(term));
+            if !is_event {
                 settings.push(term);
             }
         }

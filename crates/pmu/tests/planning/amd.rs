@@ -50,6 +50,10 @@ fn ibs_periods_are_multiples_of_16_and_are_recorded() {
     assert_eq!(attr(&newer, with_period("ibs_fetch//", 16)).sample_period, 16);
     assert_refused(&older, with_period("ibs_op//", 15), "is 16");
     assert_refused(&newer, with_period("ibs_op//", 128), "is 144");
+    let plain = plan(&newer, with_period("", 128));
+    assert!(
+        plain.events[0].attr.kind == EventType::HARDWARE && has_finding(&plain, "imprecise-event")
+    );
 }
 
 #[test]
@@ -84,6 +88,11 @@ fn zen_3_samples_branches_with_one_event_and_a_fixed_period() {
     assert_refused(&zen3, with_branches("rc4/period=16/"), "above 16");
     assert_refused(&zen3, with_branches("rc4/freq=1000/"), "fixed period");
     assert_refused(&machine(Zen3, OLD), with_branches(""), "Linux 5.19");
+
+    let by_frequency = Request { rate: Some(Rate::Frequency(997)), ..with_branches("") };
+    let changed = plan(&zen3, by_frequency.clone());
+    assert!(changed.events[0].attr == chosen && has_finding(&changed, "changed-rate"));
+    assert_refused(&zen3, Request { strict_frequency: true, ..by_frequency }, "fixed period");
 }
 
 #[test]

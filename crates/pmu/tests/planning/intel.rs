@@ -20,6 +20,11 @@ fn load_sampling_gets_its_auxiliary_leader_where_the_cpu_needs_one() {
             shape(AlderLake, kernel, "mem-loads/ldlat=30/P"),
             [(0x5d0, 30, false), paired[0], paired[1]]
         );
+        assert_eq!(
+            shape(AlderLake, kernel, "cpu/mem-loads,ldlat=30/P"),
+            shape(AlderLake, kernel, "mem-loads/ldlat=30/P")
+        );
+        assert_eq!(shape(LargeAlderLake, kernel, "mem-loads/ldlat=30/P"), paired);
     }
 }
 
@@ -78,6 +83,7 @@ fn large_pebs_is_predicted_with_the_flag_that_turns_it_off() {
         (&rapids, with_period("cycles:ppS", 100_003), ":S"),
         (&rapids, with_period("cycles:pp,branches/freq=9/p", 100_003), "-F"),
         (&skylake, branches(), "-b"),
+        (&machine(PebsGuest, NEW), fixed(), "virtual machine"),
     ] {
         let state = plan(machine, request).large_pebs;
         assert!(
@@ -127,8 +133,64 @@ fn branch_filters_and_vendor_names_are_encoded() {
 
 #[test]
 fn a_guest_with_counters_but_no_pebs_says_so() {
-    let mut guest = Machine { is_virtual: true, ..machine(Skylake, NEW) };
-    guest.pmus.iter_mut().for_each(|pmu| pmu.caps.clear());
+    let guest = machine(BasicGuest, NEW);
     assert_refused(&guest, events("cycles:pp"), "virtual machine has no PEBS");
     assert!(has_finding(&plan(&guest, events("")), "imprecise-event"));
+}
+
+#[test]
+fn a_guest_is_told_that_its_pebs_records_may_be_basic() {
+    let with_registers = Request { interrupt_registers: 1, ..events("cycles:p") };
+    for (model, is_warned) in [(PebsGuest, true), (IceLake, false)] {
+        let plan = plan(&machine(model, NEW), with_registers.clone());
+        assert_eq!(has_finding(&plan, "imprecise-event"), is_warned);
+    }
+}
+
+#[test]
+fn pebs_is_tried_before_the_kernel_has_set_it_up() {
+    let fresh = machine(FreshSkylake, NEW);
+    assert_eq!(attr(&fresh, events("cycles:pp")).precise_ip, 2);
+    assert_eq!((attr(&fresh, memory()).config, attr(&fresh, calls(0)).config), (0x1cd, 0x2c4));
+}
+
+#[test]
+fn a_vendors_event_opens_on_each_type_of_core_that_has_it() {
+    let machine = machine(AlderLake, NEW);
+    let both = plan(&machine, events("BR_INST_RETIRED.NEAR_TAKEN:u"));
+    assert_eq!(
+        Vec::from_iter(both.events.iter().map(|it| (&*it.name, it.attr.kind.0, it.attr.config))),
+        [
+            ("cpu_core/BR_INST_RETIRED.NEAR_TAKEN/u", 4, 0x20c4),
+            ("cpu_atom/BR_INST_RETIRED.NEAR_TAKEN/u", ATOM, 0xc0c4)
+        ]
+    );
+    let one = plan_counting(&events("TOPDOWN.SLOTS_P"), &machine, &NAMES).unwrap();
+    assert!(has_finding(&one, "cores-left-out") && !has_finding(&both, "cores-left-out"));
+}
+
+#[test]
+fn a_type_of_core_that_is_not_among_the_cpus_is_left_out() {
+    let machine = machine(AlderLake, NEW);
+    let on_first = |request| Request { scope: Scope::Cpus, cpus: Some(vec![0]), ..request };
+    for request in [events(""), memory(), calls(0)] {
+        let plan = plan(&machine, on_first(request));
+        assert!(plan.events.iter().all(|event| event.cpus == Some(vec![0, 1, 2, 3])));
+        assert!(!plan.choice.unwrap().contains("cpu_atom"));
+    }
+    assert_refused(&machine, on_first(events("cpu_atom/cycles/")), "does not exist on these CPUs");
+}
+
+#[test]
+fn a_generic_event_stays_generic_unless_terms_change_its_alias() {
+    let machine = machine(AlderLake, NEW);
+    let configs = |text| {
+        let events = plan_counting(&events(text), &machine, &NAMES).unwrap().events;
+        Vec::from_iter(events.iter().map(|event| (event.attr.kind.0, event.attr.config)))
+    };
+    assert_eq!(
+        configs("cpu_core/cycles/,cpu_core/instructions/"),
+        [(0, 4 << 32), (0, 4 << 32 | 1)]
+    );
+    assert_eq!(configs("cpu_core/instructions,cmask=1/"), [(4, 0x100_00c0)]);
 }

@@ -3,7 +3,10 @@
 use std::fs;
 
 use skidless_perfdata::{Attr, EventType};
-use skidless_pmu::{Catalogue, Machine, Plan, Refusal, Request, parse_events, plan_sampling};
+use skidless_pmu::{
+    Calls, Catalogue, Machine, MemoryEvents, Plan, PmuChoice, Preset, Refusal, Request,
+};
+use skidless_pmu::{parse_events, plan_sampling};
 
 pub type Kernel = (u32, u32);
 pub const OLD: Kernel = (5, 15);
@@ -15,20 +18,52 @@ pub const ATOM: u32 = 10;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Model {
     Skylake,
+    /// Before any hardware event has been opened since boot.
+    FreshSkylake,
+    IceLake,
     SapphireRapids,
     AlderLake,
+    /// A model without small cores.
+    LargeAlderLake,
+    PantherLake,
+    /// A model that is yet to come.
+    FutureIntel,
+    Zen2,
+    Zen3,
+    Zen4,
+    Zen5,
+    Arm,
+    /// A guest without a PMU.
+    Virtual,
+    /// A guest with counters, but neither PEBS nor LBR.
+    BasicGuest,
+    /// An Ice Lake guest of KVM, with basic PEBS records.
+    PebsGuest,
+}
+
+use Model::*;
+
+pub const ALL: [Model; 16] = [
+    Skylake,
+    FreshSkylake,
+    IceLake,
+    SapphireRapids,
+    AlderLake,
+    LargeAlderLake,
+    PantherLake,
+    FutureIntel,
     Zen2,
     Zen3,
     Zen4,
     Zen5,
     Arm,
     Virtual,
-}
+    BasicGuest,
+    PebsGuest,
+];
 
-use Model::*;
-
-pub const ALL: [Model; 9] =
-    [Skylake, SapphireRapids, AlderLake, Zen2, Zen3, Zen4, Zen5, Arm, Virtual];
+/// Every x86 core lists generic events as aliases.
+const GENERIC_ALIASES: &str = "events/instructions=event=0xc0 events/branch-misses=event=0xc5";
 
 struct Root(tempfile::TempDir);
 
@@ -53,18 +88,35 @@ impl Root {
         self.put("proc/cpuinfo", &format!("processor\t: 0\n{entry}\n\nprocessor\t: 1"));
     }
 
-    fn intel(&self, pmu: &str, model: u32, core: &str) {
-        self.x86("GenuineIntel", 6, model, "pebs");
-        self.pmu(
-            pmu,
-            "type=4 format/event=config:0-7 format/umask=config:8-15 format/inv=config:23",
-        );
-        self.pmu(pmu, "format/cmask=config:24-31 format/ldlat=config1:0-15 caps/max_precise=3");
-        self.pmu(pmu, &format!("caps/branches=32 caps/pmu_name={core} events/mem-loads=event=0xcd,umask=0x1,ldlat=3"));
-        self.pmu(pmu, "events/mem-stores=event=0xd0,umask=0x82");
-        if core != "skylake" {
+    /// A core's counters alone.
+    fn counters(&self, pmu: &str, core: &str) {
+        self.pmu(pmu, "type=4 format/event=config:0-7 format/umask=config:8-15");
+        self.pmu(pmu, "format/inv=config:23 format/cmask=config:24-31 format/ldlat=config1:0-15");
+        self.pmu(pmu, &format!("caps/max_precise=0 caps/pmu_name={core}"));
+        self.pmu(pmu, &format!("events/cpu-cycles=event=0x3c {GENERIC_ALIASES}"));
+    }
+
+    fn pebs(&self, pmu: &str, core: &str) {
+        self.counters(pmu, core);
+        self.pmu(pmu, "caps/max_precise=3 events/mem-loads=event=0xcd,umask=0x1,ldlat=3");
+        self.pmu(pmu, match (pmu, core) {
+            ("cpu_atom", _) => "type=10 events/mem-loads=event=0xd0,umask=0x5,ldlat=3 events/mem-stores=event=0xd0,umask=0x6",
+            (_, "skylake" | "icelake") => "events/mem-stores=event=0xd0,umask=0x82",
+            _ => "events/mem-stores=event=0xcd,umask=0x2",
+        });
+        if pmu != "cpu_atom" && ["sapphire_rapids", "alderlake_hybrid"].contains(&core) {
             self.pmu(pmu, "events/mem-loads-aux=event=0x03,umask=0x82");
         }
+    }
+
+    /// `pmus` is a list of names, each with any files of its own.
+    fn intel(&self, model: u32, core: &str, pmus: &[(&str, &str)]) {
+        self.x86("GenuineIntel", 6, model, "pebs");
+        for (pmu, files) in pmus {
+            self.pebs(pmu, core);
+            self.pmu(pmu, &format!("caps/branches=32 {files}"));
+        }
+        self.pmu("intel_pt", "type=9 format/tsc=config:10");
     }
 
     fn amd(&self, zen: u32, family: u32, model: u32, kernel: Kernel) {
@@ -73,6 +125,7 @@ impl Root {
             "cpu",
             "type=4 format/event=config:0-7,32-35 format/umask=config:8-15 caps/max_precise=0",
         );
+        self.pmu("cpu", &format!("events/cpu-cycles=event=0x76 {GENERIC_ALIASES}"));
         self.pmu("ibs_op", "type=11 format/cnt_ctl=config:19");
         self.pmu("ibs_fetch", "type=10 format/rand_en=config:57");
         for (applies, pmu, files) in [
@@ -99,21 +152,28 @@ pub fn machine(model: Model, kernel: Kernel) -> Machine {
     root.put("proc/self/status", "Name:\tx\nCapEff:\t000001ffffffffff");
     root.put("sys/devices/system/cpu/online", "0-7");
     root.pmu("software", "type=1");
+    root.pmu("uprobe", "type=7");
     root.pmu("power", "type=20 cpumask=0 format/event=config:0-7 events/energy-pkg=event=2");
     root.pmu("power", "events/energy-pkg.scale=2.5e-10 events/energy-pkg.unit=Joules");
+    let (uniform, hybrid) = ([("cpu", "")], [("cpu_core", "cpus=0-3"), ("cpu_atom", "cpus=4-7")]);
     match model {
-        Skylake => root.intel("cpu", 85, "skylake"),
-        SapphireRapids => root.intel("cpu", 143, "sapphire_rapids"),
-        AlderLake => {
-            ["cpu_core", "cpu_atom"]
-                .into_iter()
-                .for_each(|pmu| root.intel(pmu, 151, "alderlake_hybrid"));
-            fs::remove_file(
-                root.0.path().join("sys/bus/event_source/devices/cpu_atom/events/mem-loads-aux"),
-            )
-            .unwrap();
-            root.pmu("cpu_core", "cpus=0-3");
-            root.pmu("cpu_atom", "type=10 cpus=4-7 events/mem-loads=event=0xd0,umask=0x5,ldlat=3");
+        Skylake => root.intel(85, "skylake", &uniform),
+        FreshSkylake => root.intel(85, "skylake", &[("cpu", "caps/max_precise=0")]),
+        IceLake => root.intel(106, "icelake", &uniform),
+        SapphireRapids => root.intel(143, "sapphire_rapids", &uniform),
+        AlderLake => root.intel(151, "alderlake_hybrid", &hybrid),
+        LargeAlderLake => {
+            root.intel(151, "alderlake_hybrid", &[("cpu_core", "cpus=0-7"), ("cpu_atom", "cpus=")])
+        }
+        PantherLake => root.intel(204, "pantherlake_hybrid", &hybrid),
+        FutureIntel => root.intel(255, "generic_arch_v5+", &uniform),
+        BasicGuest => {
+            root.x86("GenuineIntel", 6, 106, "hypervisor");
+            root.counters("cpu", "icelake");
+        }
+        PebsGuest => {
+            root.x86("GenuineIntel", 6, 106, "pebs hypervisor");
+            root.pebs("cpu", "icelake");
         }
         Zen2 => root.amd(2, 0x17, 0x31, kernel),
         Zen3 => root.amd(3, 0x19, 0x01, kernel),
@@ -121,6 +181,7 @@ pub fn machine(model: Model, kernel: Kernel) -> Machine {
         Zen5 => root.amd(5, 0x1a, 0x02, kernel),
         Arm => {
             root.put("proc/cpuinfo", "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd0c");
+            root.pmu("arm_spe_0", "type=9 cpumask=0-7 format/jitter=config:16");
             root.pmu(
                 "armv8_pmuv3_0",
                 "type=8 cpus=0-7 format/event=config:0-15 events/l1d_cache=event=0x0004",
@@ -132,11 +193,15 @@ pub fn machine(model: Model, kernel: Kernel) -> Machine {
 }
 
 pub fn unprivileged(machine: Machine) -> Machine {
-    Machine { privileged: false, ..machine }
+    Machine { privileged: false, is_admin: false, ..machine }
 }
 
-/// One tracepoint and one vendor's event.
-pub struct Names;
+/// One tracepoint, two vendor's events, and whether uprobes can be set.
+pub struct Names {
+    pub has_uprobes: bool,
+}
+
+pub const NAMES: Names = Names { has_uprobes: false };
 
 impl Catalogue for Names {
     fn tracepoints(&self, pattern: &str) -> Result<Vec<(String, u64)>, Refusal> {
@@ -146,10 +211,34 @@ impl Catalogue for Names {
         ))
     }
 
-    fn vendor_event(&self, name: &str) -> Result<Option<Attr>, Refusal> {
-        let attr = Attr { kind: EventType::RAW, config: 0x20c4, ..Attr::default() };
-        Ok((name == "BR_INST_RETIRED.NEAR_TAKEN").then_some(attr))
+    fn vendor_event(&self, name: &str) -> Result<Vec<Attr>, Refusal> {
+        let attr = |kind, config| Attr { kind: EventType(kind), config, ..Attr::default() };
+        Ok(match name {
+            "BR_INST_RETIRED.NEAR_TAKEN" => vec![attr(4, 0x20c4), attr(ATOM, 0xc0c4)],
+            "TOPDOWN.SLOTS_P" => vec![attr(4, 0x01a4)],
+            _ => Vec::new(),
+        })
     }
+
+    fn check_uprobes(&self) -> Result<(), Refusal> {
+        self.has_uprobes.then_some(()).ok_or(Refusal::new("no tracefs", "mount it"))
+    }
+}
+
+/// With `--pmu auto`, as on the command line.
+pub fn preset(preset: Preset) -> Request {
+    Request { preset: Some(preset), pmu: PmuChoice::Auto, ..Request::default() }
+}
+
+/// `mem record` and `c2c record`.
+pub fn memory() -> Request {
+    preset(Preset::Memory(MemoryEvents::default()))
+}
+
+/// `values record` for so many functions.
+pub fn calls(functions: usize) -> Request {
+    let functions = (0..functions).map(|number| format!("f{number}")).collect();
+    preset(Preset::Calls(Calls { functions, source: None }))
 }
 
 pub fn events(text: &str) -> Request {
@@ -160,7 +249,7 @@ pub fn events(text: &str) -> Request {
 /// Without the side-band event.
 #[track_caller]
 pub fn plan(machine: &Machine, request: Request) -> Plan {
-    let mut plan = plan_sampling(&request, machine, &Names).unwrap();
+    let mut plan = plan_sampling(&request, machine, &NAMES).unwrap();
     assert!(plan.events.pop().unwrap().is_side_band);
     plan
 }
@@ -172,7 +261,7 @@ pub fn attr(machine: &Machine, request: Request) -> Attr {
 
 #[track_caller]
 pub fn assert_refused(machine: &Machine, request: Request, phrase: &str) {
-    let message = plan_sampling(&request, machine, &Names).unwrap_err().to_string();
+    let message = plan_sampling(&request, machine, &NAMES).unwrap_err().to_string();
     assert!(message.contains(phrase), "no {phrase:?} in {message:?}");
 }
 

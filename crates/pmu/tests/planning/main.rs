@@ -3,6 +3,7 @@
 mod amd;
 mod calls;
 mod intel;
+mod ladder;
 mod machines;
 mod memory;
 mod software;
@@ -11,9 +12,7 @@ mod syntax;
 use machines::Model::*;
 use machines::*;
 use skidless_perfdata::{AttrFlags as F, BranchFilter, EventType, ReadFormat, SampleType as S};
-use skidless_pmu::{
-    CallGraph, Machine, Rate, Refusal, Request, Scope, plan_counting, plan_sampling,
-};
+use skidless_pmu::{CallGraph, Machine, Rate, Request, Scope, plan_counting, plan_sampling};
 
 fn with_branches(text: &str) -> Request {
     Request { branches: BranchFilter::ANY, ..events(text) }
@@ -31,10 +30,10 @@ fn the_default_event_is_the_most_precise_that_the_machine_allows() {
     {
         let plan = plan(&Machine { privileged: is_root, ..machine(model, kernel) }, events(""));
         let expected = match model {
-            Skylake | SapphireRapids | AlderLake => (EventType::HARDWARE, 3),
             Zen2 | Zen3 | Zen4 | Zen5 if kernel == NEW => (IBS_OP, 2),
             Virtual => (EventType::SOFTWARE, 0),
-            _ => (EventType::HARDWARE, 0),
+            Zen2 | Zen3 | Zen4 | Zen5 | Arm | BasicGuest => (EventType::HARDWARE, 0),
+            _ => (EventType::HARDWARE, 3),
         };
         let (event, case) = (&plan.events[0], format!("{model:?} {kernel:?} {is_root}"));
         assert_eq!((event.attr.kind, event.attr.precise_ip), expected, "{case}");
@@ -55,7 +54,7 @@ fn the_default_event_is_the_most_precise_that_the_machine_allows() {
 #[test]
 fn the_clock_is_monotonic_unless_that_would_turn_large_pebs_off() {
     let clock =
-        |model, request| plan_sampling(&request, &machine(model, NEW), &Names).unwrap().clock();
+        |model, request| plan_sampling(&request, &machine(model, NEW), &NAMES).unwrap().clock();
     ALL.into_iter().for_each(|model| assert_eq!(clock(model, events("")), Some(1), "{model:?}"));
     let large = with_period("cycles:pp", 100_003);
     assert_eq!(clock(Skylake, large.clone()), None);
@@ -121,32 +120,9 @@ fn an_arm_server_has_counters_and_its_own_registers_but_no_precision() {
         assert_eq!(attr(&machine, events("mem:0x1000:x")).config2, 4);
         assert_refused(&machine, events("cycles:p"), "no precise mode");
         assert_refused(&machine, with_branches(""), "BRBE");
+        let mut advice = plan(&machine, events("")).findings.into_iter().filter_map(|it| it.remedy);
+        assert!(!advice.any(|remedy| remedy.contains("modifier")));
     }
-}
-
-#[test]
-fn what_the_kernel_refuses_falls_back_step_by_step() {
-    let (machine, mut request, mut tried) = (machine(Skylake, NEW), events(""), Vec::new());
-    let last = loop {
-        let plan = plan(&machine, request.clone());
-        tried.push((plan.events[0].attr.kind.0, plan.events[0].attr.precise_ip));
-        if !request.fallbacks.fall_back(&plan.events[0], &Refusal::new("it said no", "")) {
-            break plan;
-        }
-    };
-    assert_eq!(tried, [(0, 3), (0, 2), (0, 1), (0, 0), (1, 0)]);
-    assert_eq!(last.choice.unwrap(), "cpu-clock, a timer, because it said no");
-
-    let mut request = events("{cycles,instructions}:W,cycles:pp");
-    let whole = plan(&machine, request.clone());
-    assert!(!request.fallbacks.fall_back(&whole.events[2], &Refusal::new("", "")));
-    assert!(request.fallbacks.fall_back(&whole.events[1], &Refusal::new("", "")));
-    let split = plan(&machine, request);
-    assert!(
-        whole.events[1].is_member
-            && !split.events[1].is_member
-            && has_finding(&split, "split-group")
-    );
 }
 
 #[test]
@@ -164,7 +140,7 @@ fn a_rate_is_never_changed_silently() {
 fn side_band_records_have_an_event_of_their_own() {
     let request = Request { call_graph: Some(CallGraph::Dwarf(8192)), ..events("cycles,faults") };
     for (kernel, has_build_ids) in [((5, 10), false), (NEW, true)] {
-        let plan = plan_sampling(&request, &machine(Skylake, kernel), &Names).unwrap();
+        let plan = plan_sampling(&request, &machine(Skylake, kernel), &NAMES).unwrap();
         let carries =
             |index: usize| plan.events[index].attr.flags.intersects(F::MMAP | F::COMM | F::TASK);
         assert_eq!([0, 1, 2].map(carries), [false, false, true]);
@@ -176,8 +152,70 @@ fn side_band_records_have_an_event_of_their_own() {
 fn a_package_counter_keeps_its_cpus_and_its_unit() {
     let machine = machine(Skylake, NEW);
     let request = Request { scope: Scope::Cpus, ..events("power/energy-pkg/") };
-    let event = plan_counting(&request, &machine, &Names).unwrap().events.remove(0);
+    let event = plan_counting(&request, &machine, &NAMES).unwrap().events.remove(0);
     assert_eq!((event.cpus, event.unit), (Some(vec![0]), Some((2.5e-10, "Joules".to_owned()))));
     assert!(!event.attr.flags.contains(F::EXCLUDE_GUEST));
     assert_refused(&machine, events("energy-pkg"), "add -a");
+}
+
+#[test]
+fn tracers_are_refused_by_name_whether_or_not_the_machine_has_them() {
+    for machine in [Skylake, Arm, Virtual].map(|model| machine(model, NEW)) {
+        for (text, name) in [
+            ("intel_pt//", "intel_pt"),
+            ("intel_pt/tsc/u", "intel_pt"),
+            ("arm_spe_0//", "arm_spe_0"),
+        ] {
+            assert_refused(&machine, events(text), &format!("{name} is not supported"));
+            assert!(plan_counting(&events(text), &machine, &NAMES).is_err());
+        }
+    }
+    assert_refused(&machine(Skylake, NEW), events("intel_*//"), "intel_pt is not supported");
+}
+
+/// The kernel derives the branches' levels from the exclude bits, and the hypervisor's are privileged.
+#[test]
+fn user_mode_branches_need_no_privilege() {
+    let request = Request { all_user: true, ..with_branches("") };
+    let attr = attr(&unprivileged(machine(Skylake, NEW)), request);
+    assert!(attr.flags.contains(F::EXCLUDE_KERNEL | F::EXCLUDE_HV));
+}
+
+#[test]
+fn above_level_2_only_cap_sys_admin_helps() {
+    let with_perfmon = Machine { paranoid: Some(3), is_admin: false, ..machine(Skylake, NEW) };
+    let denied = std::io::ErrorKind::PermissionDenied.into();
+    for machine in [unprivileged(with_perfmon.clone()), with_perfmon] {
+        let why = machine.explain(&attr(&machine, events("")), &denied).to_string();
+        assert!(why.contains("paranoid is 3") && why.ends_with("CAP_SYS_ADMIN"), "{why}");
+    }
+}
+
+#[test]
+fn only_software_events_can_have_a_clock_that_is_adjusted() {
+    for (clock, name) in [(0, "realtime"), (7, "boottime"), (11, "tai")] {
+        let with_clock = |text| Request { clock: Some(clock), ..events(text) };
+        let (intel, cause) = (machine(Skylake, NEW), format!("the clock {name} only for software"));
+        assert_refused(&intel, with_clock("cycles"), &cause);
+        assert_refused(&machine(Zen4, NEW), with_clock("ibs_op//"), &cause);
+        let chosen = plan(&intel, with_clock(""));
+        assert!(chosen.events[0].attr.is_timer() && has_finding(&chosen, "fell-back"));
+        let tracepoint = attr(&intel, with_clock("sched:sched_switch"));
+        let why = intel.explain(&tracepoint, &std::io::ErrorKind::InvalidInput.into());
+        assert!(why.cause.contains(&cause), "{why}");
+    }
+}
+
+#[test]
+fn dumps_that_will_not_be_unwound_are_warned_of() {
+    let dumping = |request| Request { call_graph: Some(CallGraph::Dwarf(8192)), ..request };
+    for (model, request, is_warned) in [
+        (Skylake, memory(), true),
+        (Zen4, events("ibs_op:LOAD"), true),
+        (Skylake, events(""), false),
+        (Virtual, events("cycles:p"), false),
+    ] {
+        let plan = plan(&machine(model, NEW), dumping(request));
+        assert_eq!(has_finding(&plan, "precise-dumps"), is_warned, "{model:?}");
+    }
 }

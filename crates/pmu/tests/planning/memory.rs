@@ -2,9 +2,10 @@
 
 use skidless_perfdata::SampleType as S;
 use skidless_pmu::sample::Operation;
-use skidless_pmu::{MemoryEvents, Request};
+use skidless_pmu::{MemoryEvents, PmuChoice, Preset, Request};
 
-use crate::machines::{ATOM, IBS_OP, Model::*, NEW, machine, plan};
+use crate::machines::Model::*;
+use crate::machines::*;
 
 #[test]
 fn each_machine_samples_memory_with_what_it_has() {
@@ -18,13 +19,18 @@ fn each_machine_samples_memory_with_what_it_has() {
             slow_loads,
             &[(4, 0x8203, 0, 0, false), (4, 0x1cd, 64, 3, false), (ATOM, 0x5d0, 64, 3, false)],
         ),
+        (
+            SapphireRapids,
+            all,
+            &[(4, 0x8203, 0, 0, false), (4, 0x1cd, 30, 3, false), (4, 0x2cd, 0, 3, false)],
+        ),
+        (BasicGuest, all, &[(1, 2, 0, 0, false)]),
         (Zen3, all, &[(IBS_OP.0, 0, 0, 0, true)]),
         (Arm, all, &[(1, 2, 0, 0, false)]),
         (Virtual, all, &[(1, 2, 0, 0, false)]),
     ] {
-        let (machine, mut request) = (machine(model, NEW), Request::default());
-        wanted.apply(&mut request, &machine).unwrap();
-        let planned = plan(&machine, request).events.into_iter().map(|event| {
+        let request = Request { pmu: PmuChoice::Hardware, ..preset(Preset::Memory(wanted)) };
+        let planned = plan(&machine(model, NEW), request).events.into_iter().map(|event| {
             let attr = event.attr;
             assert!(attr.sample_type.contains(S::ADDR | S::DATA_SRC));
             (
@@ -37,4 +43,24 @@ fn each_machine_samples_memory_with_what_it_has() {
         });
         assert_eq!(Vec::from_iter(planned), expected, "{model:?}");
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_software_pmu_serves_where_the_hardware_cannot() {
+    for (machine, cause) in [
+        (unprivileged(machine(Zen4, (6, 13))), "IBS cannot leave out a privilege level"),
+        (machine(Zen4, (6, 1)), "IBS cannot follow a process"),
+        (machine(PebsGuest, NEW), "no data addresses"),
+    ] {
+        let plan = plan(&machine, memory());
+        assert!(plan.ticks.is_some(), "{cause}");
+        assert!(plan.findings.iter().any(|finding| finding.message.contains(cause)), "{cause}");
+    }
+}
+
+#[test]
+fn a_latency_filter_is_not_given_up() {
+    let slow = MemoryEvents { least_latency: Some(256), ..MemoryEvents::default() };
+    assert_refused(&machine(Zen4, NEW), preset(Preset::Memory(slow)), "Zen 5");
 }

@@ -82,7 +82,7 @@ fn any_list_is_refused_or_planned_with_its_groups_led() {
         let Ok(events) = parse_events(&pieces.concat()) else { return Ok(()) };
         let request = Request { events, ..Request::default() };
         for plan in
-            machines.iter().filter_map(|machine| plan_sampling(&request, machine, &Names).ok())
+            machines.iter().filter_map(|machine| plan_sampling(&request, machine, &NAMES).ok())
         {
             prop_assert!(plan.events.len() > 1 && !plan.events[0].is_member);
             prop_assert!(

@@ -4,16 +4,14 @@ mod counters;
 mod times;
 
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use skidless_findings::{Finding, Kind};
-use skidless_perfdata::EventType;
 use skidless_pmu::counts::Reading;
 use skidless_pmu::{Machine, Plan, Request, plan_counting};
 
-use crate::attach::{Opener, Rejection};
+use crate::attach::Opener;
 use crate::error::Context;
 use crate::system::process::times_of_children;
 use crate::system::procfs::{numbered_entries, threads_of};
@@ -84,7 +82,7 @@ impl<'a> Counting<'a> {
         let signals = Signals::take_over().context("take over signals")?;
         Ok(Self {
             machine,
-            request,
+            request: Request { cpus: target.cpus(), ..request },
             target,
             breakdown,
             command,
@@ -223,9 +221,6 @@ impl<'a> Counting<'a> {
         loop {
             let mut plan = plan_counting(&self.request, self.machine, &self.catalogue)?;
             let has_counters = plan.events.iter().any(|event| !event.is_made());
-            if has_counters {
-                opener.drop_events_without_cpus(&mut plan)?;
-            }
             let rejection = match opener.attach(&plan.events, &skipped) {
                 // A thread that started meanwhile may have its events twice, so begin again.
                 Ok(attached) if attached.may_overlap => {
@@ -243,13 +238,15 @@ impl<'a> Counting<'a> {
                     }
                     let may_be_empty = !has_counters || !skipped.is_empty();
                     let attached = if may_be_empty { attached } else { attached.unless_empty()? };
+                    unsupported
+                        .extend((0..plan.events.len()).filter(|&it| plan.events[it].is_refused));
                     let subject = (target, self.breakdown, workload);
                     return Ok(OpenCounters::new(plan, attached, unsupported, subject));
                 }
                 Err(rejection) => rejection,
             };
             match opener.fall_back(&mut self.request.fallbacks, &plan, &rejection) {
-                Err(_) if is_unsupported(&plan, &rejection) => {
+                Err(_) if plan.events[rejection.0].is_unsupported(&rejection.1) => {
                     unsupported.push(rejection.0);
                     skipped.extend(group_of(&plan, rejection.0));
                 }
@@ -257,14 +254,6 @@ impl<'a> Counting<'a> {
             }
         }
     }
-}
-
-/// A member that is invalid is more likely one too many for its group.
-fn is_unsupported(plan: &Plan, Rejection(index, error): &Rejection) -> bool {
-    let event = &plan.events[*index];
-    let may_be_absent = !event.is_member && event.attr.kind != EventType::BREAKPOINT;
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported)
-        || (error.kind() == ErrorKind::InvalidInput && may_be_absent)
 }
 
 /// What cannot be opened without the event at `index`: itself, and its members if it leads.

@@ -148,8 +148,20 @@ fn open_events(
         listings: LISTINGS,
         cgroups: &cgroups,
     };
-    let (mut plan, attached) =
-        opener.open_plan(&options.request, |request| plan_sampling(request, machine, catalogue))?;
+    let mut request = options.request.clone();
+    loop {
+        let (mut plan, attached) =
+            opener.open_plan(&mut request, |request| plan_sampling(request, machine, catalogue))?;
+        check_opened(&mut plan, &attached, options)?;
+        match SoftwarePmu::start(&plan, &opener, options) {
+            Err(Error::Refused(why)) if request.fallbacks.leave_source(&plan.events[0], &why) => {}
+            software => return Ok((plan, attached, software?)),
+        }
+    }
+}
+
+/// Refuses events that can have no samples, and notes the threads that were left out.
+fn check_opened(plan: &mut Plan, attached: &Attached, options: &Options) -> Result<(), Error> {
     let mut sampled = plan.events.iter().filter(|event| !event.is_side_band);
     if let Some(why) = &plan.events[0].never_fires
         && sampled.all(|event| event.never_fires.is_some())
@@ -165,8 +177,7 @@ fn open_events(
         plan.findings
             .push(Finding::new(Kind::ThreadsLeftOut, message).remedy("record with CAP_PERFMON"));
     }
-    let software = SoftwarePmu::start(&plan, &opener, options)?;
-    Ok((plan, attached, software))
+    Ok(())
 }
 
 fn header(
@@ -197,7 +208,7 @@ fn header(
         events,
         features: describe_run(machine, plan, options),
         index,
-        findings: [&plan.findings[..], &options.findings].concat(),
+        findings: plan.findings.clone(),
     }
 }
 

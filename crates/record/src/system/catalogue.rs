@@ -58,10 +58,14 @@ impl Catalogue for SystemCatalogue {
         Ok(found)
     }
 
-    fn vendor_event(&self, name: &str) -> Result<Option<Attr>, Refusal> {
+    fn vendor_event(&self, name: &str) -> Result<Vec<Attr>, Refusal> {
         // The library knows the kernel's own events too, which are not the vendor's to name.
         let is_vendors =
             |attr: &Attr| attr.kind == EventType::RAW || attr.kind.0 > EventType::BREAKPOINT.0;
-        Ok(self.libpfm()?.encode(name).filter(is_vendors))
+        Ok(self.libpfm()?.encodings(name).filter(is_vendors).collect())
+    }
+
+    fn check_uprobes(&self) -> Result<(), Refusal> {
+        crate::arming::check_uprobes()
     }
 }

@@ -83,8 +83,14 @@ impl Libpfm {
         }
     }
 
-    /// The type and configs of the event called `name`.
-    pub fn encode(&self, name: &str) -> Option<Attr> {
+    /// The types and configs of the event called `name`, the library's own choice first. A bare name
+    /// gets only one type of core's, so each model is asked by its prefix too.
+    pub fn encodings(&self, name: &str) -> impl Iterator<Item = Attr> {
+        let prefixed = self.core_models().map(move |pmu| format!("{}::{name}", pmu.text(0)));
+        [name.to_owned()].into_iter().chain(prefixed).filter_map(|name| self.encode(&name))
+    }
+
+    fn encode(&self, name: &str) -> Option<Attr> {
         let (name, mut words) = (CString::new(name).ok()?, [0u64; 32]);
         let mut encoding = Encoding {
             attr: words.as_mut_ptr(),
@@ -101,12 +107,17 @@ impl Libpfm {
         (result == SUCCESS).then_some(Attr { kind, config, config1, config2, ..Attr::default() })
     }
 
-    /// The events of this machine's cores.
-    pub fn events(&self) -> Vec<NamedEvent> {
+    /// The library's models of this machine's cores.
+    fn core_models(&self) -> impl Iterator<Item = PmuInfo> {
         // SAFETY: the library checks the number, and fills a struct of this layout.
         let pmus = (0..MODELS)
             .filter_map(|model| PmuInfo::filled_by(|info| unsafe { (self.pmu_info)(model, info) }));
-        let present = pmus.filter(|pmu| pmu.numbers[1] == CORE_PMU && pmu.numbers[7] & 1 != 0);
+        pmus.filter(|pmu| pmu.numbers[1] == CORE_PMU && pmu.numbers[7] & 1 != 0)
+    }
+
+    /// The events of this machine's cores.
+    pub fn events(&self) -> Vec<NamedEvent> {
+        let present = self.core_models();
         // SAFETY: the library checks the index, and gives -1 after the last.
         let next =
             |&index: &c_int| Some(unsafe { (self.next_event)(index) }).filter(|&next| next >= 0);

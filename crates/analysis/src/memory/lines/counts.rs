@@ -97,18 +97,25 @@ pub(super) fn each_counter(access: &Access, mut count: impl FnMut(Counter)) {
         (_, Some(source)) => source,
     };
     let is_load = access.operation == Some(Operation::Load);
-    let store_at_l1 =
-        access.operation == Some(Operation::Store) && source.level() == Some(Level::L1);
+    let is_store = access.operation == Some(Operation::Store);
     let counters = [
         Some(Counter::WithSource),
         (source.locked() == Some(true)).then_some(Counter::Locked),
         source.blocked().map(|_| Counter::Blocked),
         is_load.then(|| server_of_load(source)),
         (is_load && source.snoop() == Some(Snoop::Peer)).then_some(Counter::Peer),
-        (store_at_l1 && source.hit() == Some(true)).then_some(Counter::StoreHits),
-        (store_at_l1 && source.hit() == Some(false)).then_some(Counter::StoreMisses),
+        is_store.then(|| outcome_of_store(source)).flatten(),
     ];
     counters.into_iter().flatten().for_each(count);
+}
+
+/// Older Intel cores say whether a store hit L1. Newer ones, and IBS, name the level that served it.
+fn outcome_of_store(source: DataSource) -> Option<Counter> {
+    match source.level()? {
+        Level::L0 | Level::L1 if source.hit()? => Some(Counter::StoreHits),
+        Level::Io | Level::Uncached => None,
+        _ => Some(Counter::StoreMisses),
+    }
 }
 
 fn server_of_load(source: DataSource) -> Counter {
