@@ -178,7 +178,10 @@ fn data_sources_follow_the_generation() {
     assert_eq!(served(ZEN4, 1 << 6, MISSED_LOAD), (9, 0, 0, 0));
     assert_eq!(served(ZEN4, 3, MISSED_LOAD | 1 << 14), (8, 0, 0, 0));
     assert_eq!(served(ZEN4, 7, 1 | 1 << 14), (10, 0, 0, 0));
-    assert_eq!(served(ZEN4, 3, MISSED_LOAD ^ 0b11), (15, 0, 0, 0));
+    // Linux gives no level for a store that missed L2.
+    assert_eq!(served(ZEN4, 3, MISSED_LOAD ^ 0b11), (2, 0, 0, 0));
+    let store = access(ZEN4, 3, MISSED_LOAD ^ 0b11).memory().unwrap().data_source;
+    assert_eq!(store >> 6 & 0b11, 0b10, "a miss and not a hit");
     assert_eq!(served(ZEN2, 2, MISSED_LOAD), (11, 0, 1, 1));
     assert_eq!(served(ZEN2, 4, MISSED_LOAD), (11, 1, 2, 0));
     assert_eq!(served(MILAN, 3, MISSED_LOAD | 1 << 16), (12, 0, 0, 0));

@@ -10,7 +10,7 @@ fn automatic(text: &str) -> Request {
 #[test]
 fn hardware_that_records_branches_is_preferred() {
     for model in [Skylake, AlderLake, Zen3, Zen4] {
-        assert_eq!(Product::of(&attr(&machine(model, NEW), automatic(""))), None, "{model:?}");
+        assert!(plan(&machine(model, NEW), automatic("")).ticks.is_none(), "{model:?}");
     }
 }
 
