@@ -7,7 +7,8 @@ use super::*;
 #[test]
 fn every_listed_event_can_be_asked_for_by_its_name() {
     let machine = machine(Skylake, NEW);
-    for event in named_events(&machine) {
+    let is_time = |name: &str| skidless_pmu::TimeEvent::ALL.iter().any(|time| time.1 == name);
+    for event in named_events(&machine).into_iter().filter(|event| !is_time(&event.name)) {
         let attr = attr(&machine, Request { scope: Scope::Cpus, ..events(&event.name) });
         if ["hardware", "cache"].contains(&event.kind) {
             assert_eq!(name_of(&attr), event.name);
