@@ -3,4 +3,5 @@
 mod causes;
 mod names;
 mod planted;
+mod precise;
 mod rig;

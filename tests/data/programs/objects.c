@@ -76,7 +76,7 @@ static void make(int at) {
     KNOWN(struct link, queue, next);
     struct body *body = &bodies[at];
     KNOWN(struct body, body, at.y), KNOWN(struct body, body, history), KNOWN(struct body, body, mass);
-    fprintf(known, "%p 1 struct body|a\n", (void *)(body->history + 6));
+    fprintf(known, "%p 1 struct body|alive|age\n", (void *)(body->history + 6));
     struct circle *circle = calloc(1, sizeof *circle);
     shapes[at] = &circle->base;
     shapes[at]->kind = tokens[at].kind = at % 2;

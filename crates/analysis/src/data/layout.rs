@@ -79,11 +79,11 @@ impl TypeCost<'_> {
             let parts = sampled.iter().filter(|it| {
                 let rest =
                     it.name.strip_prefix(&member.name).filter(|_| bytes.contains(&it.offset));
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '|']))
             });
             let entry = Entry::Member { name: &member.name, type_name: &member.type_name };
             push(entry, member.offset, Some(member.size), parts.clone().map(|it| it.weight).sum());
-            for part in parts.filter(|it| it.name[member.name.len()..].contains('.')) {
+            for part in parts.filter(|it| it.name[member.name.len()..].contains(['.', '|'])) {
                 push(Entry::Part { name: &part.name }, part.offset, None, part.weight);
             }
             end = end.max(*bytes.end());

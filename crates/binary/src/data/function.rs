@@ -12,7 +12,6 @@ use super::effect::{Effect, Memory};
 use super::graph::{self, Code, Graph};
 use super::inference::{Found, Inference};
 use super::members::Part;
-use super::values::Origin;
 use super::variables::{Frame, Pointer, Variables};
 use super::{Data, Object, Typed, chains};
 use crate::disassembly::{self, Instruction, Instructions};
@@ -142,9 +141,7 @@ impl<'b> Function<'b> {
                     variable.and_then(|it| variable_name(self.binary, &it, &part, typed, types));
                 data[access.instruction] =
                     Some(Data { object: Object::Typed(Arc::clone(typed)), variable });
-            } else if has_variables
-                && inference.origins(access).any(|it| matches!(it, Origin::Frame(_)))
-            {
+            } else if has_variables && inference.is_to_slot(access) {
                 data[access.instruction] = Some(Data { object: Object::StackSlot, variable: None });
             }
         }

@@ -45,7 +45,39 @@ pub(super) struct Graph {
     pub accesses: Vec<Access>,
 }
 
+/// The nodes that each node is an input of.
+pub(super) struct Users {
+    /// By node, where its users start in `all`.
+    starts: Vec<usize>,
+    all: Vec<NodeId>,
+    /// By node, whether an access goes to it.
+    pub is_address: Vec<bool>,
+}
+
+impl Users {
+    pub fn of(&self, id: NodeId) -> &[NodeId] {
+        &self.all[self.starts[id]..self.starts[id + 1]]
+    }
+}
+
 impl Graph {
+    pub fn users(&self) -> Users {
+        let count = self.nodes.len();
+        let mut starts = vec![0; count + 1];
+        (0..count).for_each(|user| self.inputs(user).for_each(|input| starts[input] += 1));
+        (0..count).for_each(|id| starts[id + 1] += starts[id]);
+        let mut all = vec![NOTHING; starts[count]];
+        for user in (0..count).rev() {
+            self.inputs(user).for_each(|input| {
+                starts[input] -= 1;
+                all[starts[input]] = user;
+            });
+        }
+        let mut is_address = vec![false; count];
+        self.accesses.iter().for_each(|it| is_address[it.address] = true);
+        Users { starts, all, is_address }
+    }
+
     pub fn inputs(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         let (few, many): ([Option<NodeId>; 2], &[NodeId]) = match self.nodes[id] {
             Node::Sum(terms, _) => (terms.map(|it| Some(it?.0)), &[]),
@@ -90,6 +122,9 @@ struct Builder<'c> {
 
 /// How many steps a search backwards takes, so that the time stays linear.
 pub(super) const FURTHEST: usize = 48;
+/// How many links between blocks a function may have for each instruction. Many slots that live
+/// through many blocks would else need the product of the two.
+const MOST_LINKS: usize = 32;
 /// A value of which nothing is known, and nothing is ever assumed.
 pub(super) const NOTHING: NodeId = 0;
 
@@ -292,7 +327,16 @@ impl Builder<'_> {
     /// Links the values at the start of each block to those at the ends of its predecessors.
     fn close(mut self) -> Graph {
         let blocks = self.code.blocks;
+        let mut budget = MOST_LINKS * self.code.instructions.len();
+        // Registers matter most, so they come first, and are few enough to need no bound.
+        self.open.sort_by_key(|it| matches!(it.2, Holder::Register(_)));
         while let Some((node, block, holder)) = self.open.pop() {
+            if matches!(holder, Holder::Slot(_)) {
+                let Some(left) = budget.checked_sub(blocks[block].predecessors.len()) else {
+                    break;
+                };
+                budget = left;
+            }
             let mut inputs = Vec::from_iter((block == 0).then(|| self.add(Node::Unknown)));
             for &predecessor in &blocks[block].predecessors {
                 let mut from = predecessor;

@@ -2,12 +2,13 @@
 //! backwards to the values that are still without one.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::effect::WORD;
-use super::graph::{Access, FURTHEST, Graph, NOTHING, Node, NodeId};
+use super::graph::{Access, FURTHEST, Graph, NOTHING, Node, NodeId, Users};
 use super::members::{self, Part, Reach, is_scalar};
 use super::values::{Amount, Origin, Slot, Target, Value, gcd};
 use super::variables::{Variables, pointee};
@@ -34,8 +35,7 @@ pub(super) struct Inference<'g, 'u, 'a> {
     static_at: StaticAt<'g>,
     types: Types<'u, 'a>,
     values: Vec<Value>,
-    /// The nodes that each is an input of, as pairs in order.
-    users: Vec<(NodeId, NodeId)>,
+    users: Users,
     /// What later uses show of values that have no type of their own.
     assumed: HashMap<NodeId, Value>,
     /// The flag is for what a pointer leads to, as against a variable.
@@ -51,9 +51,7 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         types: Types<'u, 'a>,
     ) -> Self {
         let all = 0..graph.nodes.len();
-        let uses = all.clone().flat_map(|user| graph.inputs(user).map(move |input| (input, user)));
-        let mut users = Vec::from_iter(uses);
-        users.sort_unstable();
+        let users = graph.users();
         let (values, (assumed, parts)) = (vec![Value::Pending; all.len()], Default::default());
         let mut this = Self {
             graph,
@@ -72,11 +70,6 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         this
     }
 
-    fn users(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        let from = &self.users[self.users.partition_point(|it| it.0 < id)..];
-        from.iter().take_while(move |it| it.0 == id).map(|it| it.1)
-    }
-
     fn settle(&mut self, mut queue: VecDeque<NodeId>) {
         let (mut is_queued, mut changes) =
             (vec![false; self.values.len()], vec![0; self.values.len()]);
@@ -87,7 +80,11 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
             if value != self.values[id] {
                 (self.values[id], changes[id]) = (value, changes[id] + 1);
                 queue.extend(
-                    self.users(id).filter(|&it| !std::mem::replace(&mut is_queued[it], true)),
+                    self.users
+                        .of(id)
+                        .iter()
+                        .copied()
+                        .filter(|&it| !std::mem::replace(&mut is_queued[it], true)),
                 );
             }
         }
@@ -109,7 +106,11 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                 };
                 terms.into_iter().flatten().fold(Value::Number(Amount::exactly(constant)), add)
             }
-            Node::Narrow(input) => Value::Number(self.values[input].amount()),
+            // The index of `table[c - 'a']` is not negative, whatever was taken from it.
+            Node::Narrow(input) => Value::Number(match self.values[input].amount() {
+                Amount { offset: ..0, stride: 1 } => Amount::ANY,
+                amount => amount,
+            }),
             Node::Product(one, other) => {
                 let [one, other] = [one, other].map(|it| self.values[it].amount());
                 Value::Number(match (one.stride, other.stride) {
@@ -135,8 +136,7 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
                 }
             }
             Node::Returned(function) => {
-                let is_used = self.users(id).next().is_some()
-                    || graph.accesses.iter().any(|it| it.address == id);
+                let is_used = !self.users.of(id).is_empty() || self.users.is_address[id];
                 let result = is_used.then(|| types.result_of(function)).flatten();
                 let result = result.filter(|&it| types.shape(it).size == WORD);
                 let target =
@@ -263,17 +263,14 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         let address = base.wrapping_add_signed(reach.offset);
         let variable = (self.static_at)(address)?;
         let offset = address - variable.addresses.start;
-        if reach.stride > 0 {
-            // With `table[i - 1]`, the address for an index of zero is in the variable before.
-            let end = variable.addresses.end;
-            let is_first = offset < reach.stride;
-            if !is_first && (base >= end || address.saturating_add(reach.stride) >= end) {
-                return None;
-            }
-        }
-        let found =
-            self.part(variable.type_, Reach { offset: offset.cast_signed(), ..reach }, false)?;
-        Some(Found { variable: Some(variable), ..found })
+        let Range { start, end } = variable.addresses;
+        let reach = Reach { offset: offset.cast_signed(), ..reach };
+        let found = self.part(variable.type_, reach, false)?;
+        let is_own = reach.stride == 0
+            || base == start
+            || (base < end || base == end && address == start)
+                && found.part.owns_index(reach, end - start, self.types);
+        is_own.then_some(Found { variable: Some(variable), ..found })
     }
 
     fn in_frame(&mut self, base: Slot, reach: Reach, access: &Access) -> Option<Found<'u>> {
@@ -282,14 +279,17 @@ impl<'g, 'u, 'a> Inference<'g, 'u, 'a> {
         let code = instruction.address..instruction.end();
         let mut best = None;
         for (type_, offset) in self.variables.in_slot(slot, &code, access.operand.is_store) {
-            let found = self.part(type_, Reach { offset, ..reach }, false);
+            let (reach, size) = (Reach { offset, ..reach }, self.types.shape(type_).size);
+            let found = self.part(type_, reach, false);
+            let found = found.filter(|it| it.part.owns_index(reach, size, self.types));
             best = self.better(best, found);
         }
         best
     }
 
-    /// The origins that an access's address is counted from.
-    pub fn origins(&self, access: &Access) -> impl Iterator<Item = Origin> {
-        self.values[access.address].targets().iter().map(|it| it.origin)
+    /// Whether the access is to one place in the frame, as against an array there.
+    pub fn is_to_slot(&self, access: &Access) -> bool {
+        let is_slot = |it: &Target| matches!(it.origin, Origin::Frame(_)) && it.amount.stride == 0;
+        self.values[access.address].targets().iter().any(is_slot)
     }
 }

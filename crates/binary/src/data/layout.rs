@@ -1,6 +1,5 @@
 //! A type's members, as a table of offsets.
 
-use super::members::size_of;
 use crate::dwarf::{Form, TypeId, Types};
 
 /// Bounds the walk through base classes, which in a damaged file can loop.
@@ -34,8 +33,7 @@ pub(super) fn of(type_: TypeId, types: Types<'_, '_>) -> Layout {
             match member.name.clone() {
                 None => left.push((member.type_, offset)),
                 Some(name) => {
-                    let (type_name, size) =
-                        (types.name(member.type_).into(), size_of(member, types));
+                    let (type_name, size) = (types.name(member.type_).into(), member.size(types));
                     all.push(LaidOut { name, type_name, offset, size });
                 }
             }

@@ -38,7 +38,15 @@ enum Loaded {
 #[derive(Clone, Copy)]
 enum Step<'u> {
     Member(&'u Member),
-    Element { type_: TypeId, dimensions: usize },
+    /// Bit fields, and their neighbours, that one access takes in together.
+    Packed {
+        first: &'u Member,
+        others: &'u [Member],
+    },
+    Element {
+        type_: TypeId,
+        dimensions: usize,
+    },
 }
 
 /// The innermost part of an object that an access certainly touches.
@@ -65,7 +73,7 @@ impl<'u> Part<'u> {
     /// The object's type, and then that of each part on the way.
     pub fn types(&self) -> impl DoubleEndedIterator<Item = TypeId> {
         let type_of = |step: &Step<'_>| match *step {
-            Step::Member(member) => member.type_,
+            Step::Member(member) | Step::Packed { first: member, .. } => member.type_,
             Step::Element { type_, .. } => type_,
         };
         [self.type_].into_iter().chain(self.steps.iter().map(type_of))
@@ -80,27 +88,36 @@ impl<'u> Part<'u> {
         for (step, around) in self.steps.iter().zip(self.types()) {
             let is_telling = match (step, &types.shape(around).form) {
                 (Step::Member(it), Form::Union(_)) => is_scalar(it.type_, types),
-                (step, _) => matches!(step, Step::Element { .. }),
+                (step, _) => !matches!(step, Step::Member(_)),
             };
             if size(around) == innermost && !path.is_empty() && !is_telling {
                 break;
             }
             match *step {
                 Step::Element { dimensions, .. } => path += &"[]".repeat(dimensions),
-                Step::Member(member) => {
+                Step::Member(member) | Step::Packed { first: member, .. } => {
                     offset = offset.saturating_add(member.offset);
                     if let Some(name) = &member.name {
                         path.extend([if path.is_empty() { "" } else { "." }, name]);
                     }
                 }
             }
+            if let Step::Packed { others, .. } = step {
+                path.extend(others.iter().flat_map(|it| &it.name).flat_map(|name| ["|", name]));
+            }
         }
         (path, offset)
     }
-}
 
-pub(super) fn size_of(member: &Member, types: Types<'_, '_>) -> u64 {
-    member.bit_field_size.unwrap_or_else(|| types.shape(member.type_).size)
+    /// Whether the constant part of an indexed access shows that it is into this variable of `size`
+    /// bytes. For `table[i - 1]` or `table[c - 'a']`, that part leads into some variable before.
+    pub fn owns_index(&self, reach: Reach, size: u64, types: Types<'_, '_>) -> bool {
+        let (offset, stride) = (reach.offset.cast_unsigned(), reach.stride);
+        stride == 0
+            || offset < stride
+            || offset.saturating_add(stride) < size
+                && offset.saturating_sub(self.path(types).1) <= stride.max(VECTOR)
+    }
 }
 
 pub(super) fn is_scalar(type_: TypeId, types: Types<'_, '_>) -> bool {
@@ -204,13 +221,13 @@ impl<'u> Search<'u, '_> {
                 let pointee = target.map(|type_| Pointee { type_, elements: None });
                 (stride == 0 && offset == 0 && width >= WORD).then_some(Loaded::Pointer(pointee))
             }
-            &Form::Array { element, dimensions } => {
+            &Form::Array { element, ref lengths } => {
                 let size = self.types.shape(element).size;
                 let within = offset.checked_rem(size)?;
                 let is_whole = is_scalar(element, self.types) && width == size;
                 let is_explained = stride.is_multiple_of(size) || is_whole;
                 let is_member = self.steps.iter().any(|it| matches!(it, Step::Member(_)));
-                let step = Step::Element { type_: element, dimensions };
+                let step = Step::Element { type_: element, dimensions: lengths.len().max(1) };
                 let left = if is_explained { 0 } else { gcd(stride, size) };
                 let loaded = self.step(step, |it| it.enter(element, start, within, left))?;
                 if is_member && stride > 0 {
@@ -219,10 +236,18 @@ impl<'u> Search<'u, '_> {
                 Some(loaded)
             }
             Form::Record { members, elements } => {
-                let before = &members[..members.partition_point(|it| it.offset <= offset)];
+                if let Some(step) = self.packed(members, offset).filter(|_| stride == 0) {
+                    return self.step(step, |_| Some(Loaded::Number));
+                }
+                let (before, after) =
+                    members.split_at(members.partition_point(|it| it.offset <= offset));
+                if before.last().is_some_and(|it| self.may_be_later(it, after, offset, stride)) {
+                    self.indexed = Some(start..start.saturating_add(shape.size));
+                    return Some(Loaded::Pointer(None));
+                }
                 let loaded = before.iter().enumerate().rev().find_map(|(index, member)| {
                     let is_open = index + 1 == members.len() && is_flexible(member, self.types);
-                    let holds = is_open || offset - member.offset < size_of(member, self.types);
+                    let holds = is_open || offset - member.offset < member.size(self.types);
                     holds.then(|| self.enter_member(member, start, offset, stride))?
                 })?;
                 Some(match (loaded, *elements) {
@@ -235,6 +260,38 @@ impl<'u> Search<'u, '_> {
             Form::Union(members) => self.enter_union(members, start, offset, stride),
             Form::Opaque => None,
         }
+    }
+
+    /// The access does not show which of the bit fields in its bytes it is for.
+    fn packed(&self, members: &'u [Member], offset: u64) -> Option<Step<'u>> {
+        let end = members.partition_point(|it| it.offset < offset.saturating_add(self.width));
+        let is_touched = |it: &&Member| {
+            it.offset.saturating_add(it.size(self.types)) > offset
+                && is_scalar(it.type_, self.types)
+        };
+        let touched =
+            &members[end - members[..end].iter().rev().take_while(is_touched).count()..end];
+        let (first, others) = touched.split_first()?;
+        let has_bits = touched.iter().any(|it| it.bit_field_size.is_some());
+        (has_bits && !others.is_empty() && self.width <= WORD && first.offset <= offset)
+            .then_some(Step::Packed { first, others })
+    }
+
+    /// Whether an index that seems to be into `array` may be into one of the members `after` it, as
+    /// that of `items[top - 1]` is once the compiler has folded the one into the offset.
+    fn may_be_later(&self, array: &Member, after: &[Member], offset: u64, stride: u64) -> bool {
+        let is_indexed = |it: &Member| {
+            let shape = self.types.shape(it.type_);
+            matches!(shape.form, Form::Array { element, .. }
+                if stride.is_multiple_of(self.types.shape(element).size)
+                    && (stride < shape.size || is_flexible(it, self.types)))
+        };
+        let (within, size) = (offset - array.offset, array.size(self.types));
+        stride > 0
+            && (stride..size).contains(&within)
+            && (within > stride.max(VECTOR) || size - within <= stride)
+            && is_indexed(array)
+            && after.iter().any(is_indexed)
     }
 
     fn step(
@@ -277,13 +334,14 @@ impl<'u> Search<'u, '_> {
     ) -> Option<Loaded> {
         let (depth, mut fitting) = (self.steps.len(), Vec::new());
         for member in members {
-            if offset.checked_sub(member.offset).is_some_and(|it| it < size_of(member, self.types))
+            if offset.checked_sub(member.offset).is_some_and(|it| it < member.size(self.types))
                 && let Some(loaded) = self.enter_member(member, start, offset, stride)
             {
                 let steps = self.steps.split_off(depth);
                 let size = match steps.last() {
-                    Some(Step::Member(it)) => size_of(it, self.types),
+                    Some(Step::Member(it)) => it.size(self.types),
                     Some(&Step::Element { type_, .. }) => self.types.shape(type_).size,
+                    Some(Step::Packed { .. }) => self.width,
                     None => 0,
                 };
                 fitting.push((loaded, size, steps));

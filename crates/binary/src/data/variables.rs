@@ -49,6 +49,8 @@ pub(super) struct Variables {
     pub pointers: Vec<Pointer>,
     /// By slot and size.
     locals: BTreeMap<(Slot, u64), Vec<Local>>,
+    /// For each slot of `locals`, the furthest end of those up to it, which stops a search.
+    ends: BTreeMap<Slot, i64>,
 }
 
 impl Pointee {
@@ -107,6 +109,12 @@ impl Variables {
             }
         }
         variables.pointers.sort_by_key(|it| it.code.start);
+        let mut ends = [i64::MIN; 2];
+        for &(slot, size) in variables.locals.keys() {
+            let end = &mut ends[usize::from(slot.is_from_stack_pointer)];
+            *end = slot.offset.saturating_add_unsigned(size).max(*end);
+            variables.ends.insert(slot, *end);
+        }
         variables
     }
 
@@ -121,6 +129,9 @@ impl Variables {
         let first = Slot { offset: i64::MIN, ..slot };
         let mut found = Vec::new();
         for (&(start, size), locals) in self.locals.range((first, 0)..=(slot, u64::MAX)).rev() {
+            if self.ends[&start] <= slot.offset {
+                break;
+            }
             let offset = slot.offset.abs_diff(start.offset);
             if offset < size {
                 let is_live = |it: &&Local| match it.code.end == code.end && is_store {

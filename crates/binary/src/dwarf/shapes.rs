@@ -26,7 +26,8 @@ pub(crate) enum Form {
     Pointer(Option<TypeId>),
     Array {
         element: TypeId,
-        dimensions: usize,
+        /// One for each dimension, where it is known.
+        lengths: Vec<Option<u64>>,
     },
     /// Its members are in the order of their offsets.
     Record {
@@ -67,6 +68,12 @@ struct Known {
 pub(super) struct KnownTypes {
     all: boxcar::Vec<Known>,
     ids: Mutex<HashMap<EntryId, Option<TypeId>>>,
+}
+
+impl Member {
+    pub fn size(&self, types: Types<'_, '_>) -> u64 {
+        self.bit_field_size.unwrap_or_else(|| types.shape(self.type_).size)
+    }
 }
 
 /// A static variable.
@@ -152,7 +159,7 @@ impl<'u, 'a> Types<'u, 'a> {
             _ if entry.is_pointer() => Form::Pointer(self.type_of(entry)),
             gimli::DW_TAG_base_type | gimli::DW_TAG_enumeration_type => Form::Number,
             gimli::DW_TAG_array_type => self.type_of(entry).map_or(Form::Opaque, |element| {
-                Form::Array { element, dimensions: entry.dimensions().len().max(1) }
+                Form::Array { element, lengths: entry.dimensions() }
             }),
             _ if entry.raw.has_attr(gimli::DW_AT_declaration) => Form::Opaque,
             gimli::DW_TAG_union_type => Form::Union(self.members(&entry.children())),

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
 
 use super::entry::{Entry, RawEntry, walk};
+use super::shapes::{Form, Member, TypeId, Types};
 use super::units::{Home, Units};
 use super::{DEEPEST, Reader};
 use crate::layers::Layers;
@@ -83,13 +84,10 @@ pub(super) fn variable_at(units: &Units<'_>, address: u64) -> Option<Variable> {
     let (entry, start) = entry_at(units, address)?;
     let name = entry.full_name()?.into_owned();
     let mut variable = Variable { name, member: String::new(), offset: address - start };
-    let mut type_ = entry.bare_type();
+    let types = Types(units);
+    let mut type_ = types.type_of(&entry);
     for _ in 0..DEEPEST {
-        type_ = type_.and_then(|it| match it.tag() {
-            gimli::DW_TAG_array_type => enter_element(&it, &mut variable),
-            _ if it.is_record() => enter_member(&it, &mut variable),
-            _ => None,
-        });
+        type_ = type_.and_then(|it| enter(it, &mut variable, types));
     }
     Some(variable)
 }
@@ -139,48 +137,33 @@ fn static_address<'a>(unit: UnitRef<'_, Reader<'a>>, variable: &RawEntry<'a>) ->
     address.checked_add(offset).filter(|_| address != 0)
 }
 
-fn enter_element<'u, 'a>(array: &Entry<'u, 'a>, variable: &mut Variable) -> Option<Entry<'u, 'a>> {
-    let element = array.bare_type()?;
-    let mut strides = vec![element.size()?];
-    for length in array.dimensions().into_iter().skip(1).rev() {
-        strides.push(strides.last()?.checked_mul(length?)?);
-    }
-    for stride in strides.into_iter().rev() {
-        write!(variable.member, "[{}]", variable.offset.checked_div(stride)?).ok()?;
-        variable.offset %= stride;
-    }
-    Some(element)
-}
-
-fn enter_member<'u, 'a>(record: &Entry<'u, 'a>, variable: &mut Variable) -> Option<Entry<'u, 'a>> {
-    let holds_offset = |member: Entry<'u, 'a>| {
-        let (start, size) = extent(&member)?;
-        let within = variable.offset.checked_sub(start).filter(|&within| within < size)?;
-        Some((member, within))
-    };
-    // A member may lie in the padding of a base class, or where an empty one is.
-    let holders = record.children().into_iter().filter_map(holds_offset);
-    let (member, within) = holders.min_by_key(|(it, _)| it.tag() == gimli::DW_TAG_inheritance)?;
-    if let Some(name) = member.name() {
-        write!(variable.member, ".{name}").ok()?;
-    } else if !member.bare_type()?.is_record() {
-        return None;
-    }
-    variable.offset = within;
-    member.bare_type()
-}
-
-/// The offset and size in bytes of a member or base class.
-fn extent(member: &Entry<'_, '_>) -> Option<(u64, u64)> {
-    if !matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) {
-        return None;
-    }
-    match member.number(gimli::DW_AT_data_bit_offset) {
-        Some(bit) => {
-            Some((bit / 8, member.number(gimli::DW_AT_bit_size)?.checked_add(bit % 8)?.div_ceil(8)))
+fn enter(type_: TypeId, variable: &mut Variable, types: Types<'_, '_>) -> Option<TypeId> {
+    match &types.shape(type_).form {
+        Form::Array { element, lengths } => {
+            let mut strides = vec![types.shape(*element).size];
+            for &length in lengths.iter().skip(1).rev() {
+                strides.push(strides.last()?.checked_mul(length?)?);
+            }
+            for stride in strides.into_iter().rev() {
+                write!(variable.member, "[{}]", variable.offset.checked_div(stride)?).ok()?;
+                variable.offset %= stride;
+            }
+            Some(*element)
         }
-        None => {
-            Some((member.number(gimli::DW_AT_data_member_location)?, member.bare_type()?.size()?))
+        Form::Record { members, .. } => {
+            let holds = |it: &&Member| {
+                variable.offset.checked_sub(it.offset).is_some_and(|at| at < it.size(types))
+            };
+            // A member may lie in the padding of a base class, or where an empty one is.
+            let member = members.iter().filter(holds).min_by_key(|it| it.name.is_none())?;
+            match (&member.name, &types.shape(member.type_).form) {
+                (Some(name), _) => write!(variable.member, ".{name}").ok()?,
+                (None, Form::Record { .. }) => {}
+                (None, _) => return None,
+            }
+            variable.offset -= member.offset;
+            Some(member.type_)
         }
+        _ => None,
     }
 }

@@ -89,7 +89,7 @@ fn methods_and_rust_functions_have_parameters() {
     let binary = open(&need!(scratch.build("rustc", "app.rs", source, "-g")));
     assert_eq!(registers(&binary, "app::work"), here("len:di up:si", "len:x0 up:x1"));
     let hits = binary.address_of(Position(extent(&binary, "app::HITS").start + 40)).unwrap();
-    assert!(binary.variable_at(hits).unwrap().to_string().starts_with("app::HITS[2].__"));
+    assert!(binary.variable_at(hits).unwrap().to_string().starts_with("app::HITS[2]."));
 }
 
 #[test]
