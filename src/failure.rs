@@ -21,14 +21,6 @@ pub fn usage(mistake: impl fmt::Display) -> anyhow::Error {
     Usage(mistake.to_string()).into()
 }
 
-/// Fails on the first of perf's flags that was given, with what to do instead.
-pub fn refuse_perf_flags(flags: &[(bool, &str, &str)]) -> anyhow::Result<()> {
-    match flags.iter().find(|(given, ..)| *given) {
-        Some((_, flag, remedy)) => Err(usage(format!("perf's {flag} is not supported; {remedy}"))),
-        None => Ok(()),
-    }
-}
-
 /// Prints the error and gives the exit status. A closed pipe is not an error.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());

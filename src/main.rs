@@ -4,6 +4,7 @@ mod commands;
 mod destination;
 mod failure;
 mod reading;
+mod refusal;
 mod rewriting;
 mod stdout;
 

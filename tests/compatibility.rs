@@ -43,7 +43,7 @@ fn each_flag_is_taken_or_refused_as_the_page_says() {
         // Nothing is recorded or read: there is no such program, and no perf.data.
         let rest = match command {
             "record" => "--dry-run ./absent",
-            "stat" => "./absent",
+            "stat" | "top" => "./absent",
             _ => "",
         };
         for (flag, is_refused) in flags {
@@ -61,4 +61,40 @@ fn each_flag_is_taken_or_refused_as_the_page_says() {
         }
     }
     assert!(wrong.is_empty(), "the page is wrong about {wrong:?}");
+}
+
+#[test]
+fn each_command_and_flag_of_perfs_runs_or_gets_the_advice_on_the_page() {
+    let (scratch, perf) = (Scratch::default(), need!(perf_6_12()));
+    let listed = ["--list-cmds", "--list-opts"].map(|it| scratch.run(&perf, it).ok().stdout);
+    for word in listed.iter().flat_map(|words| words.split_whitespace()) {
+        assert!(PAGE.contains(&format!("`{word}`")), "the page lacks {word}");
+        let ended = scratch.skidless(&format!("{word} --help"));
+        let is_advised = ended.stderr.contains(&format!("{word}` is not supported; "))
+            || ended.stderr.contains(&format!("{word} is not supported; "));
+        assert!(ended.status == Some(0) || is_advised || word == "help", "{ended:?}");
+    }
+}
+
+#[test]
+fn each_short_flag_is_perfs_and_each_refusal_has_advice() {
+    let (scratch, perf) = (Scratch::default(), need!(perf_6_12()));
+    let mut wrong =
+        Vec::from_iter(PAGE.lines().filter(|it| it.ends_with("| Refused |")).map(String::from));
+    for section in PAGE.split("\n## `").skip(1) {
+        let (command, text) = section.split_once('`').unwrap();
+        let help = scratch.run(&perf, &format!("{command} -h"));
+        for line in help.stderr.lines().chain(help.stdout.lines()) {
+            let mut words = line.split_whitespace();
+            let short = words.next().and_then(|it| it.strip_suffix(','));
+            let Some((short, long)) = short.filter(|it| it.len() == 2).zip(words.next()) else {
+                continue;
+            };
+            let both = format!("`{short} {}`", long.split(['[', '=']).next().unwrap());
+            if short.starts_with('-') && !text.contains(&both) {
+                wrong.push(format!("{command} lacks {both}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -326,9 +326,9 @@ fn the_flame_graph_has_the_figures_of_both() {
 fn mistakes_are_named() {
     let scratch = known_change();
     for (flags, status, phrase) in [
-        ("-c ratio", 2, "perf's --compute is not supported"),
+        ("-c cycles", 2, "`branches`"),
         ("--stream", 2, "perf's --stream"),
-        ("-t ,", 2, "use --format csv"),
+        ("-F", 2, "perf's -F/--formula"),
         ("-i perf.data", 2, "without -i"),
         ("a b c", 2, "'c'"),
         ("- -", 2, "only once"),

@@ -36,6 +36,7 @@ fn read_record(record: Record<'_>, events: &Events) -> Result<(), Error> {
 fn read(bytes: &[u8]) -> Result<(), Error> {
     let mut reader = Reader::open(&bytes, bytes.len() as u64)?;
     while let Some(chunk) = reader.next_chunk()? {
+        black_box(chunk.metadata.features.topology());
         let mut records = Records(chunk.bytes);
         records.try_for_each(|record| read_record(record, &chunk.metadata.events))?;
         assert!(records.0.is_empty(), "a chunk holds whole records");

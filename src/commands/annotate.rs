@@ -19,9 +19,18 @@ const USUAL_FUNCTIONS: usize = 5;
 const USUAL_PERCENT: f64 = 2.0;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Style {
+pub(super) enum Style {
     Att,
     Intel,
+}
+
+impl Style {
+    pub(super) fn syntax(self) -> Syntax {
+        match self {
+            Self::Att => Syntax::Att,
+            Self::Intel => Syntax::Intel,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -59,6 +68,9 @@ pub struct Args {
     /// Print the listing
     #[arg(long, alias = "stdio2")]
     stdio: bool,
+    /// Browse the listing, if there is a terminal
+    #[arg(long, conflicts_with_all = ["stdio", "format"])]
+    tui: bool,
     /// perf's; events are always side by side
     #[arg(long, hide = true)]
     group: bool,
@@ -98,13 +110,6 @@ impl Args {
         Ok(functions)
     }
 
-    fn syntax(&self) -> Syntax {
-        match self.disassembler_style {
-            Style::Att => Syntax::Att,
-            Style::Intel => Syntax::Intel,
-        }
-    }
-
     fn text_style(&self, profile: &Profile) -> TextStyle {
         TextStyle {
             show_samples: self.show_nr_samples,
@@ -117,7 +122,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (profile, selection) = args.view.open()?;
+    let (mut profile, selection) = args.view.open()?;
     if let Some(wanted) = &args.data_type {
         let selection = data_types::VIEW.selection(&profile, selection);
         let request =
@@ -130,12 +135,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let general = findings::of(&profile, &sampled.tally);
     // A missing binary may be why a function is not found.
     let functions = args.choose(&sampled, &profile).inspect_err(|_| reading::warn(&general))?;
+    if args.tui && skidless_tui::obstacle().is_none() {
+        let index = |it: &&Function| sampled.functions.iter().position(|of| std::ptr::eq(of, *it));
+        let chosen = Vec::from_iter(functions.iter().filter_map(index));
+        profile.options.syntax = args.disassembler_style.syntax();
+        reading::clear_progress();
+        let browsed = skidless_tui::browse_functions(&mut profile, &selection, sampled, &chosen);
+        return browsed.map(|()| ExitCode::SUCCESS).map_err(anyhow::Error::from_boxed);
+    }
     let history =
         profile.has_branch_history().then(|| History::collect(&profile, &selection, false));
     let history = history.transpose()?;
 
     let layout = history.as_ref().map(|it| &it.layout);
-    let mut annotator = Annotator::new(&profile, &sampled, layout, args.syntax());
+    let mut annotator =
+        Annotator::new(&profile, &sampled, layout, args.disassembler_style.syntax());
     annotator.sources.take_if(|_| args.no_source);
     let annotations: Vec<_> = functions.into_iter().map(|it| annotator.annotate(it)).collect();
     let mut findings: Vec<_> = sampled.skid_findings(&profile).collect();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use skidless_analysis::diff::gate::{self, Outcome};
-use skidless_analysis::diff::{self, Comparison, Query, Side};
+use skidless_analysis::diff::{self, Comparison, Computation, Query, Side};
 use skidless_engine::{Error, Formats, Profile, STANDARD_INPUT, Scope};
 use skidless_findings::{Finding, Kind};
 use skidless_output::document::Style;
@@ -15,8 +15,8 @@ use skidless_output::flame::{Measure, svg};
 use skidless_output::views::diff::{Report, regression};
 
 use crate::destination::Destination;
-use crate::failure::{self, refuse_perf_flags, usage};
-use crate::reading::{self, ViewArgs, percentage};
+use crate::failure::{self, usage};
+use crate::reading::{self, ViewArgs, percentage, separator};
 
 const DEFAULT_KEYS: &str = "dso,sym";
 /// The exit status of `--fail-above`, since 1 is a failure and 2 is wrong usage.
@@ -54,6 +54,12 @@ pub struct Args {
     /// Leave out rows that only the later recording has
     #[arg(short, long)]
     baseline_only: bool,
+    /// Add a column and sort by it: delta or delta-abs (of the shares), ratio, or wdiff:W1,W2
+    #[arg(short, long, value_name = "METHOD", value_parser = computation)]
+    compute: Option<Computation>,
+    /// Put this between the columns, and do not pad them
+    #[arg(short = 't', long, value_name = "TEXT", value_parser = separator, conflicts_with = "format")]
+    field_separator: Option<&'static str>,
     /// Leave out titles and headings
     #[arg(short, long)]
     quiet: bool,
@@ -63,7 +69,7 @@ pub struct Args {
     perf: PerfFlags,
 }
 
-/// Those that change nothing here, and those that are refused.
+/// Those that change nothing here.
 #[derive(clap::Args)]
 struct PerfFlags {
     #[arg(short, long, hide = true)]
@@ -72,41 +78,21 @@ struct PerfFlags {
     verbose: u8,
     #[arg(short, long, hide = true)]
     modules: bool,
-    #[arg(short, long, hide = true)]
-    compute: Option<String>,
-    #[arg(short = 'F', long, hide = true)]
-    formula: bool,
-    #[arg(short, long, hide = true)]
-    order: Option<String>,
-    #[arg(short = 'D', long, hide = true)]
-    dump_raw_trace: bool,
-    #[arg(short = 't', long, hide = true)]
-    field_separator: Option<String>,
-    #[arg(long, hide = true)]
-    percentage: Option<String>,
-    #[arg(long, hide = true)]
-    cycles_hist: bool,
-    #[arg(long, hide = true)]
-    stream: bool,
 }
 
-impl PerfFlags {
-    fn refuse(&self) -> anyhow::Result<()> {
-        const BOTH: &str = "the absolute and the relative change are always shown";
-        refuse_perf_flags(&[
-            (self.compute.is_some(), "--compute", BOTH),
-            (self.formula, "--formula", BOTH),
-            (self.order.is_some(), "--order", "the largest change comes first"),
-            (self.dump_raw_trace, "--dump-raw-trace", "use `script -D` on each recording"),
-            (self.field_separator.is_some(), "--field-separator", "use --format csv"),
-            (
-                self.percentage.is_some(),
-                "--percentage",
-                "the total is that of the selected samples",
-            ),
-            (self.cycles_hist, "--cycles-hist", "`branches` shows each recording's blocks"),
-            (self.stream, "--stream", "`branches --view paths` shows each recording's paths"),
-        ])
+fn computation(text: &str) -> Result<Computation, &'static str> {
+    let weights = || {
+        let (earlier, later) = text.strip_prefix("wdiff:")?.split_once(',')?;
+        Some([earlier.parse().ok()?, later.parse().ok()?])
+    };
+    match text {
+        "delta" => Ok(Computation::Delta),
+        "delta-abs" => Ok(Computation::AbsoluteDelta),
+        "ratio" => Ok(Computation::Ratio),
+        "cycles" => Err("`branches` shows the cycles of each recording's blocks"),
+        _ => weights()
+            .map(Computation::Weighted)
+            .ok_or("give delta, delta-abs, ratio, or two weights as in wdiff:1,2"),
     }
 }
 
@@ -198,7 +184,6 @@ fn gate_failure(comparison: &Comparison<'_>, percent: f64) -> Option<ExitCode> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.perf.refuse()?;
     args.query(&Formats::NotYetKnown)?;
     let [before, after] = args.paths()?;
     let inputs = [before, after].map(PathBuf::from);
@@ -215,14 +200,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let comparison = diff::compare(sides, &query)?;
     picture.map(|output| draw(&comparison, output)).transpose()?;
     reading::warn(&[args.findings(&comparison), comparison.findings.clone()].concat());
-    let style = Style { quiet: args.quiet, ..args.view.style(&profiles[0]) };
+    let style = Style {
+        quiet: args.quiet,
+        separator: args.field_separator,
+        ..args.view.style(&profiles[0])
+    };
     let report = Report {
         comparison: &comparison,
         keys: &query.keys,
         least_percent: args.percent_limit,
         baseline_only: args.baseline_only,
+        computation: args.compute,
         format: args.view.format(),
-        width: style.width,
+        width: style.width.filter(|_| style.separator.is_none()),
     };
     let printed = args.view.print(report.document(), style);
     if let Some(status) = args.fail_above.and_then(|percent| gate_failure(&comparison, percent)) {

@@ -3,6 +3,7 @@
 mod annotate;
 mod archive;
 mod branches;
+mod buildid_cache;
 mod buildid_list;
 mod c2c;
 mod check;
@@ -14,6 +15,7 @@ mod evlist;
 mod export;
 mod filter;
 mod import;
+mod inject;
 mod list;
 mod mem;
 mod merge;
@@ -24,15 +26,16 @@ mod script;
 mod split;
 mod stat;
 mod values;
+mod version;
 mod view;
 
-use std::io::Write;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::rewriting::RewriteArgs;
+use crate::{failure, refusal};
 
 #[derive(Parser)]
 #[command(name = "skidless", version, about, max_term_width = 100)]
@@ -52,28 +55,48 @@ fn described() -> clap::Command {
         .mut_subcommand("c2c", |it| in_full(it, c2c::record_description()))
 }
 
-/// Exits after a mistake or the help.
-pub fn parse() -> Command {
-    if std::env::args_os().nth(1).is_some_and(|word| word == "help") {
-        described().get_matches();
+/// The command line, with perf's own flags before the command respelled.
+pub fn words() -> Vec<OsString> {
+    let mut words = Vec::from_iter(std::env::args_os());
+    // Nothing here starts a pager.
+    while words.get(1).is_some_and(|word| word == "--no-pager") {
+        words.remove(1);
     }
-    CommandLine::try_parse().map_or_else(|error| refuse(&error), |line| line.command)
+    let version: &[&str] = match words.get(1).and_then(|word| word.to_str()) {
+        Some("-v" | "--version") => &["version"],
+        Some("-vv") => &["version", "--build-options"],
+        _ => return words,
+    };
+    words.splice(1..2, version.iter().map(OsString::from));
+    words
 }
 
-fn refuse(error: &clap::Error) -> ! {
-    if !matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand) {
-        error.exit();
+/// Exits after a mistake or the help.
+pub fn parse() -> Command {
+    parse_words(words())
+}
+
+fn parse_words(words: Vec<OsString>) -> Command {
+    let wants_help = words.get(1).is_some_and(|word| word == "help");
+    let command = if wants_help { described() } else { CommandLine::command() };
+    let matches = command.try_get_matches_from(&words).unwrap_or_else(|error| reject(error));
+    if let Some(refusal) = subcommand_of_stat(&matches, &words) {
+        failure::report(&refusal);
+        std::process::exit(2);
     }
-    let _ = error.print();
-    let word = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-    let advice = match word.is_some_and(|word| !word.starts_with('-')) {
-        true => "If it is a recording, put -i before it.",
-        false => {
-            "If it is perf's, it is not supported; the manual's compatibility.md lists what is."
-        }
-    };
-    let _ = writeln!(std::io::stderr(), "{advice}");
-    std::process::exit(error.exit_code())
+    CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| reject(error)).command
+}
+
+fn reject(error: clap::Error) -> ! {
+    refusal::exit(error, &CommandLine::command())
+}
+
+/// `stat record` and `stat report` are perf's. Only after `--` are these the names of programs.
+fn subcommand_of_stat(matches: &clap::ArgMatches, words: &[OsString]) -> Option<anyhow::Error> {
+    let mut command = matches.subcommand_matches("stat")?.try_get_raw("command").ok()??;
+    let is_program = words[words.len() - command.len() - 1] == "--";
+    let word = command.next()?.to_str().filter(|word| word.len() > 2 && !is_program)?;
+    refusal::of("stat", ["record", "report"].into_iter().find(|name| name.starts_with(word))?)
 }
 
 #[derive(clap::Subcommand)]
@@ -105,6 +128,10 @@ pub enum Command {
     Evlist(evlist::Args),
     /// List a recording's binaries and their build ids
     BuildidList(buildid_list::Args),
+    /// Add binaries to the build-id cache, or list or remove them
+    BuildidCache(buildid_cache::Args),
+    /// Copy a recording, with the build ids that it lacks
+    Inject(inject::Args),
     /// Write one recording for each event
     Split(split::Args),
     /// Join recordings into one
@@ -127,6 +154,8 @@ pub enum Command {
     List(list::Args),
     /// Show what this machine can sample, and how to unlock the rest
     Doctor(doctor::Args),
+    /// Print the version
+    Version(version::Args),
     /// Print the completions for a shell
     Completions(completions::Args),
     /// Write the man pages
@@ -149,6 +178,8 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Evlist(args) => evlist::run(args),
             Self::BuildidList(args) => buildid_list::run(args),
+            Self::BuildidCache(args) => buildid_cache::run(args),
+            Self::Inject(args) => inject::run(args),
             Self::Split(args) => split::run(args),
             Self::Merge(args) => merge::run(args),
             Self::Repair(args) => repair::run(args),
@@ -160,6 +191,7 @@ impl Command {
             Self::Stat(args) => stat::run(args),
             Self::List(args) => list::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Version(args) => version::run(args),
             Self::Completions(args) => completions::run(args),
             Self::ManPages(args) => completions::man_pages(args),
         }

@@ -7,7 +7,7 @@ mod view;
 
 pub use expression::Expression;
 pub use selection::SelectionArgs;
-pub use view::{ViewArgs, percentage, sort_keys, sort_keys_with};
+pub use view::{ViewArgs, percentage, separator, sort_keys, sort_keys_with};
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};

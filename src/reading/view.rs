@@ -74,3 +74,11 @@ pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
     number.filter(|it| (0.0..=100.0).contains(it)).ok_or("give a percentage from 0 to 100")
 }
+
+/// Reads a value of `--field-separator`.
+pub fn separator(text: &str) -> Result<&'static str, &'static str> {
+    match text {
+        "" | "." => Err("give any text but a full stop, which replaces separators within names"),
+        _ => Ok(text.to_owned().leak()),
+    }
+}

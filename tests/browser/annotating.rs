@@ -76,3 +76,25 @@ fn the_program_may_be_overwritten_while_the_browser_is_open() {
     terminal.press("a").shows(&["first in faults", "code or lines of faults are missing"]);
     terminal.press("q q").ends_with(0);
 }
+
+#[test]
+fn annotate_opens_the_listing_alone_in_the_syntax_that_was_asked_for() {
+    let (scratch, ()) =
+        (skidless_testkit::Scratch::default(), need!(skidless_testkit::perf_events()));
+    need!(skidless_testkit::machine::given(
+        cfg!(target_arch = "x86_64"),
+        "only x86 is disassembled"
+    ));
+    need!(scratch.build("gcc", "app.c", include_str!("../programs/seventy_thirty.c"), "-O1 -g"));
+    scratch.skidless("record -e cpu-clock:u ./app").ok();
+    let terminal = need!(Terminal::new(scratch));
+    terminal.start("skidless annotate --tui thirty").shows(&["SPIN(3 * unit)", "imul %r"]);
+    terminal.press("q").ends_with(0);
+    terminal.start("skidless annotate --tui -M intel").shows(&["SPIN(7 * unit)", "imul r"]);
+    terminal.press("q").shows(&["Another function?"]);
+    terminal.press("Down Enter").shows(&["SPIN(3 * unit)"]);
+    terminal.press("q").shows(&["Another function?"]);
+    terminal.press("Escape").ends_with(0);
+    terminal.start("skidless report -M intel").shows(&["seventy"]);
+    terminal.press("a").shows(&["imul r"]);
+}

@@ -24,7 +24,7 @@ fn wrong_usage_is_named() {
     skidless(&scratch, "report --sort comm,dos").says(2, &["`dos`", "did you mean `dso`"]);
     skidless(&scratch, "report --time 5,3").says(2, &["--time", "START,END"]);
     skidless(&scratch, "report -g sideways").says(2, &["`sideways`", "callee"]);
-    skidless(&scratch, "report --hierarchy").says(2, &["--hierarchy"]);
+    skidless(&scratch, "report --mem-mode").says(2, &["--mem-mode", "`mem report`"]);
     skidless(&scratch, "report --sort cgroup").says(0, &["`cgroup` was not recorded"]);
     skidless(&scratch, "report --comms nobody").says(0, &["no sample matches"]);
 }

@@ -36,7 +36,7 @@ pub mod unwind;
 pub use address::{ElfAddress, Position};
 pub use binary::Binary;
 pub use build_id::build_id_text;
-pub use cache::BuildIdCache;
+pub use cache::{BuildIdCache, CachedBuild};
 pub use data::{Data, LaidOut, Layout, Object, Typed, gcd};
 pub use demangle::rust_hash;
 pub use dwarf::{Parameter, TypeId, ValueType, Variable};

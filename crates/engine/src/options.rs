@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use skidless_binary::SearchPaths;
+use skidless_binary::disassembly::Syntax;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -20,6 +21,10 @@ pub struct Options {
     pub search_paths: SearchPaths,
     /// Whether to show names as the source spells them.
     pub demangle: bool,
+    /// Whether source files are named by their whole paths.
+    pub full_source_paths: bool,
+    /// How the browser and the page spell instructions.
+    pub syntax: Syntax,
     /// Whether stacks have frames for inlined calls. By default, only unwound ones do.
     pub inlines: Option<bool>,
     /// The most frames of a stack that are used.
@@ -33,6 +38,8 @@ impl Default for Options {
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             search_paths: SearchPaths::from_environment(),
             demangle: true,
+            full_source_paths: false,
+            syntax: Syntax::Att,
             inlines: None,
             max_stack: usize::MAX,
             progress: None,

@@ -4,17 +4,44 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use skidless_engine::{Input, Profile};
+use skidless_perfdata::topology::{Cpu, CpuCache, MemoryNode, Topology};
 use skidless_perfdata::{Event, Features};
 
 use crate::document::{Block, Document, Table};
 use crate::escape;
 
-pub fn write(input: &Input, out: &mut dyn Write) -> io::Result<()> {
+/// `with_topology` adds the CPUs, memory nodes and caches, as far as they were recorded.
+pub fn write(input: &Input, with_topology: bool, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# ========")?;
     for (label, value) in facts(input) {
         writeln!(out, "# {label} : {}", escape::for_terminal(&value))?;
     }
+    if with_topology {
+        for line in topology(input.metadata.features.topology()) {
+            writeln!(out, "# {}", escape::for_terminal(&line))?;
+        }
+    }
     writeln!(out, "# ========\n#")
+}
+
+fn topology(Topology { sockets, dies, threads, cpus, nodes, caches }: Topology) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (label, sets) in [("sockets", sockets), ("dies", dies), ("threads", threads)] {
+        lines.extend(sets.iter().map(|cpus| format!("sibling {label:7} : {cpus}")));
+    }
+    for (number, Cpu { core, die, socket }) in cpus.into_iter().enumerate() {
+        let die = die.map_or(String::new(), |die| format!("Die ID {die}, "));
+        lines.push(format!("CPU {number}: Core ID {core}, {die}Socket ID {socket}"));
+    }
+    for MemoryNode { number, total_kib, free_kib, cpus } in nodes {
+        lines.push(format!("node{number} meminfo  : total = {total_kib} kB, free = {free_kib} kB"));
+        lines.push(format!("node{number} cpu list : {cpus}"));
+    }
+    lines.extend((!caches.is_empty()).then(|| "CPU cache info:".into()));
+    for CpuCache { level, kind, size, cpus } in caches {
+        lines.push(format!(" L{level} {kind:15} {size:>8} [{cpus}]"));
+    }
+    lines
 }
 
 /// The same facts, for the browser and the page.

@@ -9,4 +9,5 @@ pub mod flame;
 pub mod header;
 pub mod html;
 pub mod script;
+pub mod stats;
 pub mod views;

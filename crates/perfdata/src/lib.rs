@@ -22,7 +22,7 @@ pub use attr::{Attr, EventType};
 pub use cursor::Words;
 pub use error::{Error, Malformed};
 pub use events::{Event, Events};
-pub use features::{BuildId, ClockData, Compression, CpuCount, Features, Group, PmuCaps};
+pub use features::{BuildId, ClockData, Compression, CpuCount, Features, Group, PmuCaps, topology};
 pub use flags::{AttrFlags, BranchFilter, ReadFormat, SampleType};
 pub use read::{Chunk, Damage, Metadata, Reader, Sequential, Skipped, Storage, expansion_limit};
 pub use record::{

@@ -8,6 +8,7 @@ pub mod compact;
 mod error;
 pub mod filter;
 pub mod import;
+pub mod inject;
 mod output;
 mod plan;
 mod rewriter;

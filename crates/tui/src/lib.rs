@@ -17,7 +17,8 @@ mod table;
 mod terminal;
 mod theme;
 
-use skidless_engine::Profile;
+use skidless_analysis::annotate::Sampled;
+use skidless_engine::{Profile, Selection};
 use skidless_output::views::report::Question;
 
 use console::{Console, Error, Stop};
@@ -28,7 +29,23 @@ pub use terminal::obstacle;
 /// Takes over the terminal until the user quits. A process can do so once.
 pub fn browse(profile: &mut Profile, question: Question, settings: Settings) -> Result<(), Error> {
     let console = Console::open(profile)?;
-    match browser::run(console, profile, question, settings) {
+    ended(browser::run(console, profile, question, settings))
+}
+
+/// The same for the listings of some of `sampled`'s functions, by their indices.
+pub fn browse_functions(
+    profile: &mut Profile,
+    selection: &Selection,
+    sampled: Sampled,
+    chosen: &[usize],
+) -> Result<(), Error> {
+    let annotatable = annotate::Annotatable::of(sampled, profile, selection)?;
+    let mut console = Console::open(profile)?;
+    ended(annotatable.show_alone(chosen, profile, &mut console))
+}
+
+fn ended(flow: Result<(), Stop>) -> Result<(), Error> {
+    match flow {
         Ok(()) | Err(Stop::Quit) => Ok(()),
         Err(Stop::Failed(error)) => Err(error),
     }

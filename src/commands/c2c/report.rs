@@ -7,8 +7,8 @@ use skidless_engine::Profile;
 use skidless_engine::memory::CACHE_LINE;
 use skidless_output::views::cache_lines::document;
 
-use crate::failure::refuse_perf_flags;
 use crate::reading::ViewArgs;
+use crate::refusal;
 
 /// The width without a terminal, since this report is often pasted into mails and reviews.
 const USUAL_WIDTH: usize = 120;
@@ -59,19 +59,15 @@ pub struct Args {
     perf: PerfFlags,
 }
 
-/// Those that change nothing here, and those that are refused.
+/// Those that change nothing here. `-g` is taken only with `none`.
 #[derive(clap::Args)]
 struct PerfFlags {
     #[arg(long, hide = true)]
     stdio: bool,
     #[arg(short, long, hide = true, action = clap::ArgAction::Count)]
     verbose: u8,
-    #[arg(short = 'N', long, hide = true, action = clap::ArgAction::Count)]
-    node_info: u8,
     #[arg(short = 'g', long, hide = true, num_args = 0..=1, default_missing_value = "")]
     call_graph: Option<String>,
-    #[arg(long, hide = true)]
-    stitch_lbr: bool,
 }
 
 impl Args {
@@ -99,17 +95,9 @@ impl Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let PerfFlags { node_info, call_graph, stitch_lbr, .. } = &args.perf;
-    let has_stacks = call_graph.as_ref().is_some_and(|style| style != "none");
-    refuse_perf_flags(&[
-        (
-            *node_info > 0,
-            "--node-info",
-            "`mem report --sort dcacheline,cpu` shows each line's CPUs",
-        ),
-        (has_stacks, "--call-graph", "`report -g --sort dcacheline` shows each line's stacks"),
-        (*stitch_lbr, "--stitch-lbr", "leave it out"),
-    ])?;
+    if args.perf.call_graph.as_ref().is_some_and(|style| style != "none") {
+        return Err(refusal::refuse("c2c report", "--call-graph"));
+    }
     let (profile, selection) = args.view.open()?;
     let request = args.view.request(&profile, &selection, &[], 0.0);
     let mut style = args.view.style(&profile);

@@ -8,7 +8,6 @@ use skidless_output::document::Style;
 use skidless_output::views::{memory, sort_names};
 
 use super::Common;
-use crate::failure::refuse_perf_flags;
 use crate::reading::{SelectionArgs, ViewArgs, percentage, sort_keys};
 
 /// The level, the object and its field, the code, and the rest of what hardware says.
@@ -38,7 +37,7 @@ pub struct Args {
     perf: PerfFlags,
 }
 
-/// Those that change nothing here, and those that are refused.
+/// Those that change nothing here.
 #[derive(clap::Args)]
 struct PerfFlags {
     #[arg(long, hide = true)]
@@ -49,10 +48,6 @@ struct PerfFlags {
     no_children: bool,
     #[arg(short, long, hide = true, action = clap::ArgAction::Count)]
     verbose: u8,
-    #[arg(short = 'D', long, hide = true)]
-    dump_raw_samples: bool,
-    #[arg(short = 'x', long, hide = true)]
-    field_separator: Option<String>,
     /// Types are among the default keys.
     #[arg(short = 'T', long, hide = true)]
     type_profile: bool,
@@ -75,15 +70,6 @@ fn keys(list: &str, common: &Common) -> anyhow::Result<Vec<Field>> {
 }
 
 pub(super) fn run(args: Args, common: Common) -> anyhow::Result<ExitCode> {
-    let PerfFlags { dump_raw_samples, field_separator, .. } = &args.perf;
-    refuse_perf_flags(&[
-        (
-            *dump_raw_samples,
-            "--dump-raw-samples",
-            "use `script -F pid,tid,ip,addr,weight,data_src`",
-        ),
-        (field_separator.is_some(), "--field-separator", "use --format csv"),
-    ])?;
     let common = common.and(&args.common);
     let query = Query {
         keys: keys(&args.sort, &common)?,

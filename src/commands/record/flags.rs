@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 
-use clap::error::ErrorKind;
 use clap::{ArgAction, Command, FromArgMatches};
 use skidless_pmu::{Machine, Refusal};
 use skidless_record::{Options, Target};
@@ -60,12 +59,9 @@ impl Flags {
         let mut command = super::command::<P>().no_binary_name(true);
         command.build();
         let words = detach_optional_values(&command, words);
-        let matches = command.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
-        if let Some(flag) = super::refused::first_unsupported(&matches) {
-            let message =
-                format!("perf's --{flag} is not supported; leave it out, or record with perf");
-            command.error(ErrorKind::UnknownArgument, message).exit();
-        }
+        let matches = command
+            .try_get_matches_from_mut(words)
+            .unwrap_or_else(|error| crate::commands::reject(error));
         let parsed = Self::from_arg_matches(&matches)
             .and_then(|flags| Ok((flags, P::from_arg_matches(&matches)?)));
         parsed.unwrap_or_else(|error| error.exit())

@@ -2,10 +2,10 @@
 
 pub(super) mod filters;
 mod flags;
+mod harmless;
 mod live;
 mod output;
 mod plan_text;
-mod refused;
 mod sampling;
 mod selection;
 pub(super) mod target;
@@ -57,7 +57,7 @@ impl Preset for Plain {
 /// All the flags of a preset.
 pub(super) fn command<P: Preset>() -> clap::Command {
     let flags = <Flags as clap::CommandFactory>::command();
-    refused::add_to(P::augment_args(flags).bin_name(P::NAME).about(P::ABOUT))
+    harmless::add_to(P::augment_args(flags).bin_name(P::NAME).about(P::ABOUT))
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -111,6 +111,10 @@ fn record<P: Preset>(flags: &Flags, preset: &P) -> Result<ExitCode, Error> {
 /// Gives a mistake in the request the status of wrong usage.
 pub(super) fn failure(error: Error) -> anyhow::Error {
     match error {
+        // Such an event exists only if `perf probe` has made it.
+        Error::Refused(refusal) if refusal.cause.contains("sdt_") => {
+            crate::refusal::refuse("", "sdt_PROVIDER:NAME")
+        }
         Error::Refused(refusal @ Refusal { is_mistake: true, .. }) => {
             crate::failure::usage(refusal)
         }

@@ -1,6 +1,7 @@
 //! `skidless report`.
 
 mod call_graph;
+mod layout;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,17 +12,18 @@ use clap::builder::ArgPredicate;
 use skidless_analysis::branches::NoBranches;
 use skidless_analysis::findings;
 use skidless_analysis::table::{Order, Query, TreeQuery};
-use skidless_engine::{Field, Formats, Profile, Role, Selection, Tally};
-use skidless_output::document::{Document, Format, Style};
+use skidless_engine::{Field, Formats, Profile, Role, STANDARD_INPUT, Selection, Tally};
+use skidless_output::document::{Format, Style};
 use skidless_output::views::report::{Question, Report, usual_keys};
-use skidless_output::{header, html};
+use skidless_output::{header, html, stats};
 use skidless_rewrite::OutputFile;
 use skidless_tui::Settings;
 
 use crate::failure::usage;
-use crate::reading::{self, SelectionArgs, ViewArgs, percentage, sort_keys_with};
-use crate::stdout;
+use crate::reading::{self, SelectionArgs, ViewArgs, percentage};
+use crate::{refusal, stdout};
 use call_graph::CallGraph;
+use layout::LayoutArgs;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Percentage {
@@ -32,29 +34,20 @@ enum Percentage {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args(SelectionArgs::as_in_report))]
+#[command(mut_args(SelectionArgs::as_in_report), args_override_self = true)]
 pub struct Args {
-    /// The fields to group by (`skidless list fields`); a leading + adds to the default [default: comm,dso,sym]
-    #[arg(short, long, value_name = "KEYS")]
-    sort: Option<String>,
     /// Count a sample for its callers too [default for text, if there are stacks]
     #[arg(long, overrides_with = "no_children")]
     children: bool,
     /// Count a sample only where it was taken
     #[arg(long)]
     no_children: bool,
-    /// Call trees: graph|fractal|flat|folded|none, a threshold, caller|callee, percent|period|count
+    /// Call trees: graph|fractal|flat|folded|none, a threshold, a limit, caller|callee, function|address|srcline, percent|period|count
     #[arg(short = 'g', long, value_name = "STYLE", num_args = 0..=1, default_missing_value = "", value_parser = call_graph::parse)]
     call_graph: Option<CallGraph>,
     /// The same as -g caller
     #[arg(short = 'G', long)]
     inverted: bool,
-    /// Show each row's samples
-    #[arg(short = 'n', long)]
-    show_nr_samples: bool,
-    /// Show each row's period
-    #[arg(long)]
-    show_total_period: bool,
     /// Leave out rows under this percentage
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage)]
     percent_limit: f64,
@@ -67,6 +60,21 @@ pub struct Args {
     /// Describe only the machine and the run
     #[arg(long)]
     header_only: bool,
+    /// Describe the machine and the run first, with its CPUs, memory nodes and caches
+    #[arg(short = 'I', long)]
+    show_info: bool,
+    /// Only count the records of each type
+    #[arg(long, conflicts_with_all = ["tui", "html", "format", "SelectionArgs"])]
+    stats: bool,
+    /// Print every record in the order of the file, with its bytes, and then count them
+    #[arg(short = 'D', long, conflicts_with_all = ["tui", "html", "format", "SelectionArgs"])]
+    dump_raw_trace: bool,
+    /// The syntax of instructions in the browser and on the page
+    #[arg(short = 'M', long, value_enum, value_name = "STYLE", default_value = "att")]
+    disassembler_style: super::annotate::Style,
+    /// Name source files by their whole paths
+    #[arg(long)]
+    full_source_path: bool,
     /// Leave out titles and headings
     #[arg(short, long)]
     quiet: bool,
@@ -88,13 +96,16 @@ pub struct Args {
     no_branch_stack: bool,
     #[command(flatten)]
     view: ViewArgs,
+    #[command(flatten)]
+    layout: LayoutArgs,
 }
 
 impl Args {
     /// CSV and JSON count each sample once, unless a flag asks otherwise.
     fn query(&self, keys: Vec<Field>, has_stacks: bool) -> Query {
         let for_people = self.view.format() == Format::Text;
-        let children = self.children || (has_stacks && for_people && !self.no_children);
+        let is_usual = has_stacks && for_people && !self.no_children;
+        let children = self.children || self.layout.children().unwrap_or(is_usual);
         let graph = self.call_graph.or((for_people || self.inverted).then(CallGraph::default));
         let usual = if children || self.inverted { Order::Caller } else { Order::Callee };
         let tree = graph.filter(|graph| graph.shown && has_stacks).map(|graph| TreeQuery {
@@ -102,7 +113,8 @@ impl Args {
             least_percent: graph.least_percent,
         });
         let relative = self.percentage == Percentage::Relative;
-        Query { keys, children, tree, least_percent: self.percent_limit, relative }
+        let tree_place = graph.and_then(|graph| graph.place).map(Field::known);
+        Query { keys, children, tree, tree_place, least_percent: self.percent_limit, relative }
     }
 
     fn asks_for_trees(&self) -> bool {
@@ -111,25 +123,37 @@ impl Args {
 
     fn question(&self, profile: &Profile, selection: Selection) -> anyhow::Result<Question> {
         // Asking for call stacks is asking for samples. A page has a tab for branches.
-        let wants_stacks = self.children || self.asks_for_trees();
+        let wants_stacks =
+            self.children || self.layout.children() == Some(true) || self.asks_for_trees();
         let wants_samples = wants_stacks || self.no_branch_stack || self.html.is_some();
+        if self.call_graph.is_some_and(|graph| graph.with_branches) && profile.has_branches() {
+            return Err(refusal::refuse("report -g", "branch"));
+        }
         if self.branch_stack {
             let why = "-b counts branches, which have no callers; drop it, or -g and --children";
             ensure!(!wants_stacks, usage(why));
             ensure!(profile.has_branches(), NoBranches::NotRecorded);
         }
         let counts_branches = self.branch_stack || (!wants_samples && profile.has_branch_history());
-        let keys = sort_keys_with(
-            self.sort.as_deref(),
+        let keys = self.layout.keys(
             usual_keys(counts_branches),
+            self.view.format(),
             &Formats::of([profile]),
         )?;
         let query = self.query(keys, !counts_branches && profile.has_stacks());
         Ok(Question { selection, query, counts_branches, wants_stacks })
     }
 
+    fn has_header(&self) -> bool {
+        self.header || self.header_only || self.show_info
+    }
+
     fn wants_browser(&self) -> anyhow::Result<bool> {
-        let prints = self.stdio || self.header || self.header_only || self.html.is_some();
+        let prints = self.stdio
+            || self.has_header()
+            || self.stats
+            || self.layout.needs_text()
+            || self.html.is_some();
         match skidless_tui::obstacle() {
             Some(why) if self.tui => {
                 Err(usage(format!("--tui cannot open the browser, since {why}; leave it out")))
@@ -142,8 +166,8 @@ impl Args {
         let settings = Settings {
             count: Question::count,
             sample_query: self.query(Vec::new(), profile.has_stacks()),
-            show_samples: self.show_nr_samples,
-            show_period: self.show_total_period,
+            show_samples: self.layout.show_nr_samples,
+            show_period: self.layout.show_total_period,
             quiet: self.quiet,
             tree: self.call_graph.unwrap_or_default().style,
         };
@@ -159,7 +183,7 @@ impl Args {
     ) -> anyhow::Result<()> {
         let output = OutputFile::create_view(path, &self.view.input.paths()?)?;
         question.query.tree = None;
-        if self.sort.is_none() {
+        if self.layout.sort.is_none() {
             // The page's timeline shows the threads.
             question.query.keys.retain(|key| key.role != Role::ThreadName);
             question.query.keys.sort_by_key(|key| !key.is_function());
@@ -175,8 +199,9 @@ impl Args {
     }
 
     fn print_header(&self, profile: &Profile) -> anyhow::Result<()> {
-        let describe =
-            |out: &mut dyn Write| profile.inputs.iter().try_for_each(|it| header::write(it, out));
+        let describe = |out: &mut dyn Write| {
+            profile.inputs.iter().try_for_each(|it| header::write(it, self.show_info, out))
+        };
         // CSV and JSON must stay fit for their readers.
         match self.view.format() == Format::Text || self.header_only {
             true => stdout::print(describe),
@@ -184,18 +209,29 @@ impl Args {
         }
     }
 
-    fn print(&self, profile: &Profile, question: &Question) -> anyhow::Result<()> {
+    fn print(&self, profile: &Profile, mut question: Question) -> anyhow::Result<()> {
+        let arrangement = self.layout.arrangement(&question.query, self.view.format());
+        if arrangement.is_some() {
+            // A light row may be part of a heavy level, or be heavy in another event.
+            question.query.least_percent = 0.0;
+        }
         let (tables, findings) = question.count(profile)?;
         let report = Report {
             profile,
             query: &question.query,
             format: self.view.format(),
-            show_samples: self.show_nr_samples,
-            show_period: self.show_total_period,
+            show_samples: self.layout.show_nr_samples,
+            show_period: self.layout.show_total_period,
         };
         let tree = self.call_graph.unwrap_or_default().style;
-        let style = Style { quiet: self.quiet, tree, ..self.view.style(profile) };
-        self.view.print(Document { findings, ..report.document(&tables) }, style)?;
+        let separator = self.layout.field_separator;
+        let style = Style { quiet: self.quiet, tree, separator, ..self.view.style(profile) };
+        let mut document = match arrangement {
+            Some(arrangement) => arrangement.document(report, &tables),
+            None => report.document(&tables),
+        };
+        document.findings = findings;
+        self.view.print(document, style)?;
         // Freeing each row would take a tenth of the run, just before the process ends.
         std::mem::forget(tables);
         Ok(())
@@ -204,7 +240,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A mistake in the flags is reported before a large recording is read.
-    sort_keys_with(args.sort.as_deref(), usual_keys(false), &Formats::NotYetKnown)?;
+    args.layout.keys(usual_keys(false), args.view.format(), &Formats::NotYetKnown)?;
     let (format, browses) = (args.view.format(), args.wants_browser()?);
     ensure!(
         format != Format::Csv || !args.asks_for_trees(),
@@ -214,19 +250,33 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         format == Format::Text || args.html.is_none(),
         usage("--html writes a page; leave out --format, or run report twice")
     );
-    let (mut profile, selection) = args.view.open()?;
-    if (args.header || args.header_only) && args.html.is_none() && !browses {
+    if args.dump_raw_trace {
+        let paths = args.view.input.paths()?;
+        super::script::dump(&paths)?;
+        // A pipe cannot be read a second time for the counts.
+        if paths.iter().any(|path| path == STANDARD_INPUT || !(path.is_file() || path.is_dir())) {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+    let counts_records = args.stats || args.dump_raw_trace;
+    let mut profile = args.view.input.open()?;
+    profile.options.syntax = args.disassembler_style.syntax();
+    profile.options.full_source_paths = args.full_source_path;
+    if args.has_header() && args.html.is_none() && !browses {
         args.print_header(&profile)?;
     }
-    if args.header_only {
+    if counts_records && !args.header_only {
+        stdout::print(|out| stats::write(&profile, out))?;
+    }
+    if args.header_only || counts_records {
         reading::warn(&findings::of(&profile, &Tally::default()));
         return Ok(ExitCode::SUCCESS);
     }
-    let question = args.question(&profile, selection)?;
+    let question = args.question(&profile, args.view.selection.selection(&profile)?)?;
     match &args.html {
         Some(path) => args.write_page(path, &profile, question)?,
         None if browses => args.browse(&mut profile, question)?,
-        None => args.print(&profile, &question)?,
+        None => args.print(&profile, question)?,
     }
     profile.abandon();
     Ok(ExitCode::SUCCESS)

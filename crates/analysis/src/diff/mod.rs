@@ -1,6 +1,7 @@
 //! Two recordings, row by row: how much each row changed, and whether sampling explains that.
 
 mod binaries;
+mod computation;
 mod events;
 pub mod gate;
 mod labels;
@@ -9,6 +10,7 @@ mod noise;
 mod scan;
 mod symbols;
 
+pub use computation::Computation;
 pub use noise::{Change, Verdict};
 
 use std::cmp::Reverse;

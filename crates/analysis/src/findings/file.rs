@@ -11,7 +11,12 @@ pub(super) fn of(input: &Input) -> Vec<Finding> {
         let message = "the file's compression is cut or corrupt; all that comes before is read";
         findings.push(Finding::new(Kind::Truncated, message));
     }
-    findings.extend(noted(input).filter(Finding::is_warning));
+    // These were settled when the recording was made, and the recorder has said so.
+    let is_news = |it: &Finding| !matches!(it.kind, Kind::UserOnly | Kind::SoftwarePmu);
+    findings.extend(noted(input).filter(Finding::is_warning).map(|it| {
+        let is_notable = is_news(&it);
+        it.warn_if(is_notable)
+    }));
     let is_noted = findings.iter().any(|finding| finding.kind == Kind::SubstitutedEvent);
     findings.extend(substitution(input).filter(|_| !is_noted));
     findings.extend(skipped(input));

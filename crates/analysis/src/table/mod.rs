@@ -1,6 +1,7 @@
 //! Samples grouped by fields: the table behind `report`.
 
 mod branches;
+pub mod lines;
 mod order;
 mod trees;
 
@@ -19,6 +20,8 @@ pub struct Query {
     /// Count a sample for every frame of its stack, and not only for the innermost.
     pub children: bool,
     pub tree: Option<TreeQuery>,
+    /// A field of frames, such as `srcline`, that divides a function's nodes in the trees.
+    pub tree_place: Option<Field>,
     /// Rows under this percentage are left out.
     pub least_percent: f64,
     /// Percentages are of the selected samples, and not of all.
@@ -63,7 +66,8 @@ pub fn request<'a, 'p: 'a>(
     query: &'a Query,
 ) -> Pending<'a, Vec<Table<'p>>> {
     if query.children || query.tree.is_some() {
-        let stacks = StackTable::request(scan, &query.keys, Depth::Whole, None);
+        let fields = Vec::from_iter(query.keys.iter().chain(&query.tree_place).cloned());
+        let stacks = StackTable::request(scan, &fields, Depth::Whole, None);
         return stacks.map(|stacks, tally| of_stacks(&stacks, profile, query, tally));
     }
     group_by(scan, &query.keys).map(|grouped, tally| {

@@ -20,6 +20,8 @@ pub struct Node {
     /// 0 for a root.
     pub depth: usize,
     pub function: Key,
+    /// The function, with the place in it if the query divides functions.
+    pub label: Key,
     pub weight: Weight,
     /// Of the stacks that end here.
     pub ending: Weight,
@@ -27,8 +29,8 @@ pub struct Node {
 
 /// The functions of a stack table's frames.
 pub(super) struct Functions {
-    /// In alphabetical order.
-    labels: Vec<Key>,
+    /// Each function and its label, in alphabetical order of the labels.
+    labels: Vec<(Key, Key)>,
     /// By frame, a place in `labels`.
     places: Vec<u32>,
 }
@@ -42,8 +44,18 @@ impl Functions {
     ) -> Self {
         // A node is called what its function's row would be called.
         let apart = Field::known("sym").apart_among(&query.keys);
-        let of_frames = Vec::from_iter(stacks.frames().map(|it| labels.apart(it.function, apart)));
-        let (labels, places) = alphabetical(&of_frames, |&key| profile.show(key));
+        let of_frames = Vec::from_iter(stacks.frames().map(|frame| {
+            let function = labels.apart(frame.function, apart);
+            let place = query.tree_place.as_ref().and(frame.values.get(query.keys.len()));
+            let Some(&place) = place else { return (function, function) };
+            let [name, place] = [function, place].map(|it| profile.label(it, apart).to_string());
+            // `parse+0x1c` names its function, and so does a mark such as `[cut]`.
+            let is_named =
+                place.strip_prefix(&name).is_some_and(|it| it.is_empty() || it.starts_with('+'));
+            let label = if is_named { place } else { format!("{name} {place}") };
+            (function, Key::Text(profile.texts.intern(label)))
+        }));
+        let (labels, places) = alphabetical(&of_frames, |&(_, label)| profile.show(label));
         Self { labels, places }
     }
 
@@ -66,7 +78,8 @@ impl Functions {
         let tree = |(row, mut paths): (u32, Vec<_>)| {
             let nodes = grow(&mut paths, &shape).into_iter().map(|node| Node {
                 depth: node.depth as usize,
-                function: self.labels[node.function as usize],
+                function: self.labels[node.function as usize].0,
+                label: self.labels[node.function as usize].1,
                 weight: node.total,
                 ending: node.ending,
             });
@@ -84,7 +97,8 @@ fn paths<'s>(
     order: Order,
 ) -> Vec<Vec<Path<'s, Weight>>> {
     // The row itself then names where its paths begin.
-    let named = usize::from(query.keys.iter().any(Field::is_function));
+    let named =
+        usize::from(query.keys.iter().any(Field::is_function) && query.tree_place.is_none());
     let (mut paths, mut numbers) =
         (vec![Vec::<Path<_>>::new(); has_tree.len()], &table.numbers[..]);
     for (serial, stack) in (0..).zip(&table.stacks) {

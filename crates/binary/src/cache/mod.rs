@@ -4,8 +4,11 @@
 //! They are copies, or share blocks with the original where the file system can. A hard link would
 //! not be safe: `cp`, `strip` and some linkers overwrite a binary in place.
 
+mod builds;
 mod ledger;
 mod reduce;
+
+pub use builds::CachedBuild;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};

@@ -48,6 +48,36 @@ impl Field {
             site.map_or(Key::Absent, |site| Key::Position(site.binary, site.position))
         })
     }
+
+    /// Where a frame's function starts, as objdump shows it. `report -v` adds it.
+    pub fn function_address() -> Self {
+        of_frame(
+            "sym_address",
+            "the function's address in its binary",
+            Address,
+            |frame, resolver| {
+                let binaries = &resolver.profile.binaries;
+                let (binary, start) = match function(frame, resolver) {
+                    Key::Symbol(binary, symbol) => (binary, binaries.symbol_start(binary, symbol)),
+                    Key::Unnamed(binary, start) => (binary, start),
+                    _ => return Key::Absent,
+                };
+                let linked = binaries.load(binary).and_then(|it| it.address_of(start));
+                Key::Address(linked.map_or(start.0, |address| address.0))
+            },
+        )
+        .titled("Address")
+    }
+
+    /// The recorded path of a frame's binary. `report -v` adds it.
+    pub fn binary_path() -> Self {
+        of_frame("dso_path", "the binary's path", Text, |frame, resolver| {
+            let (profile, site) = (resolver.profile, frame.site.map(|id| resolver.site(id)));
+            let path = site.map(|site| profile.binaries.info(site.binary).path());
+            path.map_or(Key::Absent, |path| Key::Text(profile.texts.intern(path)))
+        })
+        .titled("Path")
+    }
 }
 
 fn binary(frame: Frame, resolver: &mut Resolver<'_>) -> Key {

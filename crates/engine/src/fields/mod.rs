@@ -73,6 +73,8 @@ pub enum Role {
     Period,
     /// The period since the last sample that a filter kept.
     Accumulated,
+    /// The start of a slice of time, which people see as seconds with this many decimals.
+    TimeSlice(usize),
     Process,
     Thread,
     ThreadName,

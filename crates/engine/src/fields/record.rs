@@ -1,5 +1,7 @@
 //! Fields that say who was sampled, where and when.
 
+use std::num::NonZeroU64;
+
 use skidless_perfdata::{Misc, RecordType, SampleType};
 
 use super::Kind::{Signed, Text, Unsigned};
@@ -107,4 +109,19 @@ pub(super) fn fields() -> Vec<Field> {
         .live()
         .basic(),
     ]
+}
+
+impl Field {
+    /// `time`, rounded down to a multiple of `quantum` nanoseconds.
+    pub fn time_slice(quantum: NonZeroU64, decimals: usize) -> Self {
+        Self::of_sample(
+            "time",
+            "the start of the sample's slice of time",
+            Unsigned,
+            move |it, _| it.time().map(|time| Key::Unsigned(time - time % quantum)),
+        )
+        .needing(SampleType::TIME)
+        .role(Role::TimeSlice(decimals))
+        .titled("Time")
+    }
 }

@@ -157,6 +157,7 @@ impl Profile {
             Key::Inlined(_, text) => labels(key).unwrap_or_else(|| {
                 format!("{}{INLINED}", Declared::unpack(self.texts.as_str(text)).name).into()
             }),
+            Key::File(_, path) if self.options.full_source_paths => self.texts.text(path),
             Key::File(_, path) => labels(key).unwrap_or(base_name(self.texts.as_str(path)).into()),
             Key::Unnamed(id, start) => {
                 format!("{}@{:#x}", binary(id), self.linked(id, start)).into()

@@ -42,6 +42,11 @@ pub enum Cell<'a> {
 impl Cell<'_> {
     pub const ABSENT: Self = Self::Value(Value::Absent);
 
+    /// As people see it, but neither escaped nor shortened.
+    pub fn text(&self) -> String {
+        super::layout::figure(self, &mut String::new()).to_owned()
+    }
+
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Value(Value::Absent))
     }

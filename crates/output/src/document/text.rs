@@ -27,6 +27,8 @@ pub struct Style {
     /// Leave out titles and headings.
     pub quiet: bool,
     pub tree: TreeStyle,
+    /// What stands between the cells of a table in the place of padding, for programs.
+    pub separator: Option<&'static str>,
     /// The browser's width. Prose is wrapped to it, and headings have a style instead of a `#`.
     pub screen_width: Option<usize>,
     /// How many threads may format a streamed document.
@@ -127,11 +129,20 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
         self.names.tags_all = table.continues;
         let layout = Layout::measure(table).fit(self.style.width);
         if !self.style.quiet {
-            layout.titles(table, &mut self.line);
+            match self.style.separator {
+                Some(separator) => {
+                    self.line.push("# ", None);
+                    self.separated(table.columns.iter().map(|it| it.heading.clone()), separator);
+                }
+                None => layout.titles(table, &mut self.line),
+            }
             self.end_line()?;
         }
         (0..table.rows()).try_for_each(|row| {
-            layout.row(table, row, &mut self.names, &mut self.line);
+            match self.style.separator {
+                Some(it) => self.separated(table.columns.iter().map(|of| of.cells[row].text()), it),
+                None => layout.row(table, row, &mut self.names, &mut self.line),
+            }
             self.end_line()?;
             let Some(tree) = table.trees.get(row).filter(|tree| !tree.nodes.is_empty()) else {
                 return Ok(());
@@ -142,6 +153,12 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
             }
             self.end_line()
         })
+    }
+
+    /// As in perf, a separator within a cell becomes a full stop.
+    fn separated(&mut self, cells: impl Iterator<Item = String>, separator: &str) {
+        let cells = cells.map(|text| escape::for_terminal(&text).replace(separator, "."));
+        self.line.push(&Vec::from_iter(cells).join(separator), None);
     }
 
     fn facts(&mut self, facts: &Table<'_>) -> io::Result<()> {
@@ -195,6 +212,7 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
     }
 
     fn graph(&mut self, Tree { nodes, total, whole }: &Tree<'_>) -> io::Result<()> {
+        let nodes = self.style.tree.within_limit(nodes);
         let most_guides = self.style.width.unwrap_or(usize::MAX).saturating_sub(ROOM_FOR_NODE) / 3;
         // The guides at the left of the current line, and how many each node's children inherit.
         let (mut guides, mut inherited) = (Vec::new(), Vec::new());
@@ -232,6 +250,7 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
             stacks.extend((node.ending.samples > 0).then(|| (node.ending, path.clone())));
         }
         stacks.sort_by_key(|&(weight, _)| Reverse(weight));
+        stacks.truncate(self.style.tree.limit.map_or(usize::MAX, Into::into));
         for (weight, path) in stacks {
             self.line.blanks = TREE_MARGIN;
             self.line.push(&self.style.tree.figure(weight, *whole, *whole), None);

@@ -1,5 +1,7 @@
 //! The call tree below a row of a table.
 
+use std::num::NonZeroUsize;
+
 use skidless_engine::{Value, Weight};
 
 #[derive(Clone, Debug, Default)]
@@ -47,9 +49,27 @@ pub enum TreeValue {
 pub struct TreeStyle {
     pub shape: TreeShape,
     pub value: TreeValue,
+    /// The most branches that are printed at each fork, or the most whole stacks.
+    pub limit: Option<NonZeroUsize>,
 }
 
 impl TreeStyle {
+    /// The nodes that the limit leaves. Siblings come heaviest first.
+    pub fn within_limit<'n, 'a>(self, nodes: &'n [Node<'a>]) -> Vec<&'n Node<'a>> {
+        let limit = self.limit.map_or(usize::MAX, NonZeroUsize::get);
+        // For each level down to the current node, how many siblings have come so far.
+        let (mut siblings, mut cut_at) = (Vec::new(), usize::MAX);
+        let stays = |node: &&Node<'_>| {
+            if node.depth <= cut_at {
+                siblings.resize(node.depth + 1, 0);
+                siblings[node.depth] += 1;
+                cut_at = if siblings[node.depth] > limit { node.depth } else { usize::MAX };
+            }
+            node.depth < cut_at
+        };
+        nodes.iter().filter(stays).collect()
+    }
+
     /// The number that stands before a node's name.
     pub fn figure(self, weight: Weight, parent: Weight, whole: Weight) -> String {
         let base = if self.shape == TreeShape::Fractal { parent } else { whole };

@@ -16,7 +16,6 @@ use skidless_analysis::annotate::{Annotator, Sampled};
 use skidless_analysis::branches::History;
 use skidless_analysis::flame::{Level, Schedule, Timeline};
 use skidless_analysis::table::Table;
-use skidless_binary::disassembly::Syntax;
 use skidless_binary::parallel;
 use skidless_engine::{Profile, Scan, Selection};
 use skidless_findings::Finding;
@@ -82,7 +81,7 @@ fn report(
     let history = history.transpose()?;
 
     let layout = history.as_ref().map(|it| &it.layout);
-    let mut annotator = Annotator::new(profile, sampled, layout, Syntax::Att);
+    let mut annotator = Annotator::new(profile, sampled, layout, profile.options.syntax);
     let annotations = Vec::from_iter(source::hottest(sampled).map(|it| annotator.annotate(it)));
     annotator.findings.extend(sampled.skid_findings(profile));
     let sources = annotator.sources.as_ref();

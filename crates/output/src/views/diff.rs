@@ -1,6 +1,6 @@
 //! `diff`: how much each row changed between two recordings.
 
-use skidless_analysis::diff::{Change, Comparison, Row, Table, Verdict};
+use skidless_analysis::diff::{Change, Comparison, Computation, Row, Table, Verdict};
 use skidless_engine::{Field, Value};
 use skidless_findings::counted;
 
@@ -21,6 +21,8 @@ pub struct Report<'a> {
     pub least_percent: Option<f64>,
     /// Leave out the rows that only the later recording has.
     pub baseline_only: bool,
+    /// A further column, by which the rows are then sorted.
+    pub computation: Option<Computation>,
     pub format: Format,
     pub width: Option<usize>,
 }
@@ -34,6 +36,15 @@ fn presence(change: &Change) -> &'static str {
         (0, _) => "new",
         (_, 0) => "gone",
         _ => "both",
+    }
+}
+
+/// The column's name in CSV and JSON, and its title.
+fn names(computation: Computation) -> (&'static str, &'static str) {
+    match computation {
+        Computation::Delta | Computation::AbsoluteDelta => ("delta", "Delta"),
+        Computation::Ratio => ("ratio", "Ratio"),
+        Computation::Weighted(_) => ("wdiff", "Weighted diff"),
     }
 }
 
@@ -89,7 +100,8 @@ impl<'a> Report<'a> {
             let entries = Vec::from_iter(self.entries(table));
             let clear = entries[1..].iter().take_while(|it| it.2.verdict() != Verdict::Noise);
             let usual = entries.len().min(1 + clear.count() + USUAL_NOISE_ROWS);
-            let shown = self.least_percent.map_or(usual, |_| entries.len());
+            let shows_all = self.least_percent.is_some() || self.computation.is_some();
+            let shown = if shows_all { entries.len() } else { usual };
             document.push(self.heading(table));
             document.push(self.figures(table, &entries[..shown]));
             if let more @ 1.. = entries.len() - shown {
@@ -109,6 +121,11 @@ impl<'a> Report<'a> {
                 && (change.before.samples > 0 || !self.baseline_only)
         };
         let rows = table.rows.iter().filter(is_shown).map(move |it| (table, Some(it), &it.change));
+        let mut rows = Vec::from_iter(rows);
+        if let Some(computation) = self.computation {
+            let rank = |entry: &Entry<'_>| computation.rank(entry.2, &table.total);
+            rows.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        }
         [(table, None, &table.total)].into_iter().chain(rows)
     }
 
@@ -133,6 +150,9 @@ impl<'a> Report<'a> {
                 Verdict::Less => "less",
                 Verdict::Noise => "noise",
             })
+            .data(self.computation.map_or("", |it| names(it).0), |(table, _, change)| {
+                self.computation?.of(change, &table.total)
+            })
             .fields(self.keys, |(_, row, _), key| Some(&row?.values[key]))
             .finish()
     }
@@ -151,14 +171,24 @@ impl<'a> Report<'a> {
     fn figures(&self, table: &Table<'_>, entries: &[Entry<'a>]) -> document::Table<'a> {
         let (unit, is_narrow) =
             (Unit::of(table), self.width.is_some_and(|it| it < WIDTH_FOR_SHARE));
-        let rows =
-            Vec::from_iter(entries.iter().map(|it| (it.1, unit.figures(it.2, &table.total))));
+        let rows = Vec::from_iter(entries.iter().map(|it| (it, unit.figures(it.2, &table.total))));
         let mut shown = document::Table::of(self.format, &rows);
+        if let Some(computation) = self.computation {
+            shown.shown(names(computation).1, |((.., change), _)| {
+                computation.of(change, &table.total).map(|value| {
+                    Cell::Figure(match computation {
+                        Computation::Delta | Computation::AbsoluteDelta => format!("{value:+.2}%"),
+                        Computation::Ratio => format!("{value:.6}"),
+                        Computation::Weighted(_) => format!("{value:.0}"),
+                    })
+                })
+            });
+        }
         let titles = ["Before", "After", "Change", "Noise", "Relative", SHARE, " "].into_iter();
         for (index, title) in titles.enumerate().filter(|it| !is_narrow || it.1 != SHARE) {
             shown.shown(title, |(_, figures)| Cell::Figure(figures[index].clone()));
         }
-        shown.fields(self.keys, |(row, _), key| match (row, key) {
+        shown.fields(self.keys, |&(&(_, row, _), _), key| match (row, key) {
             (Some(row), _) => Cell::from(&row.values[key]),
             (None, 0) => "(total)".into(),
             (None, _) => Cell::Figure(String::new()),

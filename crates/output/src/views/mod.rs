@@ -1,6 +1,7 @@
 //! A view turns the result of an analysis into a `Document`. Those in [`ALL`] are offered by the
 //! browser and the page whenever they suit the recording.
 
+pub mod arrangement;
 pub mod branches;
 pub mod cache_lines;
 pub mod check;

@@ -1,10 +1,11 @@
 //! `report`: samples, or the entries of their branch stacks, grouped by fields.
 
+use skidless_analysis::table::lines::Figure;
 use skidless_analysis::table::{self, Query, Row};
 use skidless_analysis::values::origin_findings;
 use skidless_analysis::{branches, findings};
 use skidless_engine::filter::accumulated_warning;
-use skidless_engine::{Error, Profile, Selection, Tally, Weight};
+use skidless_engine::{Error, Profile, Role, Selection, Tally, Value, Weight};
 use skidless_findings::{Finding, Kind, counted};
 use skidless_perfdata::SampleType;
 
@@ -165,25 +166,16 @@ impl<'a> Report<'a> {
     ) -> Table<'a> {
         let Self { profile, query: Query { keys, children, tree, .. }, format, .. } = self;
         let percent = |weight: Weight| Cell::Percent(weight.percent_of(whole));
-        let only_if = |is_shown: bool, title| if is_shown { title } else { "" };
+        let title = |is_shown, figure| if is_shown { self.title(figure, is_latency) } else { "" };
         let mut table = Table::of(format, rows.clone());
         table
             .data("event", |_| event)
             .weights(|row| (row.total, whole))
-            .shown(only_if(*children, "Children"), |row| percent(row.total))
-            .shown(
-                if *children {
-                    "Self"
-                } else if is_latency {
-                    "Latency"
-                } else {
-                    "Overhead"
-                },
-                |row| percent(row.own),
-            )
-            .shown(only_if(self.show_samples, "Samples"), |row| row.own.samples)
-            .shown(only_if(self.show_period, "Period"), |row| row.own.period)
-            .fields(keys, |row, key| &row.values[key]);
+            .shown(title(*children, Figure::Children), |row| percent(row.total))
+            .shown(title(true, Figure::Overhead), |row| percent(row.own))
+            .shown(title(self.show_samples, Figure::Samples), |row| row.own.samples)
+            .shown(title(self.show_period, Figure::Period), |row| row.own.period)
+            .fields(keys, |row, key| self.cell(key, &row.values[key]));
         if format == Format::Json && *children {
             table
                 .data("self_samples", |row| row.own.samples)
@@ -194,22 +186,45 @@ impl<'a> Report<'a> {
             table.data("call_tree", |row| {
                 Table::of(format, &row.tree)
                     .data("depth", |node| node.depth)
-                    .data("sym", |node| profile.show(node.function))
+                    .data("sym", |node| profile.show(node.label))
                     .weights(|node| (node.weight, whole))
                     .finish()
             });
         }
-        let node = |&table::Node { depth, function, weight, ending }| Node {
+        let trees = rows.take_while(|_| format == Format::Text && tree.is_some());
+        Table { trees: trees.map(|row| self.tree(row, whole)).collect(), ..table.finish() }
+    }
+
+    pub(super) fn title(self, figure: Figure, is_latency: bool) -> &'static str {
+        match figure {
+            Figure::Children => "Children",
+            Figure::Overhead if self.query.children => "Self",
+            Figure::Overhead if is_latency => "Latency",
+            Figure::Overhead => "Overhead",
+            Figure::Samples => "Samples",
+            Figure::Period => "Period",
+        }
+    }
+
+    /// The cell for a value of the key with this index.
+    #[inline]
+    pub(super) fn cell(self, key: usize, value: &'a Value<'a>) -> Cell<'a> {
+        match (self.query.keys[key].role, value) {
+            (Role::TimeSlice(decimals), Value::Unsigned(time)) if !self.format.is_data() => {
+                let fraction = format!("{:09}", time % 1_000_000_000);
+                Cell::Figure(format!("{}.{fraction:.decimals$}", time / 1_000_000_000))
+            }
+            _ => value.into(),
+        }
+    }
+
+    pub(super) fn tree(self, row: &Row<'_>, whole: Weight) -> Tree<'a> {
+        let node = |&table::Node { depth, label, weight, ending, .. }| Node {
             depth,
-            name: profile.show(function),
+            name: self.profile.show(label),
             weight,
             ending,
         };
-        let trees = rows.take_while(|_| format == Format::Text && tree.is_some()).map(|row| Tree {
-            nodes: row.tree.iter().map(node).collect(),
-            total: row.total,
-            whole,
-        });
-        Table { trees: trees.collect(), ..table.finish() }
+        Tree { nodes: row.tree.iter().map(node).collect(), total: row.total, whole }
     }
 }

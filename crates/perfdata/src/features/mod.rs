@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+pub mod topology;
 
 use std::collections::BTreeMap;
 
@@ -20,10 +21,13 @@ pub(crate) mod number {
     pub const TOTAL_MEMORY: u8 = 10;
     pub const COMMAND_LINE: u8 = 11;
     pub const EVENT_DESCRIPTIONS: u8 = 12;
+    pub const CPU_TOPOLOGY: u8 = 13;
+    pub const NUMA_TOPOLOGY: u8 = 14;
     pub const BRANCH_STACK: u8 = 15;
     pub const PMU_TYPES: u8 = 16;
     pub const GROUPS: u8 = 17;
     pub const AUXTRACE_INDEX: u8 = 18;
+    pub const CACHES: u8 = 20;
     pub const SAMPLE_TIME: u8 = 21;
     pub const CLOCK_RESOLUTION: u8 = 23;
     pub const DIRECTORY: u8 = 24;

@@ -1,6 +1,6 @@
 //! Which privilege levels an event sees.
 
-use skidless_findings::Kind;
+use skidless_findings::{Finding, Kind};
 use skidless_perfdata::{AttrFlags as F, EventType, SampleType};
 
 use super::{Draft, Planner, Scope, Step};
@@ -33,10 +33,11 @@ impl Planner<'_> {
             }
             excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
             draft.append_modifier('u');
-            denial = Some(why.clone());
+            denial = Some(why);
             let fate =
                 if draft.event.counts_unsampled { "shown as [unsampled]" } else { "left out" };
-            self.note(why.of(format!("the kernel's share is {fate}")).into_finding(Kind::UserOnly));
+            let finding = Finding::new(Kind::UserOnly, format!("the kernel's share is {fate}"));
+            self.note(finding.remedy("it needs kernel.perf_event_paranoid=1"));
         }
         let attr = &draft.event.attr;
         if attr.kind == EventType::SOFTWARE

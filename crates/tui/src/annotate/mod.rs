@@ -8,7 +8,6 @@ use ratatui::crossterm::event::KeyCode;
 use skidless_analysis::annotate::{Annotator, Function, Sampled, greatest_percent};
 use skidless_analysis::branches::{History, Layout};
 use skidless_analysis::findings;
-use skidless_binary::disassembly::Syntax;
 use skidless_engine::{EventId, Profile, Selection};
 use skidless_findings::Finding;
 
@@ -41,7 +40,10 @@ pub struct Annotatable {
 
 impl Annotatable {
     pub fn scan(profile: &Profile, selection: &Selection) -> Result<Self, Error> {
-        let sampled = Sampled::scan(profile, selection)?;
+        Self::of(Sampled::scan(profile, selection)?, profile, selection)
+    }
+
+    pub fn of(sampled: Sampled, profile: &Profile, selection: &Selection) -> Result<Self, Error> {
         let mut findings = Vec::from_iter(sampled.skid_findings(profile));
         findings.extend(findings::of(profile, &sampled.tally));
         let mut layout = None;
@@ -68,16 +70,7 @@ impl Annotatable {
             of_line.filter(|it| wanted.name.is_none() || !wanted.functions(it, profile).is_empty());
         let sampled = of_line.unwrap_or(&self.sampled);
         let functions = wanted.functions(sampled, profile);
-        let item = |function: &&Function| {
-            let (share, id) = (greatest_percent(&function.total, &sampled.whole), function.binary);
-            let name = function.name(profile);
-            let name =
-                name.filter(|_| wanted.name.is_none()).map_or(String::new(), |it| format!("{it} "));
-            Item {
-                key: None,
-                label: format!("{share:6.2}%  {name}in {}", profile.binaries.info(id).name),
-            }
-        };
+        let item = |function: &&Function| item(function, wanted.name.is_none(), sampled, profile);
         let items = Vec::from_iter(functions.iter().map(item));
         let chosen = match functions.len() {
             0 => {
@@ -96,9 +89,28 @@ impl Annotatable {
             if let Some(line) = &wanted.line {
                 listing.go_to_line(&line.name, of_line.and_then(|_| part.hottest_address(profile)));
             }
-            self.browse(listing, events, profile, console)?;
+            self.browse(&mut listing, events, profile, console)?;
         }
         Ok(true)
+    }
+
+    /// Shows the functions with these indices without a report. Several get a menu.
+    pub fn show_alone(&self, chosen: &[usize], profile: &Profile, console: &mut Console) -> Flow {
+        let (sampled, events) = (&self.sampled, &self.sampled.events);
+        let functions = Vec::from_iter(chosen.iter().map(|&index| &sampled.functions[index]));
+        let items = Vec::from_iter(functions.iter().map(|it| item(it, true, sampled, profile)));
+        let mut current = 0;
+        loop {
+            let Some(function) = functions.get(current) else { return Ok(()) };
+            let listing = console.work("Annotating", || self.listing(function, events, profile))?;
+            let Some(mut listing) = listing else { return Ok(()) };
+            self.browse(&mut listing, events, profile, console)?;
+            if functions.len() == 1 {
+                return Ok(());
+            }
+            let next = menu::choose(console, &mut listing, "Another function? Esc quits", &items)?;
+            current = next.unwrap_or(functions.len());
+        }
     }
 
     fn listing<'a>(
@@ -108,7 +120,7 @@ impl Annotatable {
         profile: &'a Profile,
     ) -> Listing<'a> {
         let mut annotator =
-            Annotator::new(profile, &self.sampled, self.layout.as_ref(), Syntax::Att);
+            Annotator::new(profile, &self.sampled, self.layout.as_ref(), profile.options.syntax);
         let annotation = annotator.annotate(function);
         let findings = [&annotator.findings[..], &self.findings].concat();
         let sources = annotator.sources.unwrap_or_default();
@@ -117,25 +129,25 @@ impl Annotatable {
 
     fn browse(
         &self,
-        mut listing: Listing<'_>,
+        listing: &mut Listing<'_>,
         events: &[EventId],
         profile: &Profile,
         console: &mut Console,
     ) -> Flow {
         let mut search = String::new();
         loop {
-            match console.key(&mut listing)? {
+            match console.key(listing)? {
                 key if listing.take(key) => {}
                 KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left => return Ok(()),
                 KeyCode::Enter | KeyCode::Right => match listing.callee() {
                     Some(name) => {
                         let wanted = Wanted::named(name);
-                        self.show(&wanted, events, profile, console, &mut listing)?;
+                        self.show(&wanted, events, profile, console, listing)?;
                     }
                     None => console.say("only a direct jump or call can be followed"),
                 },
                 KeyCode::Char('/') => {
-                    if let Some(text) = prompt::search(console, &mut listing)? {
+                    if let Some(text) = prompt::search(console, listing)? {
                         search = text;
                         console.press(KeyCode::Char('n'));
                     }
@@ -146,4 +158,12 @@ impl Annotatable {
             }
         }
     }
+}
+
+/// A function in a menu: its share, perhaps its name, and its binary.
+fn item(function: &Function, with_name: bool, sampled: &Sampled, profile: &Profile) -> Item {
+    let (share, id) = (greatest_percent(&function.total, &sampled.whole), function.binary);
+    let name = function.name(profile).filter(|_| with_name);
+    let name = name.map_or(String::new(), |it| format!("{it} "));
+    Item { key: None, label: format!("{share:6.2}%  {name}in {}", profile.binaries.info(id).name) }
 }

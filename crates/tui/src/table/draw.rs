@@ -116,7 +116,7 @@ impl<'a, 'p> Painter<'a, 'p> {
             Span::styled(sign.unwrap_or(" "), theme::KEY),
             Span::styled(figure, theme::heat(node.weight.percent_of(whole))),
         ]);
-        let name = self.screen.profile.show(node.function).to_string();
+        let name = self.screen.profile.show(node.label).to_string();
         let room = usize::from(self.width).saturating_sub(line.width());
         line.push_span(names.fit(&name, Some(room)).into_owned());
         line

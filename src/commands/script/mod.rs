@@ -1,8 +1,12 @@
 //! `skidless script`.
 
+mod named;
+
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -45,10 +49,16 @@ pub struct Args {
     /// Only describe the recording
     #[arg(long)]
     header_only: bool,
+    /// Describe the recording first, with the machine's CPUs, memory nodes and caches
+    #[arg(short = 'I', long)]
+    show_info: bool,
     /// Print every record in the order of the file, with its bytes
     #[arg(short = 'D', long, alias = "dump-unsorted-raw-trace")]
     #[arg(conflicts_with_all = ["fields", "SelectionArgs", "header", "header_only"])]
     dump_raw_trace: bool,
+    /// One of perf's scripts: `flamegraph` or `gecko`, perhaps after `record` or `report`
+    #[arg(trailing_var_arg = true, value_name = "SCRIPT")]
+    script: Vec<OsString>,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
@@ -76,21 +86,9 @@ const SHOWN: [(&str, &str, &[RecordType]); 8] = {
     ]
 };
 
-/// perf's other flags, as `LONG` or `LONG/SHORT`.
-const UNSUPPORTED: &str = "all-cpus/a debug-mode/d gen-script/g show-info/I Latency/L list/l \
-    script/s verbose/v addr-range addr2line call-ret-trace call-trace demangle-kernel dlarg \
-    dlfilter full-source-path graph-function guest-code guestkallsyms guestmodules guestmount \
-    guestvmlinux insn-trace itrace list-dlfilters max-blocks per-event-dump show-on-off-events \
-    show-round-events stitch-lbr stop-bt switch-off switch-on xed";
-
-/// The flags in the tables above. It also gives the selection perf's short flags.
+/// The flags in the table above. It also gives the selection perf's short flags.
 struct ListedFlags {
     records: Vec<RecordType>,
-    unsupported: Option<&'static str>,
-}
-
-fn unsupported_flags() -> impl Iterator<Item = (&'static str, &'static str)> {
-    UNSUPPORTED.split(' ').map(|flag| flag.split_once('/').unwrap_or((flag, "")))
 }
 
 impl clap::Args for ListedFlags {
@@ -99,10 +97,7 @@ impl clap::Args for ListedFlags {
             let flag = Arg::new(name).long(name).action(clap::ArgAction::SetTrue);
             flag.help(help).help_heading("Other records")
         });
-        let refused = unsupported_flags().map(|(long, short)| {
-            Arg::new(long).long(long).short(short.chars().next()).num_args(0..=1).hide(true)
-        });
-        let command = command.args(shown).args(refused).args_override_self(true);
+        let command = command.args(shown).args_override_self(true);
         [("comms", 'c'), ("cpu", 'C'), ("symbols", 'S')]
             .into_iter()
             .fold(command, |command, (name, short)| command.mut_arg(name, |it| it.short(short)))
@@ -119,10 +114,7 @@ impl clap::Args for ListedFlags {
 impl clap::FromArgMatches for ListedFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let shown = SHOWN.iter().filter(|(name, ..)| matches.get_flag(name));
-        Ok(Self {
-            records: shown.flat_map(|(.., records)| records.iter().copied()).collect(),
-            unsupported: unsupported_flags().map(|it| it.0).find(|long| matches.contains_id(long)),
-        })
+        Ok(Self { records: shown.flat_map(|(.., records)| records.iter().copied()).collect() })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -132,11 +124,6 @@ impl clap::FromArgMatches for ListedFlags {
 
 impl Args {
     fn options(&self, formats: &Formats) -> anyhow::Result<Options> {
-        if let Some(flag) = self.listed.unsupported {
-            return Err(usage(format!(
-                "perf's --{flag} is not supported; leave it out, or use perf"
-            )));
-        }
         let mut options = Options {
             hide_stacks: self.hide_call_graph,
             nanoseconds: self.ns,
@@ -173,20 +160,31 @@ fn standard_output() -> anyhow::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from).context("cannot write the output")
 }
 
+/// Prints every record, with its bytes.
+pub(super) fn dump(paths: &[PathBuf]) -> anyhow::Result<()> {
+    for path in paths {
+        script::dump(&Source::open(path)?, BufWriter::new(standard_output()?))?;
+    }
+    Ok(())
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if !args.script.is_empty() {
+        return named::run(&args.script);
+    }
     // A mistake in the flags is reported before a large recording is read.
     args.options(&Formats::NotYetKnown)?;
     if args.dump_raw_trace {
-        for path in args.input.paths()? {
-            script::dump(&Source::open(&path)?, BufWriter::new(standard_output()?))?;
-        }
-        return Ok(ExitCode::SUCCESS);
+        return dump(&args.input.paths()?).map(|()| ExitCode::SUCCESS);
     }
     let profile = args.open()?;
     let options = args.options(&Formats::of([&profile]))?;
-    if args.header || args.header_only {
+    if args.header || args.header_only || args.show_info {
         crate::stdout::print(|out| {
-            profile.inputs.iter().try_for_each(|input| skidless_output::header::write(input, out))
+            profile
+                .inputs
+                .iter()
+                .try_for_each(|input| skidless_output::header::write(input, args.show_info, out))
         })?;
     }
     if args.header_only {
