@@ -23,6 +23,7 @@ mod report;
 mod script;
 mod split;
 mod stat;
+mod top;
 mod values;
 mod view;
 
@@ -83,6 +84,8 @@ pub enum Command {
     Record(record::Args),
     /// Show where the samples fell
     Report(report::Args),
+    /// Show where the time is going right now
+    Top(top::Args),
     /// Print each sample, as `perf script` does
     Script(script::Args),
     /// Show a function's source and instructions, with their samples
@@ -138,6 +141,7 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
+            Self::Top(args) => top::run(args),
             Self::Script(args) => script::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Diff(args) => diff::run(args),

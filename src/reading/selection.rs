@@ -172,7 +172,7 @@ fn require(profile: &Profile, field: SampleType, need: &str, flag: &str) -> anyh
 }
 
 /// C++ names hold commas, so only those outside brackets separate.
-fn names(lists: &[String]) -> anyhow::Result<Vec<String>> {
+pub fn names(lists: &[String]) -> anyhow::Result<Vec<String>> {
     let mut names = Vec::new();
     let mut depth = 0usize;
     let mut separates = |character| {

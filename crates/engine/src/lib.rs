@@ -9,6 +9,7 @@ mod binaries;
 pub mod branches;
 mod error;
 mod events;
+mod fading;
 mod fields;
 pub mod filter;
 pub mod ibs;
@@ -37,6 +38,7 @@ pub use events::{
     CannotChoose, Capabilities, Chosen, Defaults, Definition, EventId, EventInfo, Precision, Rule,
     Shares, Trigger, WaitFormat,
 };
+pub use fading::Fading;
 pub use fields::*;
 pub use index::{EventCounts, Health, Moment};
 pub use input::Input;

@@ -17,12 +17,28 @@ use crate::{Binaries, Error, Health, Input, Moment, Options, Profile, Sample, So
 
 impl Profile {
     pub fn open(paths: &[impl AsRef<Path>], options: Options) -> Result<Self, Error> {
+        Self::read(paths, options, true)
+    }
+
+    /// Opens a copy of the newest part of a recording that is going on. What the binaries of an
+    /// `earlier` copy have loaded is not loaded again.
+    pub fn open_snapshot(
+        path: &Path,
+        earlier: Option<Binaries>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let mut profile = Self::read(&[path], options, false)?;
+        earlier.into_iter().for_each(|earlier| profile.binaries.take_loaded(earlier));
+        Ok(profile)
+    }
+
+    fn read(paths: &[impl AsRef<Path>], options: Options, has_ended: bool) -> Result<Self, Error> {
         let mut profile = Self::without_inputs(Binaries::new(&options), options);
         for path in paths {
             let source = Source::open(path.as_ref())?;
             let (index, metadata) = Index::build(&source, profile.record_bytes, &profile.options)?;
             let mut input = profile.new_input(metadata, index.health);
-            input.ended = end_of(&input).or(source.written);
+            input.ended = end_of(&input).or(source.written).filter(|_| has_ended);
             let Input { metadata, ended, timeline, .. } = &mut input;
             let registrar =
                 Registrar::new(&mut profile.binaries, metadata, *ended, source.archive.as_ref());

@@ -8,7 +8,7 @@ use crate::Rule;
 use crate::filter::{Accumulator, Evaluator, Filter};
 use crate::ibs::{Bundle, BundleWeight, Bundler};
 use crate::index::Block;
-use crate::{EventId, Field, Key, Profile, Resolver, Sample, Weight};
+use crate::{EventId, Fading, Field, Key, Profile, Resolver, Sample, Weight};
 
 /// Nanoseconds.
 pub type TimeSpan = RangeInclusive<u64>;
@@ -34,6 +34,8 @@ pub struct Selection {
     pub latency: bool,
     /// Whether the software PMU's accesses stand for the time that [`Profile::measure_accesses`] found.
     pub by_measured_time: bool,
+    /// Makes older samples weigh less.
+    pub fading: Option<Fading>,
 }
 
 impl Selection {
@@ -120,7 +122,9 @@ impl<'s> Selector<'s> {
         let recorded = (0..profile.events.list.len() as u32).map(EventId);
         Self {
             accumulator,
-            selects_all: selection.is_everything() && !selection.by_measured_time,
+            selects_all: selection.is_everything()
+                && !selection.by_measured_time
+                && selection.fading.is_none(),
             filter: selection.filter.as_ref().map(Evaluator::new),
             listed: vec![HashMap::default(); selection.lists.len()],
             routes: recorded.map(|event| Route::new(event, profile, selection)).collect(),
@@ -130,7 +134,8 @@ impl<'s> Selector<'s> {
 
     /// After this, [`Self::tally_bundles`] must end the work.
     pub(crate) fn deliver_bundles(&mut self) {
-        self.bundles = (!self.accumulator.selection.accumulate).then(HashMap::default);
+        let Selection { accumulate, fading, .. } = self.accumulator.selection;
+        self.bundles = (!accumulate && fading.is_none()).then(HashMap::default);
     }
 
     pub(crate) fn tally_bundles(self, resolver: &mut Resolver<'_>) {
@@ -238,6 +243,9 @@ impl Delivery<'_, '_> {
         if selection.accumulate {
             // A hidden sample's period is part of the next shown one's.
             sample.period = if self.is_shown { sample.accumulated() } else { Some(0) };
+        }
+        if let Some(fading) = &selection.fading {
+            sample.period = Some(fading.period(&sample));
         }
         self.events += 1;
         resolver.tally.events[event.0 as usize] += Weight::of(&sample);

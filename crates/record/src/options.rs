@@ -1,24 +1,30 @@
 //! What a recording is asked to do, and what it reports while it runs.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use skidless_binary::BuildIdCache;
 use skidless_findings::Finding;
 use skidless_pmu::{Plan, Request};
 
-use crate::{Control, Processing, Target};
+use crate::{Control, Processing, Recent, Target};
 
 #[derive(Debug, Default)]
 pub struct Options {
     pub request: Request,
     pub target: Target,
     pub command: Vec<OsString>,
+    /// What the command gets in place of our standard input, output and error.
+    pub command_streams: [Option<OwnedFd>; 3],
     /// One for all events, or one for each. An empty name means none.
     pub cgroups: Vec<String>,
     /// `None` is standard output.
     pub output: Option<PathBuf>,
+    /// Keep the newest records here, instead of writing any to `output`.
+    pub recent: Option<Arc<Recent>>,
     /// The size of each ring for samples, in bytes. It is a power of two.
     pub ring_size: Option<usize>,
     /// Rings for threads instead of CPUs.

@@ -31,6 +31,9 @@ pub trait Processor: Send {
     /// Takes in records of threads and mappings. The streams of `--threads` have none.
     fn follow(&mut self, side_band: &[u8]);
 
+    /// Forgets all that it has followed and counted, and starts again from `history`.
+    fn restart(&mut self, history: &[u8]);
+
     /// Rewrites the samples among `records`, and returns how many it removed. If it `is_behind`, it
     /// must be quick.
     fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64;

@@ -2,7 +2,7 @@
 
 use skidless_analysis::table::{Query, Table};
 use skidless_engine::{Error, Field, Profile, Scope, Selection};
-use skidless_findings::Finding;
+use skidless_findings::{Finding, counted};
 use skidless_output::document::tree::TreeStyle;
 use skidless_output::views::report::Question;
 
@@ -36,6 +36,7 @@ pub struct Zoom {
 pub struct Choice {
     pub question: Question,
     pub zooms: Vec<Zoom>,
+    pub most_rows: Option<usize>,
 }
 
 impl Choice {
@@ -87,6 +88,9 @@ impl Choice {
         limits.extend(self.zooms.iter().map(|zoom| zoom.label.clone()));
         let least = self.question.query.least_percent;
         limits.extend((least > 0.0).then(|| format!("rows from {least}%")));
+        limits.extend(
+            self.most_rows.map(|rows| format!("the first {}", counted(rows as u64, "row"))),
+        );
         limits
     }
 }

@@ -110,28 +110,34 @@ fn read_keys(sender: &Sender<Input>) {
 impl Console {
     /// From here on, the profile's scans report to the console.
     pub fn open(profile: &mut Profile) -> io::Result<Self> {
-        let activity = Arc::<Activity>::default();
-        let watched = Arc::clone(&activity);
-        profile.options.progress = Some(Arc::new(move |_, done, total| {
-            watched.percent.store(done / (total / 100).max(1), Ordering::Relaxed);
-            if watched.is_unwanted.load(Ordering::Relaxed) {
-                resume_unwind(Box::new(Unwanted));
-            }
-        }));
         let (sender, inputs) = mpsc::channel();
         let (for_signals, for_keys) = (sender.clone(), sender.clone());
         let modes = terminal::Modes::take(move || _ = for_signals.send(Input::Key(control('l'))))?;
         std::thread::Builder::new().spawn(move || read_keys(&for_keys))?;
-        Ok(Self {
+        let console = Self {
             bar: Bar::of(profile),
             output: blank_output()?,
             last_drawn: Buffer::default(),
             inputs,
             sender,
             typed_ahead: VecDeque::new(),
-            activity,
+            activity: Arc::default(),
             _modes: modes,
-        })
+        };
+        console.watch_scans(profile);
+        Ok(console)
+    }
+
+    /// Lets the profile's scans show their progress and be stopped.
+    pub fn watch_scans(&self, profile: &mut Profile) {
+        let watched = Arc::clone(&self.activity);
+        watched.is_unwanted.store(false, Ordering::Relaxed);
+        profile.options.progress = Some(Arc::new(move |_, done, total| {
+            watched.percent.store(done / (total / 100).max(1), Ordering::Relaxed);
+            if watched.is_unwanted.load(Ordering::Relaxed) {
+                resume_unwind(Box::new(Unwanted));
+            }
+        }));
     }
 
     pub fn width(&self) -> usize {
@@ -164,19 +170,44 @@ impl Console {
         screen: &mut dyn Screen,
         front: impl FnOnce(&mut Frame<'_>),
     ) -> Flow<KeyCode> {
+        self.show(screen, front)?;
+        loop {
+            if let Some(key) = self.next_key(IDLE_TICK)? {
+                return Ok(key);
+            }
+        }
+    }
+
+    /// As [`Self::key`], but `None` if no key has come by the deadline.
+    pub fn key_until(
+        &mut self,
+        screen: &mut dyn Screen,
+        deadline: Option<Instant>,
+    ) -> Flow<Option<KeyCode>> {
+        let Some(deadline) = deadline else { return self.key(screen).map(Some) };
+        self.show(screen, |_| {})?;
+        self.next_key(deadline.saturating_duration_since(Instant::now()))
+    }
+
+    fn show(
+        &mut self,
+        screen: &mut dyn Screen,
+        front: impl FnOnce(&mut Frame<'_>),
+    ) -> io::Result<()> {
         let (bar, behind) = (&self.bar, &mut self.last_drawn);
         draw(&mut self.output, |frame| {
             screen::draw(screen, bar, frame.buffer_mut());
             behind.clone_from(frame.buffer_mut());
             front(frame);
-        })?;
-        let key = loop {
-            match self.typed_ahead.pop_front() {
-                Some(key) => break key,
-                None => _ = self.listen(IDLE_TICK)?,
-            }
-        };
-        self.bar.message.take_if(|_| key != RESIZED);
+        })
+    }
+
+    fn next_key(&mut self, longest: Duration) -> Flow<Option<KeyCode>> {
+        if self.typed_ahead.is_empty() {
+            self.listen(longest)?;
+        }
+        let key = self.typed_ahead.pop_front();
+        self.bar.message.take_if(|_| key.is_some_and(|key| key != RESIZED));
         Ok(key)
     }
 

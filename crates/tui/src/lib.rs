@@ -22,13 +22,29 @@ use skidless_output::views::report::Question;
 
 use console::{Console, Error, Stop};
 
+pub use browser::live::Feed;
 pub use choice::Settings;
-pub use terminal::obstacle;
+pub use terminal::{close, obstacle};
 
 /// Takes over the terminal until the user quits. A process can do so once.
 pub fn browse(profile: &mut Profile, question: Question, settings: Settings) -> Result<(), Error> {
     let console = Console::open(profile)?;
-    match browser::run(console, profile, question, settings) {
+    outcome(browser::run(console, profile, question, settings))
+}
+
+/// The same for a recording that is going on. `profile` is the first of those that `feed` gives.
+pub fn browse_live(
+    mut profile: Profile,
+    asked: (Question, Settings),
+    most_rows: Option<usize>,
+    feed: &mut dyn Feed,
+) -> Result<(), Error> {
+    let console = Console::open(&mut profile)?;
+    outcome(browser::live::run(console, profile, asked, most_rows, feed))
+}
+
+fn outcome(flow: console::Flow) -> Result<(), Error> {
+    match flow {
         Ok(()) | Err(Stop::Quit) => Ok(()),
         Err(Stop::Failed(error)) => Err(error),
     }

@@ -43,7 +43,8 @@ pub trait Screen {
 /// What stays from one screen to the next.
 #[derive(Default)]
 pub struct Bar {
-    files: String,
+    /// The files, or the state of a live recording.
+    pub source: String,
     pub views: Vec<&'static str>,
     pub current_view: usize,
     /// The filter and the zooms.
@@ -54,7 +55,7 @@ pub struct Bar {
 impl Bar {
     pub fn of(profile: &Profile) -> Self {
         let paths = profile.inputs.iter().map(|input| input.path.display().to_string());
-        Self { files: Vec::from_iter(paths).join(", "), ..Self::default() }
+        Self { source: Vec::from_iter(paths).join(", "), ..Self::default() }
     }
 
     fn tabs(&self) -> Line<'static> {
@@ -124,7 +125,7 @@ pub fn draw(screen: &mut dyn Screen, bar: &Bar, buffer: &mut Buffer) {
         hints(&surround.hints, width).render(take_bottom(&mut area), buffer);
     }
     if is_full {
-        draw_ends(bar.tabs(), &bar.files, theme::FAINT, take_top(&mut area), buffer);
+        draw_ends(bar.tabs(), &bar.source, theme::FAINT, take_top(&mut area), buffer);
         title_line(&surround, width).render(take_top(&mut area), buffer);
         if !bar.limits.is_empty() {
             let limits = format!("Only {}", bar.limits.join(" · "));

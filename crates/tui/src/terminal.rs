@@ -14,6 +14,7 @@ use signal_hook::low_level::emulate_default_handler;
 /// Changed only under the lock of standard output, which a panicking thread can take twice.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static IS_WANTED: AtomicBool = AtomicBool::new(false);
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Why the browser cannot run here.
 pub fn obstacle() -> Option<&'static str> {
@@ -71,6 +72,9 @@ impl Drop for Modes {
 
 fn enter() -> io::Result<()> {
     let mut out = io::stdout().lock();
+    if IS_CLOSED.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     // After a SIGSTOP, which nothing can catch, the shell has put its own modes back.
     leave();
     terminal::enable_raw_mode()?;
@@ -92,6 +96,13 @@ fn leave() {
 pub fn give_back() {
     IS_WANTED.store(false, Ordering::Relaxed);
     leave();
+}
+
+/// Restores the terminal for good, from a thread that is about to end the process.
+pub fn close() {
+    let _no_entering = io::stdout().lock();
+    IS_CLOSED.store(true, Ordering::Relaxed);
+    give_back();
 }
 
 /// Runs `draw` only if the screen is the browser's, and keeps it so meanwhile.

@@ -60,6 +60,10 @@ impl Processor for LiveProcessor {
         self.0.follow(side_band);
     }
 
+    fn restart(&mut self, history: &[u8]) {
+        self.0.restart(history);
+    }
+
     fn apply(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
         self.0.process(records, is_behind)
     }

@@ -2,14 +2,14 @@
 
 pub(super) mod filters;
 mod flags;
-mod live;
-mod output;
+pub(super) mod live;
+pub(super) mod output;
 mod plan_text;
 mod refused;
 mod sampling;
-mod selection;
+pub(super) mod selection;
 pub(super) mod target;
-mod values;
+pub(super) mod values;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -85,7 +85,7 @@ impl OutputFlags {
     }
 }
 
-fn cache() -> Result<Option<BuildIdCache>, Refusal> {
+pub fn cache() -> Result<Option<BuildIdCache>, Refusal> {
     const LIMIT: &str = "SKIDLESS_CACHE_SIZE";
     let cache = BuildIdCache::default_folder().map(BuildIdCache::new);
     let Some(text) = std::env::var(LIMIT).ok().filter(|it| !it.is_empty()) else {

@@ -2,6 +2,7 @@
 
 use skidless_analysis::findings;
 use skidless_engine::Formats;
+use skidless_engine::Field;
 use skidless_engine::filter::Filter;
 use skidless_engine::live::FilterRequest;
 use skidless_perfdata::SampleType;
@@ -51,14 +52,14 @@ impl SelectionFlags {
         names
             .filter_map(|field| findings::of_name(&formats, field))
             .for_each(|it| super::warn(&it));
-        record_fields(&live.filter, request, machine)?;
+        record_fields(live.filter.fields(), live.filter.reads_ibs(), request, machine)?;
         request.fields.set(SampleType::STREAM_ID, !live.accumulate);
         Ok(Some(live))
     }
 }
 
 /// The formats of the tracepoints that are to be recorded.
-fn formats_of(request: &Request, machine: &Machine) -> Result<Formats, Error> {
+pub fn formats_of(request: &Request, machine: &Machine) -> Result<Formats, Error> {
     if request.events.is_empty() {
         return Ok(Formats::NONE);
     }
@@ -68,9 +69,14 @@ fn formats_of(request: &Request, machine: &Machine) -> Result<Formats, Error> {
     Ok(Formats::Of(data.iter().flat_map(TracingData::tracepoints).collect()))
 }
 
-/// Adds what the expression reads to what is sampled.
-fn record_fields(filter: &Filter, request: &mut Request, machine: &Machine) -> Result<(), Refusal> {
-    for field in filter.fields() {
+/// Adds what the fields read to what is sampled.
+pub fn record_fields<'f>(
+    fields: impl IntoIterator<Item = &'f Field>,
+    reads_ibs: bool,
+    request: &mut Request,
+    machine: &Machine,
+) -> Result<(), Refusal> {
+    for field in fields {
         if let Some(name) = field.name.strip_prefix("reg.") {
             let name = name.split('.').next().filter(|name| *name != "origin");
             request.interrupt_registers |=
@@ -82,7 +88,7 @@ fn record_fields(filter: &Filter, request: &mut Request, machine: &Machine) -> R
             request.fields |= weight.unwrap_or(needs);
         }
     }
-    if filter.reads_ibs() {
+    if reads_ibs {
         request.fields |= SampleType::RAW;
     }
     Ok(())

@@ -13,6 +13,8 @@ pub struct Section {
     pub events: Vec<EventId>,
     /// True if its periods were divided among the threads that shared their time.
     pub is_latency: bool,
+    /// True if its periods shrink with their age, so that their sum is no time or count.
+    pub is_faded: bool,
 }
 
 impl Section {
@@ -52,7 +54,7 @@ pub fn sections(profile: &Profile, tally: &Tally) -> Vec<Section> {
     let all = (0..).map(EventId).zip(profile.events()).zip(&tally.events);
     let section = |name, events: Vec<EventId>| {
         let is_time = profile.event(events[0]).capabilities.shares == Shares::Time;
-        Section { name, events, is_latency: tally.is_latency && is_time }
+        Section { name, events, is_latency: tally.is_latency && is_time, is_faded: tally.is_faded }
     };
     let mut sections = Vec::new();
     let mut by_core_type = BTreeMap::<&str, Vec<(&str, EventId)>>::new();

@@ -152,6 +152,18 @@ impl Binaries {
         }
     }
 
+    /// Takes over what `earlier` has loaded of the binaries that both lists have, and frees the rest.
+    /// Generated code is read again, since its description grows.
+    pub(crate) fn take_loaded(&mut self, earlier: Self) {
+        self.finder = earlier.finder;
+        for BinaryInfo { identity, loaded, .. } in earlier.list {
+            let is_generated = matches!(identity.kind, BinaryKind::Generated { .. });
+            if let Some(id) = self.ids.get(&identity).filter(|_| !is_generated) {
+                self.list[id.0 as usize].loaded = loaded;
+            }
+        }
+    }
+
     pub fn finder(&self) -> &Finder {
         &self.finder
     }

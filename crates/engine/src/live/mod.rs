@@ -92,6 +92,19 @@ impl Driver {
         }
     }
 
+    /// Forgets every thread, mapping and binary that `history` does not have, and the tally of stacks.
+    pub fn restart(&mut self, history: &[u8]) {
+        let (metadata, options) = (&self.profile.inputs[0].metadata, self.profile.options.clone());
+        let (follows_threads, binaries) = (self.request.follows_threads, Binaries::new(&options));
+        let fresh =
+            Profile::live(&metadata.events, &metadata.features, follows_threads, binaries, options);
+        let earlier = std::mem::replace(&mut self.profile, fresh).binaries;
+        self.follow(history);
+        self.profile.binaries.take_loaded(earlier);
+        // The unwinder's cache and the tally name binaries by their earlier ids.
+        (self.unwinding, self.stacks, self.not_unwound) = Default::default();
+    }
+
     /// Rewrites the samples among `records`, and gives the number that the filter took out.
     pub fn process(&mut self, records: &mut Vec<u8>, is_behind: bool) -> u64 {
         if records.is_empty() {

@@ -53,6 +53,8 @@ pub struct Tally {
     pub wall_time: Option<WallTime>,
     /// See [`Selection::latency`].
     pub is_latency: bool,
+    /// See [`Selection::fading`].
+    pub is_faded: bool,
     /// Samples that were delivered.
     pub kept: u64,
     /// How many times more than once samples are in `events`, by matching several pseudo events.
@@ -80,6 +82,7 @@ impl Tally {
         Self {
             wall_time: selection.wall_time(profile),
             is_latency: selection.latency,
+            is_faded: selection.fading.is_some(),
             ..Self::default()
         }
     }

@@ -144,6 +144,7 @@ impl<'a> Report<'a> {
             counted(samples, if table.counts_branches { "branch record" } else { "sample" });
         match (table.counts_branches, table.section.kind_of_time(self.profile)) {
             (true, _) => count,
+            _ if table.section.is_faded => format!("{count}, of which the older weigh less"),
             (_, Some(time)) => format!("{count}, {:.3} s {time}", period as f64 / 1e9),
             _ if table.section.is_latency => {
                 format!("{count}, each divided among the threads that were running")

@@ -55,6 +55,8 @@ pub struct Request {
     pub all_user: bool,
     pub all_kernel: bool,
     pub rate: Option<Rate>,
+    /// Replaces the default frequency, for the events that have one.
+    pub usual_frequency: Option<u64>,
     pub strict_frequency: bool,
     pub call_graph: Option<CallGraph>,
     /// The bytes that each ring can have, if the default rate should allow for that.

@@ -318,6 +318,9 @@ impl<'a> Planner<'a> {
 
     /// A ring must hold the dumps of the 8 ms for which a busy scheduler may keep the recorder waiting.
     fn default_frequency(&mut self, dump: Option<u32>) -> u64 {
+        if let Some(frequency) = self.request.usual_frequency {
+            return frequency;
+        }
         let Some((ring, dump)) = self.request.largest_ring.zip(dump) else { return FREQUENCY };
         let fits = |frequency: &u64| ring / u64::from(dump.max(1)) >= frequency * 8 / 1000;
         let frequency = [FREQUENCY, 1999].into_iter().find(fits).unwrap_or(997);

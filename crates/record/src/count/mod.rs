@@ -179,7 +179,7 @@ impl<'a> Counting<'a> {
     }
 
     fn fork(&self, command: &[OsString]) -> Result<Option<Workload>, Error> {
-        Workload::fork(command, crate::runtimes::environment(false), &self.signals, false)
+        Workload::fork(command, crate::runtimes::environment(false), &self.signals, [None; 3])
             .context("fork")
     }
 

@@ -22,8 +22,12 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    /// Also returns the file for the header, and then `data_files` more.
+    /// Also returns the file for the header, and then `data_files` more. A recording that is kept in
+    /// memory has no file.
     pub fn create(options: &Options, data_files: usize) -> Result<(Self, Vec<File>), Refusal> {
+        if options.recent.is_some() {
+            return Ok((Self { path: None, rotation: None, stamped: VecDeque::new() }, Vec::new()));
+        }
         let shown = options.output.as_deref().unwrap_or("standard output".as_ref()).display();
         let opened = Self::open(options.output.as_deref(), data_files);
         let (destination, files) = opened.map_err(|error| match error.kind() {

@@ -118,6 +118,11 @@ impl GeneratedCode {
         (is_silent && self.reported.insert(runtime)).then(|| runtime.finding(is_launched))
     }
 
+    /// For a recording that will not [`Self::keep`] their files.
+    pub fn forget_processes(&mut self) {
+        (self.processes, self.held) = Default::default();
+    }
+
     /// Call it once the command has ended, since some runtimes write only as they exit.
     pub fn keep(self, options: &Options) -> Vec<Finding> {
         let mut findings = Vec::new();

@@ -8,7 +8,9 @@ mod features;
 mod filter;
 mod generated;
 mod history;
+mod recent;
 mod rotation;
+mod sink;
 mod stream;
 mod writer;
 
@@ -18,6 +20,7 @@ pub(crate) use duplicates::Duplicates;
 pub(crate) use features::describe_run;
 pub(crate) use filter::{SampleCounts, SampleFilter};
 pub(crate) use generated::GeneratedCode;
+pub use recent::{Recent, Snapshot};
 pub(crate) use rotation::{Outcome, needs_samples};
 pub(crate) use stream::{Progress, Stream, drain_to_file};
 pub(crate) use writer::{Header, WriterThread, Written};

@@ -20,6 +20,7 @@ use super::filter::SampleCounts;
 use super::generated::GeneratedCode;
 use super::history::History;
 use super::rotation::needs_samples;
+use super::sink::Sink;
 use super::stream::Stream;
 use crate::drain::{Batch, Drops, Message, Queue, TICK};
 use crate::heap::HeapSites;
@@ -87,7 +88,12 @@ impl<'a> WriterThread<'a> {
     }
 
     /// `existing` has the records of the threads that ran before the recording did.
-    pub fn run(mut self, queue: &Queue, file: File, existing: Vec<u8>) -> Result<Written, Error> {
+    pub fn run(
+        mut self,
+        queue: &Queue,
+        file: Option<File>,
+        existing: Vec<u8>,
+    ) -> Result<Written, Error> {
         let result = self.write_files(queue, file, existing);
         let result = self.stream.stop_on_failure(result);
         self.written
@@ -98,11 +104,16 @@ impl<'a> WriterThread<'a> {
         result.map(|()| self.written).map_err(write_failure)
     }
 
-    fn write_files(&mut self, queue: &Queue, file: File, existing: Vec<u8>) -> io::Result<()> {
+    fn write_files(
+        &mut self,
+        queue: &Queue,
+        file: Option<File>,
+        existing: Vec<u8>,
+    ) -> io::Result<()> {
         self.destination.publish(!needs_samples(&self.header.events))?;
         let mut records = self.describe_kernel();
         records.extend(existing);
-        let mut writer = self.begin_file(file)?;
+        let mut writer = self.begin_file(file, &[])?;
         self.write_side_band(&mut writer, &records, SystemTime::now(), false)?;
         loop {
             // With `--threads`, samples come without a message to this thread.
@@ -115,18 +126,12 @@ impl<'a> WriterThread<'a> {
                 Ok(Message::Batch(batch)) => self.write_batch(&mut writer, batch, queue)?,
                 Ok(Message::Finish { drops, mut findings, notes, is_last }) => {
                     findings.extend(self.stream.filter.heap.as_ref().and_then(HeapSites::finding));
-                    let mut records = Vec::new();
-                    notes.iter().for_each(|note| encode_note(note, &mut records));
-                    writer.write(&records)?;
-                    self.finish_file(writer, drops, &findings, is_last)?;
+                    self.finish_file(writer, drops, (&notes, &findings), is_last)?;
                     if is_last {
                         self.written.findings.extend(findings);
                         break;
                     }
-                    let file = self.destination.next_file()?;
-                    writer = self.begin_file(file)?;
-                    writer
-                        .write(&self.history.as_mut().map(History::replay).unwrap_or_default())?;
+                    writer = self.begin_next_file()?;
                 }
             }
         }
@@ -173,26 +178,61 @@ impl<'a> WriterThread<'a> {
             self.stream.compressor.as_ref().map(|zstd| zstd.feature());
     }
 
-    fn begin_file(&mut self, file: File) -> io::Result<Writer> {
+    fn begin_next_file(&mut self) -> io::Result<Sink<'a>> {
+        let history = self.history.as_mut().map(History::replay).unwrap_or_default();
+        if self.options.recent.is_none() {
+            let file = self.destination.next_file()?;
+            return self.begin_file(Some(file), &history);
+        }
+        // Such a recording may run for days, so nothing may keep the processes that have ended.
+        self.stream.filter.processor.iter_mut().for_each(|it| it.restart(&history));
+        self.written.generated.forget_processes();
+        self.begin_file(None, &history)
+    }
+
+    /// Without a `file`, it begins a chunk in memory.
+    fn begin_file(&mut self, file: Option<File>, history: &[u8]) -> io::Result<Sink<'a>> {
         self.update_features();
         let Header { events, features, index, notes, findings } = &self.header;
-        let mut writer = match self.destination.is_stream() {
-            true => Writer::pipe(file, events, features)?,
-            false => Writer::durable_file(file, events, features)?,
-        };
         let mut records = Vec::new();
         encode_id_index(index, &mut records);
         notes.iter().for_each(|note| encode_note(note, &mut records));
         findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
+        if let Some(recent) = &self.options.recent {
+            recent.begin_chunk((events.clone(), features.clone()), records, history);
+            return Ok(Sink::Memory(recent));
+        }
+        let file = file.ok_or(io::ErrorKind::NotFound)?;
+        let mut writer = match self.destination.is_stream() {
+            true => Writer::pipe(file, events, features)?,
+            false => Writer::durable_file(file, events, features)?,
+        };
         writer.write(&records)?;
-        Ok(writer)
+        writer.write(history)?;
+        Ok(Sink::File(writer))
+    }
+
+    /// A recording in memory is read while it runs, so it gets the finding at once.
+    fn announce(&mut self, finding: Finding) {
+        (self.notify)(Notice::Finding(&finding));
+        if let Some(recent) = &self.options.recent {
+            let mut records = Vec::new();
+            self.encode_finding(&finding, &mut records);
+            recent.add_to_opening(&records);
+            self.header.findings.push(finding);
+        }
     }
 
     fn encode_finding(&self, finding: &Finding, out: &mut Vec<u8>) {
         encode_note(&Note::finding(self.side_band_event().ids[0], finding), out);
     }
 
-    fn write_batch(&mut self, writer: &mut Writer, batch: Batch, queue: &Queue) -> io::Result<()> {
+    fn write_batch(
+        &mut self,
+        writer: &mut Sink<'_>,
+        batch: Batch,
+        queue: &Queue,
+    ) -> io::Result<()> {
         self.write_side_band(writer, &batch.side_band, batch.since, queue.is_behind())?;
         self.write_command_lines(writer, batch.watched.command_lines)?;
         let has_late_samples = self.options.request.off_cpu || self.options.request.heap;
@@ -213,13 +253,13 @@ impl<'a> WriterThread<'a> {
             if ends_round {
                 encode_record(RecordType::FINISHED_ROUND, Misc::default(), samples, |_| {});
             }
-            writer.write(self.stream.pack(samples, queue.is_behind())?)
+            writer.write_samples(self.stream.pack(samples, queue.is_behind())?)
         })
     }
 
     fn write_command_lines(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut Sink<'_>,
         all: Vec<CommandLine>,
     ) -> io::Result<()> {
         let (mut out, event_id) = (Vec::new(), self.side_band_event().ids[0]);
@@ -233,7 +273,7 @@ impl<'a> WriterThread<'a> {
 
     fn write_side_band(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut Sink<'_>,
         records: &[u8],
         since: SystemTime,
         is_behind: bool,
@@ -255,7 +295,7 @@ impl<'a> WriterThread<'a> {
                     self.stream.filter.pages.iter_mut().for_each(SampledPages::forget);
                     let finding =
                         is_code.then(|| self.written.generated.observe(&mmap, self.options));
-                    finding.flatten().inspect(|it| (self.notify)(Notice::Finding(it)));
+                    finding.flatten().into_iter().for_each(|it| self.announce(it));
                     if let Some(id) = self.build_id(&mmap, since) {
                         out.truncate(start);
                         let mmap = Mmap { identity: FileIdentity::BuildId(&id), ..mmap };
@@ -292,9 +332,9 @@ impl<'a> WriterThread<'a> {
 
     fn finish_file(
         &mut self,
-        mut writer: Writer,
+        mut writer: Sink<'_>,
         drops: Vec<Drops>,
-        findings: &[Finding],
+        (notes, findings): (&[Note], &[Finding]),
         is_last: bool,
     ) -> io::Result<()> {
         let mut records = self.stream.filter.close();
@@ -304,11 +344,20 @@ impl<'a> WriterThread<'a> {
             let attr = &self.header.events[event].attr;
             SideBand::LostSamples { count }.encode(Misc::default(), &trailer, attr, &mut records);
         }
+        writer.write_samples(&std::mem::take(&mut records))?;
+        notes.iter().for_each(|note| encode_note(note, &mut records));
         findings.iter().for_each(|finding| self.encode_finding(finding, &mut records));
         // A reader finds the cuts in the chains.
         let behind = self.stacks().findings.into_iter().filter(|it| it.kind == Kind::NotUnwound);
         behind.for_each(|finding| self.encode_finding(&finding, &mut records));
         self.binaries.unverified().inspect(|finding| self.encode_finding(finding, &mut records));
+        let mut writer = match writer {
+            Sink::File(writer) => writer,
+            Sink::Memory(recent) => {
+                recent.set_closing(records);
+                return Ok(());
+            }
+        };
         writer.write(&records)?;
         self.update_features();
         writer.finish(&self.header.events, &self.header.features)?;

@@ -145,6 +145,7 @@ impl<'a> EventLoop<'a> {
         while let Some((_, enabled)) = self.schedule.pop_front_if(|(time, _)| *time <= now) {
             self.set_enabled(enabled, None)?;
         }
+        self.is_over |= options.recent.as_ref().is_some_and(|recent| recent.is_unwanted());
         let size = self.session.progress.bytes.load(Relaxed) - self.file_began.1;
         let is_large = options.switching.at_size.is_some_and(|limit| size >= limit);
         if !self.is_over && (is_large || self.next_switch().is_some_and(|time| time <= now)) {

@@ -66,6 +66,8 @@ pub struct Summary {
     pub command_times: Option<[Duration; 2]>,
     /// The command's exit status, or 0 if we had to terminate it.
     pub status: u8,
+    /// Whether a signal told the recorder to stop.
+    pub was_stopped: bool,
 }
 
 /// Records until the target or the command ends, or until a signal or a limit stops it. A command
@@ -83,10 +85,15 @@ pub fn record(
     options.request.largest_ring =
         options.ring_size.is_none().then(|| largest_ring(machine.online_cpus.len()) / parts);
     let signals = Signals::take_over().context("take over signals")?;
-    let to_standard_output = options.output.is_none();
+    let (standard_error, mut streams) =
+        (io::stderr(), options.command_streams.each_ref().map(|it| it.as_ref().map(AsFd::as_fd)));
+    if options.output.is_none() && options.recent.is_none() {
+        // The recording takes standard output.
+        streams[1] = Some(standard_error.as_fd());
+    }
     let mut environment = environment(options.runtimes);
     let heap = heap::prepare(&options, &mut environment)?;
-    let mut workload = Workload::fork(&options.command, environment, &signals, to_standard_output)
+    let mut workload = Workload::fork(&options.command, environment, &signals, streams)
         .context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached, software) = open_events(&options, machine, &catalogue, workload.as_ref())?;
@@ -124,6 +131,11 @@ pub fn record(
     drop((session.tracer, session.software));
     let status = workload.map_or(0, |mut it| it.terminate(&session.signals));
     let (mut summary, generated) = summary?;
+    summary.was_stopped = session.signals.was_stopped();
+    if options.recent.is_some() && !summary.was_stopped {
+        // The caller goes on showing the samples.
+        session.signals.give_back();
+    }
     summary.findings.extend(generated.keep(&options));
     let cpu_time = times_of_children().into_iter().sum();
     // The kernel's figure lacks the descendants that nobody waited for, such as daemons.
@@ -235,7 +247,8 @@ impl Session<'_> {
         drain.heap = heap;
         (self.notify)(Notice::Planned(&self.plan));
         let existing = self.describe_existing(&mut drain, workload.as_deref())?;
-        let (file, stream) = (files.remove(0), self.stream(&header.features)?);
+        let file = (!files.is_empty()).then(|| files.remove(0));
+        let stream = self.stream(&header.features)?;
         let streams: Result<Vec<_>, _> = files
             .into_iter()
             .map(|file| self.stream(&header.features).map(|stream| (stream, file)))

@@ -24,6 +24,7 @@ pub struct Signals {
     /// What a workload starts with.
     pub(super) earlier_mask: libc::sigset_t,
     was_interrupted: AtomicBool,
+    was_stopped: AtomicBool,
 }
 
 impl AsFd for Signals {
@@ -56,13 +57,26 @@ impl Signals {
             checked(libc::sigprocmask(libc::SIG_BLOCK, &mask, &mut earlier_mask))?;
             let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
             let descriptor = OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &mask, flags))?);
-            Ok(Self { descriptor, earlier_mask, was_interrupted: AtomicBool::new(false) })
+            let (was_interrupted, was_stopped) = Default::default();
+            Ok(Self { descriptor, earlier_mask, was_interrupted, was_stopped })
         }
     }
 
     /// Whether [`Self::pending`] has seen SIGINT, which the workload has most likely got too.
     pub fn was_interrupted(&self) -> bool {
         self.was_interrupted.load(Relaxed)
+    }
+
+    /// Whether [`Self::pending`] has seen any [`Signal::Stop`].
+    pub fn was_stopped(&self) -> bool {
+        self.was_stopped.load(Relaxed)
+    }
+
+    /// Lets the signals reach the calling thread again.
+    #[allow(unsafe_code)]
+    pub fn give_back(&self) {
+        // SAFETY: the mask is one that the kernel filled in, and the last pointer may be null.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.earlier_mask, std::ptr::null_mut()) };
     }
 
     /// The signals that have arrived.
@@ -78,6 +92,8 @@ impl Signals {
                 _ => Signal::Other,
             })
         };
-        std::iter::from_fn(next).collect()
+        let signals = Vec::from_iter(std::iter::from_fn(next));
+        self.was_stopped.fetch_or(signals.contains(&Signal::Stop), Relaxed);
+        signals
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -51,13 +51,13 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// `None` for an empty command. With `divert_output`, its standard output is our standard error.
+    /// `None` for an empty command. `streams` replace its standard input, output and error.
     #[allow(unsafe_code)]
     pub fn fork(
         command: &[OsString],
         environment: Vec<Vec<u8>>,
         signals: &Signals,
-        divert_output: bool,
+        streams: [Option<BorrowedFd<'_>>; 3],
     ) -> io::Result<Option<Self>> {
         let Some(program) = command.first().cloned() else { return Ok(None) };
         let words: Result<Vec<_>, _> =
@@ -74,8 +74,8 @@ impl Workload {
             if pid == 0 {
                 libc::close(go.as_raw_fd());
                 libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-                if divert_output {
-                    libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+                for (number, stream) in (0..).zip(streams) {
+                    stream.inspect(|stream| _ = libc::dup2(stream.as_raw_fd(), number));
                 }
                 if (&wait_for_go).read_exact(&mut [0]).is_ok() {
                     libc::sigprocmask(

@@ -1,10 +1,11 @@
 //! Which screen is shown, and what each key of the report asks for.
 
 mod asking;
+pub mod live;
 mod rows;
 
 use ratatui::crossterm::event::KeyCode;
-use skidless_engine::{Field, Profile};
+use skidless_engine::{Field, Profile, Selection};
 use skidless_output::document::Format;
 use skidless_output::views::report::Question;
 use skidless_output::views::{self, Request, View};
@@ -47,6 +48,8 @@ const VIEW_KEYS: &[Hint] = &[
     ("s", "Change the sort keys, if the view has any"),
 ];
 
+const ESC_QUITS: &str = "Esc again or q quits";
+
 struct Browser<'p> {
     console: Console,
     profile: &'p Profile,
@@ -56,6 +59,8 @@ struct Browser<'p> {
     views: Vec<(&'static View, Vec<Field>)>,
     /// For the current choice, once it has been needed.
     annotatable: Option<Annotatable>,
+    /// `None` for a file.
+    live: Option<live::Live<'p>>,
 }
 
 pub fn run(
@@ -64,14 +69,10 @@ pub fn run(
     question: Question,
     settings: Settings,
 ) -> Flow {
-    let choice = Choice { question, zooms: Vec::new() };
-    let views = views::ALL.iter().filter(|view| (view.suits)(profile));
-    let views = Vec::from_iter(views.map(|view| (view, view.usual_keys())));
-    console.bar.views = ["Report"].into_iter().chain(views.iter().map(|it| it.0.name)).collect();
-    console.bar.limits = choice.limits();
+    let choice = Choice { question, zooms: Vec::new(), most_rows: None };
     let table = console.work("Counting", || TableScreen::count(profile, &choice, settings))?;
     let table = table.ok_or(Stop::Quit)?.map_err(Stop::Failed)?;
-    let mut browser = Browser { console, profile, choice, table, views, annotatable: None };
+    let mut browser = Browser::new(console, profile, choice, table);
     let outcome = browser.show_report();
     // Freeing each row would only keep the user waiting for the process to end.
     std::mem::forget(browser.table);
@@ -79,16 +80,32 @@ pub fn run(
 }
 
 impl<'p> Browser<'p> {
+    fn new(
+        mut console: Console,
+        profile: &'p Profile,
+        choice: Choice,
+        table: TableScreen<'p>,
+    ) -> Self {
+        let views = views::ALL.iter().filter(|view| (view.suits)(profile));
+        let views = Vec::from_iter(views.map(|view| (view, view.usual_keys())));
+        console.bar.views =
+            ["Report"].into_iter().chain(views.iter().map(|it| it.0.name)).collect();
+        console.bar.limits = choice.limits();
+        Self { console, profile, choice, table, views, annotatable: None, live: None }
+    }
+
+    /// Returns `Ok` only when a live recording is due for an update.
     fn show_report(&mut self) -> Flow {
-        let mut was_warned = false;
+        // The warning may be from before the last update.
+        let mut was_warned = self.console.bar.message.as_deref() == Some(ESC_QUITS);
         loop {
-            let key = self.console.key(&mut self.table)?;
+            let Some(key) = self.next_key()? else { return Ok(()) };
             let may_quit = was_warned;
             was_warned &= key == RESIZED;
             match key {
-                _ if self.table.take(key) => {}
-                KeyCode::Char('q') => return Ok(()),
-                KeyCode::Esc if may_quit => return Ok(()),
+                _ if self.table.take(key) || self.take_live(key) => {}
+                KeyCode::Char('q') => return Err(Stop::Quit),
+                KeyCode::Esc if may_quit => return Err(Stop::Quit),
                 KeyCode::Esc => was_warned = !self.undo()?,
                 key => self.take(key)?,
             }
@@ -114,7 +131,8 @@ impl<'p> Browser<'p> {
             _ => match self.view_of(key) {
                 Some(view) => self.show_view(view),
                 None => {
-                    pages::offer(key, KEYS, &self.table.findings, self.profile, &mut self.console)
+                    let keys = [self.live.as_ref().map_or(&[][..], |_| live::KEYS), KEYS].concat();
+                    pages::offer(key, &keys, &self.table.findings, self.profile, &mut self.console)
                 }
             },
         }
@@ -134,7 +152,7 @@ impl<'p> Browser<'p> {
         } else if self.choice.question.selection.filter.is_some() {
             self.change_in_place(|choice| choice.question.selection.filter = None)?;
         } else {
-            self.console.say("Esc again or q quits");
+            self.console.say(ESC_QUITS);
             return Ok(false);
         }
         Ok(true)
@@ -176,7 +194,9 @@ impl<'p> Browser<'p> {
     fn load_view(&mut self, view: usize) -> Flow<Option<Pager>> {
         let (profile, width, (view, keys)) =
             (self.profile, self.console.width(), &self.views[view]);
-        let selection = &view.selection(profile, self.choice.selection());
+        // A view gives times and counts, which must be true.
+        let selection = Selection { fading: None, ..self.choice.selection() };
+        let selection = &view.selection(profile, selection);
         let least_percent = self.choice.question.query.least_percent;
         let request = Request { profile, selection, keys, least_percent, format: Format::Browser };
         let loaded = self.console.work("Reading", || {

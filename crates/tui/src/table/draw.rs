@@ -139,6 +139,7 @@ impl Screen for TableScreen<'_> {
         notes.push(format!("row {place}/{}", rows.len()));
 
         let mut hints = vec![("?", "keys"), ("q", "quit"), ("Enter", "annotate")];
+        hints.extend(&self.more_hints);
         hints.extend((events > 1).then_some(("Tab", "event")));
         hints.extend(self.query.tree.iter().flat_map(|_| [("+", "expand"), ("<", "callers")]));
         hints.extend([("/", "search"), ("w", "where"), ("s", "sort"), ("m", "menu")]);

@@ -1,5 +1,6 @@
 //! The report's tables, one event at a time, with call trees that fold.
 
+mod bookmark;
 mod draw;
 mod outline;
 
@@ -14,9 +15,11 @@ use skidless_output::views::report::Report;
 
 use crate::choice::{Choice, Settings};
 use crate::console::Error;
+use crate::screen::Hint;
 use crate::scroll::{self, Scroll};
 use outline::{Entry, Outline};
 
+pub use bookmark::Bookmark;
 pub use outline::Fold;
 
 pub struct TableScreen<'p> {
@@ -33,6 +36,9 @@ pub struct TableScreen<'p> {
     pub search: String,
     /// A row must have one of the values in each of these columns.
     zooms: Vec<(usize, Vec<String>)>,
+    most_rows: usize,
+    /// For the keys that only a live recording has.
+    pub more_hints: Vec<Hint>,
     outline: Outline,
     scroll: Scroll,
 }
@@ -57,6 +63,8 @@ impl<'p> TableScreen<'p> {
             event: 0,
             search: String::new(),
             zooms: zooms.collect(),
+            most_rows: choice.most_rows.unwrap_or(usize::MAX),
+            more_hints: Vec::new(),
             outline: Outline::default(),
             scroll: Scroll::default(),
         };
@@ -79,9 +87,12 @@ impl<'p> TableScreen<'p> {
 
     /// Shows the event that `earlier` showed, with its search.
     pub fn take_over_from(&mut self, earlier: &Self) {
-        let name = earlier.table().map(|table| &table.section.name);
+        self.show_same(earlier.table().map(|table| &table.section.name), &earlier.search);
+    }
+
+    fn show_same(&mut self, name: Option<&String>, search: &str) {
         let same = self.tables.iter().position(|table| Some(&table.section.name) == name);
-        self.search = earlier.search.clone();
+        self.search = search.to_owned();
         match same {
             Some(event @ 1..) => self.show_event(event),
             _ => self.choose_rows(),
@@ -156,7 +167,7 @@ impl<'p> TableScreen<'p> {
             (self.search.is_empty() || row.values.iter().any(is_found))
                 && self.zooms.iter().all(|zoom| is_zoomed(row, zoom))
         });
-        let rows = rows.map(|(index, _)| index).collect();
+        let rows = rows.map(|(index, _)| index).take(self.most_rows).collect();
         self.outline.show(rows);
         self.scroll.put_on_top(0);
     }
