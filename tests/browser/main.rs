@@ -4,4 +4,5 @@ mod annotating;
 mod rig;
 mod tables;
 mod terminal;
+mod top;
 mod views;

@@ -143,6 +143,7 @@ impl Feed for Updates {
 
     fn toggle_zeroing(&mut self) {
         (self.zeroes, self.next) = (!self.zeroes, Instant::now());
+        self.shown.iter_mut().for_each(|shown| shown.is_last = false);
     }
 
     fn save(&mut self, newest: bool) -> Result<String, FeedError> {

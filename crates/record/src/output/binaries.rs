@@ -96,6 +96,14 @@ impl Binaries {
         self.ids.last()
     }
 
+    /// Forgets the files whose paths are not among `mapped`.
+    pub fn retain(&mut self, mapped: &HashSet<&[u8]>) {
+        self.ids.retain(|it| it.in_kernel || it.path == b"[vdso]" || mapped.contains(&*it.path));
+        self.listed.retain(|(path, _)| mapped.contains(&**path));
+        self.unverified.retain(|path| mapped.contains(path.as_os_str().as_bytes()));
+        self.read.clear();
+    }
+
     pub fn request(&self, request: Request) {
         if let Some((sender, _)) = &self.cache_thread {
             let _ = sender.send(request);

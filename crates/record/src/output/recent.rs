@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use skidless_perfdata::{Event, Features, Writer};
+use foldhash::HashSet;
+use skidless_perfdata::{BuildId, Event, Features, Writer};
 
 use crate::Switching;
 use crate::system::lock;
@@ -34,6 +35,7 @@ struct Chunk {
     began: Instant,
     /// The side-band records of earlier chunks that still matter.
     history: Arc<[u8]>,
+    build_ids: Arc<[BuildId]>,
     pieces: Vec<Piece>,
     bytes: usize,
 }
@@ -48,6 +50,7 @@ pub struct Snapshot {
     closing: Vec<u8>,
     chunks: VecDeque<Chunk>,
     sample_pieces: u64,
+    ended: Option<Instant>,
     /// How much time it covers.
     pub span: Duration,
 }
@@ -80,7 +83,8 @@ impl Recent {
     /// `None` until the recording has begun.
     pub fn snapshot(&self) -> Option<Snapshot> {
         let held = lock(&self.held);
-        Some(Snapshot { span: held.chunks.front()?.began.elapsed(), ..held.clone() })
+        let span = held.ended.unwrap_or_else(Instant::now) - held.chunks.front()?.began;
+        Some(Snapshot { span, ..held.clone() })
     }
 
     /// Asks the recorder to stop.
@@ -99,9 +103,16 @@ impl Recent {
         history: &[u8],
     ) {
         let held = &mut *lock(&self.held);
+        let build_ids = header.1.build_ids[..].into();
         (held.header, held.opening) = (Some(Arc::new(header)), opening);
         let (began, bytes) = (Instant::now(), history.len());
-        held.chunks.push_back(Chunk { began, history: history.into(), pieces: Vec::new(), bytes });
+        held.chunks.push_back(Chunk {
+            began,
+            history: history.into(),
+            build_ids,
+            pieces: Vec::new(),
+            bytes,
+        });
         while let Some(second) = held.chunks.get(1)
             && (began - second.began >= self.span
                 || held.chunks.iter().map(|chunk| chunk.bytes).sum::<usize>() > MOST_BYTES)
@@ -119,14 +130,22 @@ impl Recent {
         held.sample_pieces += u64::from(are_samples);
     }
 
+    /// Of all binaries that the present chunk maps.
+    pub(super) fn set_build_ids(&self, ids: &[BuildId]) {
+        if let Some(chunk) = lock(&self.held).chunks.back_mut() {
+            chunk.build_ids = ids.into();
+        }
+    }
+
     /// Adds to the present chunk's opening, which is not dropped with it.
     pub(super) fn add_to_opening(&self, records: &[u8]) {
         lock(&self.held).opening.extend(records);
     }
 
     /// The notes at the end of a chunk describe the whole run so far, so only the last are kept.
-    pub(super) fn set_closing(&self, records: Vec<u8>) {
-        lock(&self.held).closing = records;
+    pub(super) fn end_chunk(&self, closing: Vec<u8>, is_last: bool) {
+        let held = &mut *lock(&self.held);
+        (held.closing, held.ended) = (closing, is_last.then(Instant::now));
     }
 }
 
@@ -142,6 +161,9 @@ impl Snapshot {
         let is_old = |piece: &Piece| piece.number.is_some_and(|number| number < since);
         let first = self.chunks.iter().rposition(|chunk| chunk.pieces.iter().any(is_old));
         let chunks = self.chunks.range(first.unwrap_or(0)..);
+        let (ids, mut seen) = (chunks.clone().flat_map(|it| &*it.build_ids), HashSet::default());
+        let build_ids = ids.filter(|it| seen.insert((&it.path, &it.id))).cloned().collect();
+        let features = &Features { build_ids, ..features.clone() };
         let mut writer = Writer::file(file, events)?;
         writer.write(&self.opening)?;
         chunks.clone().take(1).try_for_each(|chunk| writer.write(&chunk.history))?;

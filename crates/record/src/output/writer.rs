@@ -187,6 +187,12 @@ impl<'a> WriterThread<'a> {
         // Such a recording may run for days, so nothing may keep the processes that have ended.
         self.stream.filter.processor.iter_mut().for_each(|it| it.restart(&history));
         self.written.generated.forget_processes();
+        let attr = self.side_band_event().attr;
+        let path = |record| match SideBand::parse(record, &attr) {
+            Ok((SideBand::Mmap(mmap), _)) => Some(mmap.path),
+            _ => None,
+        };
+        self.binaries.retain(&Records(&history).filter_map(path).collect());
         self.begin_file(None, &history)
     }
 
@@ -313,6 +319,9 @@ impl<'a> WriterThread<'a> {
             }
         }
         self.stream.filter.processor.iter_mut().for_each(|it| it.follow(&out));
+        if let Some(recent) = self.options.recent.as_ref().filter(|_| !build_ids.is_empty()) {
+            recent.set_build_ids(&self.binaries.ids);
+        }
         writer.write(&build_ids)?;
         writer.write(self.stream.pack(&out, is_behind)?)
     }
@@ -354,7 +363,7 @@ impl<'a> WriterThread<'a> {
         let mut writer = match writer {
             Sink::File(writer) => writer,
             Sink::Memory(recent) => {
-                recent.set_closing(records);
+                recent.end_chunk(records, is_last);
                 return Ok(());
             }
         };
