@@ -169,3 +169,14 @@ fn off_cpu_shows_a_process_that_only_waits() {
         update.contains("offcpu-time") && update.contains("% phases blocked")
     });
 }
+
+#[test]
+fn it_says_when_processes_end_before_the_timer_samples_them() {
+    need!(perf_events());
+    let scratch = Scratch::default();
+    scratch.write("churn", "for turn in $(seq 40); do /bin/true; done");
+    let line = "top -e cpu-clock -F 20 --keep 600 -- sh churn";
+    scratch.skidless(line).says(0, &["short-lived threads are undercounted"]);
+    let calm = scratch.skidless("top -e cpu-clock -F 20 -- sh -c :").ok();
+    assert!(!calm.stderr.contains("short-lived"), "{calm:?}");
+}

@@ -39,6 +39,7 @@ pub enum Kind {
     ChildrenNotFollowed,
     DescendantsLeftOut,
     ThreadsLeftOut,
+    ShortLivedThreads,
     NeverFires,
     CommandStatus,
     KernelHidden,

@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use skidless_analysis::findings::short_lived;
 use skidless_analysis::table::Table;
 use skidless_engine::Profile;
 use skidless_findings::{Finding, Kind};
@@ -27,13 +28,17 @@ use crate::failure::usage;
 use command_output::Tail;
 use updates::Updates;
 
-/// As the report counts. A live view that has no samples yet is no cause for a warning.
+/// Counts as the report does. Having no samples yet is no cause for a warning, but the low rate can be.
 fn count<'p>(
     question: &Question,
     profile: &'p Profile,
 ) -> Result<(Vec<Table<'p>>, Vec<Finding>), skidless_engine::Error> {
     let (tables, mut findings) = question.count(profile)?;
     findings.retain(|finding| finding.kind != Kind::NoSamples);
+    // With -z, the profile has the exits of a longer time than its samples.
+    if question.selection.fading.is_some() {
+        findings.extend(profile.inputs.iter().filter_map(short_lived));
+    }
     Ok((tables, findings))
 }
 

@@ -105,7 +105,8 @@ impl Updates {
         let file =
             write().context("cannot copy the samples; lower --keep, or raise `ulimit -f`")?;
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let profile = Profile::open_snapshot(path.as_ref(), binaries, reading_options())?;
+        let mut profile = Profile::open_snapshot(path.as_ref(), binaries, reading_options())?;
+        profile.inputs[0].path = "(in memory)".into();
         let chosen = profile.choose_events(&[], &[], Defaults::Waits)?;
         (selection.events, selection.only_wall_time) = (chosen.events, chosen.only_wall_time);
         selection.by_measured_time = profile.measure_accesses()?;

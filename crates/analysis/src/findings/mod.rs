@@ -5,11 +5,13 @@ mod file;
 mod ibs;
 mod interrupts;
 mod loss;
+mod short_lived;
 mod stacks;
 
 pub use ibs::{of_filter, unavailable};
 pub(crate) use interrupts::interrupts_off;
 pub(crate) use loss::Losses;
+pub use short_lived::short_lived;
 pub use stacks::of_stacks;
 
 use skidless_engine::{Field, Formats, Input, Profile, Tally, Value};

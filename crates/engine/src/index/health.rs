@@ -32,6 +32,11 @@ pub struct EventCounts {
 }
 
 impl EventCounts {
+    /// Whether each thread is known to have counters of its own.
+    pub fn follows_threads(&self) -> bool {
+        self.opened_per_cpu_and_thread.is_some_and(|(_, per_thread)| per_thread)
+    }
+
     pub(super) fn note_ibs(&mut self, sample: &Sample<'_>, decoder: Decoder) {
         match decoder.decode(sample.raw().unwrap_or_default()) {
             Ok(registers) => self.ibs_caps = Some(registers.caps()),

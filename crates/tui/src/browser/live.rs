@@ -56,7 +56,13 @@ pub fn run(
     let (mut choice, mut settings) = (Choice { question, zooms: Vec::new(), most_rows }, settings);
     let (mut bookmark, mut earlier_views) = (None::<Bookmark>, Vec::<(&View, _)>::new());
     loop {
-        let mut table = TableScreen::count(&profile, &choice, settings).map_err(Stop::Failed)?;
+        let count = || TableScreen::count(&profile, &choice, settings);
+        // The first count loads the symbols. A progress bar for the later ones would only flicker.
+        let counted = match bookmark {
+            None => console.work("Counting", count)?.ok_or(Stop::Quit)?,
+            Some(_) => count(),
+        };
+        let mut table = counted.map_err(Stop::Failed)?;
         bookmark.inspect(|bookmark| table.go_to(bookmark));
         let mut browser = Browser::new(console, &profile, choice, table);
         for (view, keys) in earlier_views {
