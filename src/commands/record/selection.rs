@@ -1,8 +1,8 @@
 //! `record --where`.
 
 use skidless_analysis::findings;
-use skidless_engine::Formats;
 use skidless_engine::Field;
+use skidless_engine::Formats;
 use skidless_engine::filter::Filter;
 use skidless_engine::live::FilterRequest;
 use skidless_perfdata::SampleType;

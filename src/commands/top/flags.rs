@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use skidless_analysis::table::{Order, Query, TreeQuery};
 use skidless_engine::filter::Filter;
-use skidless_engine::{Field, Selection};
+use skidless_engine::{Field, Formats, Selection};
 use skidless_output::views::report::Question;
 use skidless_perfdata::SampleType;
 use skidless_pmu::{CallGraph, Machine, Rate, Refusal, Request, parse_events};
 use skidless_record::Options;
 
-use crate::commands::record::selection::record_fields;
+use crate::commands::record::failure;
+use crate::commands::record::selection::{formats_of, record_fields};
 use crate::commands::record::target::TargetFlags;
 use crate::commands::record::values;
 use crate::failure::usage;
-use crate::reading::{Expression, names, percentage, sort_keys};
+use crate::reading::{Expression, names, percentage, sort_keys_with};
 
 /// An eighth of `record`'s rate. The interrupts are most of what watching costs, above all in a
 /// virtual machine, and the view adds up several seconds of samples.
@@ -151,19 +152,32 @@ impl Sampling {
 }
 
 impl Args {
-    pub fn question(&self) -> anyhow::Result<Question> {
+    /// What to record, and what to show of it. The samples get the fields that the question reads.
+    pub fn plan(&self, machine: &Machine) -> anyhow::Result<(Options, Question)> {
+        let refused = |refusal: Refusal| failure(refusal.into());
+        let mut options = self.options(machine).map_err(refused)?;
+        let question = self.question(&formats_of(&options.request, machine).map_err(failure)?)?;
+        let filter = question.selection.filter.as_ref();
+        let fields = question.query.keys.iter().chain(filter.iter().flat_map(|it| it.fields()));
+        let reads_ibs = filter.is_some_and(Filter::reads_ibs);
+        record_fields(fields, reads_ibs, &mut options.request, machine).map_err(refused)?;
+        Ok((options, question))
+    }
+
+    fn question(&self, formats: &Formats) -> anyhow::Result<Question> {
         let has_stacks = self.sampling.stacks || self.sampling.call_graph.is_some();
         anyhow::ensure!(has_stacks || !self.children, usage("--children needs stacks; add -g"));
         let children = has_stacks && !self.no_children;
         let order = if children { Order::Caller } else { Order::Callee };
         let query = Query {
-            keys: sort_keys(self.sort.as_deref(), USUAL_KEYS)?,
+            keys: sort_keys_with(self.sort.as_deref(), USUAL_KEYS, formats)?,
             children,
             tree: has_stacks.then_some(TreeQuery { order, least_percent: LEAST_TREE_PERCENT }),
             least_percent: self.percent_limit,
             ..Query::default()
         };
-        let filter = Filter::all(&self.filter).map_err(usage)?;
+        let filter = Filter::all(&self.filter, formats)
+            .map_err(|mistake| usage(format!("--where: {mistake}")))?;
         let mut selection = Selection { filter, ..Selection::default() };
         for (field, lists) in [("comm", &self.comms), ("dso", &self.dsos), ("sym", &self.symbols)] {
             if !lists.is_empty() {
@@ -173,14 +187,10 @@ impl Args {
         Ok(Question { selection, query, counts_branches: false, wants_stacks: false })
     }
 
-    /// The samples get the fields that `question` reads.
-    pub fn options(&self, question: &Question, machine: &Machine) -> Result<Options, Refusal> {
+    fn options(&self, machine: &Machine) -> Result<Options, Refusal> {
         let (target, mut request) =
             (self.target.target(machine, false)?, self.sampling.request(machine)?);
         (request.scope, request.no_inherit) = (target.scope(), self.target.no_inherit);
-        let filter = question.selection.filter.as_ref();
-        let fields = question.query.keys.iter().chain(filter.iter().flat_map(|it| it.fields()));
-        record_fields(fields, filter.is_some_and(Filter::reads_ibs), &mut request, machine)?;
         let (command, ring_size) = (self.target.command.clone(), self.sampling.mmap_pages);
         Ok(Options { request, target, command, ring_size, ..Options::default() })
     }

@@ -67,8 +67,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         obstacle => obstacle.is_none() && !args.stdio,
     };
-    let (question, machine) = (args.question()?, Machine::read(Path::new("/")));
-    let mut options = args.options(&question, &machine).map_err(|it| failure(it.into()))?;
+    let machine = Machine::read(Path::new("/"));
+    let (mut options, question) = args.plan(&machine)?;
     let (recent, (is_recording, recorder)) = (Arc::new(Recent::new(args.keep)), channel());
     let follows_threads = options.request.scope != Scope::Cpus;
     options.processing = Some(Box::new(Live { filter: None, follows_threads }));

@@ -93,8 +93,8 @@ pub fn record(
     }
     let mut environment = environment(options.runtimes);
     let heap = heap::prepare(&options, &mut environment)?;
-    let mut workload = Workload::fork(&options.command, environment, &signals, streams)
-        .context("fork")?;
+    let mut workload =
+        Workload::fork(&options.command, environment, &signals, streams).context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
     let (plan, attached, software) = open_events(&options, machine, &catalogue, workload.as_ref())?;
     let changes = Changes::map(&plan, machine)?;
