@@ -42,6 +42,7 @@ pub enum Kind {
     ChildrenNotFollowed,
     DescendantsLeftOut,
     ThreadsLeftOut,
+    ShortLivedThreads,
     NeverFires,
     CommandStatus,
     KernelHidden,

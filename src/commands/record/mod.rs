@@ -3,13 +3,13 @@
 pub(super) mod filters;
 mod flags;
 mod harmless;
-mod live;
-mod output;
+pub(super) mod live;
+pub(super) mod output;
 mod plan_text;
 mod sampling;
-mod selection;
+pub(super) mod selection;
 pub(super) mod target;
-mod values;
+pub(super) mod values;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -12,7 +12,8 @@ use clap::builder::ArgPredicate;
 use skidless_analysis::branches::NoBranches;
 use skidless_analysis::findings;
 use skidless_analysis::table::{Order, Query, TreeQuery};
-use skidless_engine::{Field, Formats, Profile, Role, STANDARD_INPUT, Selection, Tally};
+use skidless_engine::branches::Coverage;
+use skidless_engine::{Field, Formats, Precision, Profile, Role, STANDARD_INPUT, Selection, Tally};
 use skidless_output::document::{Format, Style};
 use skidless_output::views::report::{Question, Report, usual_keys};
 use skidless_output::{header, html, stats};
@@ -134,12 +135,18 @@ impl Args {
             ensure!(!wants_stacks, usage(why));
             ensure!(profile.has_branches(), NoBranches::NotRecorded);
         }
-        let counts_branches = self.branch_stack || (!wants_samples && profile.has_branch_history());
-        let keys = self.layout.keys(
-            usual_keys(counts_branches),
-            self.view.format(),
-            &Formats::of([profile]),
-        )?;
+        let formats = Formats::of([profile]);
+        let keys =
+            |of_branches| self.layout.keys(usual_keys(of_branches), self.view.format(), &formats);
+        // Where bursts gave more than branches, those are one of several things to look at.
+        let is_mixed = profile
+            .capabilities()
+            .any(|it| it.comes_in_bursts() && it.precision == Precision::Exact);
+        let is_about_branches = !is_mixed || keys(false)?.iter().any(Field::is_of_branch);
+        let has_branches = profile.has_branch_history() && selects_branches(profile, &selection);
+        let counts_branches =
+            self.branch_stack || (!wants_samples && has_branches && is_about_branches);
+        let keys = keys(counts_branches)?;
         let query = self.query(keys, !counts_branches && profile.has_stacks());
         Ok(Question { selection, query, counts_branches, wants_stacks })
     }
@@ -280,4 +287,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     profile.abandon();
     Ok(ExitCode::SUCCESS)
+}
+
+/// False if `--event` has left out every event that has branch stacks.
+fn selects_branches(profile: &Profile, selection: &Selection) -> bool {
+    let has_stacks = |&id| Coverage::of(&profile.event(id).attr).is_some();
+    selection.events.as_ref().is_none_or(|events| events.iter().any(has_stacks))
 }
