@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::log::{self, Kind};
 use crate::protocol::{Obstacle, tag};
 use crate::system::*;
-use crate::{process, sampled, stack};
+use crate::{process, readable, sampled, stack};
 
 /// The definition that one of ours hides.
 struct Next {
@@ -216,6 +216,7 @@ unsafe fn map(arguments @ [_, size, protection, flags, ..]: [usize; 6]) -> usize
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(start: usize, size: usize) -> c_int {
     log::note(tag::UNMAP, start as u64, &[size as u64]);
+    readable::forget();
     UNMAP.call_or(MUNMAP, [start, size, 0, 0, 0, 0]) as c_int
 }
 

@@ -14,6 +14,7 @@ mod process;
 #[allow(dead_code)]
 #[path = "../src/protocol.rs"]
 mod protocol;
+mod readable;
 mod sampled;
 mod stack;
 mod system;

@@ -1,5 +1,7 @@
 //! The process's connection to the recorder, and its pool of logs.
 
+use core::ffi::c_int;
+use core::mem::transmute;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
@@ -70,10 +72,20 @@ unsafe fn open() -> Option<()> {
     CLOCK.store((*start.add(header::CLOCK)).load(Relaxed) as u32, Relaxed);
     POOL.store(map_private()?, Relaxed);
     (pthread_key_create(KEY.as_ptr(), end_thread) == 0).then_some(())?;
-    pthread_atfork(before_fork, 0, 0);
+    watch_forks();
     stack::prepare();
     HEADER.store(start, Release);
     Some(())
+}
+
+/// glibc and musl export different functions for this, and the loader would end a program that
+/// lacks one that we link to.
+unsafe fn watch_forks() {
+    type Register = extern "C" fn(unsafe extern "C" fn(), usize, usize, usize) -> c_int;
+    let find = |name| transmute::<usize, Option<Register>>(hooks::look_up(RTLD_DEFAULT, name));
+    if let Some(register) = find(c"__register_atfork").or_else(|| find(c"pthread_atfork")) {
+        register(before_fork, 0, 0, 0);
+    }
 }
 
 /// Once an allocation is missing from the log, any address may be named wrongly.

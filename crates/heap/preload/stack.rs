@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::cfi::{self, Base, Rule};
 use crate::hooks::look_up;
 use crate::protocol::{End, MIX, tag};
+use crate::readable::{self, PAGE};
 use crate::system::{Object, RTLD_DEFAULT, dl_iterate_phdr};
 
 const SETS: usize = 1 << 13;
@@ -40,13 +41,27 @@ pub struct Walk {
     address: usize,
     stack_pointer: usize,
     frame_pointer: usize,
+    /// The last page that was found to be readable.
+    page: usize,
     pub end: Option<End>,
 }
 
 impl Walk {
     /// It starts in a function of ours, whose frame is based on its frame pointer.
     pub unsafe fn new((address, frame_pointer): (usize, usize)) -> Self {
-        Self { address, stack_pointer: frame_pointer, frame_pointer, end: None }
+        let page = frame_pointer / PAGE;
+        Self { address, stack_pointer: frame_pointer, frame_pointer, page, end: None }
+    }
+
+    /// The word that is so many below the frame address.
+    #[inline(always)]
+    unsafe fn saved(&mut self, frame: usize, words: u16) -> Result<usize, End> {
+        let address = frame - 8 * usize::from(words);
+        if address / PAGE != self.page && !readable::check(address / PAGE) {
+            return Err(End::NoRule);
+        }
+        self.page = address / PAGE;
+        Ok(*(address as *const usize))
     }
 
     #[inline(always)]
@@ -60,16 +75,15 @@ impl Walk {
         };
         let frame = base.wrapping_add(rule.size());
         let size = frame.wrapping_sub(self.stack_pointer);
-        let saved = |words: u16| *(frame as *const usize).sub(words.into());
         let deepest = 8 * usize::from(rule.return_address.max(rule.frame_pointer));
         if size > LARGEST_FRAME || size < deepest || !frame.is_multiple_of(8) {
             return Err(End::NoRule);
         }
-        // On arm64 the top bits may hold a pointer authentication code.
-        self.address = saved(rule.return_address) & ((1 << tag::SHIFT) - 1);
         if rule.frame_pointer != 0 {
-            self.frame_pointer = saved(rule.frame_pointer);
+            self.frame_pointer = self.saved(frame, rule.frame_pointer)?;
         }
+        // On arm64 the top bits may hold a pointer authentication code.
+        self.address = self.saved(frame, rule.return_address)? & ((1 << tag::SHIFT) - 1);
         self.stack_pointer = frame;
         if self.address == 0 { Err(End::Root) } else { Ok(self.address as u64) }
     }
@@ -80,7 +94,7 @@ impl Iterator for Walk {
 
     #[inline(always)]
     fn next(&mut self) -> Option<u64> {
-        // SAFETY: it reads only where the unwind tables say that the live frames have saved registers.
+        // SAFETY: it reads only the unwind tables, and pages that were found to be readable.
         unsafe { self.step() }.map_err(|end| self.end = Some(end)).ok()
     }
 }

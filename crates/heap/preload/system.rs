@@ -31,6 +31,7 @@ pub const CLOSE: Call = call(3, 57);
 pub const MMAP: Call = call(9, 222);
 pub const MPROTECT: Call = call(10, 226);
 pub const MUNMAP: Call = call(11, 215);
+pub const SIGPROCMASK: Call = call(14, 135);
 pub const MREMAP: Call = call(25, 216);
 pub const MADVISE: Call = call(28, 233);
 pub const NANOSLEEP: Call = call(35, 101);
@@ -49,6 +50,15 @@ impl Call {
     pub unsafe fn make<const N: usize>(self, arguments: [usize; N]) -> Option<usize> {
         Some(keeping_errno(|| self.for_program(arguments))).filter(|&it| it != usize::MAX)
     }
+}
+
+/// The kernel reads the signal mask before it rejects the operation, so nothing changes.
+pub unsafe fn is_readable(address: usize) -> bool {
+    const EINVAL: c_int = 22;
+    keeping_errno(|| {
+        SIGPROCMASK.for_program([usize::MAX, address, 0, 8]) == usize::MAX
+            && *__errno_location() == EINVAL
+    })
 }
 
 pub unsafe fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
@@ -78,7 +88,6 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn pthread_key_create(key: *mut c_uint, end: unsafe extern "C" fn(usize)) -> c_int;
     pub fn pthread_setspecific(key: c_uint, value: usize) -> c_int;
-    pub fn pthread_atfork(prepare: unsafe extern "C" fn(), parent: usize, child: usize) -> c_int;
 }
 
 /// The start of a `dl_phdr_info`.
