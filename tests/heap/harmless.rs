@@ -1,7 +1,7 @@
 //! The program runs as it would without `--heap`, and what cannot be followed is said.
 
 use rustix::process::Signal;
-use skidless_testkit::Live;
+use skidless_testkit::{Live, Scratch, machine};
 
 use crate::rig::{Program, assert_near, source};
 
@@ -67,4 +67,35 @@ fn what_cannot_be_followed_gets_its_cause() {
     scratch.write("allocator.c", source("allocator.c"));
     scratch.run("cc", "-O2 -fno-builtin reuse.c allocator.c -o own").ok();
     scratch.skidless("record --heap ./own 1000 9000").says(0, &["a malloc of its own"]);
+}
+
+#[test]
+fn allocations_on_small_and_switched_stacks_are_followed() {
+    let build = || Program::build("cc", "stacks.c", "-O1 -fno-builtin -pthread");
+    let Some(program) = machine::x86_64().and_then(|()| build()) else { return };
+    assert_eq!(program.scratch.skidless("record --heap ./stacks").ok().stdout, "finished\n");
+    assert_near(&program.bytes("alloc-bytes"), &[("work", 400_000)]);
+}
+
+#[test]
+fn a_program_that_uses_musl_is_followed() {
+    let build = || Program::build("musl-gcc", "family.c", "-O1 -fno-builtin -w -pthread");
+    let Some(program) = machine::x86_64().and_then(|()| build()) else { return };
+    let plain = program.scratch.run(program.scratch.path("family"), "");
+    let run = program.scratch.skidless("record -q --heap ./family");
+    assert_eq!((run.status, &run.stdout, &*run.stderr), (Some(7), &plain.stdout, ""));
+    let expected = [("leaked", 2_400_000), ("calloc", 300_000), ("thread", 20_000_000)];
+    assert_near(&program.bytes("alloc-bytes"), &expected);
+}
+
+#[test]
+fn the_library_is_not_put_where_another_user_could_replace_it() {
+    let Some(()) = machine::perf_events() else { return };
+    let scratch = Scratch::default();
+    scratch.shell("mkdir -m 777 open && mkdir -m 700 open/inner").ok();
+    for folder in ["open", "open/inner"] {
+        let line = format!("TMPDIR=$PWD/{folder} skidless record -q --heap printenv LD_PRELOAD");
+        let library = scratch.shell(&line).ok().stdout;
+        assert!(library.contains("libskidless-heap") && !library.contains("/open/"), "{library}");
+    }
 }

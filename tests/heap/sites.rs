@@ -30,7 +30,7 @@ fn a_timer_finds_the_site_of_a_million_small_objects_also_in_a_forked_child() {
     };
     for command in ["./list", "-g -- sh -c './list fork'"] {
         program.scratch.skidless(&format!("record --heap -e cpu-clock:u {command}")).ok();
-        assert_site(&program, &in_function("cpu-clock:u", "walk"), "node", 80);
+        assert_site(&program, &in_function("cpu-clock:u", "walk"), "node", 90);
     }
 }
 

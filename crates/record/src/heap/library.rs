@@ -44,13 +44,21 @@ pub(super) fn install() -> Result<PathBuf, Refusal> {
 
 fn install_in(parent: &Path) -> io::Result<PathBuf> {
     let user = geteuid().as_raw();
-    let folder = parent.canonicalize()?.join(format!("skidless-{user}"));
+    let parent = &parent.canonicalize()?;
+    let folder = parent.join(format!("skidless-{user}"));
     let require = |is_met: bool, otherwise| is_met.then_some(()).ok_or(io::Error::other(otherwise));
     let is_separator = |byte: &u8| b": $".contains(byte);
     let bytes = folder.as_os_str().as_encoded_bytes();
     require(!bytes.iter().any(is_separator), "LD_PRELOAD cannot hold its name")?;
     let is_executable = !statvfs(parent)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
     require(is_executable, "it is mounted with noexec")?;
+    // In a user namespace, root's files show another owner than 0.
+    let trusted = [0, user, fs::metadata("/")?.uid()];
+    for above in parent.ancestors() {
+        let found = above.metadata()?;
+        let is_guarded = found.mode() & 0o022 == 0 || found.mode() & libc::S_ISVTX != 0;
+        require(is_guarded && trusted.contains(&found.uid()), "others can replace what is in it")?;
+    }
     // The command may change its user, whatever our umask is.
     let readable = || Permissions::from_mode(0o755);
     match DirBuilder::new().mode(0o755).create(&folder) {
