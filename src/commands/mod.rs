@@ -12,6 +12,7 @@ mod completions;
 mod diff;
 mod doctor;
 mod evlist;
+mod explain;
 mod export;
 mod filter;
 mod import;
@@ -19,6 +20,7 @@ mod inject;
 mod list;
 mod mem;
 mod merge;
+mod overview;
 mod record;
 mod repair;
 mod report;
@@ -80,6 +82,7 @@ pub fn parse() -> Command {
 fn parse_words(words: Vec<OsString>) -> Command {
     let wants_help = words.get(1).is_some_and(|word| word == "help");
     let command = if wants_help { described() } else { CommandLine::command() };
+    let command = overview::with_groups(command);
     let matches = command.try_get_matches_from(&words).unwrap_or_else(|error| reject(error));
     if let Some(refusal) = subcommand_of_stat(&matches, &words) {
         failure::report(&refusal);
@@ -103,6 +106,8 @@ fn subcommand_of_stat(matches: &clap::ArgMatches, words: &[OsString]) -> Option<
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
 pub enum Command {
+    /// Record a program, and show the causes of its time
+    Explain(explain::Args),
     /// Sample a command, a process or the whole machine into perf.data
     Record(record::Args),
     /// Show where the samples fell
@@ -168,6 +173,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Explain(args) => explain::run(args),
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
             Self::Top(args) => top::run(args),

@@ -67,6 +67,10 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    pub fn is_named(&self) -> bool {
+        !self.input.is_empty()
+    }
+
     pub fn paths(&self) -> anyhow::Result<Vec<PathBuf>> {
         check_standard_input(&self.input, "-i -")?;
         Ok(if self.input.is_empty() { vec![default_input()] } else { self.input.clone() })

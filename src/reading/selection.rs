@@ -66,6 +66,15 @@ impl SelectionArgs {
         }
     }
 
+    pub fn chooses_events(&self) -> bool {
+        !self.event.is_empty() || !self.define.is_empty() || self.latency || self.accumulate_period
+    }
+
+    /// For a command that records these processes, and then has no need to select them.
+    pub fn take_pids(&mut self) -> Vec<i32> {
+        std::mem::take(&mut self.pid)
+    }
+
     /// Adds the pseudo events that are asked for to the profile's events, so call it first.
     pub fn selection(&self, profile: &Profile) -> anyhow::Result<Selection> {
         let selection = self.select(profile, Defaults::Waits)?;

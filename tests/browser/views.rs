@@ -26,7 +26,11 @@ fn browser(file: &str, tabs: &str) -> Option<Terminal> {
     let scratch = Scratch::default();
     std::os::unix::fs::symlink(corpus()?.join(file), scratch.path("perf.data")).unwrap();
     let terminal = Terminal::new(scratch)?;
-    terminal.start("skidless report").shows(&[&format!("1 Report {tabs} perf.data"), "row 1/"]);
+    terminal.start("skidless report").shows(&[
+        &format!("1 Report {tabs} "),
+        "Causes perf.data",
+        "row 1/",
+    ]);
     Some(terminal)
 }
 

@@ -18,7 +18,7 @@ fn every_column() -> Rig {
     use SampleType as S;
     let sample_type = (S::CALLCHAIN | S::BRANCH_STACK | S::REGS_INTR | S::CGROUP | S::ADDR)
         | (S::PHYS_ADDR | S::DATA_PAGE_SIZE | S::CODE_PAGE_SIZE | S::DATA_SRC | S::WEIGHT_STRUCT);
-    let attr = recording(sample_type | S::RAW | S::TIME);
+    let attr = recording(sample_type | S::RAW | S::TIME | S::TRANSACTION);
     let attr = Attr { kind: EventType(11), sample_regs_intr: u64::MAX, ..attr };
     let samples = [1, 2].map(|period| SampleFields { period, ..SampleFields::default() });
     let rig = Rig::default();

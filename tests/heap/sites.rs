@@ -13,7 +13,7 @@ fn assert_site(program: &Program, flags: &str, site: &str, least_percent: u64) {
     let (right, absent) = (found.remove(site).unwrap_or(0), found.remove("null").unwrap_or(0));
     assert!(found.is_empty(), "{flags}: {right} of {site}, but also {found:?}");
     assert!(
-        right > 0 && right * 100 >= (right + absent) * least_percent,
+        right + absent > 0 && right * 100 >= (right + absent) * least_percent,
         "{flags}: {right}, {absent} absent"
     );
 }

@@ -219,7 +219,7 @@ fn the_time_that_redis_spends_on_its_log_is_found() {
     let script = "skidless record -q --off-cpu -- redis-server --port 0 --unixsocket s --save '' \
                   --appendonly yes --appendfsync always &
                   until redis-cli -s s ping; do sleep 0.05; done
-                  redis-benchmark -s s -t set -n 3000 -c 4; redis-cli -s s shutdown; wait";
+                  redis-benchmark -s s -t set -n 15000 -c 4; redis-cli -s s shutdown; wait";
     scratch.shell(script).ok();
     let overview = scratch.json("waits");
     let sync = items(&overview["waits"]).iter().find(|it| it["syscall"] == "fdatasync");

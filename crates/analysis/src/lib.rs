@@ -7,6 +7,7 @@ pub mod branches;
 pub mod check;
 pub mod data;
 pub mod diff;
+pub mod explain;
 pub mod findings;
 pub mod flame;
 pub mod ibs;

@@ -238,7 +238,9 @@ impl Replay {
             if ahead != Ahead::default()
                 && allocations.clone().next().is_some_and(|it| it.0.tid == tid)
             {
-                let timed = allocations.clone().position(|it| it.0.earliest == it.0.latest);
+                // One that read the clock before the tick is still here if it was published late.
+                let is_timed = |it: &Entry| it.earliest == it.latest && it.earliest > time;
+                let timed = allocations.clone().position(|it| is_timed(it.0));
                 let made = timed.zip(ahead.until_timed).and_then(|it| (it.0 + 1).checked_sub(it.1));
                 unsure += least;
                 if let Some(made) = made.filter(|&made| made <= unsure) {

@@ -98,6 +98,7 @@ pub struct Schedule {
     /// A recording of whole CPUs goes on to show the last switches of these.
     exited: HashSet<i32>,
     running: u32,
+    runnable: u32,
     now: u64,
     /// Each thread's share so far of the time in which none ran, in 2^-32 nanoseconds.
     idle_share: u128,
@@ -107,6 +108,11 @@ impl Schedule {
     /// How many threads are running.
     pub fn parallelism(&self) -> u32 {
         self.running
+    }
+
+    /// How many threads are running or want to.
+    pub fn demand(&self) -> u32 {
+        self.running + self.runnable
     }
 
     /// A living thread's process, its state, and when that began.
@@ -176,8 +182,12 @@ impl Schedule {
         next: Option<State>,
     ) -> Option<Interval> {
         let interval = self.cut(tid, time);
-        self.running -= u32::from(interval.is_some_and(|it| it.state == State::Running));
-        self.running += u32::from(next == Some(State::Running));
+        for (count, state) in
+            [(&mut self.running, State::Running), (&mut self.runnable, State::Runnable)]
+        {
+            *count -= u32::from(interval.is_some_and(|it| it.state == state));
+            *count += u32::from(next == Some(state));
+        }
         match next {
             Some(state) => {
                 let thread =

@@ -123,7 +123,7 @@ pub(super) fn failure(error: Error) -> anyhow::Error {
 }
 
 /// A closed standard error must not end a recording.
-fn say(line: std::fmt::Arguments<'_>) {
+pub(super) fn say(line: std::fmt::Arguments<'_>) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
@@ -131,7 +131,7 @@ pub(super) fn warn(finding: &Finding) {
     say(format_args!("warning: {}", skidless_output::escape::for_terminal(&finding.to_string())));
 }
 
-fn announce(notice: Notice<'_>, verbose: bool) {
+pub(super) fn announce(notice: Notice<'_>, verbose: bool) {
     match notice {
         Notice::Planned(plan) => {
             if verbose {

@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(short = 'I', long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "repeat")]
     interval_print: Option<u32>,
     /// With -I, stop after N intervals
-    #[arg(long, value_name = "N", requires = "interval_print")]
+    #[arg(long, value_name = "N", requires = "interval_print", conflicts_with = "repeat")]
     interval_count: Option<u64>,
     /// Print a count for each CPU, with -a or -C
     #[arg(short = 'A', long)]
@@ -76,7 +76,7 @@ pub struct Args {
     #[arg(long)]
     no_big_num: bool,
     /// Print perf's JSON, with an object on each line
-    #[arg(short, long, conflicts_with_all = ["format", "field_separator"])]
+    #[arg(short, long, alias = "json", conflicts_with_all = ["format", "field_separator"])]
     json_output: bool,
     /// Print perf's columns for programs, with this between them
     #[arg(short = 'x', long, value_name = "SEPARATOR", conflicts_with = "format")]

@@ -70,7 +70,7 @@ pub(super) struct Exit {
     pub transfer: Transfer,
     pub executions: u64,
     pub by_group: ByGroup,
-    entries: Taken,
+    pub entries: Taken,
 }
 
 /// The blocks that ran. Every list is in the order of places.

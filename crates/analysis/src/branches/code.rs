@@ -31,7 +31,7 @@ impl Place {
         Self { position, ..self }
     }
 
-    pub(super) fn in_binary(self) -> Option<(BinaryId, Position)> {
+    pub(crate) fn in_binary(self) -> Option<(BinaryId, Position)> {
         Some((self.binary?, Position(self.position)))
     }
 }

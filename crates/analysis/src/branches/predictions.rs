@@ -17,6 +17,7 @@ use super::blocks::Block;
 use super::code::{Edge, Place, Transfer};
 use super::history::History;
 use super::predictor::{LENGTHS, Predictor};
+use super::trace::Taken;
 use crate::spread::{Share, wilson};
 
 /// With fewer, a pattern may not have repeated yet.
@@ -103,14 +104,9 @@ impl Prediction {
         Some(Missed { value, low, high })
     }
 
-    /// The period of the timer's samples at its targets. After a misprediction, the interrupt comes
-    /// before or just after the first instruction there retires. An instruction that is also reached
-    /// in other ways counts by the share of its executions that came from this branch.
-    fn period_at_targets(
-        &self,
-        history: &History<'_>,
-        timer: &HashMap<Place, Weight>,
-    ) -> Option<f64> {
+    /// Where its time shows: after a misprediction, the interrupt comes before or just after the first
+    /// instruction of a target retires. Each has the share of its executions that came from this branch.
+    fn arrivals(&self, history: &History<'_>) -> Option<Vec<(Place, f64)>> {
         let mut arrivals = BTreeMap::<Place, u64>::new();
         for &Outcome { to, count, .. } in &self.outcomes {
             let first = history.code.instruction(to)?;
@@ -121,9 +117,14 @@ impl Prediction {
         }
         let own = arrivals.into_iter().map(|(place, count)| {
             let all = history.layout.block_at(place).map_or(0, |it| it.executions).max(count);
-            timer.get(&place).map_or(0.0, |it| it.period as f64 * count as f64 / all as f64)
+            (place, count as f64 / all as f64)
         });
-        Some(own.sum())
+        Some(own.collect())
+    }
+
+    /// Where it was seen to lead, and how often.
+    pub fn targets(&self) -> impl Iterator<Item = (Place, u64)> {
+        self.outcomes.iter().map(|it| (it.to, it.count))
     }
 }
 
@@ -158,10 +159,32 @@ impl Predictions {
         for branch in &mut all {
             branch.missed = branch.estimate(sum.predictors.get(&branch.at));
             branch.time_at_targets = whole.and_then(|whole| {
-                Some(branch.period_at_targets(history, &sum.timer)? / whole as f64)
+                let period = |(at, share)| Some(sum.timer.get(&at)?.period as f64 * share);
+                Some(
+                    branch
+                        .arrivals(history)?
+                        .into_iter()
+                        .filter_map(period)
+                        .fold(0.0, |sum, it| sum + it)
+                        / whole as f64,
+                )
             });
         }
         Ok(Self(all))
+    }
+
+    /// For stacks from hardware, which marks the taken branches that it mispredicted.
+    pub fn measured(history: &History<'_>) -> Self {
+        let measure = |block| {
+            let (mut branch, mut entries) = (Prediction::of(block, history)?, Taken::default());
+            history.layout.exits(block).iter().for_each(|exit| entries += exit.entries);
+            let value = entries.mispredicted_percent()? / 100.0;
+            let (low, high) = wilson(value, entries.judged as f64);
+            branch.missed =
+                (entries.judged >= FEWEST_EXECUTIONS).then_some(Missed { value, low, high });
+            Some(branch)
+        };
+        Self(history.layout.blocks.iter().filter_map(measure).collect())
     }
 
     pub fn at(&self, place: Place) -> Option<&Prediction> {

@@ -5,7 +5,7 @@ mod patterns;
 mod scan;
 
 pub use layout::{Entry, LayoutRow};
-pub use patterns::Pattern;
+pub use patterns::{Footprint, Pattern, spell_bytes};
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -68,6 +68,10 @@ pub struct AccessCost<'p> {
     pub site: Site,
     /// That of this instruction.
     pub pattern: Option<Pattern>,
+    /// Also of this instruction, if bursts show enough of it.
+    pub footprint: Option<Footprint>,
+    /// All its instructions.
+    pub sites: Vec<Site>,
 }
 
 impl<'p> DataProfile<'p> {
@@ -146,8 +150,11 @@ fn type_cost<'p>(
                 user_line,
                 site: *site,
                 pattern,
+                footprint: trace.and_then(patterns::Trace::footprint),
+                sites: Vec::new(),
             }
         });
+        access.sites.push(*site);
         access.weight += *weight;
     }
     let mut members = Vec::from_iter(members.into_iter().map(|((offset, name), accesses)| {

@@ -8,6 +8,7 @@ use std::fmt;
 
 use foldhash::{HashMap, HashSet};
 use skidless_binary::gcd;
+use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{Error, Fold, Key, Moment, Profile, Resolver, Sample, Selection, Site};
 
 /// How many bursts are kept for an instruction. They are a random choice.
@@ -28,18 +29,31 @@ pub enum Pattern {
     Random(u64),
 }
 
+/// How much memory an instruction goes through, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// The extent of its addresses.
+    pub span: u64,
+    /// The cache lines within that which it touches.
+    pub touched: u64,
+}
+
+/// As in `256 MiB`.
+pub fn spell_bytes(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} bytes"),
+        1024..1_048_576 => format!("{:.0} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.0} MiB", bytes as f64 / 1_048_576.0),
+    }
+}
+
 impl fmt::Display for Pattern {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = |bytes: u64| match bytes {
-            ..1024 => format!("{bytes} bytes"),
-            1024..1_048_576 => format!("{:.0} KiB", bytes as f64 / 1024.0),
-            _ => format!("{:.0} MiB", bytes as f64 / 1_048_576.0),
-        };
         match *self {
             Self::SameAddress => formatter.write_str("same address"),
             Self::Stride(bytes) => write!(formatter, "stride {bytes}"),
-            Self::Chain(span) => write!(formatter, "dependent chain over {}", size(span)),
-            Self::Random(span) => write!(formatter, "random over {}", size(span)),
+            Self::Chain(span) => write!(formatter, "dependent chain over {}", spell_bytes(span)),
+            Self::Random(span) => write!(formatter, "random over {}", spell_bytes(span)),
         }
     }
 }
@@ -88,21 +102,48 @@ impl Trace {
         }
     }
 
+    /// Where the same cache lines come back, their number is Chao's estimate, from those that were seen
+    /// in one burst and in two.
+    pub fn footprint(&self) -> Option<Footprint> {
+        const FEWEST_REPEATS: u64 = 3;
+        let mut bursts_by_line = HashMap::<_, u64>::default();
+        for burst in self.0.values() {
+            let lines =
+                HashSet::from_iter(burst.iter().map(|it| (it.process, it.address / CACHE_LINE)));
+            lines.into_iter().for_each(|line| *bursts_by_line.entry(line).or_default() += 1);
+        }
+        let seen_in = |bursts| bursts_by_line.values().filter(|&&it| it == bursts).count() as u64;
+        let (seen, once, twice) = (bursts_by_line.len() as u64, seen_in(1), seen_in(2));
+        let lines = seen + once * once.saturating_sub(1) / (2 * (twice + 1));
+        let bound = if seen - once < FEWEST_REPEATS { u64::MAX } else { lines * CACHE_LINE };
+        let has_evidence = bursts_by_line.values().sum::<u64>() >= FEWEST_STEPS as u64;
+        has_evidence.then(|| self.span()).map(|span| Footprint { span, touched: span.min(bound) })
+    }
+
     /// The extent of the addresses in one process, without the voids between its mappings.
     fn span(&self) -> u64 {
         /// A gap this many times the size of a large one lies between two regions.
         const VOID: u64 = 64;
         const PAGE: u64 = 4096;
-        let all = || self.0.values().flatten();
-        let process = commonest(all().map(|it| it.process)).and_then(|it| it.0);
-        let mut addresses =
-            Vec::from_iter(all().filter(|it| it.process == process).map(|it| it.address));
-        addresses.sort_unstable();
-        addresses.dedup();
-        let mut gaps = Vec::from_iter(addresses.windows(2).map(|it| it[1] - it[0]));
-        gaps.sort_unstable();
-        let large = gaps.get(gaps.len().saturating_sub(1) * 9 / 10).map_or(0, |&it| it.max(PAGE));
-        gaps.iter().filter(|&&it| it <= large.saturating_mul(VOID)).sum()
+        let process = commonest(self.0.values().flatten().map(|it| it.process)).and_then(|it| it.0);
+        let gaps = |most_of_burst: usize| {
+            let all = self.0.values().flat_map(|burst| burst.iter().take(most_of_burst));
+            let mut addresses =
+                Vec::from_iter(all.filter(|it| it.process == process).map(|it| it.address));
+            addresses.sort_unstable();
+            addresses.dedup();
+            let mut gaps = Vec::from_iter(addresses.windows(2).map(|it| it[1] - it[0]));
+            gaps.sort_unstable();
+            gaps
+        };
+        let tenths = |gaps: &[u64], count: usize| {
+            gaps.get(gaps.len().saturating_sub(1) * count / 10).copied()
+        };
+        // A burst sees only a short stretch of a walk through an array, so the gaps between bursts count too.
+        let (all, of_bursts) = (gaps(usize::MAX), gaps(1));
+        let between = tenths(&of_bursts, 5).filter(|_| of_bursts.len() >= FEWEST_STEPS);
+        let large = tenths(&all, 9).max(between).map_or(0, |it| it.max(PAGE));
+        all.iter().filter(|&&it| it <= large.saturating_mul(VOID)).sum()
     }
 }
 

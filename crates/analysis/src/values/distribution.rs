@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use skidless_engine::registers::Argument;
 use skidless_engine::{Key, Profile, Value, Weight};
 
-use super::draws::Draws;
+use super::draws::{Draws, Lengths};
 use super::scan::{Collected, Collection, Collector, Series};
 use super::summary::{Span, Summary, is_common};
 use super::{Query, Shares};
@@ -45,6 +45,8 @@ pub struct Distribution<'p> {
     /// From the least value to the greatest. Like the histogram, it is only for integers.
     pub span: Option<Span>,
     pub histogram: Vec<(Span, Weight)>,
+    /// Empty unless it is from bursts.
+    pub lengths: Lengths,
 }
 
 impl Distribution<'_> {
@@ -203,6 +205,7 @@ impl<'p> Speller<'_, 'p> {
                 .are_enough()
                 .unwrap_or(has_every_call || all.samples >= FEWEST_SAMPLES),
             is_from_bursts: draws.are_enough().is_some(),
+            lengths: draws.lengths.clone(),
             span: totals.span.filter(|_| self.is_integer),
             histogram: if self.is_integer { totals.histogram() } else { Vec::new() },
         }

@@ -3,10 +3,13 @@
 //! A timer starts them, so a slow phase has more of them for each call. Shares of calls within a burst
 //! are therefore those of the run only if the bursts agree.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use skidless_engine::Key;
 use skidless_pmu::software::CallWeights;
 
+use super::Span;
 use crate::spread::{Share, group_of};
 
 /// Shares of calls are given for at most so many values.
@@ -24,6 +27,27 @@ pub(super) struct Draw {
     pub weights: Option<CallWeights>,
 }
 
+/// The time and the calls within bursts, by the number of binary digits of a value that is not negative.
+#[derive(Clone, Debug, Default)]
+pub struct Lengths(BTreeMap<u32, [u64; 2]>);
+
+impl Lengths {
+    fn add(&mut self, digits: u32, more: [u64; 2]) {
+        let sums = self.0.entry(digits).or_default();
+        *sums = [0, 1].map(|it| sums[it].saturating_add(more[it]));
+    }
+
+    /// How much of a burst a call with one of these values takes. Only ratios of it mean anything.
+    pub fn mean(&self, values: Span) -> Option<f64> {
+        let digits = |it: i128| i128::BITS - it.max(0).leading_zeros();
+        let chosen =
+            self.0.iter().filter(|it| (digits(values.low)..=digits(values.high)).contains(it.0));
+        let [time, calls] =
+            [0, 1].map(|column| chosen.clone().map(|it| it.1[column] as f64).sum::<f64>());
+        (calls > 0.0).then(|| time / calls)
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Draws {
     /// A bit for each group of bursts.
@@ -32,6 +56,7 @@ pub(super) struct Draws {
     bursts: u64,
     /// By value and group. It stops growing once it has too many values.
     calls: HashMap<Key, HashMap<u8, u64>>,
+    pub lengths: Lengths,
 }
 
 impl Draws {
@@ -42,6 +67,12 @@ impl Draws {
         self.samples += 1;
         self.bursts += WHOLE_BURST / u64::from(weights.siblings.max(1));
         self.add_calls(key, group, weights.calls);
+        let number = match key {
+            Key::Unsigned(number) => number,
+            Key::Signed(number @ 0..) => number as u64,
+            _ => return,
+        };
+        self.lengths.add(u64::BITS - number.leading_zeros(), [weights.time, weights.calls]);
     }
 
     fn add_calls(&mut self, key: Key, group: u8, calls: u64) {
@@ -55,6 +86,7 @@ impl Draws {
         self.groups |= other.groups;
         self.samples += other.samples;
         self.bursts += other.bursts;
+        other.lengths.0.iter().for_each(|(&digits, &sums)| self.lengths.add(digits, sums));
         for (&key, groups) in &other.calls {
             groups.iter().for_each(|(&group, &calls)| self.add_calls(key, group, calls));
         }
@@ -72,7 +104,7 @@ impl Draws {
         if !self.are_enough()? || !can_disagree || !(1..=MOST_VALUES).contains(&self.calls.len()) {
             return None;
         }
-        let mut wholes = std::collections::BTreeMap::<u8, u128>::new();
+        let mut wholes = BTreeMap::<u8, u128>::new();
         for (&group, &calls) in self.calls.values().flatten() {
             *wholes.entry(group).or_default() += u128::from(calls);
         }

@@ -8,6 +8,7 @@ mod scan;
 mod summary;
 
 pub use distribution::{ArgumentValues, Distribution};
+pub use draws::Lengths;
 pub use origins::origin_findings;
 pub use scan::Subject;
 pub use skidless_engine::Shares;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use skidless_engine::registers::Origin;
-use skidless_engine::{Error, Field, Profile, Selection, Tally, Weight};
+use skidless_engine::{Error, Field, Key, Profile, Selection, Tally, Weight};
 use skidless_findings::{Finding, Kind};
 
 use crate::findings;
@@ -48,6 +49,8 @@ pub struct Query {
 #[derive(Clone, Debug)]
 pub struct FunctionValues<'p> {
     pub subject: Subject,
+    /// The value of `sym`.
+    pub key: Key,
     pub weight: Weight,
     /// The share of all CPU time that these calls took with their callees, if that was measured.
     pub time_percent: Option<f64>,
@@ -79,7 +82,7 @@ pub fn profile<'p>(
         true => BTreeMap::new(),
         false => scan::scan(profile, selection, asked, &|it| Recount::of(candidates.get(it)))?.0,
     };
-    let mut by_subject = BTreeMap::<&Subject, (Option<Measured>, Vec<_>)>::new();
+    let mut by_subject = BTreeMap::<&Subject, (Key, Option<Measured>, Vec<_>)>::new();
     for (series, collected) in &summaries {
         let is_emulated = series.subject.origin == Some(Origin::Emulated);
         let measured = call_times.measured(collected.function).filter(|_| is_emulated);
@@ -88,22 +91,30 @@ pub fn profile<'p>(
         if measured.is_some_and(|it| it.seen < LEAST_SEEN) {
             values.withhold_verdicts();
         }
-        by_subject.entry(&series.subject).or_insert((measured, Vec::new())).1.push(values);
+        by_subject
+            .entry(&series.subject)
+            .or_insert((collected.function, measured, Vec::new()))
+            .2
+            .push(values);
     }
-    let function = |(subject, found): (&Subject, (Option<Measured>, Vec<ArgumentValues<'p>>))| {
-        let (measured, mut arguments) = found;
-        let weight = arguments.iter().map(|it| it.all.weight).max().filter(|it| it.samples > 0)?;
-        arguments.retain(|it| it.name != scan::NO_PARAMETERS);
-        let cpu_share = measured.and_then(|it| it.cpu_share).map(|it| it * weight.period as f64);
-        Some(FunctionValues {
-            subject: subject.clone(),
-            weight,
-            time_percent: cpu_share.map(|share| 100.0 * share.min(1.0)),
-            seen_percent: measured.filter(|it| it.seen < LEAST_SEEN).map(|it| 100.0 * it.seen),
-            is_recursive: measured.is_some_and(|it| it.is_recursive),
-            arguments,
-        })
-    };
+    let function =
+        |(subject, found): (&Subject, (Key, Option<Measured>, Vec<ArgumentValues<'p>>))| {
+            let (key, measured, mut arguments) = found;
+            let weight =
+                arguments.iter().map(|it| it.all.weight).max().filter(|it| it.samples > 0)?;
+            arguments.retain(|it| it.name != scan::NO_PARAMETERS);
+            let cpu_share =
+                measured.and_then(|it| it.cpu_share).map(|it| it * weight.period as f64);
+            Some(FunctionValues {
+                subject: subject.clone(),
+                key,
+                weight,
+                time_percent: cpu_share.map(|share| 100.0 * share.min(1.0)),
+                seen_percent: measured.filter(|it| it.seen < LEAST_SEEN).map(|it| 100.0 * it.seen),
+                is_recursive: measured.is_some_and(|it| it.is_recursive),
+                arguments,
+            })
+        };
     let mut functions = Vec::from_iter(by_subject.into_iter().filter_map(function));
     // Breakpoints on several functions are several events, but all count calls.
     functions.sort_by_cached_key(|FunctionValues { subject, weight, .. }| {

@@ -6,6 +6,7 @@ mod rows;
 
 pub use holders::Activity;
 pub use rows::Sum;
+pub(crate) use rows::{function, is_locking};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,6 +36,8 @@ pub struct Wait<'p> {
     pub values: Vec<Value<'p>>,
     /// The innermost of the user's own.
     pub function: Value<'p>,
+    /// That of most of its time.
+    pub cause: Cause,
     pub sum: Sum,
     pub threads: usize,
     /// True if it is of the threads that only wait for work.
@@ -120,17 +123,23 @@ fn threads<'p>(rows: &[Row], idle: &BTreeSet<Key>, profile: &'p Profile) -> Vec<
 }
 
 fn waits<'p>(blocked: &[&Row], idle: &BTreeSet<Key>, profile: &'p Profile) -> Vec<Wait<'p>> {
-    let mut sums = BTreeMap::<_, (Sum, BTreeSet<Key>)>::new();
-    for row in blocked {
+    let mut groups = BTreeMap::<_, Vec<&Row>>::new();
+    for &row in blocked {
         let values = Vec::from_iter(row.keys.iter().map(|&key| profile.show(key)));
-        let (sum, threads) =
-            sums.entry((idle.contains(&row.tid), values, profile.show(row.function))).or_default();
-        *sum += row.sum;
-        threads.insert(row.tid);
+        let key = (idle.contains(&row.tid), values, profile.show(row.function));
+        groups.entry(key).or_default().push(row);
     }
     let mut waits =
-        Vec::from_iter(sums.into_iter().map(|((is_idle, values, function), (sum, threads))| {
-            Wait { values, function, sum, threads: threads.len(), is_idle }
+        Vec::from_iter(groups.into_iter().map(|((is_idle, values, function), rows)| {
+            let heaviest = rows.iter().max_by_key(|it| (it.sum.weight, it.cause as u8));
+            Wait {
+                values,
+                function,
+                cause: heaviest.map_or(Cause::Other, |it| it.cause),
+                sum: rows.iter().map(|it| it.sum).sum(),
+                threads: BTreeSet::from_iter(rows.iter().map(|it| it.tid)).len(),
+                is_idle,
+            }
         }));
     waits.sort_by_key(|it| (it.is_idle, Reverse(it.sum.weight.period)));
     waits

@@ -14,6 +14,8 @@ pub struct Sum {
     pub count: u64,
     /// In nanoseconds.
     pub longest: u64,
+    /// Its share of the time in which no thread ran. Only our own recordings say.
+    pub elapsed: u64,
 }
 
 impl AddAssign for Sum {
@@ -21,6 +23,7 @@ impl AddAssign for Sum {
         self.weight += other.weight;
         self.count = self.count.saturating_add(other.count);
         self.longest = self.longest.max(other.longest);
+        self.elapsed = self.elapsed.saturating_add(other.elapsed);
     }
 }
 
@@ -34,8 +37,9 @@ impl std::iter::Sum for Sum {
 
 impl Measure for Sum {
     fn add_sample(&mut self, sample: &Sample<'_>) {
-        let (count, longest) = sample.recorded_wait().map_or((0, 0), |it| (it.count, it.longest));
-        *self += Self { weight: Weight::of(sample), count, longest };
+        let (count, longest, elapsed) =
+            sample.recorded_wait().map_or((0, 0, 0), |it| (it.count, it.longest, it.elapsed));
+        *self += Self { weight: Weight::of(sample), count, longest, elapsed };
     }
 }
 
@@ -55,7 +59,7 @@ pub(super) struct Row {
 }
 
 /// The innermost function of the user's own, or else the sampled one.
-pub(super) fn function() -> Field {
+pub(crate) fn function() -> Field {
     let sampled = Field::known("sym");
     let mut field = Field::of_sample("function", "", Kind::Text, move |sample, resolver| {
         resolver.user_function(sample).or_else(|| Some(sampled.read(sample, resolver)))
@@ -64,8 +68,8 @@ pub(super) fn function() -> Field {
     field
 }
 
-/// The recorder knows a lock only by how glibc waits for it. The stack shows other libraries'.
-fn cause(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Cause> {
+/// Whether a function of this name takes a lock.
+pub(crate) fn is_locking(name: &str) -> bool {
     const LOCKING: [&str; 7] = [
         "ObjectMonitor::enter",
         "ObjectMonitor::Enter",
@@ -75,6 +79,11 @@ fn cause(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Cause> {
         "rwlock_",
         "lock_wait",
     ];
+    LOCKING.iter().any(|part| name.contains(part))
+}
+
+/// The recorder knows a lock only by how glibc waits for it. The stack shows other libraries'.
+fn cause(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Cause> {
     const DEEPEST: usize = 6;
     let cause = sample.recorded_wait()?.call.cause;
     if cause != Cause::Condition {
@@ -86,7 +95,7 @@ fn cause(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Cause> {
         let (binary, symbol) = (resolver.site(site).binary, resolver.function(site));
         let name =
             symbol.map(|it| resolver.profile.binaries.symbol_name(binary, it)).unwrap_or_default();
-        LOCKING.iter().any(|part| name.contains(part))
+        is_locking(&name)
     });
     Some(if is_lock { Cause::Lock } else { cause })
 }

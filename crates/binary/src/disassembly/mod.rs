@@ -110,6 +110,11 @@ impl Instruction<'_> {
         }
     }
 
+    /// Of integers.
+    pub fn is_division(&self) -> bool {
+        matches!(self.decoded.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)
+    }
+
     pub(crate) fn is_push(&self) -> bool {
         self.decoded.mnemonic() == Mnemonic::Push
     }

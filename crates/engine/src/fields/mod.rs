@@ -15,6 +15,7 @@ mod waits;
 
 pub use tracepoints::{Formats, trace_number};
 pub use value::{Key, Value};
+pub use waits::internals_start;
 
 use std::mem::discriminant;
 use std::sync::{Arc, LazyLock};

@@ -68,9 +68,12 @@ pub(super) fn fields() -> Vec<Field> {
     ]
 }
 
+/// Where the members begin that are a library's own business, as those within a mutex are.
+pub fn internals_start(name: &str) -> Option<usize> {
+    ["._M_", ".__", ".inner.futex", ".futex."].iter().filter_map(|start| name.find(start)).min()
+}
+
 fn object(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Key> {
-    /// Where the members begin that are a library's own business.
-    const INTERNALS: [&str; 4] = ["._M_", ".__", ".inner.futex", ".futex."];
     /// glibc's condition variable alternates between two futexes within this many bytes.
     const CONDITION_SIZE: u64 = 48;
     let call = sample.recorded_wait()?.call;
@@ -81,7 +84,7 @@ fn object(sample: &Sample<'_>, resolver: &mut Resolver<'_>) -> Option<Key> {
     let Some(mut variable) = resolver.profile.binaries.variable_at(binary, at) else {
         return Some(Key::Unmapped(address));
     };
-    let internal = INTERNALS.iter().filter_map(|start| variable.member.find(start)).min();
+    let internal = internals_start(&variable.member);
     if internal.is_some() || call.cause == Cause::Condition && variable.offset < CONDITION_SIZE {
         variable.offset = 0;
     }

@@ -18,6 +18,7 @@ pub(super) struct Sources {
     functions: Vec<Option<Key>>,
     lines: Vec<Option<Key>>,
     user_lines: Vec<Option<Option<Key>>>,
+    user_functions: Vec<Option<Option<Key>>>,
     files: HashMap<Arc<str>, TextId>,
     inlined: HashMap<(BinaryId, usize), Key>,
     last_unnamed: Option<(BinaryId, Range<Position>)>,
@@ -156,19 +157,45 @@ impl<'p> Resolver<'p> {
 
     /// The innermost function that is not in a library of the system's or of the language's.
     pub fn user_function(&mut self, sample: &Sample<'_>) -> Option<Key> {
-        let ask = |frame: Frame, resolver: &mut Self| {
-            let id = frame.site?;
-            let binary = resolver.binary_of(id).filter(|binary| !binary.is_system_library())?;
-            let is_own = binary.is_library()
-                || resolver.source_frames(id).iter().all(|frame| frame.line.is_none())
-                || resolver.user_line_at(id).is_some();
-            let is_in_kernel =
-                resolver.profile.binaries.info(resolver.site(id).binary).is_in_kernel();
-            (is_own && !is_in_kernel).then(|| resolver.function_key(id))
-        };
+        let ask = |frame: Frame, resolver: &mut Self| resolver.user_function_at(frame.site?);
         self.frame(sample)
             .and_then(|frame| ask(frame, self))
             .or_else(|| self.find_caller(sample, ask))
+    }
+
+    /// The function at a site, if it is the user's. Where the user's code was inlined into a library's,
+    /// as a thread's closure is in Rust, it is the outermost of the inlined functions.
+    pub fn user_function_at(&mut self, id: SiteId) -> Option<Key> {
+        if let Some(known) = *slot(&mut self.sources.user_functions, id) {
+            return known;
+        }
+        let is_in_kernel = self.profile.binaries.info(self.site(id).binary).is_in_kernel();
+        let binary = self.binary_of(id).filter(|it| !it.is_system_library() && !is_in_kernel);
+        let key = binary.and_then(|binary| {
+            let frames = if binary.is_library() { Arc::default() } else { self.source_frames(id) };
+            let is_own = |frame: &SourceFrame| {
+                frame
+                    .line
+                    .as_ref()
+                    .is_some_and(|it| it.line != 0 && !binary.is_library_source(&it.file))
+            };
+            let is_inlined = |&level: &usize| {
+                frames[level + 1..].iter().any(|it| it.line.as_ref().is_some_and(|it| it.line != 0))
+            };
+            let site = match frames.iter().rposition(is_own) {
+                Some(level) if is_inlined(&level) => self.sites.add_inlined(id, level as u32),
+                None if frames.iter().any(|frame| frame.line.is_some()) => return None,
+                _ => id,
+            };
+            Some(self.function_key(site))
+        });
+        *slot(&mut self.sources.user_functions, id).insert(key)
+    }
+
+    /// The innermost line of the user's own at an instruction, through inlined calls.
+    pub fn user_line_of_site(&mut self, site: Site) -> Option<Key> {
+        let id = self.sites.number(site);
+        self.user_line_at(id)
     }
 
     pub(super) fn user_line_at(&mut self, id: SiteId) -> Option<Key> {

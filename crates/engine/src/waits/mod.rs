@@ -26,6 +26,14 @@ pub struct WallTime {
     pub is_alone: bool,
 }
 
+/// The threads at the moment of a sample, with its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Load {
+    pub running: u32,
+    /// Those that run, and those that were preempted.
+    pub ready: u32,
+}
+
 impl Input {
     /// Whether it has a record of each context switch.
     pub fn has_switches(&self) -> bool {
@@ -167,6 +175,10 @@ impl Resolver<'_> {
 
     /// How many threads ran together with the sample's own. A wait has no one number.
     pub fn parallelism(&self, sample: &Sample<'_>) -> Option<u32> {
+        self.load(sample).map(|it| it.running)
+    }
+
+    pub fn load(&self, sample: &Sample<'_>) -> Option<Load> {
         let is_known = sample.input.has_schedule() && sample.capabilities().waits.is_none();
         is_known
             .then(|| self.profile.replayed().parallelism(sample.input.process_space, sample.at))?

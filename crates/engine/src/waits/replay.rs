@@ -5,7 +5,7 @@ use skidless_perfdata::tracing::TraceValue;
 use skidless_perfdata::{Record, SideBand};
 use skidless_waits::{Change, Interval, Schedule, State, Step};
 
-use super::UNDATED;
+use super::{Load, UNDATED};
 use crate::{
     Error, Input, Item, Moment, Profile, Resolver, Sample, Selection, Sequence, WaitFormat,
 };
@@ -76,8 +76,8 @@ fn traced_steps(sample: &Sample<'_>, task: (i32, i32)) -> Option<[Step; 2]> {
 /// What samples need of the pass.
 #[derive(Default)]
 pub(crate) struct Replayed {
-    /// By process space: each sample that met another number of running threads than the last.
-    parallelism: HashMap<u32, Vec<(Moment, u32)>>,
+    /// By process space: each sample that met other numbers of threads than the last.
+    parallelism: HashMap<u32, Vec<(Moment, Load)>>,
     /// By the [`Moment::order`] of their `sched_switch` samples.
     waits: Vec<(u64, Interval)>,
     /// The `sched_switch` samples whose waits have no recorded end.
@@ -85,7 +85,7 @@ pub(crate) struct Replayed {
 }
 
 impl Replayed {
-    pub(super) fn parallelism(&self, space: u32, at: Moment) -> Option<u32> {
+    pub(super) fn parallelism(&self, space: u32, at: Moment) -> Option<Load> {
         let changes = self.parallelism.get(&space)?;
         Some(changes[..changes.partition_point(|it| it.0 <= at)].last()?.1)
     }
@@ -153,7 +153,10 @@ impl Profile {
                             }
                             let (changes, count) = (
                                 found.parallelism.entry(number).or_default(),
-                                schedule.parallelism().max(1),
+                                Load {
+                                    running: schedule.parallelism().max(1),
+                                    ready: schedule.demand().max(1),
+                                },
                             );
                             changes.extend(
                                 changes

@@ -128,15 +128,17 @@ fn only_forks_of_a_tree_indent() {
 }
 
 #[test]
-fn a_chart_has_its_histogram_beside_its_values() {
+fn a_chart_has_its_histogram_under_its_values() {
     let bar = |label: &str, percent| Bar { label: label.into(), percent, samples: 1 };
     let (values, histogram) = (vec![bar("17", 75.0)], vec![bar("1", 25.0), bar("16..=31", 75.0)]);
     let chart =
         Chart { title: "size".into(), note: "2 values".into(), depth: 0, values, histogram };
     let document = Document { blocks: vec![Block::Chart(chart)], ..Document::default() };
     let expected = "  size: 2 values
-     75.00%  17          1  25.00% █████
-                   16..=31  75.00% ███████████████\n";
+     75.00%  17
+    By range:
+     25.00%  1       █████
+     75.00%  16..=31 ███████████████\n";
     assert_eq!(written(document, Format::Text, Style::default()), expected);
 }
 

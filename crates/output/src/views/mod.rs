@@ -7,17 +7,19 @@ pub mod cache_lines;
 pub mod check;
 pub mod data_types;
 pub mod diff;
+pub mod explain;
 pub mod memory;
 pub mod report;
 pub mod values;
 
+mod cause_words;
 mod ibs;
 mod view;
 mod waits;
 
 pub use view::{Error, Request, View, sort_keys, sort_keys_with, sort_names};
 
-/// In the order of their tabs.
+/// In the order of the browser's tabs. A new one goes last, so that the keys of the others stay.
 pub const ALL: &[View] = &[
     memory::VIEW,
     cache_lines::VIEW,
@@ -26,4 +28,5 @@ pub const ALL: &[View] = &[
     ibs::VIEW,
     waits::VIEW,
     data_types::VIEW,
+    explain::VIEW,
 ];

@@ -1,18 +1,23 @@
 //! Choosing the source of a recording's samples. Every plan chooses anew, so that it can step down.
 
 use skidless_findings::Finding;
+use skidless_perfdata::SampleType;
 
 use super::ladder::{Source, Step};
 use super::sampling::plan_events;
+use super::software::{Emulation, TIMER_FREQUENCY_FOR_CAUSES};
 use super::{Calls, MemoryEvents, Plan, PmuChoice, Request};
 use crate::options::XMM_REGISTERS;
-use crate::{CallGraph, Catalogue, Machine, Refusal, Vendor};
+use crate::software::Product;
+use crate::{CallGraph, Catalogue, Machine, Refusal, Vendor, parse_events, parse_registers};
 
 /// What a command wants sampled, with whichever events the machine has for it.
 #[derive(Clone, Debug)]
 pub enum Preset {
     Memory(MemoryEvents),
     Calls(Calls),
+    /// All that `explain` can use, and that cannot harm the target.
+    Causes,
 }
 
 /// What was chosen for a request.
@@ -34,6 +39,7 @@ pub fn plan_sampling(
     let choice = match &request.preset {
         Some(Preset::Memory(wanted)) => wanted.apply(&mut completed, machine)?,
         Some(Preset::Calls(wanted)) => wanted.apply(&mut completed, machine, catalogue)?,
+        Some(Preset::Causes) => causes(&mut completed, machine)?,
         None => Choice { source: default_source(request, machine), ..Choice::default() },
     };
     let why = match plan_events(&completed, machine, catalogue) {
@@ -50,6 +56,23 @@ pub fn plan_sampling(
         }
         None => Err(why),
     }
+}
+
+/// A timer with stacks and waits, and everything from the software PMU where that can run.
+fn causes(request: &mut Request, machine: &Machine) -> Result<Choice, Refusal> {
+    request.call_graph.get_or_insert(CallGraph::Unwound(CallGraph::USUAL_DUMP));
+    (request.off_cpu, request.switch_events, request.pmu) = (true, true, PmuChoice::Hardware);
+    let emulation = Emulation { product: Product::Branches, name: None, because: None };
+    let is_allowed = request.fallbacks.allow(Source::SoftwarePmu).is_ok();
+    if !is_allowed || emulation.check(request, machine).is_err() {
+        request.events = parse_events("cpu-clock")?;
+        request.usual_frequency = Some(TIMER_FREQUENCY_FOR_CAUSES);
+        return Ok(Choice::default());
+    }
+    request.fields |= SampleType::ADDR | SampleType::DATA_SRC;
+    request.interrupt_registers = parse_registers("", machine)?;
+    request.emulation = Some(emulation);
+    Ok(Choice { source: Some(Source::SoftwarePmu), ..Choice::default() })
 }
 
 /// The source of plain `record`, if another could do all that the flags ask for.

@@ -33,11 +33,16 @@ impl Planner<'_> {
             }
             excluded |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
             draft.append_modifier('u');
-            denial = Some(why);
             let fate =
                 if draft.event.counts_unsampled { "shown as [unsampled]" } else { "left out" };
-            let finding = Finding::new(Kind::UserOnly, format!("the kernel's share is {fate}"));
-            self.note(finding.remedy("it needs kernel.perf_event_paranoid=1"));
+            let message = format!("the kernel's share is {fate}");
+            // The paranoid level is met in every run, so it gets one short line.
+            self.note(match self.machine.permits(1) {
+                Ok(()) => why.clone().of(message).into_finding(Kind::UserOnly),
+                Err(_) => Finding::new(Kind::UserOnly, message)
+                    .remedy("it needs kernel.perf_event_paranoid=1"),
+            });
+            denial = Some(why);
         }
         let attr = &draft.event.attr;
         if attr.kind == EventType::SOFTWARE

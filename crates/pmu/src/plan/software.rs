@@ -5,7 +5,7 @@ use skidless_perfdata::{Attr, AttrFlags as F, BranchFilter as B, EventType, Samp
 
 use super::ladder::Source;
 use super::sampling::plan_events;
-use super::{Plan, PlannedEvent, Planner, Request, Scope};
+use super::{Plan, PlannedEvent, Planner, Preset, Request, Scope};
 use crate::options::{XMM_REGISTERS, branch_filter_name};
 use crate::software::Product;
 use crate::syntax::Selector;
@@ -20,6 +20,9 @@ const USUAL_FREQUENCY: u64 = 67;
 /// Accesses and calls get their time from them, and branches alone need fewer.
 const TIMER_FREQUENCY: u64 = 499;
 const TIMER_FREQUENCY_FOR_BRANCHES: u64 = 251;
+/// `explain` looks only for large shares, so fewer bursts and samples do, and slow the program less.
+const FREQUENCY_FOR_CAUSES: u64 = 37;
+pub(super) const TIMER_FREQUENCY_FOR_CAUSES: u64 = 307;
 /// The taken branches that a burst keeps. They fill 33 stacks that overlap by one entry.
 const BRANCHES: u32 = 1024;
 /// By default a run starts with ticks that come so many times as often, so that a short one has
@@ -276,6 +279,7 @@ impl Planner<'_> {
             && !products.contains(&Product::Branches)
             && request.call_graph.is_none();
         let least = match products {
+            _ if self.is_for_causes() => TIMER_FREQUENCY_FOR_CAUSES,
             [Product::Branches] => TIMER_FREQUENCY_FOR_BRANCHES,
             _ => TIMER_FREQUENCY,
         };
@@ -364,10 +368,15 @@ impl Planner<'_> {
         Ok(Ticks { events: attrs.enumerate().map(event).collect(), branches })
     }
 
+    fn is_for_causes(&self) -> bool {
+        matches!(self.request.preset, Some(Preset::Causes))
+    }
+
     /// In nanoseconds.
     fn time_between_bursts(&mut self) -> Result<u64, Refusal> {
         let highest = HIGHEST_FREQUENCY.min(self.machine.max_sample_rate.max(1));
-        let asked = match self.request.rate.unwrap_or(Rate::Frequency(USUAL_FREQUENCY)) {
+        let usual = if self.is_for_causes() { FREQUENCY_FOR_CAUSES } else { USUAL_FREQUENCY };
+        let asked = match self.request.rate.unwrap_or(Rate::Frequency(usual)) {
             Rate::Frequency(hertz) => SECOND / hertz.max(1),
             Rate::Period(nanoseconds) => nanoseconds.min(i64::MAX as u64),
         };

@@ -98,6 +98,7 @@ fn every_command_steps_down_with_a_finding_on_any_error() {
         ("record", automatic(events("")), "timer"),
         ("record -g", automatic(with_stacks), "timer"),
         ("record -b", automatic(with_branches("")), "software"),
+        ("explain", Request { preset: Some(Preset::Causes), ..events("") }, "timer"),
         ("mem or c2c record", memory(), "faults"),
         ("values record", calls(0), "software"),
         ("values record --at f", calls(1), "software"),

@@ -36,6 +36,8 @@ pub struct Use<'p> {
     pub binary: Value<'p>,
     pub source_line: Value<'p>,
     pub user_line: Value<'p>,
+    /// The instructions that made them.
+    pub sites: Vec<Site>,
     pub counts: Counts,
     /// The mean cycles of loads that another core's cache answered.
     pub snoop_latency: Option<f64>,
@@ -178,15 +180,16 @@ fn line<'p>(
         writes: measures.writes,
     };
     let (sharing, verdicts) = verdict::judge(&Vec::from_iter(entries.iter().map(touch)));
-    let mut groups = BTreeMap::<_, (Measures, BTreeSet<Thread>)>::new();
+    let mut groups = BTreeMap::<_, (Measures, BTreeSet<Thread>, Vec<Site>)>::new();
     let mut counts = Counts::default();
     for (who, measures) in entries {
         let group = groups.entry((offset(who), labels(who, query, profile))).or_default();
         group.0.add(measures);
         group.1.insert(who.thread);
+        group.2.extend(who.site.filter(|it| !group.2.contains(it)));
         counts += measures.counts;
     }
-    let uses = groups.into_iter().map(|((offset, labels), (measures, threads))| {
+    let uses = groups.into_iter().map(|((offset, labels), (measures, threads, sites))| {
         let [
             variable,
             member,
@@ -217,6 +220,7 @@ fn line<'p>(
             binary,
             source_line,
             user_line,
+            sites,
             counts: measures.counts,
             snoop_latency,
             load_latency,

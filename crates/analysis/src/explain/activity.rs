@@ -1,0 +1,155 @@
+//! What a sample's stack shows it to be part of: allocating, locking, or some work of the kernel's.
+
+use foldhash::HashMap;
+use skidless_binary::HEAP_LIBRARY;
+use skidless_engine::waits::UNSAMPLED_ADDRESS;
+use skidless_engine::{Frame, Key, Resolver, Sample, SiteId, Value};
+use skidless_perfdata::CpuMode;
+
+use super::rows::Rows;
+use super::{Cause, Evidence, KernelWork};
+use crate::waits::is_locking;
+
+/// The entries of C's allocators, after any of their prefixes, and glibc's inner functions.
+const ALLOCATING: [&str; 16] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "free",
+    "cfree",
+    "memalign",
+    "posix_memalign",
+    "aligned_alloc",
+    "mallocx",
+    "sdallocx",
+    "_int_malloc",
+    "_int_free",
+    "_int_realloc",
+    "malloc_consolidate",
+    "unlink_chunk",
+    "sysmalloc",
+];
+const ALLOCATOR_PREFIXES: [&str; 7] =
+    ["", "__libc_", "__GI___libc_", "je_", "_rjem_", "tc_", "mi_"];
+/// How the names of other languages' allocating functions begin.
+const ALLOCATING_STARTS: [&str; 4] =
+    ["operator new", "operator delete", "__rdl_", "runtime.mallocgc"];
+const FAULTING: [&str; 4] = ["page_fault", "handle_mm_fault", "do_user_addr_fault", "do_mem_abort"];
+const SYSTEM_CALL_PREFIXES: [&str; 3] = ["__x64_sys_", "__arm64_sys_", "__ia32_sys_"];
+/// An allocator and a lock are looked for in this many of the innermost frames in user mode.
+const DEEPEST: usize = 8;
+const DEEPEST_LOCK: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Activity {
+    Plain,
+    /// In the library that `--heap` preloads.
+    Recorder,
+    Allocating,
+    /// Taking or releasing a lock, with the kernel's part in that.
+    Locking,
+    Kernel(KernelWork<Key>),
+}
+
+#[derive(Default)]
+pub(super) struct Classifier(HashMap<SiteId, Activity>);
+
+fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Activity {
+    let (profile, binary) = (resolver.profile, resolver.site(site).binary);
+    let (info, symbol) = (profile.binaries.info(binary), resolver.function(site));
+    let name = symbol.map(|it| profile.binaries.symbol_name(binary, it)).unwrap_or_default();
+    if info.is_in_kernel() {
+        return Activity::Kernel(
+            match SYSTEM_CALL_PREFIXES.iter().find_map(|it| name.strip_prefix(it)) {
+                Some(call) => KernelWork::SystemCall(Key::Text(profile.texts.intern(call))),
+                None if FAULTING.iter().any(|it| name.contains(it)) => KernelWork::PageFaults,
+                None => KernelWork::Other,
+            },
+        );
+    }
+    // Versions, PLT entries and a compiler's copies have suffixes.
+    let stem = name.split(['@', '.']).next().unwrap_or_default();
+    let mut entries = ALLOCATOR_PREFIXES.iter().filter_map(|it| stem.strip_prefix(it));
+    if info.name.starts_with(HEAP_LIBRARY) {
+        Activity::Recorder
+    } else if entries.any(|it| ALLOCATING.contains(&it))
+        || ALLOCATING_STARTS.iter().any(|it| name.starts_with(it))
+    {
+        Activity::Allocating
+    } else if is_locking(&name) || name.contains("mutex_unlock") {
+        Activity::Locking
+    } else {
+        Activity::Plain
+    }
+}
+
+impl Classifier {
+    /// `path` is the sample's, innermost first.
+    pub fn activity(
+        &mut self,
+        sample: &Sample<'_>,
+        path: &[Frame],
+        resolver: &mut Resolver<'_>,
+    ) -> Activity {
+        if sample.ip() == Some(UNSAMPLED_ADDRESS) {
+            return Activity::Kernel(KernelWork::Unsampled);
+        }
+        let mut kernel = (sample.misc().cpu_mode() == CpuMode::Kernel).then_some(KernelWork::Other);
+        let (mut depth, mut is_locking) = (0, false);
+        for site in path.iter().filter_map(|it| it.site) {
+            match *self.0.entry(site).or_insert_with(|| of_site(site, resolver)) {
+                Activity::Kernel(KernelWork::Other) => continue,
+                // A fault within a system call is part of the call.
+                Activity::Kernel(work) => {
+                    kernel = Some(work);
+                    continue;
+                }
+                Activity::Recorder if depth == 0 => return Activity::Recorder,
+                // The library has passed the call on to the allocator.
+                Activity::Recorder | Activity::Allocating => return Activity::Allocating,
+                Activity::Locking => is_locking |= depth < DEEPEST_LOCK,
+                Activity::Plain => {}
+            }
+            depth += 1;
+            if depth == DEEPEST {
+                break;
+            }
+        }
+        match kernel {
+            _ if is_locking => Activity::Locking,
+            work => work.map_or(Activity::Plain, Activity::Kernel),
+        }
+    }
+}
+
+/// All the time in the allocator is one cause, since a program's allocations have one remedy.
+pub(super) fn causes<'p>(rows: &mut Rows<'p>) -> Vec<Cause<'p>> {
+    let profile = rows.profile;
+    let allocating = rows.take(|it| it.activity == Activity::Allocating);
+    let mut cause = rows.cause(&allocating, Evidence::Compute { callee: Value::Absent });
+    let lines =
+        allocating.ranked(profile, |it| if it.line == Key::Absent { it.function } else { it.line });
+    let is_shown = |key| [&cause.line, &cause.function].contains(&&profile.show(key));
+    let own = lines.iter().find(|it| is_shown(it.0)).map_or(0, |it| it.1);
+    let next = lines.iter().find(|it| !is_shown(it.0)).map_or(Key::Absent, |it| it.0);
+    let share = own as f64 / allocating.time.max(1) as f64;
+    cause.evidence = Evidence::Allocation { share, next_line: profile.show(next) };
+
+    let claims = rows.take_by(|it| match it.activity {
+        Activity::Kernel(work) => Some((work, 1.0)),
+        _ => None,
+    });
+    let of_kernel = claims.into_iter().map(|(work, claim)| {
+        let work = match work {
+            KernelWork::PageFaults => KernelWork::PageFaults,
+            KernelWork::SystemCall(name) => KernelWork::SystemCall(profile.show(name)),
+            KernelWork::Other => KernelWork::Other,
+            KernelWork::Unsampled => {
+                let cause = rows.cause(&claim, Evidence::Kernel(KernelWork::Unsampled));
+                return Cause { function: Value::Absent, ..cause };
+            }
+        };
+        rows.cause(&claim, Evidence::Kernel(work))
+    });
+    of_kernel.chain([cause]).collect()
+}

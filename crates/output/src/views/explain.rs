@@ -1,0 +1,204 @@
+//! `explain`: where the time went, and its few largest causes.
+
+use skidless_analysis::explain::{self, Basis, Cause, Explanation, Kind, Lack};
+use skidless_analysis::findings;
+use skidless_engine::{Profile, STANDARD_INPUT, Value};
+use skidless_findings::Finding;
+
+use super::cause_words::{self, Pointer};
+use super::view::{Error, Request, View};
+use crate::document::{Block, Cell, Document, Format, Table};
+
+pub const VIEW: View = View {
+    name: "Causes",
+    about: "the causes of the time, the costliest first",
+    command: "explain",
+    has_own_flags: true,
+    keys: "",
+    is_of_recorded_events: true,
+    suits: explain::suits,
+    document: |request| document(request, USUAL_PERCENT),
+};
+
+/// Smaller causes are left out, unless the user chooses.
+pub const USUAL_PERCENT: f64 = 3.0;
+/// What one screen has room for, and what the other forms hold.
+const MOST_ON_SCREEN: usize = 4;
+const MOST_CAUSES: usize = 20;
+
+/// `least_percent` does not apply to the first cause, and is of the time without waits for a CPU.
+pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>, Error> {
+    let Request { profile, selection, format, .. } = request;
+    let Some((mut explanation, tally)) = explain::explain(profile, selection)? else {
+        let why = "the recording has no samples of time or of accesses; record a longer run with \
+                   `skidless explain -- COMMAND`";
+        return Err(Error::Unsuited(why.into()));
+    };
+    let least = (explanation.whole - explanation.runnable) as f64 * least_percent / 100.0;
+    let large = explanation.causes.partition_point(|it| it.time as f64 >= least);
+    explanation.causes.truncate(large.clamp(1, MOST_CAUSES));
+    let mut document = Document { findings: findings::of(profile, &tally), ..Document::default() };
+    if explanation.causes.is_empty() {
+        let finding = Finding::new(
+            skidless_findings::Kind::NoSamples,
+            "there are too few samples to name a cause",
+        );
+        document.findings.push(finding.remedy("record for longer, or select more"));
+    }
+    let words = Words { profile, explanation: &explanation };
+    if format.is_data() {
+        document.push(words.table(format));
+        return Ok(document);
+    }
+    let (title, kinds) = words.summary();
+    document.heading(title, kinds);
+    let most = if format == Format::Text { MOST_ON_SCREEN } else { MOST_CAUSES };
+    explanation.causes.iter().take(most).for_each(|it| document.push(words.facts(it)));
+    let smaller = explanation.causes.len().checked_sub(most).filter(|&it| it > 0);
+    let smaller =
+        smaller.map(|count| format!("--format json, the browser and the page list {count} more."));
+    let notes = Vec::from_iter(smaller.into_iter().chain(words.lacks()));
+    document.blocks.extend((!notes.is_empty()).then_some(Block::Text(notes)));
+    Ok(document)
+}
+
+struct Words<'e, 'a> {
+    profile: &'a Profile,
+    explanation: &'e Explanation<'a>,
+}
+
+impl<'a> Words<'_, 'a> {
+    fn percent(&self, time: u64) -> f64 {
+        100.0 * time as f64 / self.explanation.whole.max(1) as f64
+    }
+
+    /// As CSV and JSON spell it, and as people read it.
+    fn basis(&self) -> (&'static str, &'static str) {
+        match self.explanation.basis {
+            Basis::Wall => ("wall-time", "wall time"),
+            Basis::Running => ("running-time", "wall time in which a thread ran"),
+            Basis::Threads => ("thread-time", "threads' time"),
+            Basis::Cpu => ("cpu-time", "CPU time"),
+            Basis::Accesses => ("accesses", "sampled accesses"),
+        }
+    }
+
+    fn summary(&self) -> (String, Option<String>) {
+        let Explanation { whole, runnable, blocked, in_recorder, ref kinds, basis, .. } =
+            *self.explanation;
+        let list = |parts: &mut dyn Iterator<Item = (u64, &str)>| {
+            let parts =
+                parts.map(|(time, what)| (self.percent(time), what)).filter(|it| it.0 >= 0.5);
+            Vec::from_iter(parts.map(|(percent, what)| format!("{percent:.0}% {what}"))).join(", ")
+        };
+        let states = [
+            (whole.saturating_sub(runnable).saturating_sub(blocked), "running"),
+            (blocked, "blocked"),
+            (runnable, "waiting for a CPU or for the profiler"),
+        ];
+        let seconds = format!("{:.2} s of {}", whole as f64 / 1e9, self.basis().1);
+        let first = match basis {
+            Basis::Wall | Basis::Threads => format!("{seconds}: {}", list(&mut states.into_iter())),
+            Basis::Accesses => format!("Shares are of the {}", self.basis().1),
+            _ if self.profile.timer_event().is_some() => seconds,
+            _ => format!("Shares are of the {}", self.basis().1),
+        };
+        let kinds = kinds.iter().map(|&(kind, time)| match kind {
+            Kind::MispredictedBranch if self.is_estimated() => {
+                (time, "mispredicted-branch (an estimate)")
+            }
+            _ => (time, kind.name()),
+        });
+        let kinds = list(&mut kinds.chain([(in_recorder, "in --heap itself")]));
+        (first, (!kinds.is_empty()).then(|| format!("By kind: {kinds}")))
+    }
+
+    fn is_estimated(&self) -> bool {
+        self.profile.capabilities().any(|it| it.comes_in_bursts())
+    }
+
+    fn lacks(&self) -> Option<String> {
+        let hidden = |lack: &Lack| match lack {
+            Lack::Stacks => "callers",
+            Lack::Waits => "waits and locks",
+            Lack::Accesses => "most cache misses and all sharing",
+            Lack::Branches => "mispredicted branches",
+            Lack::Calls => "costly arguments",
+        };
+        let all = Vec::from_iter(self.explanation.lacks.iter().map(hidden));
+        (!all.is_empty()).then(|| {
+            format!(
+                "This recording cannot show: {}. `skidless explain -- COMMAND` records stacks and \
+                 waits, and on x86-64 also accesses, branches and arguments.",
+                all.join("; ")
+            )
+        })
+    }
+
+    /// It reads the same recordings, and a shell takes each name in it as one word.
+    fn command(&self, cause: &Cause<'_>) -> String {
+        let Pointer { command, arguments, .. } = cause_words::pointer(cause, self.profile);
+        let paths = self.profile.inputs.iter().map(|it| it.path.to_string_lossy().into_owned());
+        let paths = Vec::from_iter(paths);
+        let is_implied =
+            matches!(&paths[..], [only] if only == "perf.data" || only == STANDARD_INPUT);
+        let inputs = paths.into_iter().filter(|_| !is_implied).flat_map(|path| ["-i".into(), path]);
+        let words = Vec::from_iter(arguments.into_iter().chain(inputs));
+        let quoted = words.iter().filter_map(|word| match word.split_once('=') {
+            Some((flag, value)) if flag.starts_with("--") => {
+                Some(format!("{flag}={}", shlex::try_quote(value).ok()?))
+            }
+            _ if word.bytes().all(|it| it.is_ascii_lowercase() || b"-,_".contains(&it)) => {
+                Some(word.clone())
+            }
+            _ => Some(shlex::try_quote(word).ok()?.into_owned()),
+        });
+        Vec::from_iter(["skidless".into(), command.into()].into_iter().chain(quoted)).join(" ")
+    }
+
+    fn facts(&self, cause: &Cause<'a>) -> Block<'a> {
+        let known = |word, value: &Value<'_>| match value {
+            Value::Absent => String::new(),
+            name => format!(
+                " {word} {}",
+                crate::escape::fold(&name.to_string(), cause_words::LONGEST_NAME)
+            ),
+        };
+        let [low, high] = cause.bounds.map(|it| self.percent(it));
+        let title = format!(
+            "{}{}{} ({:.0} to {:.0}% of the {})",
+            cause.evidence.kind().name(),
+            known("in", &cause.function),
+            known("at", &cause.line),
+            low.floor(),
+            high.ceil().min(100.0),
+            self.basis().1,
+        );
+        Block::Facts(Table::of_facts([
+            (format!("{:3.0}%", self.percent(cause.time)), title),
+            ("Why".into(), cause_words::evidence(cause, &self.explanation.lacks)),
+            ("Try".into(), cause_words::advice(cause).into()),
+            ("More".into(), self.command(cause)),
+        ]))
+    }
+
+    fn table(&self, format: Format) -> Table<'a> {
+        let bound = |cause: &Cause<'_>, end: usize| {
+            Cell::Percent(self.percent(cause.bounds[end]).min(100.0))
+        };
+        Table::of(format, &self.explanation.causes)
+            .data("kind", |it| it.evidence.kind().name())
+            .data("percent", |it| Cell::Percent(self.percent(it.time)))
+            .data("percent_low", |it| bound(it, 0))
+            .data("percent_high", |it| bound(it, 1))
+            .data("shares_of", |_| self.basis().0)
+            .data("sym", |it| it.function.clone())
+            .data("userline", |it| it.line.clone())
+            .data("data", |it| cause_words::data(&it.evidence))
+            .data("alloc_site", |it| cause_words::allocation_site(&it.evidence).clone())
+            .data("evidence", |it| cause_words::evidence(it, &self.explanation.lacks))
+            .data("advice", |it| cause_words::advice(it))
+            .data("command", |it| self.command(it))
+            .finish()
+    }
+}

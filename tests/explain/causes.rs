@@ -1,0 +1,130 @@
+//! Each kind of cause comes first where it was planted, and is gone once its advice is followed.
+
+use skidless_testkit::{Scratch, machine, need, text};
+
+use crate::rig::{Slow, line};
+
+#[test]
+fn a_chain_of_loads_is_memory_and_the_heap_gives_its_line() {
+    let slow = need!(Slow::with_bursts());
+    let cause = slow.finds("chain", ["memory", "follow", "chain", "dependent chain"]);
+    assert!(cause["data"] == "node.next" && cause["alloc_site"].is_null(), "{cause}");
+    let cause = &slow.causes("--heap", "chain")[0];
+    assert!(
+        text(&cause["evidence"]).ends_with(&format!("allocated at {}.", line("nodes"))),
+        "{cause}"
+    );
+}
+
+#[test]
+fn a_long_stride_is_memory_and_a_walk_in_order_is_not() {
+    let cause = need!(Slow::with_bursts())
+        .finds("stride", ["memory", "add_grid", "stride", "stride 32768"]);
+    assert!(
+        cause["data"] == "grid[][]" && text(&cause["evidence"]).contains("32768 bytes"),
+        "{cause}"
+    );
+}
+
+#[test]
+fn a_random_branch_is_estimated_to_be_mispredicted_and_a_sorted_one_is_not() {
+    let slow = need!(Slow::with_bursts());
+    let cause = slow.finds("branch", ["mispredicted-branch", "add_large", "branch", "add_large"]);
+    assert!(text(&cause["evidence"]).contains("estimate"), "{cause}");
+}
+
+#[test]
+fn sharing_is_false_or_true_and_needs_threads_that_run_at_once() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::with_bursts()));
+    for kind in ["false-sharing", "true-sharing"] {
+        let cause = slow.finds(kind, [kind, "count_hits", "hits", "tallies"]);
+        assert!(text(&cause["data"]).ends_with(".hits"), "{cause}");
+    }
+    let causes = slow.causes("--percent-limit 10", "one-by-one");
+    assert!(causes.iter().all(|it| it["kind"] == "compute"), "{causes:#?}");
+}
+
+#[test]
+fn work_under_a_lock_is_the_locks_while_others_wait() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    let cause = slow.finds("lock", ["lock", "post_entries", "lock", "ledger_lock"]);
+    assert!(
+        cause["data"] == "ledger_lock" && text(&cause["evidence"]).contains("`innocent`"),
+        "{cause}"
+    );
+}
+
+#[test]
+fn a_phase_with_one_thread_is_serial_in_a_program_that_has_more() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    slow.finds("serial", ["serial", "link_units", "serial", "link_units"]);
+}
+
+#[test]
+fn a_sleep_has_its_time_and_the_thread_that_joins_has_none() {
+    let slow = need!(Slow::build());
+    slow.finds("waiting", ["waiting", "poll_device", "waiting", "clock_nanosleep"]);
+    let causes = slow.causes("", "waiting");
+    assert!(!causes.iter().any(|it| it["sym"] == "in_threads"), "{causes:#?}");
+}
+
+#[test]
+fn the_allocator_has_the_line_that_calls_it() {
+    let slow = need!(Slow::build());
+    let causes = slow.causes("", "allocation");
+    assert!(causes[0]["kind"] == "allocation" && causes[0]["sym"] == "make_tokens", "{causes:#?}");
+    let named = format!("{} {}", causes[0]["userline"], causes[0]["evidence"]);
+    assert!(named.contains(&line("allocation")), "{named}");
+    assert!(slow.causes("", "allocation fixed").iter().all(|it| it["kind"] != "allocation"));
+}
+
+#[test]
+fn the_kernel_has_faults_and_system_calls_apart() {
+    let slow = need!(
+        machine::kernel_samples().and(machine::kernel_addresses()).and_then(|()| Slow::build())
+    );
+    let cause = slow.finds("faults", ["kernel", "fill_pages", "faults", &line("faults")]);
+    assert!(text(&cause["evidence"]).contains("page faults"), "{cause}");
+    let cause = &slow.causes("", "calls").into_iter().find(|it| it["kind"] == "kernel").unwrap();
+    assert!(
+        text(&cause["evidence"]).contains("`write`") && cause["userline"] == line("calls"),
+        "{cause}"
+    );
+}
+
+#[test]
+fn a_rare_large_length_is_an_argument() {
+    let cause =
+        need!(Slow::with_bursts()).finds("argument", ["argument", "checksum", "argument", "2000"]);
+    assert!(
+        cause["data"] == "length = 2000" && text(&cause["evidence"]).contains("`check_body`"),
+        "{cause}"
+    );
+}
+
+#[test]
+fn a_divisor_that_never_changes_is_an_argument() {
+    let cause = need!(Slow::with_bursts())
+        .finds("divisor", ["argument", "bucket", "divisor", "operand 1000"]);
+    assert_eq!(cause["data"], "divisor = 1000");
+}
+
+#[test]
+fn a_busy_loop_in_the_cache_is_only_compute() {
+    let causes = need!(Slow::build()).causes("--percent-limit 10", "compute");
+    assert!(
+        causes[0]["sym"] == "innocent" && causes.iter().all(|it| it["kind"] == "compute"),
+        "{causes:#?}"
+    );
+}
+
+#[test]
+fn the_hardwares_own_word_is_evidence_too() {
+    let scratch = need!(Scratch::with_recording("made/pebs-contended.data"));
+    let (causes, lines) = (scratch.rows("explain"), scratch.rows("c2c report"));
+    let kind = format!("{}-sharing", text(&lines[0]["line_sharing"]));
+    assert!(
+        causes.iter().any(|it| it["kind"] == *kind && it["shares_of"] == "accesses"),
+        "{causes:#?}"
+    );
+}

@@ -1,0 +1,5 @@
+//! `explain`, on programs whose faults are known.
+
+mod causes;
+mod command;
+mod rig;
