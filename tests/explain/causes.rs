@@ -18,10 +18,10 @@ fn a_chain_of_loads_is_memory_and_the_heap_gives_its_line() {
 
 #[test]
 fn a_long_stride_is_memory_and_a_walk_in_order_is_not() {
-    let cause = need!(Slow::with_bursts())
-        .finds("stride", ["memory", "add_grid", "stride", "stride 32768"]);
+    let cause =
+        need!(Slow::with_bursts()).finds("stride", ["memory", "add_grid", "stride", "stride "]);
     assert!(
-        cause["data"] == "grid[][]" && text(&cause["evidence"]).contains("32768 bytes"),
+        cause["data"] == "grid[][]" && text(&cause["evidence"]).contains("in steps of"),
         "{cause}"
     );
 }

@@ -35,6 +35,8 @@ const ALLOCATOR_PREFIXES: [&str; 7] =
 const ALLOCATING_STARTS: [&str; 4] =
     ["operator new", "operator delete", "__rdl_", "runtime.mallocgc"];
 const FAULTING: [&str; 4] = ["page_fault", "handle_mm_fault", "do_user_addr_fault", "do_mem_abort"];
+/// The kernel's way in and out, which does not say which call it is for.
+const ENTERING: [&str; 4] = ["entry_SYSCALL", "do_syscall_64", "el0_svc", "syscall_exit"];
 const SYSTEM_CALL_PREFIXES: [&str; 3] = ["__x64_sys_", "__arm64_sys_", "__ia32_sys_"];
 /// An allocator and a lock are looked for in this many of the innermost frames in user mode.
 const DEEPEST: usize = 8;
@@ -62,6 +64,9 @@ fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Activity {
         return Activity::Kernel(
             match SYSTEM_CALL_PREFIXES.iter().find_map(|it| name.strip_prefix(it)) {
                 Some(call) => KernelWork::SystemCall(Key::Text(profile.texts.intern(call))),
+                None if ENTERING.iter().any(|it| name.starts_with(it)) => {
+                    KernelWork::SystemCall(Key::Absent)
+                }
                 None if FAULTING.iter().any(|it| name.contains(it)) => KernelWork::PageFaults,
                 None => KernelWork::Other,
             },
@@ -99,6 +104,11 @@ impl Classifier {
         for site in path.iter().filter_map(|it| it.site) {
             match *self.0.entry(site).or_insert_with(|| of_site(site, resolver)) {
                 Activity::Kernel(KernelWork::Other) => continue,
+                Activity::Kernel(KernelWork::SystemCall(Key::Absent))
+                    if matches!(kernel, Some(KernelWork::SystemCall(_))) =>
+                {
+                    continue;
+                }
                 // A fault within a system call is part of the call.
                 Activity::Kernel(work) => {
                     kernel = Some(work);
@@ -126,7 +136,7 @@ impl Classifier {
 pub(super) fn causes<'p>(rows: &mut Rows<'p>) -> Vec<Cause<'p>> {
     let profile = rows.profile;
     let allocating = rows.take(|it| it.activity == Activity::Allocating);
-    let mut cause = rows.cause(&allocating, Evidence::Compute { callee: Value::Absent });
+    let mut cause = rows.cause(&allocating, Evidence::Compute { was_examined: false });
     let lines =
         allocating.ranked(profile, |it| if it.line == Key::Absent { it.function } else { it.line });
     let is_shown = |key| [&cause.line, &cause.function].contains(&&profile.show(key));
@@ -135,7 +145,19 @@ pub(super) fn causes<'p>(rows: &mut Rows<'p>) -> Vec<Cause<'p>> {
     let share = own as f64 / allocating.time.max(1) as f64;
     cause.evidence = Evidence::Allocation { share, next_line: profile.show(next) };
 
+    // The way in and out counts for the call that its line makes, if that makes only one.
+    let mut calls = HashMap::<[Key; 2], Key>::default();
+    for (place, _) in &rows.left {
+        if let Activity::Kernel(KernelWork::SystemCall(name @ Key::Text(_))) = place.activity {
+            let known = calls.entry([place.function, place.line]).or_insert(name);
+            *known = if *known == name { name } else { Key::Absent };
+        }
+    }
     let claims = rows.take_by(|it| match it.activity {
+        Activity::Kernel(KernelWork::SystemCall(Key::Absent)) => {
+            let name = calls.get(&[it.function, it.line]).copied().unwrap_or(Key::Absent);
+            Some((KernelWork::SystemCall(name), 1.0))
+        }
         Activity::Kernel(work) => Some((work, 1.0)),
         _ => None,
     });

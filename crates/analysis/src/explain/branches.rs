@@ -49,17 +49,14 @@ fn delayed(branch: &Prediction, history: &History<'_>) -> Vec<(Place, f64)> {
 /// There is one for each function, which names its costliest branch.
 pub(super) fn causes<'p>(
     rows: &mut Rows<'p>,
+    history: &History<'p>,
     selection: &Selection,
 ) -> Result<Vec<Cause<'p>>, Error> {
     let profile = rows.profile;
-    if !profile.has_branch_history() {
-        return Ok(Vec::new());
-    }
-    let history = History::collect(profile, selection, false)?;
     let is_estimate = history.trace.is_of_bursts();
     let predictions = match is_estimate {
-        true => Predictions::collect(&history, selection)?,
-        false => Predictions::measured(&history),
+        true => Predictions::collect(history, selection)?,
+        false => Predictions::measured(history),
     };
     let mut suspects = predictions.ranked();
     suspects.retain(|it| it.missed.is_some_and(|missed| missed.value >= LEAST_MISSED));
@@ -67,7 +64,7 @@ pub(super) fn causes<'p>(
     // A target goes to the first branch that leads there, with the share of all such branches.
     let mut targets = HashMap::<Instruction, (usize, f64)>::default();
     for (number, branch) in suspects.iter().enumerate() {
-        for (place, share) in delayed(branch, &history) {
+        for (place, share) in delayed(branch, history) {
             place.in_binary().inspect(|&at| targets.entry(at).or_insert((number, 0.0)).1 += share);
         }
     }
@@ -98,6 +95,7 @@ pub(super) fn causes<'p>(
             function,
             line,
             sampled: Value::Absent,
+            is_in_callee: false,
             evidence,
         })
     });

@@ -124,8 +124,8 @@ pub enum Evidence<'p> {
         next_function: Value<'p>,
     },
     Compute {
-        /// The library function that has the time, if the user's own does not.
-        callee: Value<'p>,
+        /// Whether the recording has the branches and accesses of most of this code.
+        was_examined: bool,
     },
 }
 

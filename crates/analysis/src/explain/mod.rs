@@ -19,10 +19,11 @@ pub use rows::Basis;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use skidless_engine::{Capabilities, Key, Profile, Selection, Tally, Trigger, Value};
+use skidless_engine::{Capabilities, Profile, Selection, Tally, Trigger, Value};
 
 use self::activity::Activity;
 use self::rows::{Claim, Rows};
+use crate::branches::{History, Place};
 use crate::memory::Error;
 use crate::spread::wilson;
 
@@ -40,6 +41,8 @@ pub struct Cause<'p> {
     pub line: Value<'p>,
     /// The function whose listing shows it, if it is at some instruction.
     pub sampled: Value<'p>,
+    /// Whether that is a library's, which `function` calls.
+    pub is_in_callee: bool,
     pub evidence: Evidence<'p>,
 }
 
@@ -86,13 +89,17 @@ pub fn explain<'p>(
     let mut locks = threads::locks(&mut rows, &waits);
     causes.extend(activity::causes(&mut rows));
     causes.extend(memory::causes(&mut rows, selection, &events)?);
-    causes.extend(branches::causes(&mut rows, selection)?);
+    let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
+    let history = history.transpose()?;
+    if let Some(history) = &history {
+        causes.extend(branches::causes(&mut rows, history, selection)?);
+    }
     causes.extend(arguments::divisions(&mut rows, selection)?);
     causes.extend(arguments::causes(&mut rows, costly_arguments));
     threads::add_holding(&mut rows, &waits, &mut locks);
     causes.extend(locks);
     causes.extend(threads::serial(&mut rows));
-    causes.extend(compute(&mut rows));
+    causes.extend(compute(&mut rows, history.as_ref().filter(|_| memory::has_accesses(profile))));
     causes.extend(waits.causes());
 
     let mut kinds = BTreeMap::<Kind, u64>::new();
@@ -125,15 +132,20 @@ pub fn suits(profile: &Profile) -> bool {
     Basis::of(profile).is_some()
 }
 
-fn compute<'p>(rows: &mut Rows<'p>) -> Vec<Cause<'p>> {
-    let claims = rows.take_by(|it| {
-        let is_callee = !it.is_own && it.sampled_function != it.function;
-        Some(((it.function, if is_callee { it.sampled_function } else { Key::Absent }), 1.0))
-    });
-    let cause = |((_, callee), claim): ((Key, Key), Claim)| {
-        rows.cause(&claim, Evidence::Compute { callee: rows.profile.show(callee) })
+/// `history` is given if the rules had both branches and accesses to look at.
+fn compute<'p>(rows: &mut Rows<'p>, history: Option<&History<'p>>) -> Vec<Cause<'p>> {
+    let claims = rows.take_by(|it| Some(((it.function, it.callee()), 1.0)));
+    let was_seen = |place: &rows::Place| {
+        place.sampled.zip(history).is_some_and(|((binary, at), history)| {
+            history.layout.block_at(Place { binary: Some(binary), position: at.0 }).is_some()
+        })
     };
-    claims.into_iter().map(cause).collect()
+    let cause = |claim: Claim| {
+        let seen = claim.parts.iter().filter(|it| was_seen(&it.0)).map(|it| it.1);
+        let was_examined = seen.fold(0, u64::saturating_add) > claim.time / 2;
+        rows.cause(&claim, Evidence::Compute { was_examined })
+    };
+    claims.into_values().map(cause).collect()
 }
 
 fn lacks(profile: &Profile) -> Vec<Lack> {

@@ -93,6 +93,14 @@ pub(super) struct Place {
     pub threads: Option<u32>,
 }
 
+impl Place {
+    /// The sampled function, if it is a library's that the user's function calls.
+    pub fn callee(&self) -> Key {
+        let is_callee = !self.is_own && self.sampled_function != self.function;
+        if is_callee { self.sampled_function } else { Key::Absent }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Times {
     /// In the unit of the basis.
@@ -319,12 +327,15 @@ impl<'p> Rows<'p> {
         let line = |it: &Place| if it.function == function { it.line } else { Key::Absent };
         let sampled =
             |it: &Place| if it.function == function { it.sampled_function } else { Key::Absent };
+        let sampled = claim.costliest(self.profile, sampled);
         Cause {
             time: claim.time,
             bounds: self.bounds(claim.time),
             function: self.profile.show(function),
             line: self.profile.show(claim.costliest(self.profile, line)),
-            sampled: self.profile.show(claim.costliest(self.profile, sampled)),
+            sampled: self.profile.show(sampled),
+            is_in_callee: sampled != Key::Absent
+                && claim.parts.iter().any(|it| it.0.callee() == sampled),
             evidence,
         }
     }

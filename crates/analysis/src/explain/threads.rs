@@ -32,6 +32,7 @@ pub(super) fn locks<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>) -> Vec<Cause<'p>
             function: first.map_or(Value::Absent, |it| it.function.clone()),
             line: first.map_or(Value::Absent, |it| it.line.clone()),
             sampled: Value::Absent,
+            is_in_callee: false,
             evidence: Waits::evidence_of(lock),
         }
     });

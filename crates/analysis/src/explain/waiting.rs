@@ -160,6 +160,7 @@ impl<'p> Waits<'p> {
                 function: wait.function.clone(),
                 line,
                 sampled: Value::Absent,
+                is_in_callee: false,
                 evidence: Evidence::Waiting {
                     system_call,
                     object,

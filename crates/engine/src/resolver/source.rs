@@ -173,11 +173,9 @@ impl<'p> Resolver<'p> {
         let binary = self.binary_of(id).filter(|it| !it.is_system_library() && !is_in_kernel);
         let key = binary.and_then(|binary| {
             let frames = if binary.is_library() { Arc::default() } else { self.source_frames(id) };
+            // An instruction that belongs to no one line has line 0, and still has its file.
             let is_own = |frame: &SourceFrame| {
-                frame
-                    .line
-                    .as_ref()
-                    .is_some_and(|it| it.line != 0 && !binary.is_library_source(&it.file))
+                frame.line.as_ref().is_some_and(|it| !binary.is_library_source(&it.file))
             };
             let is_inlined = |&level: &usize| {
                 frames[level + 1..].iter().any(|it| it.line.as_ref().is_some_and(|it| it.line != 0))

@@ -1,7 +1,7 @@
 //! What is said of each cause: its evidence, what usually helps, and where to see more.
 
 use skidless_analysis::data::{Pattern, spell_bytes};
-use skidless_analysis::explain::{Cause, Evidence, KernelWork, Lack};
+use skidless_analysis::explain::{Cause, Evidence, KernelWork};
 use skidless_engine::waits::Cause as Reason;
 use skidless_engine::{Profile, Value};
 use skidless_findings::counted;
@@ -54,12 +54,13 @@ pub(super) fn data(evidence: &Evidence<'_>) -> Option<String> {
     }
 }
 
-pub(super) fn evidence(cause: &Cause<'_>, lacks: &[Lack]) -> String {
+pub(super) fn evidence(cause: &Cause<'_>) -> String {
     let percent = |share: f64| format!("{:.0}%", 100.0 * share);
     let allocated = match allocation_site(&cause.evidence) {
         Value::Absent => String::new(),
         line => format!(", allocated at {line}"),
     };
+    let waiter = if cause.is_in_callee { quoted(&cause.sampled) } else { "It".into() };
     match &cause.evidence {
         Evidence::Memory { data, pattern, is_chained, span, is_measured, .. } => {
             let order = match pattern {
@@ -71,7 +72,7 @@ pub(super) fn evidence(cause: &Cause<'_>, lacks: &[Lack]) -> String {
             let comma = if order.is_empty() { ", spread" } else { "" };
             let size = span.map_or(String::new(), |it| format!("{comma} over {}", spell_bytes(it)));
             let measured = if *is_measured { ", which missed the core's caches" } else { "" };
-            format!("It waits for {}{measured}{order}{size}{allocated}.", names(data, "data of unknown type"))
+            format!("{waiter} waits for {}{measured}{order}{size}{allocated}.", names(data, "data of unknown type"))
         }
         Evidence::Branch { targets, taken, missed, is_estimate, others } => {
             let branch = match (targets, taken) {
@@ -107,7 +108,7 @@ pub(super) fn evidence(cause: &Cause<'_>, lacks: &[Lack]) -> String {
             format!("No thread ran while this one was blocked{call}{object}{times}.")
         }
         Evidence::Serial { alone, most_threads } => format!(
-            "Only one thread had work for {} of the running time, mostly here; at other times up to {most_threads} had.",
+            "Only one thread had work for {} of the running time, above all here; at other times up to {most_threads} had.",
             percent(*alone)
         ),
         Evidence::Allocation { share, next_line } => format!(
@@ -116,10 +117,13 @@ pub(super) fn evidence(cause: &Cause<'_>, lacks: &[Lack]) -> String {
             clause("; next is ", next_line)
         ),
         Evidence::Kernel(KernelWork::PageFaults) => {
-            "The kernel handles page faults, most of them from here.".into()
+            "The kernel handles page faults, above all from here.".into()
         }
         Evidence::Kernel(KernelWork::SystemCall(name)) => {
-            format!("The kernel runs the system call {}, mostly from here.", quoted(name))
+            match name {
+                Value::Absent => "The kernel enters and leaves system calls, above all from here.".into(),
+                name => format!("The kernel runs the system call {}, above all from here.", quoted(name)),
+            }
         }
         Evidence::Kernel(KernelWork::Other) => "The kernel runs, and no stack names a system call or a fault.".into(),
         Evidence::Kernel(KernelWork::Unsampled) => {
@@ -133,16 +137,15 @@ pub(super) fn evidence(cause: &Cause<'_>, lacks: &[Lack]) -> String {
             }
         }
         Evidence::Divisor { value, share, next_function } => format!(
-            "It waits for a division{}, whose divisor was {value} in {} of those seen.",
+            "{waiter} waits for a division{}, whose divisor was {value} in {} of those seen.",
             clause(", here and in ", next_function),
             percent(*share)
         ),
-        Evidence::Compute { callee } => {
-            let is_blind = lacks.contains(&Lack::Accesses) || lacks.contains(&Lack::Branches);
-            let verdict = if is_blind { "This recording shows no stall" } else { "No stall stands out" };
-            match callee {
-                Value::Absent => format!("{verdict}: this is where the work is."),
-                callee => format!("{verdict}: the work is in {}, called from here.", quoted(callee)),
+        Evidence::Compute { was_examined } => {
+            let verdict = if *was_examined { "No stall stands out" } else { "The recording cannot tell whether it stalls" };
+            match cause.is_in_callee {
+                true => format!("{verdict}: the work is in {}, called from here.", quoted(&cause.sampled)),
+                false => format!("{verdict}: this is where the work is."),
             }
         }
     }

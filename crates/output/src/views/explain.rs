@@ -3,7 +3,7 @@
 use skidless_analysis::explain::{self, Basis, Cause, Explanation, Kind, Lack};
 use skidless_analysis::findings;
 use skidless_engine::{Profile, STANDARD_INPUT, Value};
-use skidless_findings::Finding;
+use skidless_findings::{Finding, Kind as FindingKind};
 
 use super::cause_words::{self, Pointer};
 use super::view::{Error, Request, View};
@@ -25,6 +25,8 @@ pub const USUAL_PERCENT: f64 = 3.0;
 /// What one screen has room for, and what the other forms hold.
 const MOST_ON_SCREEN: usize = 4;
 const MOST_CAUSES: usize = 20;
+const OF_BURSTS: [FindingKind; 3] =
+    [FindingKind::FewBursts, FindingKind::UnsampledTime, FindingKind::ShortBursts];
 
 /// `least_percent` does not apply to the first cause, and is of the time without waits for a CPU.
 pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>, Error> {
@@ -38,11 +40,11 @@ pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>
     let large = explanation.causes.partition_point(|it| it.time as f64 >= least);
     explanation.causes.truncate(large.clamp(1, MOST_CAUSES));
     let mut document = Document { findings: findings::of(profile, &tally), ..Document::default() };
+    // The timer measures every share, and a cause says so itself if the bursts missed its code.
+    document.findings.retain(|it| !OF_BURSTS.contains(&it.kind));
     if explanation.causes.is_empty() {
-        let finding = Finding::new(
-            skidless_findings::Kind::NoSamples,
-            "there are too few samples to name a cause",
-        );
+        let finding =
+            Finding::new(FindingKind::NoSamples, "there are too few samples to name a cause");
         document.findings.push(finding.remedy("record for longer, or select more"));
     }
     let words = Words { profile, explanation: &explanation };
@@ -176,7 +178,7 @@ impl<'a> Words<'_, 'a> {
         );
         Block::Facts(Table::of_facts([
             (format!("{:3.0}%", self.percent(cause.time)), title),
-            ("Why".into(), cause_words::evidence(cause, &self.explanation.lacks)),
+            ("Why".into(), cause_words::evidence(cause)),
             ("Try".into(), cause_words::advice(cause).into()),
             ("More".into(), self.command(cause)),
         ]))
@@ -196,7 +198,7 @@ impl<'a> Words<'_, 'a> {
             .data("userline", |it| it.line.clone())
             .data("data", |it| cause_words::data(&it.evidence))
             .data("alloc_site", |it| cause_words::allocation_site(&it.evidence).clone())
-            .data("evidence", |it| cause_words::evidence(it, &self.explanation.lacks))
+            .data("evidence", cause_words::evidence)
             .data("advice", |it| cause_words::advice(it))
             .data("command", |it| self.command(it))
             .finish()
