@@ -9,6 +9,7 @@ mod filtering;
 mod hardware;
 mod mistakes;
 mod rig;
+mod self_test;
 mod stat;
 mod steering;
 mod survey;

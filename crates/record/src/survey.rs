@@ -25,6 +25,11 @@ pub struct Survey<'a> {
 /// Something to set a watchpoint on.
 static WATCHED: u64 = 0;
 
+fn with_events(events: &str, request: Request) -> Result<Request, Refusal> {
+    let events = if events.is_empty() { Vec::new() } else { parse_events(events)? };
+    Ok(Request { events, ..request })
+}
+
 impl<'a> Survey<'a> {
     pub fn new(machine: &'a Machine) -> Self {
         Self { machine, catalogue: SystemCatalogue::default() }
@@ -42,10 +47,15 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn open(&self, events: &str, request: Request) -> Result<Plan, Refusal> {
-        let events = if events.is_empty() { Vec::new() } else { parse_events(events)? };
+    /// The first plan for `events`, or for the default ones if that is empty. Nothing is opened.
+    pub fn plan(&self, events: &str, request: Request) -> Result<Plan, Refusal> {
+        plan_sampling(&with_events(events, request)?, self.machine, &self.catalogue)
+    }
+
+    /// The plan that the kernel accepts, after any fall-backs.
+    pub fn open(&self, events: &str, request: Request) -> Result<Plan, Refusal> {
         let plan = |request: &Request| plan_sampling(request, self.machine, &self.catalogue);
-        self.opener().open_plan(&mut Request { events, ..request }, plan).map(|(plan, _)| plan)
+        self.opener().open_plan(&mut with_events(events, request)?, plan).map(|(plan, _)| plan)
     }
 
     /// Tries `events`, and answers with the flags that would record them.
@@ -64,7 +74,6 @@ impl<'a> Survey<'a> {
         let branches = Request { branches: BranchFilter::ANY, ..plain() };
         let lbr_stacks = Request { call_graph: Some(CallGraph::Lbr), ..plain() };
         let dwarf = Request { call_graph: Some(CallGraph::Dwarf(8192)), ..plain() };
-        let watchpoint = format!("mem:{:#x}/8:w", (&raw const WATCHED).addr());
         let ability = |name, answer| Ability { name, answer };
         vec![
             ability(
@@ -79,10 +88,7 @@ impl<'a> Survey<'a> {
             ability("software PMU", self.software_pmu()),
             ability("call stacks", self.offer("-g, or --call-graph dwarf", "cpu-clock", dwarf)),
             ability("LBR call stacks", self.offer("--call-graph lbr", "", lbr_stacks)),
-            ability(
-                "breakpoints",
-                self.offer("-e mem:ADDRESS[/LENGTH][:rwx]", &watchpoint, plain()),
-            ),
+            ability("breakpoints", self.breakpoints()),
             ability("tracepoints", self.offer_event("sched:sched_switch")),
             ability("the kernel", self.kernel()),
             ability("all CPUs", machine.permits(0).map(|()| "-a".to_owned())),
@@ -111,7 +117,12 @@ impl<'a> Survey<'a> {
         self.offer(&format!("-e {event} -d -W"), event, Request { fields, ..Request::default() })
     }
 
-    fn software_pmu(&self) -> Result<String, Refusal> {
+    pub fn breakpoints(&self) -> Result<String, Refusal> {
+        let watchpoint = format!("mem:{:#x}/8:w", (&raw const WATCHED).addr());
+        self.offer("-e mem:ADDRESS[/LENGTH][:rwx]", &watchpoint, Request::default())
+    }
+
+    pub fn software_pmu(&self) -> Result<String, Refusal> {
         self.open("", Request { pmu: PmuChoice::Software, ..Request::default() })?;
         crate::software::check_system()?;
         Ok("-b, mem, c2c and values without the hardware, or with --pmu software".to_owned())

@@ -1,23 +1,45 @@
 //! `skidless doctor`.
 
+mod recorder;
+mod self_test;
+mod trials;
+
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use skidless_output::document::{Format, Table};
 use skidless_pmu::Machine;
 use skidless_record::{Ability, Survey};
+use skidless_self_test::{Source, Workload};
 
 use crate::stdout::{self, FormatArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Record workloads with known answers through every source, or these; exit with 1 on a failure
+    #[arg(long, value_name = "SOURCES", num_args = 0..=1, value_delimiter = ',', value_parser = PossibleValuesParser::new(Source::NAMES).try_map(|name| name.parse::<Source>()))]
+    self_test: Option<Vec<Source>>,
+    /// Run one workload of the self-test, and print its answers
+    #[arg(long, hide = true, conflicts_with = "self_test")]
+    workload: Option<Workload>,
+    /// Run so many rounds of the workload, instead of for a fixed time
+    #[arg(long, hide = true, requires = "workload")]
+    rounds: Option<u32>,
     #[command(flatten)]
     format: FormatArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(workload) = args.workload {
+        let answers = workload.run(args.rounds);
+        return stdout::print(|out| writeln!(out, "{answers}")).map(|()| ExitCode::SUCCESS);
+    }
     let machine = Machine::read(Path::new("/"));
+    if let Some(sources) = &args.self_test {
+        return self_test::run(&machine, sources, args.format.format());
+    }
     let abilities = Survey::new(&machine).abilities();
     stdout::print(|out| match args.format.format() {
         Format::Text => write_text(&machine, abilities, out),
