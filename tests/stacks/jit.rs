@@ -1,6 +1,6 @@
 //! Generated code.
 
-use skidless_testkit::{Scratch, machine, need, perf_events, tool};
+use skidless_testkit::{Scratch, cells, machine, need, perf_events, tool};
 
 use crate::rig::*;
 
@@ -51,4 +51,31 @@ fn the_unwind_tables_of_a_jitdump_lead_through_its_code() {
         let callers = shares(&scratch, "caller,sym", "--children");
         callers.has("generated inner", 90.0).has("outer generated", 90.0).has("main outer", 90.0);
     }
+}
+
+#[test]
+fn a_child_names_the_memory_that_it_inherited_before_its_parent_does() {
+    need!(perf_events());
+    let (scratch, source) = (Scratch::default(), include_str!("programs/forking.c"));
+    need!(scratch.build("gcc", "forking.c", source, "-O1"));
+    let names = |flags: &str| {
+        let rows =
+            scratch.rows(&format!("report --sort comm,sym --where 'dso ~ \"*JIT*\"' {flags}"));
+        let mut names = Vec::from_iter(rows.iter().map(|row| cells(row, "comm,sym")));
+        names.sort();
+        names.join(", ")
+    };
+    let expected = "child jit_added, child jit_kept, child jit_new, grandchild jit_added, \
+                    grandchild jit_kept, grandchild jit_new, parent jit_kept, parent jit_old";
+    let remove = |maps: String| maps.lines().for_each(|it| drop(std::fs::remove_file(it)));
+
+    let maps = scratch.skidless("record -N ./forking").ok().stdout;
+    let from_tmp = names("");
+    remove(maps);
+    assert_eq!(from_tmp, expected);
+
+    remove(scratch.skidless("record -g ./forking").ok().stdout);
+    assert_eq!(names(""), expected, "from the cache");
+    scratch.shell("skidless archive -o all.tar && rm -r .debug").ok();
+    assert_eq!(names("-i all.tar"), expected, "from an archive");
 }

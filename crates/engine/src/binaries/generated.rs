@@ -14,6 +14,8 @@ pub(super) struct Compilers {
     code: HashMap<u32, BinaryId>,
     /// A compiler maps its jitdump file just so that the recording names it.
     dumps: HashMap<u32, BinaryId>,
+    /// For the generated code of a forked child, that of its parent.
+    inherited: HashMap<BinaryId, BinaryId>,
     /// In a live profile, the size that each of those had when it was last read again, and when.
     reread: HashMap<u32, (u64, Instant)>,
 }
@@ -27,6 +29,14 @@ impl Compilers {
             (BinaryKind::File, Some(pid)) if is_jitdump => self.dumps.insert(pid, id),
             _ => None,
         };
+    }
+
+    pub fn code_of(&self, pid: u32) -> Option<BinaryId> {
+        self.code.get(&pid).copied()
+    }
+
+    pub fn note_fork(&mut self, parent: BinaryId, child: BinaryId) {
+        self.inherited.insert(child, parent);
     }
 }
 
@@ -70,7 +80,7 @@ impl Binaries {
     /// less often, so that reading takes a bounded share of the time.
     pub(crate) fn reread_jitdumps(&mut self) {
         const NANOSECONDS_PER_BYTE: u64 = 100;
-        let Compilers { code, dumps, reread } = &mut self.compilers;
+        let Compilers { code, dumps, reread, .. } = &mut self.compilers;
         for (pid, id) in dumps.keys().filter_map(|pid| code.get_key_value(pid)) {
             let (loaded, (size, time)) = (
                 &mut self.list[id.0 as usize].loaded,
@@ -97,12 +107,24 @@ impl Binaries {
         !self.compilers.code.is_empty()
     }
 
-    /// The generated code of the process `pid`, if code that runs in `mapped` may be some of it.
-    /// Compilers switch their memory between writable and executable, or map it twice.
-    pub(crate) fn generated_under(&self, mapped: BinaryId, pid: u32) -> Option<BinaryId> {
-        let info = self.info(mapped);
+    /// The generated code that the process `pid` may be running in `mapped`, in place of that: its own,
+    /// and then that of each process that it was forked from.
+    ///
+    /// Compilers switch their memory between writable and executable, or map it twice. A child goes
+    /// on filling the memory that its parent mapped.
+    pub(crate) fn generated_under(
+        &self,
+        mapped: BinaryId,
+        pid: u32,
+    ) -> impl Iterator<Item = BinaryId> {
+        /// It also ends a circle, which reused process ids can make.
+        const MOST_FORKS: usize = 16;
+        let (info, compilers) = (self.info(mapped), &self.compilers);
         let has_no_file =
-            *info.kind() == BinaryKind::Anonymous || info.path().starts_with(b"/memfd:");
-        has_no_file.then(|| self.compilers.code.get(&pid).copied()).flatten()
+            matches!(info.kind(), BinaryKind::Anonymous | BinaryKind::Generated { .. })
+                || info.path().starts_with(b"/memfd:");
+        let own = has_no_file.then(|| compilers.code_of(pid)).flatten();
+        let line = std::iter::successors(own, |child| compilers.inherited.get(child).copied());
+        line.take_while(move |&id| id != mapped).take(MOST_FORKS)
     }
 }

@@ -60,6 +60,14 @@ pub(crate) fn is_executable(mmap: &Mmap<'_>, misc: Misc) -> bool {
     }
 }
 
+fn map_path(pid: u32) -> Vec<u8> {
+    format!("/tmp/perf-{pid}.map").into()
+}
+
+fn generated_name(pid: u32) -> String {
+    format!("[JIT] tid {pid}")
+}
+
 fn addresses(mmap: &Mmap<'_>) -> Range<u64> {
     mmap.start..mmap.start.saturating_add(mmap.len)
 }
@@ -139,7 +147,7 @@ impl<'a> Registrar<'a> {
         let pid = mmap.pid as u32;
         let (kind, path, first_position) = match (mmap.has_no_file(), executable) {
             (_, true) if mmap.may_be_generated() => {
-                (BinaryKind::Generated { pid }, format!("/tmp/perf-{pid}.map").into(), mmap.start)
+                (BinaryKind::Generated { pid }, map_path(pid), mmap.start)
             }
             (true, _) => (BinaryKind::Anonymous, mmap.path.to_vec(), mmap.start),
             // That of a 32-bit process is not the one that the recorder has described.
@@ -151,7 +159,7 @@ impl<'a> Registrar<'a> {
         };
         let build_id = self.build_id(mmap).filter(|_| kind != BinaryKind::Anonymous);
         let name = match kind {
-            BinaryKind::Generated { pid } => Some(format!("[JIT] tid {pid}")),
+            BinaryKind::Generated { pid } => Some(generated_name(pid)),
             _ => None,
         };
         let needs_check =
@@ -165,6 +173,23 @@ impl<'a> Registrar<'a> {
         let binary = self.add(identity, name, Some(pid));
         let is_shared = mmap.flags & SHARED != 0;
         Registered { binary, addresses: addresses(mmap), first_position, is_shared }
+    }
+
+    /// Gives a forked child generated code of its own, if its parent has some. No mapping record would,
+    /// since the child can put new code in the memory that it has inherited.
+    pub fn fork(&mut self, parent: u32, pid: u32) {
+        let Some(inherited) = self.binaries.compilers.code_of(parent) else { return };
+        // The ids that the recorder makes up differ only in the process id at their end.
+        let stem = match self.binaries.info(inherited).build_id() {
+            None => None,
+            Some(id) if let Some(stem) = id.strip_suffix(&parent.to_be_bytes()) => Some(stem),
+            // `merge` has renumbered the processes, so no file is known to be the child's.
+            Some(_) => return,
+        };
+        let build_id = stem.map(|stem| [stem, &pid.to_be_bytes()].concat());
+        let identity = self.identify(BinaryKind::Generated { pid }, map_path(pid), build_id);
+        let own = self.add(identity, Some(generated_name(pid)), Some(pid));
+        self.binaries.compilers.note_fork(inherited, own);
     }
 
     /// The kernel or a module. `None` for anything else that a recorder describes there.

@@ -23,7 +23,7 @@ impl<'p> Resolver<'p> {
         is_generated.then(|| binaries.load(site.binary)).flatten()
     }
 
-    /// Code that the process has described, where the latest mapping is not of generated code.
+    /// Code that the process has described, where the latest mapping is not of its own generated code.
     #[inline]
     pub(super) fn hidden_generated(
         &self,
@@ -31,11 +31,13 @@ impl<'p> Resolver<'p> {
         mapped: Site,
         address: u64,
     ) -> Option<Site> {
-        let binary =
-            self.profile.binaries.generated_under(mapped.binary, sample.task()?.0 as u32)?;
-        let site = Site { binary, position: Position(address), ..mapped };
-        let (binary, at) = (self.generated(site)?, site.instruction());
-        (binary.is_reused(at) || binary.symbol_at(at).is_some()).then_some(site)
+        let mut described =
+            self.profile.binaries.generated_under(mapped.binary, sample.task()?.0 as u32);
+        described.find_map(|binary| {
+            let site = Site { binary, position: Position(address), ..mapped };
+            let (binary, at) = (self.generated(site)?, site.instruction());
+            (binary.is_reused(at) || binary.symbol_at(at).is_some()).then_some(site)
+        })
     }
 
     /// `None` unless the site is in generated code whose times are on the sample's clock.

@@ -114,6 +114,9 @@ impl Replay<'_, '_> {
             // A process that already existed has had its own mappings described.
             let inherited = self.current_version(task.parent_pid).filter(|_| !synthesized);
             self.start_space(task.pid, inherited, false);
+            if !synthesized {
+                self.registrar.fork(task.parent_pid as u32, task.pid as u32);
+            }
             let parent =
                 self.timeline.process(task.parent_pid, Moment::END).filter(|_| !synthesized);
             let exec = parent.map_or((task.pid, 0), |it| it.exec);

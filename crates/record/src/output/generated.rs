@@ -32,9 +32,17 @@ struct Process {
     container: Option<(File, u32)>,
     jitdump: Option<(PathBuf, Option<File>)>,
     has_generated_code: bool,
+    /// It was forked from a process with such code, and may describe more in the same memory.
+    has_inherited_code: bool,
     /// `None` if it had ended by the time that its code was seen.
     started: Option<SystemTime>,
     is_jvm: bool,
+}
+
+impl Process {
+    fn may_describe_code(&self) -> bool {
+        self.has_generated_code || self.has_inherited_code
+    }
 }
 
 pub(crate) struct GeneratedCode {
@@ -80,7 +88,8 @@ fn container(pid: u32) -> Option<(File, u32)> {
 }
 
 impl GeneratedCode {
-    /// The build id of the process's generated code.
+    /// The build id of the process's generated code. It ends in the process id, so that readers can
+    /// derive that of a forked child, which no mapping carries.
     pub fn id(&self, pid: u32) -> Vec<u8> {
         let [first, second] = self.salt.map(u64::to_le_bytes);
         [Mmap::GENERATED, &first, &second[..4], &pid.to_be_bytes()].concat()
@@ -95,10 +104,7 @@ impl GeneratedCode {
         if mmap.may_be_generated() {
             let process = self.processes.entry(pid).or_default();
             if !std::mem::replace(&mut process.has_generated_code, true) {
-                let is_launched = options.target == Target::Command;
-                process.started = procfs::started(pid as i32).or(is_launched.then_some(self.began));
-                process.container =
-                    has_room.then(|| container(pid)).flatten().inspect(|_| self.held += 1);
+                self.locate(pid, options.target == Target::Command, has_room);
             }
         } else if name.starts_with(b"jit-") && name.ends_with(b".dump") {
             let in_process = Path::new(&format!("/proc/{pid}/root")).join(relative(path));
@@ -118,6 +124,25 @@ impl GeneratedCode {
         (is_silent && self.reported.insert(runtime)).then(|| runtime.finding(is_launched))
     }
 
+    /// Notes a fork, whose child has a file of its own if it goes on generating code.
+    pub fn observe_fork(&mut self, parent: u32, pid: u32) {
+        if parent != pid && self.processes.get(&parent).is_some_and(Process::may_describe_code) {
+            self.processes.entry(pid).or_default().has_inherited_code = true;
+            // Most children execute another program at once, so they must not take all the room.
+            self.locate(pid, true, self.held < MOST_HELD / 2);
+        }
+    }
+
+    /// Finds out when the process started and where its `/tmp` is, while it still runs.
+    fn locate(&mut self, pid: u32, started_in_run: bool, has_room: bool) {
+        let process = self.processes.entry(pid).or_default();
+        let at_least = process.started.or(started_in_run.then_some(self.began));
+        process.started = procfs::started(pid as i32).or(at_least);
+        if has_room && process.container.is_none() {
+            process.container = container(pid).inspect(|_| self.held += 1);
+        }
+    }
+
     /// For a recording that will not [`Self::keep`] their files.
     pub fn forget_processes(&mut self) {
         (self.processes, self.held) = Default::default();
@@ -127,7 +152,7 @@ impl GeneratedCode {
     pub fn keep(self, options: &Options) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut result = Ok(());
-        for (&pid, process) in self.processes.iter().filter(|it| it.1.has_generated_code) {
+        for (&pid, process) in self.processes.iter().filter(|it| it.1.may_describe_code()) {
             // jcmd sends SIGQUIT, which would end any other program that has this id by now.
             let maps = || std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
             if options.runtimes

@@ -296,6 +296,9 @@ impl<'a> WriterThread<'a> {
             }
             match meaning {
                 SideBand::Lost { count, .. } => self.written.lost_side_band += count,
+                SideBand::Fork(task) if !record.misc().has(Misc::FORK_SYNTHESIZED) => {
+                    self.written.generated.observe_fork(task.parent_pid as u32, task.pid as u32);
+                }
                 SideBand::Mmap(mmap) => {
                     let is_code = is_executable(&mmap);
                     self.stream.filter.pages.iter_mut().for_each(SampledPages::forget);
