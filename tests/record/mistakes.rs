@@ -15,6 +15,8 @@ fn a_failed_start_says_why_and_leaves_the_earlier_recording_in_place() {
         ("no-such-program", 1, "cannot run \"no-such-program\""),
         ("./work.c", 1, "executable file"),
         ("-e cpu-clok true", 2, "did you mean cpu-clock?"),
+        ("-e intel_pt//u true", 2, "intel_pt is not supported"),
+        ("-e arm_spe_0// true", 2, "arm_spe_0 is not supported"),
         ("-e {cs true", 2, "no `}`"),
         ("-e mem:0x1000/3:w true", 1, "length 3"),
         (&format!("{watchpoints} true"), 1, "all in use"),

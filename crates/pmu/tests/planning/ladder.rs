@@ -93,17 +93,32 @@ fn automatic(request: Request) -> Request {
 #[cfg(target_arch = "x86_64")]
 fn every_command_steps_down_with_a_finding_on_any_error() {
     let with_stacks = Request { call_graph: Some(CallGraph::Unwound(8192)), ..events("") };
+    let frame_pointers = Some(CallGraph::FramePointers(0));
+    let with_registers =
+        Request { call_graph: frame_pointers, interrupt_registers: 1, ..events("") };
+    let off_cpu = |request| Request { off_cpu: true, switch_events: true, ..request };
+    let on_cpus = |request| Request { scope: Scope::Cpus, ..request };
     // Each command with the last source that is left to it on x86-64.
     let commands = [
         ("record", automatic(events("")), "timer"),
         ("record -g", automatic(with_stacks), "timer"),
+        ("record --call-graph fp -I", automatic(with_registers), "timer"),
+        ("record --off-cpu", automatic(off_cpu(events(""))), "timer"),
+        ("record --off-cpu -b", automatic(off_cpu(with_branches(""))), "software"),
+        ("record --heap", automatic(Request { heap: true, ..events("") }), "timer"),
+        ("record -p", automatic(Request { scope: Scope::Tasks, ..events("") }), "timer"),
+        ("record -a", automatic(on_cpus(events(""))), "timer"),
+        ("top", Request { usual_frequency: Some(499), fields: S::CPU, ..events("") }, "timer"),
         ("record -b", automatic(with_branches("")), "software"),
         ("mem or c2c record", memory(), "faults"),
+        ("mem record --heap", Request { heap: true, ..memory() }, "faults"),
+        ("mem record -a", on_cpus(memory()), "faults"),
         ("values record", calls(0), "software"),
         ("values record --at f", calls(1), "software"),
     ];
     for (case, machine) in machines() {
-        for (command, request, last) in &commands {
+        let is_allowed = |request: &Request| machine.privileged || request.scope != Scope::Cpus;
+        for (command, request, last) in commands.iter().filter(|it| is_allowed(&it.1)) {
             for (error, is_last) in ERRORS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
                 let case = format!("{command} on {case}, error {error}");
                 let Descent { plans, refusal } =
