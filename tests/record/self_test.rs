@@ -88,3 +88,54 @@ fn a_recording_that_cannot_be_made_is_a_failure_with_its_cause() {
     }
     scratch.skidless("doctor --self-test lbr").says(2, &["lbr-call-stacks"]);
 }
+
+/// Lays a bare-metal CPU's files over this machine's. `files` is a list of `PATH=TEXT` in sysfs.
+fn disguise(cpu: &str, files: &str) -> String {
+    format!(
+        "printf '{cpu}' > cpuinfo; mount --bind cpuinfo /proc/cpuinfo
+         mount -t tmpfs none /sys/class/dmi/id || true
+         mount -t tmpfs none /sys/bus/event_source/devices
+         (cd /sys/bus/event_source/devices; for file in cpu/type=4 cpu/caps/branches=16 \
+            cpu/format/event=config:0-7 cpu/format/umask=config:8-15 {files}; do
+            path=${{file%%=*}}; mkdir -p $(dirname $path); echo ${{file#*=}} > $path; done)\n"
+    )
+}
+
+#[test]
+fn the_hardwares_recordings_are_planned_on_described_machines_and_pass_on_no_other() {
+    let (scratch, (), ()) = (Scratch::default(), need!(perf_events()), need!(machine::x86_64()));
+    need!(given(!machine::has_pmu(), "it needs a machine without a PMU"));
+    let ice_lake = disguise(
+        r"vendor_id: GenuineIntel\ncpu family: 6\nmodel: 106\nflags: pebs\n",
+        "cpu/caps/max_precise=3 cpu/caps/pmu_name=icelake cpu/format/ldlat=config1:0-15 \
+         cpu/events/mem-loads=event=0xcd,umask=1 cpu/events/mem-stores=event=0xd0,umask=0x82",
+    );
+    let zen_4 = disguise(
+        r"vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 17\nflags: ibs\n",
+        "ibs_op/type=1011 ibs_op/format/cnt_ctl=config:19 ibs_fetch/type=1010",
+    );
+    for (machine, sources) in [
+        (ice_lake, "counter,pebs,branch-records,lbr-call-stacks"),
+        (zen_4, "counter,ibs-op,ibs-fetch,branch-records"),
+    ] {
+        let run = |line: &str| Some(scratch.in_private_mounts(&format!("{machine}{line}"))?.ok());
+        let rows =
+            need!(run(&format!("skidless doctor --self-test {sources} --format json"))).json();
+        assert!(items(&rows).len() >= 9, "{rows:#}");
+        for row in items(&rows) {
+            // The kernel refuses them all, and the recorder's fall-backs must not hide that.
+            assert_eq!(row["verdict"], "unavailable", "{row}");
+            let command = cells(row, "command").replace(" -- ", " --dry-run -- ");
+            let plan = need!(run(&command)).stdout;
+            let phrase = match &*cells(row, "source,check") {
+                "pebs large-buffer" => "Large PEBS: on",
+                other if other.starts_with("pebs") => "precise_ip",
+                "ibs-op split" => " 1011",
+                other if other.starts_with("ibs") => "RAW",
+                other if other.starts_with("counter") => "STACK_USER",
+                _ => "BRANCH_STACK",
+            };
+            assert!(plan.contains(phrase) && !plan.contains("cpu-clock"), "{command}: {plan}");
+        }
+    }
+}

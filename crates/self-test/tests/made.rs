@@ -107,6 +107,24 @@ fn the_split_must_be_three_to_one_in_enough_samples() {
 }
 
 #[test]
+fn a_reported_loss_excuses_only_that_samples_are_few() {
+    let with_loss = |heavy, light| {
+        let mut made = split(timer(S::empty()), heavy, light);
+        made.side_band(0, Misc::USER, SideBand::Lost { id: 1, count: 700 });
+        made
+    };
+    assert_all(
+        Source::Timer,
+        Check::Split,
+        [
+            (with_loss(30, 10), Unavailable, "lost about 700"),
+            (with_loss(0, 0), Fail, "lost about 700"),
+            (with_loss(400, 400), Fail, "50.0%"),
+        ],
+    );
+}
+
+#[test]
 fn a_source_passes_under_no_other_name() {
     let counter = || recording("cycles", INTEL, S::empty(), |it| it.kind = EventType::HARDWARE);
     let ibs = || recording("cycles:p", ZEN4, S::empty(), |it| it.kind = IBS_OP);

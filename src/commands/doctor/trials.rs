@@ -63,7 +63,7 @@ pub fn all() -> Vec<Trial> {
         ),
         timed(LbrCallStacks, "record -e cycles:u --call-graph lbr", W::Split, &[Caller]),
         timed(SoftwarePmu, "record -b --pmu software -F 1999", W::Split, &[Split]),
-        timed(SoftwarePmu, "record -b --pmu software -F 997", W::Branches, &[Direction, Path]),
+        timed(SoftwarePmu, "record -b --pmu software -F 1499", W::Branches, &[Direction, Path]),
         timed(SoftwarePmu, "values record --pmu software", W::Calls, &[Arguments, Caller]),
         timed(SoftwarePmu, "mem record --pmu software", W::Accesses, &[Address]),
         counted(Breakpoint, &at_callee("breakpoint"), W::Calls, &[Count, Arguments, Caller]),

@@ -4,9 +4,9 @@ use skidless_engine::branches::Hop;
 
 use super::evidence::{Share, agreement};
 use super::{Outcome, Recording};
-use crate::Answers;
 use crate::Label::{self, *};
 use crate::observed::Observed;
+use crate::{Answers, Source};
 
 /// The loop's taken branches, each with those that can be the next.
 const EDGES: [(Label, Label, &[Label]); 3] =
@@ -21,9 +21,10 @@ fn pairs<'s>(sample: &'s Observed, answers: &Answers) -> impl Iterator<Item = (&
     all.filter(move |(older, newer)| older.adjoins_newer && is_within(older) && is_within(newer))
 }
 
-pub(super) fn direction(Recording { answers, samples, .. }: &Recording<'_>) -> Outcome {
+pub(super) fn direction(Recording { source, answers, samples, .. }: &Recording<'_>) -> Outcome {
     // A stack of 16 entries spans five trips, and the interrupt may favour one trip of the four.
-    const BIAS: f64 = 0.08;
+    // A burst spans hundreds.
+    let bias = if *source == Source::SoftwarePmu { 0.02 } else { 0.08 };
     let (top, conditional) = (answers.at(Top), answers.at(Conditional));
     let mut share = Share::default();
     for sample in samples {
@@ -35,7 +36,7 @@ pub(super) fn direction(Recording { answers, samples, .. }: &Recording<'_>) -> O
             share.add(sample, taken as u64, ways.len() as u64);
         }
     }
-    share.is_three_quarters(BIAS)
+    share.is_three_quarters(bias)
 }
 
 pub(super) fn path(Recording { source, answers, samples, .. }: &Recording<'_>) -> Outcome {

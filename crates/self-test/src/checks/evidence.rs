@@ -10,7 +10,7 @@ use crate::observed::Observed;
 
 /// Chance takes a share this many standard errors from the truth once in two million runs.
 pub(super) const STANDARD_ERRORS: f64 = 5.0;
-/// With fewer, a share of a half could pass for three quarters. A run takes several times as many.
+/// Fewer cannot show that one in a hundred is wrong. A run takes several times as many.
 pub(super) const LEAST_SAMPLES: u64 = 100;
 
 /// Judges samples that are each right, wrong, or `None` where the recording does not say.
@@ -43,7 +43,8 @@ pub(super) fn agreement(
 }
 
 pub(super) fn too_few(count: u64, noun: &str) -> Outcome {
-    Outcome::of(false, format!("only {} in the workload", counted(count, noun)))
+    let measured = format!("only {} in the workload", counted(count, noun));
+    Outcome { is_short: count > 0, ..Outcome::of(false, measured) }
 }
 
 /// A share that is estimated from weighted samples.
@@ -72,10 +73,11 @@ impl Share {
         // Unequal weights tell as much as this many equal ones would.
         let effective = (whole as f64).powi(2) / squares.max(1.0);
         let noun = if self.draw_of_burst.is_empty() { "sample" } else { "burst" };
-        if effective.round() < LEAST_SAMPLES as f64 {
+        let allowed = bias + STANDARD_ERRORS * (TRUTH * (1.0 - TRUTH) / effective).sqrt();
+        // A half, or the whole, could then pass for three quarters.
+        if allowed >= 1.0 - TRUTH {
             return too_few(effective.round() as u64, noun);
         }
-        let allowed = bias + STANDARD_ERRORS * (TRUTH * (1.0 - TRUTH) / effective).sqrt();
         let measured = format!(
             "{} in {} (±{:.0} allowed)",
             share(self.part, whole),

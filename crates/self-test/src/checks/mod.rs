@@ -45,17 +45,24 @@ pub struct Outcome {
     pub measured: Option<String>,
     /// Why it is unavailable, or what may explain a failure.
     pub notes: Vec<String>,
+    /// It failed only because its samples, of which there were some, were too few.
+    is_short: bool,
 }
 
 impl Outcome {
     fn of(passes: bool, measured: String) -> Self {
         let verdict = if passes { Verdict::Pass } else { Verdict::Fail };
-        Self { verdict, measured: Some(measured), notes: Vec::new() }
+        Self { verdict, measured: Some(measured), notes: Vec::new(), is_short: false }
     }
 
     /// A failure that left nothing to measure.
     pub fn failed(why: impl ToString) -> Self {
-        Self { verdict: Verdict::Fail, measured: None, notes: vec![why.to_string()] }
+        Self {
+            verdict: Verdict::Fail,
+            measured: None,
+            notes: vec![why.to_string()],
+            is_short: false,
+        }
     }
 
     pub fn unavailable(why: impl ToString) -> Self {
@@ -75,6 +82,12 @@ struct Recording<'a> {
 impl Recording<'_> {
     fn finding(&self, kind: Kind) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.kind == kind)
+    }
+
+    /// What the recorder reports of a machine that was too busy to give it all the samples.
+    fn overload(&self) -> Option<&Finding> {
+        let kinds = [Kind::UnsampledTime, Kind::LostSamples, Kind::Throttled];
+        kinds.into_iter().find_map(|kind| self.finding(kind).filter(|it| it.is_warning()))
     }
 }
 
@@ -133,6 +146,9 @@ pub fn judge(
         } else {
             check.apply(&recording)
         };
+        if let Some(overload) = recording.overload().filter(|_| outcome.is_short) {
+            return Outcome::unavailable(format!("the samples were too few: {overload}"));
+        }
         if outcome.verdict == Verdict::Fail {
             let warnings = recording.findings.iter().filter(|finding| finding.is_warning());
             outcome.notes.extend(warnings.map(Finding::to_string));
