@@ -110,6 +110,7 @@ fn every_command_steps_down_with_a_finding_on_any_error() {
         ("record -a", automatic(on_cpus(events(""))), "timer"),
         ("top", Request { usual_frequency: Some(499), fields: S::CPU, ..events("") }, "timer"),
         ("record -b", automatic(with_branches("")), "software"),
+        ("explain", Request { preset: Some(Preset::Causes), ..events("") }, "timer"),
         ("mem or c2c record", memory(), "faults"),
         ("mem record --heap", Request { heap: true, ..memory() }, "faults"),
         ("mem record -a", on_cpus(memory()), "faults"),
