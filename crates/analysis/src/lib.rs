@@ -2,6 +2,7 @@
 //! interface.
 
 pub mod aggregate;
+pub mod allocations;
 pub mod annotate;
 pub mod branches;
 pub mod check;

@@ -2,6 +2,7 @@
 //! is a stable interface.
 
 pub mod annotate;
+mod bundle;
 pub mod document;
 pub mod escape;
 pub mod export;

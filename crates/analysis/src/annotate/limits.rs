@@ -65,23 +65,26 @@ pub(super) fn of(
 impl Sampled {
     /// Says which events' samples are not at the instruction that cost the time.
     pub fn skid_findings(&self, profile: &Profile) -> impl Iterator<Item = Finding> {
-        self.events.iter().zip(&self.skids).filter_map(|(&event, &skids)| {
-            let EventInfo { name, capabilities, .. } = profile.event(event);
-            if capabilities.precision == skidless_engine::Precision::BranchTarget {
-                let message = format!(
-                    "samples of {name} lie at branch targets, so their shares do not single out an \
-                     instruction"
-                );
-                let remedy = "read the executions beside it, or record without -b";
-                return Some(Finding::new(Kind::Skid, message).remedy(remedy));
-            }
+        (0..self.events.len()).filter_map(|column| self.skid_finding(column, profile))
+    }
+
+    /// The same for the event at this place in [`Self::events`].
+    pub fn skid_finding(&self, column: usize, profile: &Profile) -> Option<Finding> {
+        let EventInfo { name, capabilities, .. } = profile.event(self.events[column]);
+        if capabilities.precision == skidless_engine::Precision::BranchTarget {
             let message = format!(
-                "{name} is not precise: its samples skid past the instruction that caused them, so \
-                 the likely cause is marked"
+                "samples of {name} lie at branch targets, so their shares do not single out an \
+                     instruction"
             );
-            skids.then(|| {
-                Finding::new(Kind::Skid, message).remedy("where the CPU can, record cycles:pp")
-            })
+            let remedy = "read the executions beside it, or record without -b";
+            return Some(Finding::new(Kind::Skid, message).remedy(remedy));
+        }
+        let message = format!(
+            "{name} is not precise: its samples skid past the instruction that caused them, so \
+                 the likely cause is marked"
+        );
+        self.skids[column].then(|| {
+            Finding::new(Kind::Skid, message).remedy("where the CPU can, record cycles:pp")
         })
     }
 }

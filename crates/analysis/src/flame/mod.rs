@@ -8,6 +8,7 @@ pub use frames::{Frame, FrameKind};
 pub use slices::{Schedule, Slices, States};
 pub use timeline::{Activity, Level, Thread, Timeline};
 
+use std::cell::Cell;
 use std::ops::AddAssign;
 
 use skidless_engine::{
@@ -83,6 +84,11 @@ pub struct Graph {
     pub frames: Vec<Frame>,
     /// In preorder, with siblings in alphabetical order.
     pub nodes: Vec<Node>,
+    /// Top down and with the lightest frames too, so that a search can count them. `None` if that
+    /// would be too large for a picture, or if `nodes` has them all.
+    pub unpruned: Option<Vec<Node>>,
+    /// True if some frames are in neither `nodes` nor `unpruned`.
+    pub lacks_frames: bool,
     pub order: Order,
     pub total: Weights,
     pub is_comparison: bool,
@@ -94,6 +100,8 @@ pub type Side<'s> = (&'s Stacks, &'s [EventId]);
 impl Graph {
     /// In percent. A picture leaves out narrower frames, which still count in their callers.
     pub const LEAST_WIDTH: f64 = 0.01;
+
+    const MOST_UNPRUNED: usize = 2_000_000;
 
     /// For a picture. An inverted graph begins at the sampled functions, with the figures that a table
     /// gives them.
@@ -137,8 +145,25 @@ impl Graph {
             [now.samples as f64 + before.samples as f64, now.period as f64 + before.period as f64]
         };
         let least = sizes(&total).map(|size| size * percent / 100.0);
-        let keeps = &|it: &Weights| sizes(it).iter().zip(least).any(|(&size, least)| size >= least);
+        let is_pruned = Cell::new(false);
+        let keeps = &|it: &Weights| {
+            let is_kept = sizes(it).iter().zip(least).any(|(&size, least)| size >= least);
+            is_pruned.set(is_pruned.get() || !is_kept);
+            is_kept
+        };
         let nodes = tree::grow(&mut paths, &Shape { keeps, ..Shape::whole(order, &functions) });
-        Self { frames, nodes, order, total, is_comparison: before.is_some() }
+        let whole = Shape::whole(Order::Caller, &functions);
+        let unpruned =
+            is_pruned.get().then(|| tree::grow_within(&mut paths, &whole, Self::MOST_UNPRUNED));
+        let (lacks_frames, unpruned) = (matches!(unpruned, Some(None)), unpruned.flatten());
+        Self {
+            frames,
+            nodes,
+            unpruned,
+            lacks_frames,
+            order,
+            total,
+            is_comparison: before.is_some(),
+        }
     }
 }

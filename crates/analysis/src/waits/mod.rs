@@ -7,6 +7,8 @@ mod rows;
 pub use holders::Activity;
 pub use rows::Sum;
 
+pub(crate) use rows::function;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

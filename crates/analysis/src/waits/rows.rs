@@ -55,7 +55,7 @@ pub(super) struct Row {
 }
 
 /// The innermost function of the user's own, or else the sampled one.
-pub(super) fn function() -> Field {
+pub(crate) fn function() -> Field {
     let sampled = Field::known("sym");
     let mut field = Field::of_sample("function", "", Kind::Text, move |sample, resolver| {
         resolver.user_function(sample).or_else(|| Some(sampled.read(sample, resolver)))

@@ -3,7 +3,7 @@
 use skidless_analysis::values::Span;
 use skidless_engine::Weight;
 
-use super::table::Table;
+use super::{Picture, Reference, Table};
 
 pub enum Block<'a> {
     /// A title, which may be empty, and sentences about the blocks that follow.
@@ -17,12 +17,21 @@ pub enum Block<'a> {
     /// A table of one row, shown with a line for each column.
     Facts(Table<'a>),
     Chart(Chart),
-    /// A picture of who uses which bytes of a cache line. Only the page can draw it, so a table
-    /// of the same accesses must follow.
-    CacheLine {
-        size: u64,
-        accesses: Vec<LineAccess>,
-    },
+    Picture(Picture),
+    /// What the block before it is about. That of a heading holds for its whole section.
+    About(Vec<Reference>),
+}
+
+impl Block<'_> {
+    pub fn about(references: impl IntoIterator<Item = Option<Reference>>) -> Self {
+        Self::About(references.into_iter().flatten().collect())
+    }
+}
+
+impl From<Picture> for Block<'_> {
+    fn from(picture: Picture) -> Self {
+        Self::Picture(picture)
+    }
 }
 
 impl<'a> From<Table<'a>> for Block<'a> {
@@ -62,14 +71,4 @@ impl Bar {
         };
         buckets.iter().map(|&(span, weight)| Self::new(label(span), weight, whole)).collect()
     }
-}
-
-/// One thread's accesses to one offset of a cache line.
-pub struct LineAccess {
-    pub thread: String,
-    pub offset: u64,
-    pub variable: String,
-    pub sharing: Option<&'static str>,
-    /// Loads, stores, and accesses that may be either.
-    pub counts: [u64; 3],
 }

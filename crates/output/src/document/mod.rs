@@ -5,15 +5,19 @@ mod block;
 mod data;
 mod layout;
 mod names;
+mod picture;
+mod reference;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
 pub mod tree;
 
-pub use block::{Bar, Block, Chart, LineAccess};
+pub use block::{Bar, Block, Chart};
 pub use layout::{Layout, Line, Mark};
 pub use names::Names;
+pub use picture::{Bars, LineAccess, Member, Picture, StackedBar, TypeLayout};
+pub use reference::Reference;
 pub use table::{Builder, Cell, Column, Format, Table};
 pub use text::{Style, TextWriter};
 
@@ -46,6 +50,11 @@ impl<'a> Document<'a> {
     /// Adds a title, and sentences about what follows it.
     pub fn heading(&mut self, title: impl Into<String>, notes: impl IntoIterator<Item = String>) {
         self.push(Block::Heading { title: title.into(), notes: notes.into_iter().collect() });
+    }
+
+    /// Says what the last block is about.
+    pub fn about(&mut self, references: impl IntoIterator<Item = Option<Reference>>) {
+        self.push(Block::about(references));
     }
 
     /// Calls `draw` with every block, in order.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use skidless_analysis::ibs::Estimate;
 use skidless_engine::{Field, Role, Value, Weight};
 
+use super::Reference;
 use super::tree::Tree;
 
 /// What a document is made for.
@@ -94,6 +95,8 @@ pub struct Column<'a> {
     /// People are not shown a column without values.
     pub has_values: bool,
     pub cells: Vec<Cell<'a>>,
+    /// What each cell refers to. Empty unless it is for the page and its cells refer to anything.
+    pub references: Vec<Option<Reference>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,7 +117,7 @@ impl<'a> Table<'a> {
     where
         I: IntoIterator<IntoIter: Clone>,
     {
-        Builder { format, rows: rows.into_iter(), table: Self::default() }
+        Builder { format, rows: rows.into_iter(), table: Self::default(), has_last: false }
     }
 
     /// A table whose columns have the same headings in every format.
@@ -145,6 +148,8 @@ pub struct Builder<'a, I> {
     format: Format,
     rows: I,
     table: Table<'a>,
+    /// False if the format left out the column that was last asked for.
+    has_last: bool,
 }
 
 impl<'a, R, I: Iterator<Item = R> + Clone> Builder<'a, I> {
@@ -153,11 +158,35 @@ impl<'a, R, I: Iterator<Item = R> + Clone> Builder<'a, I> {
     }
 
     fn add<C: Into<Cell<'a>>>(&mut self, heading: &str, role: Option<Role>, cell: impl Fn(R) -> C) {
-        if !heading.is_empty() {
+        self.has_last = !heading.is_empty();
+        if self.has_last {
             let cells = Vec::from_iter(self.rows.clone().map(|row| cell(row).into()));
             let has_values = !cells.iter().all(Cell::is_absent);
-            self.table.columns.push(Column { heading: heading.into(), role, has_values, cells });
+            let (heading, references) = (heading.into(), Vec::new());
+            self.table.columns.push(Column { heading, role, has_values, cells, references });
         }
+    }
+
+    /// The column that was last asked for, if it needs references.
+    fn linked(&mut self) -> Option<&mut Column<'a>> {
+        self.table.columns.last_mut().filter(|_| self.has_last && self.format == Format::Page)
+    }
+
+    fn refer_as(&mut self, reference: impl Fn(&Value<'_>) -> Option<Reference>) {
+        if let Some(Column { cells, references, .. }) = self.linked() {
+            let of =
+                |cell: &Cell<'_>| if let Cell::Value(it) = cell { reference(it) } else { None };
+            *references = cells.iter().map(of).collect();
+        }
+    }
+
+    /// Says what each cell of the last column refers to, where its name does not tell.
+    pub fn referring(&mut self, reference: impl Fn(R) -> Option<Reference>) -> &mut Self {
+        let rows = self.rows.clone();
+        if let Some(column) = self.linked() {
+            column.references = rows.map(reference).collect();
+        }
+        self
     }
 
     pub fn heading(&mut self, name: &str, title: &str) -> &mut Self {
@@ -165,12 +194,19 @@ impl<'a, R, I: Iterator<Item = R> + Clone> Builder<'a, I> {
         self
     }
 
-    /// A column with a `name` in CSV and JSON, and a `title` for people.
+    /// A column with a `name` in CSV and JSON, and a `title` for people. With the name of a field,
+    /// or `function`, its cells refer to what that field's values do.
     pub fn column<C>(&mut self, name: &str, title: &str, cell: impl Fn(R) -> C) -> &mut Self
     where
         C: Into<Cell<'a>>,
     {
         self.add(self.choose(name, title), None, cell);
+        if self.linked().is_some()
+            && !name.is_empty()
+            && let Ok(field) = Field::named(if name == "function" { "sym" } else { name })
+        {
+            self.refer_as(|value| Reference::of(&field, value));
+        }
         self
     }
 
@@ -192,6 +228,7 @@ impl<'a, R, I: Iterator<Item = R> + Clone> Builder<'a, I> {
         for (index, field) in fields.iter().enumerate() {
             let heading = self.choose(&field.name, field.title());
             self.add(heading, Some(field.role), |row| cell(row, index));
+            self.refer_as(|value| Reference::of(field, value));
         }
         self
     }

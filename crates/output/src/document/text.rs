@@ -77,7 +77,7 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
             Block::Table(table) => self.table(table),
             Block::Facts(facts) => self.facts(facts),
             Block::Chart(chart) => self.chart(chart),
-            Block::CacheLine { .. } => Ok(()),
+            Block::Picture(_) | Block::About(_) => Ok(()),
         }
     }
 

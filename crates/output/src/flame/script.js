@@ -1,5 +1,9 @@
 // Zoom and search for a flame graph. Frames are in preorder, and placed in percent.
 
+import { address } from "../html/script/address.js";
+import { linkNodes, numberReader, unpack } from "../html/script/packed.js";
+import { matchedWeight, matchesOf } from "../html/script/search.js";
+
 const LEAST_LABELLED = 1.5;
 
 /** @param {string} id */
@@ -45,48 +49,72 @@ function zoom(target) {
   }
 }
 
-/** A regular expression, or else plain text. @param {string} query */
-function matcher(query) {
-  try {
-    const pattern = new RegExp(query, "i");
-    return (/** @type {string} */ name) => pattern.test(name) || name.includes(query);
-  } catch {
-    return (/** @type {string} */ name) => name.includes(query);
-  }
+/** The call tree, with the frames that are too narrow to draw. A comparison has two sides. */
+async function loadTree() {
+  /** @type {{names: string[], nodes: number, wholes: number[], lacksFrames: boolean}} */
+  const { names, nodes, wholes, lacksFrames } = await (await unpack("tree")).json();
+  const read = numberReader(new Uint8Array(await (await unpack("numbers")).arrayBuffer()));
+  const tree = linkNodes(read(nodes), read(nodes));
+  const sides = wholes.map((whole) => {
+    const totals = new Float64Array(nodes + 1);
+    totals.set(read(nodes), 1);
+    return { whole, totals };
+  });
+  return { names, tree, sides, lacksFrames };
 }
+
+/** @type {ReturnType<typeof loadTree> | undefined} */
+let loaded;
 
 /** @param {string} query */
-function search(query) {
-  const matches = matcher(query);
-  let [share, countedRow] = [0, Infinity];
-  for (const box of boxes) {
-    if (box.row <= countedRow) countedRow = Infinity;
-    const isMatch = query !== "" && box.row > 0 && matches(box.name);
-    box.element.classList.toggle("match", isMatch);
-    // A match inside another is already counted.
-    if (isMatch && countedRow === Infinity) [share, countedRow] = [share + box.width, box.row];
-  }
-  byId("matched").textContent = query && `Drawn frames that match: ${share.toFixed(2)}%`;
+async function findMatches(query) {
+  loaded ??= loadTree();
+  const { names, tree, sides, lacksFrames } = await loaded;
+  const isMatch = matchesOf(query, names);
+  const shares = sides.map(({ whole, totals }) => {
+    const share = (100 * matchedWeight(tree, totals, isMatch)) / (whole || 1);
+    return `${lacksFrames ? "at least " : ""}${share.toFixed(2)}% of all`;
+  });
+  const figures = shares.length > 1 ? `${shares[0]} before, ${shares[1]} after` : shares[0];
+  return { found: new Set(names.filter((_, frame) => isMatch[frame])), text: `Matches of ${query}: ${figures}` };
 }
 
-const ask = () => search(prompt("Search for a name or a regular expression") ?? "");
+async function update() {
+  const [zoomed, query] = [address.number("zoom", boxes.length - 1, 0), address.get("search")];
+  zoom(boxes[zoomed]);
+  byId("reset").textContent = zoomed > 0 || query ? "Reset (Escape)" : "";
+  const { found, text } = query ? await findMatches(query) : { found: new Set(), text: "" };
+  if (query !== address.get("search")) return;
+  for (const box of boxes) box.element.classList.toggle("match", box.row > 0 && found.has(box.name));
+  byId("matched").textContent = text;
+  byId("legend").setAttribute("display", text ? "none" : "inline");
+}
 
-for (const box of boxes) {
-  box.element.addEventListener("click", () => zoom(box));
+const reset = () => address.go({ zoom: null, search: null });
+
+function ask() {
+  const search = prompt("Search for a name or a regular expression", address.get("search"));
+  if (search !== null) address.go({ search });
+}
+
+for (const [index, box] of boxes.entries()) {
+  box.element.addEventListener("click", () => address.go({ zoom: index || null }));
   box.element.addEventListener("mouseover", () => {
     byId("details").textContent = `${box.details.join("; ")}: ${box.name}`;
   });
 }
 byId("search").textContent = "Search (/)";
 byId("search").addEventListener("click", ask);
-byId("details").textContent = "Click a frame to zoom. Escape shows all again.";
+byId("reset").addEventListener("click", reset);
+byId("details").textContent = "Click a frame to zoom.";
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" || (event.key === "Enter" && event.target === byId("search"))) {
+  const pressed = event.key === "Enter" ? event.target : null;
+  if (event.key === "/" || pressed === byId("search")) {
     event.preventDefault();
     ask();
-  } else if (event.key === "Escape" && boxes[0]) {
-    zoom(boxes[0]);
-    search("");
-  }
+  } else if (event.key === "Escape" || pressed === byId("reset")) reset();
 });
+addEventListener("scroll", () => byId("head").setAttribute("transform", `translate(0 ${scrollY})`));
 document.documentElement.setAttribute("width", "100%");
+address.onChange = update;
+update();

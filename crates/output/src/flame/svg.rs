@@ -2,19 +2,20 @@
 
 use std::io::{self, Write};
 
+use serde_json::json;
 use skidless_analysis::flame::{Frame, FrameKind, Graph, Node, Weights};
 use skidless_analysis::table::Order;
 use skidless_engine::Weight;
 use skidless_findings::counted;
 
 use super::{Measure, colours};
-use crate::escape;
+use crate::{bundle, escape};
 
 const WIDTH: u32 = 1200;
 const ROW: u32 = 18;
-/// Room for the title and the controls above, and for the line of details below.
-const HEAD: u32 = 58;
-const FOOT: u32 = 34;
+/// Room for the title, the controls and the line of details.
+const HEAD: u32 = 76;
+const FOOT: u32 = 12;
 /// In percent of the width.
 const LEAST_LABELLED: f64 = 1.5;
 
@@ -25,34 +26,52 @@ pub fn write(graph: &Graph, title: &str, measure: Measure, out: &mut dyn Write) 
     let placed = picture.place();
     let rows = 1 + placed.iter().map(|it| it.depth + 1).max().unwrap_or(0);
     let height = HEAD + rows * ROW + FOOT;
-    let top = |row| HEAD + ROW * if graph.order == Order::Caller { rows - 1 - row } else { row };
-    let (title, legend, foot) = (text(title), picture.legend(), height - 12);
+    let (title, legend) = (text(title), picture.legend());
     write!(
         out,
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="system-ui, sans-serif" font-size="12">
 <style>{STYLE}</style>
 <rect width="100%" height="100%" fill="white"/>
-<text x="1%" y="24" font-size="16" font-weight="bold">{title}</text>
-<text x="1%" y="44" fill="dimgray">{legend}</text>
-<text id="search" class="control" x="99%" y="24" text-anchor="end" role="button" tabindex="0"/>
-<text id="matched" x="99%" y="44" text-anchor="end" role="status"/>
-<text id="details" x="1%" y="{foot}"/>
 <svg id="frames" x="1%" width="98%">
 "#
     )?;
     let all = Frame::new("all", FrameKind::Group);
     let root = Placed { depth: 0, function: 0, weights: graph.total, left: 0.0, width: 100.0 };
-    picture.draw(&all, &root, 0, top(0), out)?;
+    picture.draw(&all, &root, 0, out)?;
     for it in &placed {
         let row = it.depth + 1;
-        picture.draw(&graph.frames[it.function as usize], it, row, top(row), out)?;
+        picture.draw(&graph.frames[it.function as usize], it, row, out)?;
     }
-    writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+    // The head comes last, so that it stays above the frames when it follows the scrolling.
+    writeln!(
+        out,
+        r#"</svg>
+<g id="head">
+<rect width="100%" height="{}" fill="white"/>
+<text x="1%" y="24" font-size="16" font-weight="bold">{title}</text>
+<text id="legend" x="1%" y="44" fill="dimgray">{legend}</text>
+<text id="reset" class="control" x="99%" dx="-80" y="24" text-anchor="end" role="button" tabindex="0"/>
+<text id="search" class="control" x="99%" y="24" text-anchor="end" role="button" tabindex="0"/>
+<text id="matched" x="1%" y="44" role="status"/>
+<text id="details" x="1%" y="64"/>
+</g>
+{}<script><![CDATA[
+{}]]></script>
+</svg>"#,
+        HEAD - 2,
+        picture.searched()?,
+        bundle::script(MODULES),
+    )
 }
 
 const STYLE: &str = include_str!("style.css");
-const SCRIPT: &str = include_str!("script.js");
+const MODULES: &[&str] = &[
+    include_str!("../html/script/packed.js"),
+    include_str!("../html/script/search.js"),
+    include_str!("../html/script/address.js"),
+    include_str!("script.js"),
+];
 
 /// In percent of the graph's width.
 struct Placed {
@@ -84,10 +103,31 @@ impl Picture<'_> {
         self.graph.nodes.iter().map(place).filter(|it| it.width >= Graph::LEAST_WIDTH).collect()
     }
 
+    /// The elements with the call tree that a search counts in, which has the frames that are too
+    /// narrow to draw.
+    fn searched(&self) -> io::Result<String> {
+        let Graph { frames, nodes, unpruned, lacks_frames, total, is_comparison, .. } = self.graph;
+        let (nodes, mut bytes) = (unpruned.as_ref().unwrap_or(nodes), Vec::new());
+        bundle::push_shape(nodes.iter().map(|it| it.depth), &mut bytes);
+        bundle::push(nodes.iter().map(|it| it.function), &mut bytes);
+        let sides: [fn(&Weights) -> Weight; 2] = [|it| it.before, |it| it.now];
+        let sides = &sides[usize::from(!is_comparison)..];
+        for side in sides {
+            bundle::push(nodes.iter().map(|it| self.measure.of(side(&it.total))), &mut bytes);
+        }
+        let tree = json!({
+            "names": Vec::from_iter(frames.iter().map(|it| &it.name)),
+            "nodes": nodes.len(),
+            "wholes": Vec::from_iter(sides.iter().map(|side| self.measure.of(side(total)))),
+            "lacksFrames": lacks_frames,
+        });
+        Ok(bundle::json_element("tree", tree)? + &bundle::element("numbers", &bytes)?)
+    }
+
     fn legend(&self) -> String {
         let measure = if self.measure == Measure::Period { "period" } else { "samples" };
         let order = match self.graph.order {
-            Order::Caller => "Callers are below.",
+            Order::Caller => "Callers are above.",
             Order::Callee => "Sampled functions are on top, and their callers below.",
         };
         match self.graph.is_comparison {
@@ -122,13 +162,13 @@ impl Picture<'_> {
         frame: &Frame,
         &Placed { weights: node, left, width, .. }: &Placed,
         row: u32,
-        top: u32,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let [red, green, blue] = match self.graph.is_comparison {
             true => colours::of_change(self.measure.of(node.before), self.measure.of(node.now)),
             false => colours::of_frame(frame),
         };
+        let top = HEAD + ROW * row;
         let (name, details, height) = (text(&frame.name), self.details(node), ROW - 1);
         write!(
             out,

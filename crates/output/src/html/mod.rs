@@ -5,7 +5,10 @@
 
 mod assets;
 mod blocks;
+mod excerpts;
+mod pictures;
 mod recording;
+mod references;
 mod source;
 mod stacks;
 
@@ -20,11 +23,12 @@ use skidless_binary::parallel;
 use skidless_engine::{Profile, Scan, Selection};
 use skidless_findings::Finding;
 
+use self::references::References;
 use crate::annotate::Listing;
 use crate::document::Format;
-use crate::header;
 use crate::views::report::{Question, Report};
 use crate::views::{self, Error, Request};
+use crate::{bundle, header};
 
 /// Mail servers refuse much more.
 const MOST_BYTES: usize = 9_500_000;
@@ -76,15 +80,20 @@ fn report(
     findings: &mut Vec<Finding>,
 ) -> Result<String, Error> {
     let general = findings_json(findings);
-    let views = tabs(profile, selection, findings)?;
+    let mut references = References::default();
+    let views = tabs(profile, selection, findings, &mut references)?;
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
 
     let layout = history.as_ref().map(|it| &it.layout);
     let mut annotator = Annotator::new(profile, sampled, layout, profile.options.syntax);
-    let annotations = Vec::from_iter(source::hottest(sampled).map(|it| annotator.annotate(it)));
-    annotator.findings.extend(sampled.skid_findings(profile));
-    let sources = annotator.sources.as_ref();
+    let (annotations, limits): (Vec<_>, Vec<_>) = source::listed(sampled, profile, &references)
+        .into_iter()
+        .map(|it| (annotator.annotate(it), std::mem::take(&mut annotator.findings)))
+        .unzip();
+    let mut sources = annotator.sources.take().unwrap_or_default();
+    let excerpts = excerpts::of(references.lines(), profile, &mut sources);
+    let sources = Some(&sources);
     let listing = Listing { profile, sampled, annotations: &annotations, sources };
     let report =
         Report { profile, query, format: Format::Page, show_samples: true, show_period: false };
@@ -93,19 +102,22 @@ fn report(
         json!({
             "name": table.section.name,
             "whole": { "samples": table.whole.samples, "period": table.whole.period },
-            "functions": functions(report, table, most),
-            "listings": source::listings(&listing, table),
+            "functions": functions(report, table, most, &mut references),
+            "listings": source::listings(&listing, &limits, table),
+            "listingNotes": source::notes(&listing, table),
         })
     });
+    let events = Json::from_iter(events);
     let report = json!({
         "summary": recording::summary(profile),
         "selectedBy": selected_by,
         "findings": general,
-        "listingFindings": findings_json(&annotator.findings),
-        "events": Json::from_iter(events),
+        "events": events,
+        "excerpts": excerpts,
+        "references": references.json(),
         "views": views,
     });
-    Ok(assets::json_element("report", report)?)
+    Ok(bundle::json_element("report", report)?)
 }
 
 /// The elements with the stacks, or `None` if that level has too much for any page.
@@ -116,7 +128,7 @@ fn packed(
 ) -> Option<std::io::Result<String>> {
     let (description, numbers) = stacks::encode(timeline, schedule, &timeline.at(level)?, level);
     let elements =
-        [assets::json_element("stacks", description), assets::element("numbers", &numbers)];
+        [bundle::json_element("stacks", description), bundle::element("numbers", &numbers)];
     Some(elements.into_iter().collect())
 }
 
@@ -126,6 +138,7 @@ fn tabs(
     profile: &Profile,
     selection: &Selection,
     findings: &mut Vec<Finding>,
+    references: &mut References,
 ) -> Result<Vec<Json>, Error> {
     let (general, mut tabs) = (findings.len(), Vec::new());
     for view in views::ALL.iter().filter(|view| (view.suits)(profile)) {
@@ -142,28 +155,36 @@ fn tabs(
             let is_general = findings[..general].iter().any(|it| it.kind == finding.kind);
             own.extend(Some(finding).filter(|it| !is_general && !own.contains(it)));
         }
-        let blocks = blocks::of(document, view.command)?;
+        let blocks = blocks::of(document, view.command, references)?;
         if !blocks.is_empty() {
-            tabs.push(
-                json!({ "name": view.name, "findings": findings_json(&own), "blocks": blocks }),
-            );
+            tabs.push(json!({
+                "name": view.name,
+                "isFirst": view.command == "explain",
+                "findings": findings_json(&own),
+                "blocks": blocks,
+            }));
             findings.extend(own.into_iter().map(|it| it.about(format!("{}:", view.name))));
         }
     }
-    let blocks = blocks::of(header::document(profile), "report --header-only")?;
-    tabs.push(json!({ "name": "Recording", "findings": [], "blocks": blocks }));
+    let blocks = blocks::of(header::document(profile), "report --header-only", references)?;
+    tabs.push(json!({ "name": "Recording", "isFirst": false, "findings": [], "blocks": blocks }));
     Ok(tabs)
 }
 
 /// Has the `most` heaviest rows with their callees, and as many without.
-fn functions<'a>(report: Report<'a>, table: &'a Table<'a>, most: usize) -> Json {
+fn functions<'a>(
+    report: Report<'a>,
+    table: &'a Table<'a>,
+    most: usize,
+    references: &mut References,
+) -> Json {
     let mut rows = Vec::from_iter(table.rows.iter().enumerate());
     rows.sort_by_key(|(_, row)| Reverse(row.own));
     let kept = rows.iter().enumerate().filter(|(by_own, row)| *by_own < most || row.0 < most);
     let mut shown =
         report.table("", table.whole, table.section.is_latency, kept.map(|(_, row)| row.1));
     (shown.heading, shown.is_cut) = ("Functions".into(), shown.rows() < rows.len());
-    blocks::table(&shown, "table", usize::MAX)
+    blocks::table(&shown, "table", usize::MAX, references)
 }
 
 fn findings_json(findings: &[Finding]) -> Json {

@@ -3,6 +3,10 @@
 use serde_json::{Value as Json, json};
 use skidless_engine::{Input, Profile};
 
+use crate::escape;
+
+const LONGEST_TITLE: usize = 72;
+
 /// The recorded program's command line, where the recorder's says which part that is.
 fn command(input: &Input) -> Option<String> {
     let words = &input.metadata.features.command_line;
@@ -24,7 +28,11 @@ pub(super) fn summary(profile: &Profile) -> Json {
         features.cpu_count.map(|cpus| format!("{} CPUs", cpus.online)),
         features.os_release.as_ref().map(|release| format!("Linux {release}")),
     ];
-    let title = command(input).unwrap_or_else(|| input.path.display().to_string());
+    let whole = command(input).unwrap_or_else(|| input.path.display().to_string());
+    let title = match escape::width(&whole) {
+        ..=LONGEST_TITLE => whole.as_str().into(),
+        _ => escape::shorten_command(&whole, LONGEST_TITLE),
+    };
     let facts = facts.into_iter().flatten().filter(|fact| !fact.is_empty());
-    json!({ "title": title, "facts": Json::from_iter(facts) })
+    json!({ "title": title, "command": whole, "facts": Json::from_iter(facts) })
 }

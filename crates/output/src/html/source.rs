@@ -7,8 +7,10 @@ use serde_json::{Value as Json, json};
 use skidless_analysis::annotate::{Annotation, Detail, Function, Line, Sampled};
 use skidless_analysis::table::Table;
 use skidless_binary::SourceLine;
-use skidless_engine::Weight;
+use skidless_engine::{Apart, Profile, Weight};
+use skidless_findings::{Finding, Kind};
 
+use super::references::References;
 use crate::annotate::Listing;
 
 /// A listing shows this many of its hottest lines, each with its neighbours.
@@ -19,9 +21,27 @@ const INSTRUCTION_CONTEXT: usize = 8;
 const MOST_COLUMNS: usize = 300;
 const MOST_FUNCTIONS_OF_EVENT: usize = 15;
 const MOST_FUNCTIONS: usize = 45;
+const MOST_REFERRED: usize = 30;
 
-/// The functions to list: each event's hottest, then each one's second, and so on.
-pub(super) fn hottest(sampled: &Sampled) -> impl Iterator<Item = &Function> {
+/// The hottest functions, and then some more that the views refer to.
+pub(super) fn listed<'s>(
+    sampled: &'s Sampled,
+    profile: &Profile,
+    references: &References,
+) -> Vec<&'s Function> {
+    let mut listed = Vec::from_iter(hottest(sampled));
+    let wanted = Vec::from_iter(references.functions().take(MOST_REFERRED));
+    let more = sampled.functions.iter().filter(|function| {
+        !wanted.is_empty()
+            && function.name(profile).is_some_and(|name| wanted.contains(&&*name))
+            && !listed.iter().any(|it| std::ptr::eq(*it, *function))
+    });
+    listed.extend(Vec::from_iter(more.take(MOST_REFERRED)));
+    listed
+}
+
+/// Each event's hottest, then each one's second, and so on.
+fn hottest(sampled: &Sampled) -> impl Iterator<Item = &Function> {
     let mut ranked = Vec::new();
     for event in 0..sampled.events.len() {
         let weights = sampled.functions.iter().map(|it| Reverse(it.total[event]));
@@ -35,17 +55,38 @@ pub(super) fn hottest(sampled: &Sampled) -> impl Iterator<Item = &Function> {
     distinct.take(MOST_FUNCTIONS).map(|(_, index)| &sampled.functions[index])
 }
 
-/// The annotated functions that have samples of the table's events, hottest first.
-pub(super) fn listings(listing: &Listing<'_>, table: &Table<'_>) -> Json {
+/// The places of the table's events in a line's hits.
+fn columns(listing: &Listing<'_>, table: &Table<'_>) -> Vec<usize> {
     let events = listing.sampled.events.iter().enumerate();
-    let columns = events.filter(|(_, event)| table.section.events.contains(event));
-    let lister = Lister { listing, columns: columns.map(|(column, _)| column).collect() };
-    let weighed = listing.annotations.iter().map(|it| (lister.weight(&it.function.total), it));
-    let mut annotations = Vec::from_iter(weighed.filter(|(total, _)| total.samples > 0));
-    annotations.sort_by_key(|(total, _)| Reverse(*total));
-    let describe = |(total, annotation): (Weight, &Annotation<'_>)| {
+    events.filter(|(_, event)| table.section.events.contains(event)).map(|it| it.0).collect()
+}
+
+/// What holds for all listings of the table's events.
+pub(super) fn notes(listing: &Listing<'_>, table: &Table<'_>) -> Json {
+    let skid = |column| listing.sampled.skid_finding(column, listing.profile);
+    columns(listing, table).into_iter().filter_map(skid).map(|it| it.to_string()).take(1).collect()
+}
+
+/// The annotated functions that have samples of the table's events, hottest first. `findings` are
+/// those of each annotation.
+pub(super) fn listings(
+    listing: &Listing<'_>,
+    findings: &[Vec<Finding>],
+    table: &Table<'_>,
+) -> Json {
+    let lister = Lister { listing, columns: columns(listing, table) };
+    let weighed = listing.annotations.iter().zip(findings);
+    let weighed = weighed.map(|(it, findings)| (lister.weight(&it.function.total), it, findings));
+    let mut annotations = Vec::from_iter(weighed.filter(|(total, ..)| total.samples > 0));
+    annotations.sort_by_key(|(total, ..)| Reverse(*total));
+    let describe = |(total, annotation, findings): (Weight, &Annotation<'_>, &Vec<Finding>)| {
+        // Each passage says what is wrong with its own file.
+        let is_of_file = |it: &Finding| matches!(it.kind, Kind::MissingSource | Kind::SourceNewer);
+        let notes = findings.iter().filter(|it| !is_of_file(it)).map(ToString::to_string);
         json!({
             "name": annotation.name,
+            "frame": listing.profile.label(annotation.function.key, Apart::Everywhere).to_string(),
+            "notes": Json::from_iter(notes),
             "binary": listing.profile.binaries.info(annotation.function.binary).name,
             "percent": total.percent_of(table.whole),
             "samples": total.samples,
@@ -58,12 +99,15 @@ pub(super) fn listings(listing: &Listing<'_>, table: &Table<'_>) -> Json {
 
 struct Lister<'a> {
     listing: &'a Listing<'a>,
-    /// The places of the table's events in a line's hits.
     columns: Vec<usize>,
 }
 
+pub(super) fn shortened(text: &str) -> String {
+    text.replace('\t', "    ").chars().take(MOST_COLUMNS).collect()
+}
+
 fn row(place: String, text: &str, weight: Weight, total: Weight) -> Json {
-    let text = String::from_iter(text.replace('\t', "    ").chars().take(MOST_COLUMNS));
+    let text = shortened(text);
     json!({ "place": place, "text": text, "percent": weight.percent_of(total), "samples": weight.samples })
 }
 
@@ -94,6 +138,11 @@ impl Lister<'_> {
         let placed =
             lines.iter().filter_map(|it| Some((it.source.as_ref()?, self.weight(&it.hits))));
         let weights = BTreeMap::from_iter(placed.map(|(at, weight)| ((&at.file, at.line), weight)));
+        let mut executions = BTreeMap::new();
+        for (at, line) in annotation.lines.iter().filter_map(|it| Some((it.source.as_ref()?, it))) {
+            let most = executions.entry((&at.file, at.line)).or_default();
+            *most = line.executions.max(*most);
+        }
         let mut files = Vec::<(&SourceLine, BTreeSet<u32>)>::new();
         for at in self.hottest(&lines).filter_map(|index| lines[index].source.as_ref()) {
             let near =
@@ -108,13 +157,20 @@ impl Lister<'_> {
         let mut passages = Vec::new();
         for (at, numbers) in files {
             let describe = |&line: &u32| {
-                let text = self.text(&SourceLine { line, ..at.clone() }).unwrap_or_default();
+                let own = SourceLine { line, ..at.clone() };
                 let weight = weights.get(&(&at.file, line)).copied().unwrap_or_default();
-                row(line.to_string(), text, weight, total)
+                let text = self.text(&own).unwrap_or_default();
+                let mut row = row(line.to_string(), text, weight, total);
+                row["line"] = annotation.spell(&own).into();
+                row["executions"] = executions.get(&(&at.file, line)).copied().flatten().into();
+                row
             };
             let numbers = Vec::from_iter(numbers);
             let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+            let first = passages.len();
             passages.extend(runs.map(|run| passage(&at.file, run.iter().map(describe))));
+            let finding = self.listing.sources.and_then(|it| it.finding(&at.file));
+            passages[first]["note"] = finding.map(ToString::to_string).into();
         }
         let unplaced =
             lines.iter().filter(|it| it.source.is_none()).map(|it| self.weight(&it.hits));
@@ -157,7 +213,8 @@ impl Lister<'_> {
             line.cycles.map(|cycles| format!("block takes {cycles:.1} cycles")),
         ];
         row["note"] = Vec::from_iter(notes.into_iter().flatten()).join(", ").into();
-        row["origin"] = line.source.as_ref().map(|it| annotation.spell(it)).into();
+        row["executions"] = line.executions.into();
+        row["line"] = line.source.as_ref().map(|it| annotation.spell(it)).into();
         row
     }
 }

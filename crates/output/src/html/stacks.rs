@@ -7,8 +7,9 @@ use skidless_analysis::flame::{
 };
 
 use super::blocks::value;
+use crate::bundle::{push, push_shape};
 
-/// Gives a description, and the numbers that it describes: seven bits to a byte, from the lowest.
+/// Gives a description, and the numbers that it describes.
 /// Like numbers stand together, and in differences where they rise, since that compresses best.
 pub(super) fn encode(
     timeline: &Timeline<'_>,
@@ -18,9 +19,7 @@ pub(super) fn encode(
 ) -> (Json, Vec<u8>) {
     let (mut frames, mut places, mut bytes) = (Vec::new(), HashMap::default(), Vec::new());
     for Activity { nodes, cells, slices, .. } in activities {
-        let mut next_depth = 0;
-        let rise = |&(depth, _)| std::mem::replace(&mut next_depth, depth + 1) - depth;
-        push(nodes.iter().map(rise), &mut bytes);
+        push_shape(nodes.iter().map(|it| it.0), &mut bytes);
         let place = |&(_, number): &(u32, u32)| {
             *places.entry(number).or_insert_with(|| {
                 frames.push(frame(&timeline.frames[number as usize]));
@@ -70,16 +69,6 @@ fn push_states(states: &States, slice: u64, bytes: &mut Vec<u8>) {
             (100.0 * times[state] as f64 / slice.max(1) as f64).round().min(100.0) as u8
         };
         push(states.times.iter().map(|it| percent(it).max(u8::from(it[state] > 0))), bytes);
-    }
-}
-
-fn push(numbers: impl Iterator<Item = impl Into<u64>>, bytes: &mut Vec<u8>) {
-    for mut number in numbers.map(Into::into) {
-        while number >= 0x80 {
-            bytes.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        bytes.push(number as u8);
     }
 }
 

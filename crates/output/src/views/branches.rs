@@ -11,7 +11,7 @@ use skidless_engine::{Profile, Value};
 use skidless_findings::{Finding, Kind, counted};
 
 use super::view::{Error, Request, View};
-use crate::document::{Block, Builder, Cell, Document, Format, Table};
+use crate::document::{Block, Builder, Cell, Document, Format, Reference, Table};
 
 pub const VIEW: View = View {
     name: "Branches",
@@ -310,6 +310,7 @@ fn indirect<'a>(tables: &Tables<'_, 'a>) -> Table<'a> {
     table
         .column("target", "Target", |it| tables.address(it.edge.to))
         .column("target_sym", "Target Symbol", |it| tables.function(it.edge.to))
+        .referring(|it| Reference::function(&tables.function(it.edge.to)))
         .finish()
 }
 
@@ -328,6 +329,7 @@ fn calls<'a>(tables: &Tables<'_, 'a>) -> Table<'a> {
         .column("tail_calls", "Tail calls", |it| it.tail_calls)
         .column("caller", "Caller", |it| name(it.edge.from))
         .column("callee", "Callee", |it| name(it.edge.to))
+        .referring(|it| Reference::function(&name(it.edge.to)))
         .column("caller_dso", "Caller's Object", |it| tables.binary(it.edge.from))
         .column("callee_dso", "Callee's Object", |it| tables.binary(it.edge.to))
         .finish()

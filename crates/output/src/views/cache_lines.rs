@@ -9,7 +9,9 @@ use skidless_engine::Value;
 use skidless_findings::{Finding, Kind, counted};
 
 use super::view::{Error, Request, View};
-use crate::document::{Block, Builder, Cell, Document, Format, LineAccess, Table};
+use crate::document::{
+    Block, Builder, Cell, Document, Format, LineAccess, Picture, Reference, Table,
+};
 
 pub const VIEW: View = View {
     name: "Cache lines",
@@ -125,7 +127,19 @@ fn data_name<'a>(it: &Use<'a>) -> Option<Value<'a>> {
     first_present([&it.variable, &it.member])
 }
 
-fn picture<'a>(line: &Line<'_>, size: u64) -> Block<'a> {
+/// A member leads to its type's layout, so it is preferred to a variable.
+fn data_reference(it: &Use<'_>) -> Option<Reference> {
+    let variable = || Some(Reference::Variable(first_present([&it.variable])?.to_string()));
+    Reference::data(&it.member).or_else(variable)
+}
+
+/// The use that names the line's data.
+fn named_use<'l, 'a>(line: &'l Line<'a>) -> Option<&'l Use<'a>> {
+    let named = line.uses.iter().filter(|it| data_name(it).is_some());
+    named.min_by_key(|it| Reverse(it.counts[Counter::Samples]))
+}
+
+fn picture(line: &Line<'_>, size: u64) -> Picture {
     let mut uses = Vec::from_iter(&line.uses);
     uses.sort_by_key(|it| Reverse(it.counts[Counter::Samples]));
     let accesses = uses.into_iter().take(MOST_DRAWN_USES).map(|it| LineAccess {
@@ -134,8 +148,10 @@ fn picture<'a>(line: &Line<'_>, size: u64) -> Block<'a> {
         variable: data_name(it).map_or(String::new(), |it| it.to_string()),
         sharing: it.sharing.name(),
         counts: [Counter::Loads, Counter::Stores, Counter::OfUnknownKind].map(|of| it.counts[of]),
+        thread_reference: Reference::thread(&it.tid),
+        data_reference: data_reference(it),
     });
-    Block::CacheLine { size, accesses: accesses.collect() }
+    Picture::CacheLine { size, accesses: accesses.collect() }
 }
 
 fn first_present<'v, 'a>(values: impl IntoIterator<Item = &'v Value<'a>>) -> Option<Value<'a>>
@@ -198,10 +214,8 @@ impl<'l, 'a> Tables<'l, 'a> {
         table
             .column("threads", "Threads", |(_, line)| line.threads)
             .shown("Sharing", |(_, line)| line.sharing.name())
-            .shown("Data", |(_, line)| {
-                let named = line.uses.iter().filter(|it| data_name(it).is_some());
-                named.min_by_key(|it| Reverse(it.counts[Counter::Samples])).and_then(data_name)
-            });
+            .shown("Data", |(_, line)| data_name(named_use(line)?))
+            .referring(|(_, line)| data_reference(named_use(line)?));
         self.data_counters(&mut table, |(_, line)| &line.counts);
         table.data("uses", |(_, line)| self.uses(std::slice::from_ref(line))).finish()
     }
@@ -210,7 +224,14 @@ impl<'l, 'a> Tables<'l, 'a> {
     fn uses(&self, lines: &'l [Line<'a>]) -> Table<'a> {
         let ranked = lines.iter().enumerate();
         let rows = ranked.flat_map(|line| line.1.uses.iter().map(move |it| (line, it)));
-        let mut table = Table::of(self.format, rows);
+        let mut rows = Vec::from_iter(rows);
+        if self.format == Format::Page {
+            // The page shows only the first rows, and its picture has the order of the offsets.
+            rows.sort_by_key(|(_, it)| {
+                Reverse((it.counts.hitm() + it.counts[Counter::Peer], it.counts[Counter::Samples]))
+            });
+        }
+        let mut table = Table::of(self.format, rows.iter().copied());
         if self.format == Format::Csv {
             table
                 .data("line", |((rank, _), _)| rank)
@@ -222,7 +243,9 @@ impl<'l, 'a> Tables<'l, 'a> {
             .column("offset", "Offset", |(_, it)| Value::Address(it.offset))
             .column("sharing", "Sharing", |(_, it)| it.sharing.name())
             .shown("Data", |(_, it)| data_name(it))
+            .referring(|(_, it)| data_reference(it))
             .shown("Allocated", |(_, it)| it.allocation_site.clone())
+            .referring(|(_, it)| Reference::line(&it.allocation_site))
             .data("symbol_daddr", |(_, it)| it.variable.clone())
             .data("pid", |(_, it)| it.pid.clone())
             .data("tid", |(_, it)| it.tid.clone())
@@ -233,6 +256,7 @@ impl<'l, 'a> Tables<'l, 'a> {
             .data("dso", |(_, it)| it.binary.clone())
             .data("srcline", |(_, it)| it.source_line.clone())
             .shown("Thread", |(_, it)| thread(it))
+            .referring(|(_, it)| Reference::thread(&it.tid))
             .shown("Process", |(_, it)| (it.tid == Value::Absent).then(|| it.pid.clone()))
             .shown("Threads", |(_, it)| (it.tid == Value::Absent).then_some(it.threads));
         for (counter, title) in self.shown_counters() {
@@ -244,7 +268,11 @@ impl<'l, 'a> Tables<'l, 'a> {
             .shown("Code", |(_, it)| {
                 first_present([&it.function, &it.ip, &it.binary]).map(|code| code.to_string())
             })
-            .shown("Source", |(_, it)| first_present([&it.user_line, &it.source_line]));
+            .referring(|(_, it)| Reference::function(&it.function))
+            .shown("Source", |(_, it)| first_present([&it.user_line, &it.source_line]))
+            .referring(|(_, it)| {
+                Reference::line(&first_present([&it.user_line, &it.source_line])?)
+            });
         self.data_counters(&mut table, |(_, it)| &it.counts);
         if self.format == Format::Csv {
             table.data("time_percent", |((_, line), _)| line.time_percent.map(Cell::Percent));

@@ -1,5 +1,7 @@
 //! `annotate --data-type`: the types that cost the time, each with its layout and its accesses.
 
+use std::cmp::Reverse;
+
 use skidless_analysis::data::{
     self, AccessCost, DataProfile, Entry, LayoutRow, MemberCost, TypeCost,
 };
@@ -9,7 +11,7 @@ use skidless_engine::{BinaryKind, Key, Profile, Value, Weight};
 use skidless_findings::{Finding, Kind, counted, share};
 
 use super::view::{Error, Request, View};
-use crate::document::{Cell, Document, Format, Table};
+use crate::document::{Cell, Document, Format, Member, Picture, Reference, Table, TypeLayout};
 
 pub const VIEW: View = View {
     name: "Data types",
@@ -26,6 +28,8 @@ const UNKNOWN: &str = "(unknown)";
 /// Without a name or a limit, layouts are drawn for this many types that have this percentage.
 const USUAL_LAYOUTS: usize = 5;
 const USUAL_PERCENT: f64 = 2.0;
+/// A page cannot be asked for another type.
+const LAYOUTS_OF_PAGE: usize = 12;
 /// People see at most this many types in the list, and this many accesses of each.
 const MOST_LISTED: usize = 20;
 const MOST_ACCESSES: usize = 10;
@@ -100,6 +104,7 @@ pub fn document<'a>(request: Request<'a>, wanted: Option<&str>) -> Result<Docume
                 share(of.typed.period, of.at_memory.period.max(1)),
             )],
         );
+        document.about([Some(Reference::Event(event.clone()))]);
         if wanted.is_none() {
             document.push(ranking(format, of));
         }
@@ -107,6 +112,7 @@ pub fn document<'a>(request: Request<'a>, wanted: Option<&str>) -> Result<Docume
         let drawn = drawn.enumerate().take_while(|&(rank, it)| {
             is_chosen
                 || rank == 0
+                || format == Format::Page && rank < LAYOUTS_OF_PAGE
                 || rank < USUAL_LAYOUTS && it.weight.percent_of(of.whole) >= USUAL_PERCENT
         });
         drawn.for_each(|(_, it)| draw(request, of, it, &mut document));
@@ -118,12 +124,17 @@ fn name_of(cost: &TypeCost<'_>) -> String {
     cost.name.as_deref().unwrap_or(UNKNOWN).into()
 }
 
+fn reference(cost: &TypeCost<'_>, member: &str) -> Option<Reference> {
+    Reference::member(cost.name.as_ref()?, member)
+}
+
 fn ranking<'a>(format: Format, of: &DataProfile<'a>) -> Table<'a> {
     let table = Table::of(format, of.types.iter().take(MOST_LISTED))
         .shown("Share", |it| Cell::Percent(it.weight.percent_of(of.whole)))
         .shown("Samples", |it| it.weight.samples)
         .shown("Size", |it| it.layout.as_ref().map(|it| it.size))
         .shown("Data Type", name_of)
+        .referring(|it| reference(it, ""))
         .finish();
     Table { is_cut: of.types.len() > MOST_LISTED, ..table }
 }
@@ -138,14 +149,65 @@ fn draw<'a>(
         cost.layout.as_ref().map_or(String::new(), |it| format!(", {}", counted(it.size, "byte")));
     document
         .heading(format!("{}{size}: {:.2}%", name_of(cost), cost.weight.percent_of(of.whole)), []);
-    let rows = cost.rows();
-    if !rows.is_empty() {
-        document.push(layout(request.format, &rows, of.whole));
+    let event = request.profile.event(of.event).name.clone();
+    document.about([reference(cost, ""), Some(Reference::Event(event))]);
+    match (cost.rows(), &cost.layout) {
+        (rows, _) if rows.is_empty() => {}
+        (rows, Some(layout)) if request.format == Format::Page => {
+            document.push(picture(cost, layout.size, &rows, of.whole));
+            document.push(members(cost, &rows, of.whole));
+        }
+        (rows, _) => document.push(layout(request.format, &rows, of.whole)),
     }
     let own = of.accesses().into_iter().filter(|it| std::ptr::eq(it.0, cost));
     let own = Vec::from_iter(own.map(|it| (of, it)));
     let table = accesses(request, &own[..own.len().min(MOST_ACCESSES)]);
-    document.push(Table { is_cut: own.len() > MOST_ACCESSES, ..table });
+    let heading = if request.format == Format::Page { "Accesses" } else { "" }.into();
+    document.push(Table { heading, is_cut: own.len() > MOST_ACCESSES, ..table });
+}
+
+fn picture(cost: &TypeCost<'_>, size: u64, rows: &[LayoutRow<'_>], whole: Weight) -> Picture {
+    let (mut members, mut lines) = (Vec::new(), Vec::new());
+    for &LayoutRow { entry, offset, size, weight } in rows {
+        let declaration = match entry {
+            Entry::Member { name, type_name } => Some((name.to_owned(), type_name.to_owned())),
+            Entry::Hole => None,
+            Entry::Part { .. } => continue,
+            Entry::Line { used } => {
+                lines.push((offset, used));
+                continue;
+            }
+        };
+        members.push(Member {
+            reference: declaration.as_ref().and_then(|it| reference(cost, &it.0)),
+            percent: (weight.samples > 0).then(|| weight.percent_of(whole)),
+            size: size.unwrap_or_default(),
+            declaration,
+            offset,
+        });
+    }
+    Picture::Layout(TypeLayout { size, line_size: CACHE_LINE, members, lines })
+}
+
+/// The picture has the order of the bytes, so this has the sampled members, the costliest first.
+fn members<'a>(cost: &TypeCost<'_>, rows: &[LayoutRow<'_>], whole: Weight) -> Table<'a> {
+    let named =
+        rows.iter().filter(|row| row.weight.samples > 0).filter_map(|row| match row.entry {
+            Entry::Member { name, type_name } => Some((row, name, Some(type_name))),
+            Entry::Part { name } => Some((row, name, None)),
+            Entry::Hole | Entry::Line { .. } => None,
+        });
+    let mut named = Vec::from_iter(named);
+    named.sort_by_key(|it| Reverse(it.0.weight));
+    Table::of(Format::Page, &named)
+        .heading("", "Members")
+        .shown("Share", |it| Cell::Percent(it.0.weight.percent_of(whole)))
+        .shown("Offset", |it| it.0.offset)
+        .shown("Size", |it| it.0.size)
+        .shown("Member", |it| it.1.to_owned())
+        .referring(|it| reference(cost, it.1))
+        .shown("Type", |it| it.2.map(str::to_owned))
+        .finish()
 }
 
 fn layout<'a>(format: Format, rows: &[LayoutRow<'_>], whole: Weight) -> Table<'a> {
@@ -189,6 +251,7 @@ fn accesses<'a>(
         .column("member", "Member", |(_, (_, it, _))| {
             Some(it.name.clone()).filter(|it| !it.is_empty())
         })
+        .referring(|(_, (cost, it, _))| reference(cost, &it.name))
         .data("line_bytes_used", |(_, (cost, member, _))| {
             cost.line_at(member.offset).map(|it| it.1)
         })

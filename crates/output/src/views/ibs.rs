@@ -2,12 +2,12 @@
 
 use skidless_analysis::findings;
 use skidless_analysis::ibs::{self, Metric, Overview, Row};
-use skidless_engine::{Profile, Value};
+use skidless_engine::{Field, Profile, Scan, Value};
 use skidless_findings::{Finding, Kind, counted};
 use skidless_hardware::ibs::Unit;
 
 use super::view::{Error, Request, View};
-use crate::document::{Cell, Document, Table};
+use crate::document::{Cell, Document, Format, Table};
 
 pub const VIEW: View = View {
     name: "IBS",
@@ -30,7 +30,12 @@ fn require_samples(profile: &Profile) -> Result<(), Error> {
 fn document(request: Request<'_>) -> Result<Document<'_>, Error> {
     let Request { profile, selection, keys, format, .. } = request;
     require_samples(profile)?;
-    let (overviews, tally) = ibs::overviews(profile, selection, keys)?;
+    let (mut scan, binary) = (Scan::new(profile, selection), [Field::known("dso")]);
+    let overviews = ibs::request(&mut scan, profile, keys);
+    // A page cannot be grouped by other keys.
+    let by_binary = (format == Format::Page).then(|| ibs::request(&mut scan, profile, &binary));
+    let tally = scan.run()?;
+    let (overviews, by_binary) = (overviews.get(&tally), by_binary.map(|it| it.get(&tally)));
     let mut document = Document::default();
     document.findings.extend(overviews.iter().flat_map(|it| it.findings(profile)));
     document.findings.extend(findings::of(profile, &tally));
@@ -40,10 +45,10 @@ fn document(request: Request<'_>) -> Result<Document<'_>, Error> {
         document.findings.push(finding.remedy("select more, or record for longer"));
     }
     if format.is_data() {
-        document.push(table(request, &overviews));
+        document.push(table(request, keys, &overviews));
         return Ok(document);
     }
-    for overview in &overviews {
+    for (index, overview) in overviews.iter().enumerate() {
         let (all, basis) = (overview.all.weight, overview.basis.name());
         let (event, samples) =
             (&profile.event(overview.event).name, counted(all.samples, "sample"));
@@ -51,14 +56,22 @@ fn document(request: Request<'_>) -> Result<Document<'_>, Error> {
             format!("{event}: {samples} of {} {basis}; rates are weighted by {basis}", all.period),
             ["Rates are percentages and latencies are cycles, ± one standard error.".into()],
         );
-        document.push(table(request, std::slice::from_ref(overview)));
+        let own = table(request, keys, std::slice::from_ref(overview));
+        match by_binary.as_ref().and_then(|it| it.get(index..=index)) {
+            Some(totals) => {
+                document
+                    .push(Table { heading: "By binary".into(), ..table(request, &binary, totals) });
+                document.push(Table { heading: "By function".into(), ..own });
+            }
+            None => document.push(own),
+        }
     }
     Ok(document)
 }
 
 /// Has the metrics of all the overviews' units. People see the sum of the rows first.
-fn table<'a>(request: Request<'a>, overviews: &[Overview<'a>]) -> Table<'a> {
-    let Request { profile, keys, least_percent, format, .. } = request;
+fn table<'a>(request: Request<'a>, keys: &[Field], overviews: &[Overview<'a>]) -> Table<'a> {
+    let Request { profile, least_percent, format, .. } = request;
     let percent = |(of, row): (&Overview, &Row)| row.weight.percent_of(of.all.weight);
     let rows = overviews.iter().flat_map(|of| {
         let sum = Some(&of.all).filter(|_| !format.is_data());

@@ -11,7 +11,7 @@ use skidless_findings::{Finding, Kind, counted, share};
 use skidless_hardware::ibs::Unit;
 
 use super::view::{Error, Request, View, sort_keys};
-use crate::document::{Bar, Block, Cell, Chart, Document, Format, Part, Table};
+use crate::document::{Bar, Block, Cell, Chart, Document, Format, Part, Reference, Table};
 
 pub const VIEW: View = View {
     name: "Memory",
@@ -213,6 +213,12 @@ fn histograms<'f, 'a>(functions: impl Iterator<Item = &'f FunctionValues<'f>>) -
     let all = Vec::from_iter(sums.clone());
     let all = (!all.is_empty()).then(|| chart("Latency in cycles, all code".into(), &all));
     let heaviest = each.iter().take(if each.len() > 1 { OVERVIEW_FUNCTIONS } else { 0 });
-    let heaviest = heaviest.map(|(it, own)| chart(format!("In {}", it.subject.function), own));
+    let heaviest = heaviest.flat_map(|(it, own)| {
+        let function = &it.subject.function;
+        [
+            chart(format!("In {function}"), own),
+            Block::about([Some(Reference::Function(function.clone()))]),
+        ]
+    });
     all.into_iter().chain(heaviest).collect()
 }

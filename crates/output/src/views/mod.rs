@@ -11,6 +11,7 @@ pub mod memory;
 pub mod report;
 pub mod values;
 
+mod allocations;
 mod ibs;
 mod view;
 mod waits;
@@ -26,4 +27,5 @@ pub const ALL: &[View] = &[
     ibs::VIEW,
     waits::VIEW,
     data_types::VIEW,
+    allocations::VIEW,
 ];

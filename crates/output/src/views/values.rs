@@ -7,7 +7,7 @@ use skidless_engine::{Value, Weight};
 use skidless_findings::counted;
 
 use super::view::{Error, Request, View};
-use crate::document::{Bar, Block, Builder, Cell, Chart, Document, Format, Table};
+use crate::document::{Bar, Block, Builder, Cell, Chart, Document, Format, Reference, Table};
 
 pub const VIEW: View = View {
     name: "Values",
@@ -37,14 +37,14 @@ pub fn document<'a>(
     let (mut functions, tally) = values::profile(profile, selection, query)?;
     functions.retain(|it| !only_calls || it.subject.shares == Shares::Calls);
     let findings = values::findings(profile, query, &functions, &tally);
-    // The charts of callers would crowd a page.
-    let most_callers = (format != Format::Page).then_some(query.top);
     let blocks = match format {
         Format::Csv => vec![flat(&functions).into()],
         Format::Json => vec![nested(&functions).into()],
         _ => Vec::from_iter(functions.iter().flat_map(|function| {
-            let charts = function.arguments.iter().flat_map(|it| charts(it, most_callers));
-            [heading(function)].into_iter().chain(charts.map(Block::Chart))
+            let charts = function.arguments.iter().flat_map(|it| charts(it, query.top));
+            let about =
+                Block::about([Some(Reference::Function(function.subject.function.clone()))]);
+            [heading(function), about].into_iter().chain(charts)
         })),
     };
     Ok(Document { blocks, parts: None, findings })
@@ -104,18 +104,22 @@ fn value_text(value: &Value<'_>) -> String {
 }
 
 /// One chart over all callers, and then one for each of the heaviest.
-fn charts(argument: &ArgumentValues<'_>, most_callers: Option<usize>) -> Vec<Chart> {
+fn charts<'a>(argument: &ArgumentValues<'_>, most: usize) -> Vec<Block<'a>> {
     let ArgumentValues { name, type_name, all, by_caller } = argument;
     let title = type_name.map_or(name.clone(), |type_name| format!("{name} ({type_name})"));
-    let mut charts = vec![chart(title, all, 0)];
-    let remark = |title| Chart { title, depth: 1, ..Chart::default() };
-    match (&by_caller[..], most_callers) {
-        ([(Value::Absent, _)], _) | (_, None) => {}
-        ([(only, _)], _) => charts.push(remark(format!("all from {}", value_text(only)))),
-        (callers, Some(most)) => {
-            charts.extend(callers.iter().take(most).map(|(caller, values)| {
+    let mut charts = vec![Block::Chart(chart(title, all, 0))];
+    let remark = |title| Block::Chart(Chart { title, depth: 1, ..Chart::default() });
+    let about = |caller| Block::about([Reference::function(caller)]);
+    match &by_caller[..] {
+        [(Value::Absent, _)] => {}
+        [(only, _)] => {
+            charts.extend([remark(format!("all from {}", value_text(only))), about(only)])
+        }
+        callers => {
+            charts.extend(callers.iter().take(most).flat_map(|(caller, values)| {
                 let percent = values.weight.percent_of(all.weight);
-                chart(format!("from {} ({percent:.2}%)", value_text(caller)), values, 1)
+                let title = format!("from {} ({percent:.2}%)", value_text(caller));
+                [Block::Chart(chart(title, values, 1)), about(caller)]
             }));
             if let more @ 1.. = callers.len().saturating_sub(most) as u64 {
                 charts.push(remark(format!("and {}; raise --top", counted(more, "more caller"))));

@@ -7,7 +7,9 @@ use skidless_engine::{Profile, Value, Weight};
 use skidless_findings::{Finding, Kind, counted};
 
 use super::view::{Error, Request, View};
-use crate::document::{Block, Builder, Cell, Document, Format, Table};
+use crate::document::{
+    Bars, Block, Builder, Cell, Document, Format, Picture, Reference, StackedBar, Table,
+};
 
 pub const VIEW: View = View {
     name: "Waits",
@@ -24,6 +26,7 @@ pub const VIEW: View = View {
 const MOST_THREADS: usize = 12;
 const MOST_WAITS: usize = 20;
 const MOST_DETAILS: usize = 5;
+const MOST_BARS: usize = 10;
 /// People are not shown a lock with a smaller percentage of the blocked time.
 const LEAST_LOCK: f64 = 0.5;
 
@@ -136,6 +139,8 @@ impl<'a> Tables<'_, 'a> {
         let what = if self.overview.has_running { "in all" } else { "off the CPU" };
         let title = format!("{threads}, {} {what}: {shares}", seconds(whole));
         document.heading(title, more(busy.len(), most(MOST_THREADS), "threads"));
+        document.push(self.states_picture(&busy));
+        document.push(self.waits_picture());
         document.push(self.threads(busy.iter().copied().take(most(MOST_THREADS))));
 
         let (blocked, count) =
@@ -173,6 +178,45 @@ impl<'a> Tables<'_, 'a> {
             );
             document.push(self.waits(|it| it.is_idle, most(MOST_DETAILS)));
         }
+    }
+
+    fn states_picture(&self, threads: &[&Thread<'a>]) -> Picture {
+        let bar = |it: &&Thread<'_>| StackedBar {
+            label: vec![(format!("{} {}", it.comm, it.tid), Reference::thread(&it.tid))],
+            parts: self.states().map(|state| milliseconds(it.times[state as usize])).collect(),
+            figure: seconds(it.total()),
+        };
+        let note = match threads.len() {
+            ..=MOST_BARS => "Each thread's time, by state.".into(),
+            count => format!("The time of the first {MOST_BARS} of {count} threads, by state."),
+        };
+        Picture::Bars(Bars {
+            title: "Threads".into(),
+            note,
+            legend: self.states().map(|it| it.name().into()).collect(),
+            whole: None,
+            rows: threads.iter().take(MOST_BARS).map(bar).collect(),
+        })
+    }
+
+    fn waits_picture(&self) -> Picture {
+        let whole = self.blocked(false);
+        let bar = |it: &Wait<'_>| {
+            let (time, share) = (it.sum.weight.period, it.sum.weight.percent_of(whole));
+            StackedBar {
+                label: StackedBar::label_of(self.request.keys, &it.values, &it.function),
+                parts: vec![share],
+                figure: format!("{}, {share:.1}%", seconds(time)),
+            }
+        };
+        let waits = self.overview.waits.iter().filter(|it| !it.is_idle);
+        Picture::Bars(Bars {
+            title: "Costliest waits".into(),
+            note: format!("Shares are of {} blocked.", seconds(whole.period)),
+            whole: Some(100.0),
+            rows: waits.take(MOST_BARS).map(bar).collect(),
+            ..Bars::default()
+        })
     }
 
     fn threads<'t>(&self, threads: impl Iterator<Item = &'t Thread<'a>> + Clone) -> Table<'a>

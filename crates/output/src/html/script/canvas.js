@@ -72,9 +72,10 @@ function fitted(name, room) {
  * @param {HTMLCanvasElement} canvas
  * @param {Placed[]} placed
  * @param {(box: Box) => Frame} frameOf
- * @param {boolean[] | null} isMatch By frame, during a search.
+ * @param {boolean[] | null} isMatch By frame, during a search or after a link.
+ * @param {boolean} mutesOthers
  */
-export function paint(canvas, placed, frameOf, isMatch) {
+export function paint(canvas, placed, frameOf, isMatch, mutesOthers) {
   const height = ROW * (1 + placed.reduce((most, it) => Math.max(most, it.row + (it.crowd ? 1 : 0)), 0));
   const [style, scale] = [getComputedStyle(canvas), Math.min(devicePixelRatio, 2)];
   canvas.style.height = `${height}px`;
@@ -91,7 +92,7 @@ export function paint(canvas, placed, frameOf, isMatch) {
     context.fillStyle = isDark ? "#333a45" : "#e6e3de";
     if (crowd) context.fillRect(crowd.left, (row + 1) * ROW, crowd.right - crowd.left, ROW - 1);
     context.globalAlpha = isOuter ? 0.6 : 1;
-    context.fillStyle = isMatch?.[box.frame] ? found : frameColour(frameOf(box), isDark, isMatch !== null);
+    context.fillStyle = isMatch?.[box.frame] ? found : frameColour(frameOf(box), isDark, mutesOthers);
     context.fillRect(left, row * ROW, width > 3 ? width - 1 : width, ROW - 1);
     context.globalAlpha = 1;
     if (width < LEAST_LABELLED) continue;

@@ -2,6 +2,9 @@
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
+/** The style sheets have the same limit. */
+export const NARROW = matchMedia("(width < 760px)");
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -52,23 +55,16 @@ export function withShares(element, percentages) {
   return element;
 }
 
-/**
- * Buttons of which one is pressed.
- * @param {string} label
- * @param {string[]} names
- * @param {(index: number) => void} onChoice
- */
-export function choice(label, names, onChoice) {
+/** Buttons of which one is pressed. */
+export class Choices {
+  /** @param {string} label @param {string[]} names @param {(index: number) => void} onChoice */
+  constructor(label, names, onChoice) {
+    this.buttons = names.map((name, index) => button(name, () => onChoice(index)));
+    this.element = make("div", { className: "choice", role: "group", ariaLabel: label }, ...this.buttons);
+  }
+
   /** @param {number} chosen */
-  const press = (chosen) => {
-    for (const [index, it] of buttons.entries()) it.ariaPressed = `${index === chosen}`;
-  };
-  const buttons = names.map((name, index) =>
-    button(name, () => {
-      press(index);
-      onChoice(index);
-    }),
-  );
-  press(0);
-  return make("div", { className: "choice", role: "group", ariaLabel: label }, ...buttons);
+  press(chosen) {
+    for (const [index, it] of this.buttons.entries()) it.ariaPressed = `${index === chosen}`;
+  }
 }

@@ -1,30 +1,31 @@
 // The flame graph: zoom, search, inversion, and moving through it by keyboard.
 
+/** @import { Cause } from "./address.js" */
 /** @import { Placed } from "./canvas.js" */
-/** @import { Activity, Frame, Section } from "./model.js" */
-/** @import { Box, Choice } from "./tree.js" */
+/** @import { Data, Frame } from "./model.js" */
+/** @import { Places } from "./places.js" */
+/** @import { Box } from "./tree.js" */
+import { address } from "./address.js";
 import { MOST_ROWS, paint, place, ROW } from "./canvas.js";
-import { button, choice, clipped, div, make, note, span } from "./dom.js";
+import { button, Choices, clipped, div, make, note, span } from "./dom.js";
 import { counted, countText, percentText } from "./figures.js";
-import { Tree } from "./tree.js";
+import { about } from "./places.js";
+import { matchesOf } from "./search.js";
+import { lineage, Tree } from "./tree.js";
 
 /** @type {Frame} */
 const ALL = ["all", "unnamed", ""];
 const KEYS = "Click or Enter zooms, arrows move, Escape zooms out, / searches.";
 const KINDS = { user: "program", kernel: "kernel", inlined: "inlined", unnamed: "no symbol", gap: "missing frames" };
+/** A link zooms in until its function is this wide. */
+const LEAST_LINKED_PIXELS = 80;
 
-/** A regular expression, or else plain text. @param {string} query @returns {(name: string) => boolean} */
-function matcher(query) {
-  /** @param {string} name */
-  const holds = (name) => name.toLowerCase().includes(query.toLowerCase());
-  try {
-    // As a pattern, a name such as [cut] would match nearly all.
-    const pattern = /^\[[^\]]*\]$/.test(query) ? null : new RegExp(query, "i");
-    return (name) => pattern?.test(name) || holds(name);
-  } catch {
-    return holds;
-  }
-}
+/** As the address holds it. @param {Box} box */
+const pathText = (box) =>
+  lineage(box)
+    .slice(1)
+    .map(({ frame }) => frame)
+    .join(".");
 
 export class FlameGraph {
   canvas = make("canvas", { tabIndex: 0, role: "application", ariaLabel: `Flame graph. ${KEYS}` });
@@ -37,43 +38,42 @@ export class FlameGraph {
     ariaLabel: "Search the flame graph",
   });
   reset = button("Zoom out", () => this.zoom(this.tree.root));
-  toSource = button("Source", () => this.onSource(this.listingOf(this.zoomed)));
+  direction = new Choices("Direction", ["Top down", "Inverted"], (index) =>
+    address.go({ inverted: index || null, zoom: null }),
+  );
+  missing = note();
   tooDeep = note(`Frames beyond ${MOST_ROWS} rows appear as you zoom.`);
   /** @type {Placed[]} */
   placed = [];
   /** @type {boolean[] | null} */
   isMatch = null;
 
-  /**
-   * @param {Frame[]} frames
-   * @param {Activity} activity
-   * @param {Section} section
-   * @param {(listing: number) => void} onSource
-   */
-  constructor(frames, activity, section, onSource) {
-    this.frames = frames;
-    this.activity = activity;
-    this.section = section;
-    this.onSource = onSource;
-    /** @type {Choice} */
-    this.chosen = { from: 0, to: activity.slices, threads: new Set() };
-    this.tree = new Tree(activity, this.frames, this.chosen, false);
+  /** @param {Data} data @param {Places} places @param {number} event */
+  constructor({ stacks, activities, report }, places, event) {
+    this.frames = stacks.frames;
+    this.activity = activities[event];
+    this.section = report.events[event];
+    this.places = places;
+    this.event = event;
+    this.treeKey = this.wantedTree();
+    this.tree = this.grow();
     this.zoomed = this.tree.root;
     this.cursor = this.tree.root;
   }
 
+  wantedTree = () => `${this.places.selection.key()} ${address.get("inverted")}`;
+
+  grow = () =>
+    new Tree(this.activity, this.frames, this.places.selection.read(this.event), address.get("inverted") !== "");
+
   element() {
-    this.search.oninput = () => this.find(this.search.value);
+    this.search.oninput = () => address.go({ search: this.search.value, function: null }, "edit");
     this.canvas.onkeydown = (event) => this.onKey(event);
     this.canvas.onpointermove = (event) => this.describe(this.boxAt(event) ?? this.cursor);
     this.canvas.onpointerleave = () => this.describe(this.cursor);
     this.canvas.onclick = (event) => this.zoom(this.boxAt(event) ?? this.zoomed);
-    const direction = choice("Direction", ["Top down", "Inverted"], (index) => {
-      this.tree = new Tree(this.activity, this.frames, this.chosen, index === 1);
-      this.zoom(this.tree.root);
-    });
     const kinds = Object.entries(KINDS).filter(([kind]) => this.frames.some((frame) => frame[1] === kind));
-    const bar = div("bar", direction, this.search, this.matches, span("gap"), this.toSource, this.reset);
+    const bar = div("bar", this.direction.element, this.search, this.matches, span("gap"), this.reset);
     let width = 0;
     new ResizeObserver(() => {
       if (bar.clientWidth > 0 && bar.clientWidth !== width) requestAnimationFrame(() => this.draw());
@@ -83,6 +83,7 @@ export class FlameGraph {
       "section",
       { className: "card flame" },
       div("controls", bar, this.details),
+      this.missing,
       div("picture", this.canvas, this.outline),
       this.tooDeep,
       div("legend", ...kinds.map(([kind, name]) => span(kind, name)), span("crowd", "many narrow frames"), KEYS),
@@ -92,39 +93,58 @@ export class FlameGraph {
   /** @param {Box} box */
   frameOf = (box) => this.frames[box.frame] ?? ALL;
 
-  /** @param {Box} box */
-  listingOf(box) {
-    return this.section.listings.findIndex(({ name }) => box.parent !== null && name === this.frameOf(box)[0]);
-  }
-
-  /** @param {Choice} chosen */
-  select(chosen) {
-    this.chosen = chosen;
-    this.tree = new Tree(this.activity, this.frames, chosen, this.tree.isInverted);
-    this.zoom(this.tree.find(this.zoomed));
-  }
-
-  /** @param {string} query */
-  find(query) {
-    const matches = matcher(query);
-    this.search.value = query;
-    this.isMatch = query ? this.frames.map(([name]) => matches(name)) : null;
+  /** @param {Cause} cause */
+  update(cause) {
+    if (this.treeKey !== this.wantedTree()) [this.treeKey, this.tree] = [this.wantedTree(), this.grow()];
+    this.direction.press(Number(this.tree.isInverted));
+    const [query, name] = [address.get("search"), address.get("function")];
+    if (this.search.value !== query) this.search.value = query;
+    const marked = new Set(this.places.framesOf(name));
+    this.isMatch = name ? this.frames.map((_, frame) => marked.has(frame)) : null;
+    if (query)
+      this.isMatch = matchesOf(
+        query,
+        this.frames.map(([it]) => it),
+      );
+    const linked = cause === "link" && name !== "" && this.zoomToMatch();
+    // The address keeps the whole path, so that the zoom returns with the samples.
+    const path = address.get("zoom").match(/\d+/g)?.map(Number) ?? [];
+    const [zoomed, [absent] = []] = [this.tree.find(path), this.frames[path.at(-1) ?? -1]];
+    if (zoomed !== this.zoomed || linked) [this.zoomed, this.cursor] = [zoomed, linked || zoomed];
+    this.missing.hidden = zoomed.depth === path.length || absent === undefined;
+    this.missing.textContent = `None of these samples is in the zoomed call of ${absent}, so more is shown.`;
     this.draw();
+    if (!linked) return;
+    this.canvas.focus({ preventScroll: true });
+    this.outline.scrollIntoView({ block: "nearest" });
+  }
+
+  /** Zooms no further than it takes to read the heaviest match, and gives that. */
+  zoomToMatch() {
+    if (!this.isMatch || this.tree.isInverted || address.get("zoom")) return null;
+    const box = this.tree.find(this.tree.heaviestPath(this.isMatch));
+    /** @param {Box} outer */
+    const showsIt = (outer) =>
+      box.depth - outer.depth < MOST_ROWS / 2 && box.size * this.canvas.clientWidth >= outer.size * LEAST_LINKED_PIXELS;
+    address.replace({ zoom: pathText(lineage(box).find(showsIt) ?? box) });
+    return box;
   }
 
   /** @param {Box} box */
   zoom(box) {
-    [this.zoomed, this.cursor] = [box, box];
-    this.draw();
+    const [name, kind] = this.frameOf(box);
+    const subject = box.parent && kind !== "gap" ? { kind: "function", name } : null;
+    this.cursor = box;
+    address.go({ zoom: pathText(box), function: null, ...about(subject) });
   }
 
   draw() {
+    const isSearch = this.search.value !== "";
     this.placed = place(this.tree, this.zoomed, this.canvas.clientWidth);
-    paint(this.canvas, this.placed, this.frameOf, this.isMatch);
+    paint(this.canvas, this.placed, this.frameOf, this.isMatch, isSearch);
     const matched = this.isMatch && this.tree.matched(this.isMatch);
-    this.matches.textContent = matched ? `Matches: ${this.figures(matched)}` : "";
+    this.matches.textContent = matched ? `${isSearch ? "Matches" : "In all its calls"}: ${this.figures(matched)}` : "";
     this.reset.ariaDisabled = `${this.zoomed === this.tree.root}`;
-    this.toSource.hidden = this.listingOf(this.zoomed) < 0;
     this.tooDeep.hidden = !this.placed.some((it) => it.row === MOST_ROWS - 1);
     this.describe(this.cursor);
   }

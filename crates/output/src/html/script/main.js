@@ -1,75 +1,83 @@
-// The views, and switching between them and between events.
+// The views, and switching between them and between events. The address says what is shown: a control changes the
+// address, and the page then updates the view.
 
-import { drawView } from "./blocks.js";
+/** @import { Cause } from "./address.js" */
+/** @import { Data } from "./model.js" */
+import { address } from "./address.js";
+import { documentView } from "./blocks.js";
 import { button, div, make, note, span } from "./dom.js";
-import { counted, countText } from "./figures.js";
-import { FlameGraph } from "./flame.js";
-import { findingsPanel, pageHeader, themeSwitch } from "./header.js";
+import { counted } from "./figures.js";
+import { findingsPanel, pageHeader, ThemeSwitch } from "./header.js";
+import { Links, subjectBar } from "./links.js";
 import { load } from "./model.js";
-import { sourceView } from "./source.js";
-import { TableView } from "./table.js";
-import { Timeline } from "./timeline.js";
+import { ALL_SAMPLES, FLAME, FUNCTIONS, Places, SOURCE } from "./places.js";
+import { SampleSelection } from "./selection.js";
+import { SourceView } from "./source.js";
+import { flameView, functionsView } from "./stacks.js";
 
-const [FLAME, FUNCTIONS, SOURCE] = ["Flame graph", "Functions", "Source"];
-const FIRST_FUNCTIONS = 100;
-const EXACT = "Totals and the table of functions are exact, but a search misses merged frames.";
+/** @typedef {{element: HTMLElement, update: (cause: Cause) => void}} Shown */
 
 class Page {
   panel = make("main", { role: "tabpanel", id: "panel" });
   switcher = div("event");
-  listing = 0;
-  /** Views keep their state while another is shown. @type {Map<string, HTMLElement>} */
+  events = make("select", { ariaLabel: "Event" });
+  subject = make("nav", { className: "subject", ariaLabel: "Following" });
+  selected = make("span", { role: "status" });
+  scope = div(
+    "scope",
+    this.selected,
+    button("Clear selection", () => address.go(ALL_SAMPLES)),
+  );
+  theme = new ThemeSwitch();
+  /** Views keep their state while another is shown. @type {Map<string, Shown>} */
   built = new Map();
-  /** @type {FlameGraph | undefined} */
-  graph;
+  event = -1;
 
-  /** @param {Awaited<ReturnType<typeof load>>} data */
-  constructor({ report, stacks, activities, schedule }) {
-    this.event = Math.max(
-      0,
-      report.events.findIndex((it) => it.name === "wall-time"),
-    );
-    this.schedule = schedule;
-    this.report = report;
-    this.stacks = stacks;
-    this.activities = activities;
-    this.ofEvent = report.events.length > 0 ? [FLAME, FUNCTIONS, SOURCE] : [];
-    this.names = [...this.ofEvent, ...report.views.map((view) => view.name)];
-    this.view = this.names[0];
-    this.tabs = this.names.map((name) => button(name, () => this.show(name), { role: "tab" }));
+  /** @param {Data} data */
+  constructor(data) {
+    const { events, views } = data.report;
+    this.data = data;
+    this.places = new Places(data, new SampleSelection(data));
+    this.ofEvent = events.length > 0 ? [FLAME, FUNCTIONS, SOURCE] : [];
+    const named = (/** @type {boolean} */ isFirst) => views.filter((it) => it.isFirst === isFirst).map((it) => it.name);
+    this.names = [...named(true), ...this.ofEvent, ...named(false)];
+    this.tabs = this.names.map((view) => button(view, () => address.go({ view }), { role: "tab" }));
+  }
+
+  get view() {
+    return this.names.includes(address.get("view")) ? address.get("view") : this.names[0];
   }
 
   start() {
+    const { report, stacks } = this.data;
     const tabs = make("div", { role: "tablist", ariaLabel: "Views" }, ...this.tabs);
     tabs.onkeydown = (event) => this.onTabKey(event);
     for (const tab of this.tabs) tab.setAttribute("aria-controls", this.panel.id);
-    this.fillSwitcher();
-    const theme = themeSwitch(() => this.graph?.draw());
-    document.title = `${this.report.summary.title} – skidless`;
+    const labels = report.events.map(({ name, whole }) => `${name}, ${counted(whole.samples, "sample")}`);
+    this.events.append(...labels.map((label) => make("option", {}, label)));
+    this.events.onchange = () => address.go({ event: this.events.selectedIndex });
+    this.switcher.append(labels.length > 1 ? this.events : span("note", labels[0]));
+    document.title = `${report.summary.title} – skidless`;
     document.body.replaceChildren(
-      pageHeader(this.report, this.stacks.nanoseconds, theme),
-      findingsPanel(this.report.findings),
+      pageHeader(report, stacks.nanoseconds, this.theme.element),
+      findingsPanel(report.findings),
       div("views", tabs, this.switcher),
+      this.subject,
+      this.scope,
       this.panel,
     );
     document.onkeydown = (event) => {
       if (event.key !== "/" || (event.target instanceof HTMLInputElement && event.target.type === "search")) return;
       event.preventDefault();
-      (this.view === FLAME ? this.graph?.search : this.panel.querySelector("input"))?.focus();
+      this.panel.querySelector(/** @type {"input"} */ (this.view === FLAME ? ".flame input" : "input"))?.focus();
     };
-    this.show(this.view);
-  }
-
-  fillSwitcher() {
-    const labels = this.report.events.map(({ name, whole }) => `${name}, ${counted(whole.samples, "sample")}`);
-    const select = make("select", { ariaLabel: "Event" }, ...labels.map((label) => make("option", {}, label)));
-    select.selectedIndex = this.event;
-    select.onchange = () => {
-      [this.event, this.listing] = [select.selectedIndex, 0];
-      for (const name of this.ofEvent) this.built.delete(name);
-      this.show(this.view);
+    address.onChange = (cause) => {
+      this.show(cause);
+      // What had the focus may be gone.
+      if (document.activeElement === document.body)
+        this.tabs[this.names.indexOf(this.view)].focus({ preventScroll: true });
     };
-    this.switcher.append(labels.length > 1 ? select : span("note", labels[0]));
+    this.show("link");
   }
 
   /** @param {KeyboardEvent} event */
@@ -83,65 +91,50 @@ class Page {
       End: count - 1,
     };
     const target = targets[event.key];
-    if (target === undefined) return;
+    if (target === undefined || event.altKey) return;
     event.preventDefault();
-    this.go(this.names[target]);
+    address.go({ view: this.names[target] }, "edit");
+    this.tabs[target].focus();
   }
 
-  /** Takes the focus along, since what had it may be gone. @param {string} name */
-  go(name) {
-    this.show(name);
-    this.tabs[this.names.indexOf(name)].focus();
-  }
-
-  /** @param {string} name */
-  show(name) {
-    this.view = name;
+  /** @param {Cause} cause */
+  show(cause) {
+    const [name, event] = [this.view, this.places.currentEvent()];
+    if (event !== this.event) for (const it of this.ofEvent) this.built.delete(it);
+    [this.event, this.events.selectedIndex] = [event, event];
+    this.theme.update();
     for (const tab of this.tabs) {
       const isShown = tab.textContent === name;
       Object.assign(tab, { ariaSelected: `${isShown}`, tabIndex: isShown ? 0 : -1 });
     }
-    const content = this.built.get(name) ?? this.build(name);
-    this.built.set(name, content);
     this.switcher.hidden = !this.ofEvent.includes(name);
+    this.subject.replaceChildren(...subjectBar(this.places, this.names, name));
+    this.showScope(name);
+    const shown = this.built.get(name) ?? this.build(name);
+    this.built.set(name, shown);
     this.panel.ariaLabel = name;
-    this.panel.replaceChildren(content);
-    if (name === FLAME) this.graph?.draw();
+    if (this.panel.firstChild !== shown.element) {
+      this.panel.replaceChildren(shown.element);
+      if (cause === "link") scrollTo(0, 0);
+    }
+    shown.update(cause);
   }
 
-  /** @param {string} name */
+  /** Says whether the timeline's selection applies. @param {string} view */
+  showScope(view) {
+    const selected = this.places.selection.text();
+    const others = " The selection applies to the flame graph and the functions. This view is of all samples.";
+    this.selected.textContent = `Selected: ${selected}.${view === FUNCTIONS ? "" : others}`;
+    this.scope.hidden = selected === "" || view === FLAME;
+  }
+
+  /** @param {string} name @returns {Shown} */
   build(name) {
-    const view = this.report.views.find((it) => it.name === name);
-    if (view) return drawView(view);
-    if (name === FLAME) return this.flameView();
-    const { functions, listings } = this.report.events[this.event];
-    if (name === SOURCE) return sourceView(listings, this.report.listingFindings, this.listing);
-    return new TableView(functions, FIRST_FUNCTIONS, (chosen) => {
-      this.go(FLAME);
-      this.graph?.find(`^${chosen.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`);
-    }).element();
-  }
-
-  flameView() {
-    const [activity, section] = [this.activities[this.event], this.report.events[this.event]];
-    const graph = new FlameGraph(this.stacks.frames, activity, section, (listing) => {
-      this.listing = listing;
-      this.built.delete(SOURCE);
-      this.go(SOURCE);
-    });
-    this.graph = graph;
-    const whole = section.whole.period || section.whole.samples;
-    const timeline = new Timeline(activity, this.schedule, this.stacks.nanoseconds, whole, (chosen) =>
-      graph.select(chosen),
-    );
-    const { prunedSamples, mergedThreads } = activity;
-    const omissions = [
-      prunedSamples > 0 &&
-        `frames under ${this.stacks.leastPercent}% are merged into [pruned] in ${counted(prunedSamples, "sample")}`,
-      mergedThreads > 0 && `the ${countText(mergedThreads)} lightest threads share one row`,
-    ].filter(Boolean);
-    const omitted = `To keep this page small, ${omissions.join(", and ")}. ${EXACT}`;
-    return div("", omissions.length > 0 && note(omitted), timeline.element(), graph.element());
+    const { data, places, event } = this;
+    const view = data.report.views.find((it) => it.name === name);
+    if (view) return documentView(view, new Links(places, places.usualEvent));
+    if (name === SOURCE) return new SourceView(places, event);
+    return (name === FLAME ? flameView : functionsView)(data, places, event);
   }
 }
 

@@ -1,27 +1,40 @@
 // The page's data, and how it is unpacked.
 
+import { linkNodes, numberReader, unpack } from "./packed.js";
+
 /**
  * @typedef {{samples: number, period: number}} Weight
  * @typedef {{message: string, matters: boolean}} Finding
+ * @typedef {{kind: string, name: string, member?: string}} Reference
+ * @typedef {number | Reference | null} Ref A number is a place in the report's references.
  * @typedef {[mean: number, error: number | null, samples: number]} Estimate
  * @typedef {string | number | Estimate | null} Cell Null is what was not recorded.
- * @typedef {{title: string, kind: "text" | "count" | "percent" | "decimal", isFunction: boolean, cells: Cell[]}} Column
+ * @typedef {{title: string, kind: "text" | "count" | "percent" | "decimal", cells: Cell[], references: Ref[]}} Column
  * @typedef {{title: string, columns: Column[], isCut: boolean}} Table
  * @typedef {{label: string, percent: number, samples: number}} Bar
- * @typedef {{type: "chart", title: string, note: string, values: Bar[], histogram: Bar[]}} Chart
- * @typedef {{thread: string, offset: number, data: string, sharing: string | null,
- *   counts: [loads: number, stores: number, either: number]}} Mark
+ * @typedef {{type: "chart", title: string, note: string, depth: number, values: Bar[], histogram: Bar[],
+ *   about?: Ref[]}} Chart
+ * @typedef {{type: "bars", title: string, note: string, legend: string[], whole: number | null,
+ *   rows: {label: [string, Ref][], parts: number[], figure: string}[]}} Bars
+ * @typedef {{thread: string, offset: number, data: string, sharing: string | null, threadReference: Ref,
+ *   dataReference: Ref, counts: [loads: number, stores: number, either: number]}} Mark
  * @typedef {{type: "line", size: number, marks: Mark[]}} CacheLine
- * @typedef {(Table & {type: "table" | "facts"}) | Chart | CacheLine
- *   | {type: "heading", title: string, notes: string[]}} Block
- * @typedef {{name: string, findings: Finding[], blocks: Block[]}} View
- * @typedef {{place: string, text: string, percent: number, samples: number, note?: string, origin?: string | null}} Line
- * @typedef {{title: string, rows: Line[]}} Passage
- * @typedef {{name: string | null, binary: string, percent: number, samples: number, source: Passage[],
- *   instructions: Passage[]}} Listing
- * @typedef {{name: string, whole: Weight, functions: Table, listings: Listing[]}} Section
- * @typedef {{summary: {title: string, facts: string[]}, findings: Finding[], listingFindings: Finding[],
- *   selectedBy: string | null, events: Section[], views: View[]}} Report
+ * @typedef {{declaration: [name: string, type: string] | null, offset: number, size: number, percent: number | null,
+ *   reference: Ref}} Member A hole has no declaration.
+ * @typedef {{type: "layout", size: number, lineSize: number, members: Member[],
+ *   lines: [offset: number, used: number][]}} Layout
+ * @typedef {((Table & {type: "table" | "facts"}) | Chart | Bars | CacheLine | Layout | {type: "text", notes: string[]}
+ *   | {type: "heading", title: string, notes: string[]}) & {about?: Ref[]}} Block
+ * @typedef {{name: string, isFirst: boolean, findings: Finding[], blocks: Block[]}} View
+ * @typedef {{place: string, text: string, percent: number, samples: number, note?: string, line?: string | null,
+ *   executions?: number | null}} Line
+ * @typedef {{title: string, rows: Line[], note?: string | null}} Passage
+ * @typedef {{name: string | null, frame: string, binary: string, percent: number, samples: number, notes: string[],
+ *   source: Passage[], instructions: Passage[]}} Listing
+ * @typedef {{line: string, path: string, first: number, texts: string[], note: string | null}} Excerpt
+ * @typedef {{name: string, whole: Weight, functions: Table, listings: Listing[], listingNotes: string[]}} Section
+ * @typedef {{summary: {title: string, command?: string, facts: string[]}, findings: Finding[], selectedBy: string | null,
+ *   events: Section[], views: View[], excerpts: Excerpt[], references: Reference[]}} Report
  *
  * @typedef {"user" | "kernel" | "inlined" | "unnamed" | "gap"} Kind
  * @typedef {[name: string, kind: Kind, binaries: string]} Frame
@@ -32,48 +45,8 @@
  * @typedef {{first: number, percents: Float64Array[]}} States Running, runnable and blocked, in each slice.
  * @typedef {{parallelism: number[], states: States[]}} Schedule
  * @typedef {ReturnType<typeof readActivity>} Activity
+ * @typedef {Awaited<ReturnType<typeof load>>} Data
  */
-
-/** @param {string} id */
-async function unpack(id) {
-  const text = atob(document.getElementById(id)?.textContent ?? "");
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
-}
-
-/** Gives a function that reads the next numbers. @param {Uint8Array} bytes */
-function numberReader(bytes) {
-  let position = 0;
-  return (/** @type {number} */ count) => {
-    const numbers = new Float64Array(count);
-    for (let index = 0; index < count; index++) {
-      let number = 0;
-      for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
-        byte = bytes[position++] ?? 0;
-        number += (byte & 127) * scale;
-      }
-      numbers[index] = number;
-    }
-    return numbers;
-  };
-}
-
-/** Node 0 is above all roots. @param {Float64Array} rises How far each node is above the last one's children. */
-function linkNodes(rises) {
-  const parent = new Int32Array(rises.length + 1);
-  // The first node after all that are below each.
-  const after = new Int32Array(rises.length + 1).fill(rises.length + 1);
-  for (let node = 1; node <= rises.length; node++) {
-    let above = node - 1;
-    for (let rise = rises[node - 1]; rise > 0; rise--) {
-      after[above] = node;
-      above = parent[above];
-    }
-    parent[node] = above;
-  }
-  return { parent, after };
-}
 
 /**
  * An event's call tree in preorder, and its samples in cells. A cell has a strip, which is a slice of one thread's
@@ -82,9 +55,7 @@ function linkNodes(rises) {
  * @param {(count: number) => Float64Array} read
  */
 function readActivity(outline, read) {
-  const links = linkNodes(read(outline.nodes));
-  const frame = new Int32Array(outline.nodes + 1).fill(-1);
-  frame.set(read(outline.nodes), 1);
+  const links = linkNodes(read(outline.nodes), read(outline.nodes));
   const [strip, end] = [new Int32Array(read(outline.cells)), new Int32Array(read(outline.cells))];
   for (let cell = 0, lastStrip = 0, lastEnd = 0; cell < outline.cells; cell++) {
     lastEnd = end[cell] + (strip[cell] === 0 ? lastEnd : 0);
@@ -95,7 +66,7 @@ function readActivity(outline, read) {
   const [samples, period] = [read(outline.cells), read(outline.cells)];
   // What widths are of. As in a report, that is the period unless there is none.
   const size = period.some((it) => it > 0) ? period : samples;
-  return { ...outline, ...links, frame, strip, end, samples, size };
+  return { ...outline, ...links, strip, end, samples, size };
 }
 
 export async function load() {

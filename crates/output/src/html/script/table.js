@@ -1,8 +1,12 @@
 // Tables that can be sorted and filtered.
 
+/** @import { Links } from "./links.js" */
 /** @import { Cell, Column, Table } from "./model.js" */
+import { address } from "./address.js";
 import { button, clipped, div, make, note, span, withShares } from "./dom.js";
 import { counted, countText, percentText } from "./figures.js";
+import { concerns } from "./mentions.js";
+import { currentSubject } from "./places.js";
 
 const MORE_ROWS = 200;
 const LEAST_FILTERED = 30;
@@ -41,15 +45,20 @@ function sortedRows(cells, sign) {
 export class TableView {
   body = make("tbody");
   foot = div("foot");
-  filter = "";
+  search = make("input", { type: "search", placeholder: "Filter" });
+  /** The sort is a column's title, after + if it rises and - if it falls. */
+  state = { filter: "", sort: "" };
+  /** The state and the number of rows that were last drawn. */
+  drawn = "";
 
-  /** @param {Table} table @param {number} shown @param {(name: string) => void} [onFunction] */
-  constructor(table, shown, onFunction) {
+  /** @param {Table} table @param {number} shown @param {Links} links @param {boolean} isInAddress Its state is. */
+  constructor(table, shown, links, isInAddress) {
     this.table = table;
     this.shown = shown;
-    this.onFunction = onFunction;
+    this.links = links;
+    this.isInAddress = isInAddress;
     this.columns = table.columns.filter(({ cells }) => cells.some((cell) => cell !== null));
-    this.order = Array.from(table.columns[0]?.cells.keys() ?? []);
+    this.count = table.columns[0]?.cells.length ?? 0;
     this.headers = this.columns.map((column, index) =>
       make(
         "th",
@@ -61,19 +70,15 @@ export class TableView {
 
   element() {
     const { title, columns } = this.table;
-    if (this.order.length === 0) return note(`${title}: none seen.`);
-    const search = make("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter ${title}`.trim() });
-    search.oninput = () => {
-      this.filter = search.value.toLowerCase();
-      this.fill();
-    };
+    if (this.count === 0) return note(`${title}: none seen.`);
+    this.search.ariaLabel = `Filter ${title}`.trim();
+    this.search.oninput = () => this.change({ filter: this.search.value });
     const head = make("thead", {}, make("tr", {}, ...this.headers));
     const absent = columns.filter((column) => !this.columns.includes(column)).map(({ title }) => title);
-    this.fill();
     return make(
       "section",
       { className: "card" },
-      div("bar", title && make("h3", {}, title), this.order.length >= LEAST_FILTERED && search),
+      div("bar", title && make("h3", {}, title), (this.count >= LEAST_FILTERED || this.isInAddress) && this.search),
       div("scroller", make("table", { className: "sortable", ariaLabel: title }, head, this.body)),
       this.foot,
       absent.length > 0 && note(`Not available: ${absent.join(", ")}.`),
@@ -84,33 +89,63 @@ export class TableView {
   sort(index) {
     const [header, column] = [this.headers[index], this.columns[index]];
     const rises = header.ariaSort === null ? column.kind === "text" : header.ariaSort === "descending";
-    for (const other of this.headers) other.ariaSort = null;
-    header.ariaSort = rises ? "ascending" : "descending";
-    this.order = sortedRows(column.cells, rises ? 1 : -1);
-    this.fill();
+    this.change({ sort: `${rises ? "+" : "-"}${column.title}` });
+  }
+
+  /** @param {{filter?: string, sort?: string}} change */
+  change(change) {
+    if (this.isInAddress) return address.go(change, "edit");
+    Object.assign(this.state, change);
+    this.update();
   }
 
   /** @param {number} row */
   row(row) {
-    const cells = this.columns.map(({ isFunction, kind, cells }) => {
-      const [cell, { onFunction }] = [cells[row], this];
-      const content = cellContent(kind, cell);
-      const isLink = onFunction && isFunction && typeof cell === "string" && !cell.startsWith("0x");
-      const link = isLink && button(content, () => onFunction(cell), { className: "link" });
-      return make("td", { className: kind }, link || content);
-    });
+    const cells = this.columns.map(({ kind, cells, references }) =>
+      make("td", { className: kind }, this.links.to(references[row], cellContent(kind, cells[row]))),
+    );
     return make("tr", {}, ...cells);
   }
 
-  fill() {
+  /** Those that pass the filter, in order. */
+  rows() {
+    const [filter, { sort }] = [this.state.filter.toLowerCase(), this.state];
+    const [index, rises] = [
+      this.columns.findIndex(({ title }) => sort !== "" && title === sort.slice(1)),
+      sort[0] === "+",
+    ];
+    for (const [at, header] of this.headers.entries())
+      header.ariaSort = at === index ? (rises ? "ascending" : "descending") : null;
+    const order = index < 0 ? [...Array(this.count).keys()] : sortedRows(this.columns[index].cells, rises ? 1 : -1);
     const texts = this.columns.filter((column) => column.kind === "text");
     /** @param {number} row */
-    const matches = (row) => texts.some(({ cells }) => `${cells[row] ?? ""}`.toLowerCase().includes(this.filter));
-    const rows = this.filter ? this.order.filter(matches) : this.order;
+    const matches = (row) => texts.some(({ cells }) => `${cells[row] ?? ""}`.toLowerCase().includes(filter));
+    return filter ? order.filter(matches) : order;
+  }
+
+  /** Shows enough rows to reach the first that has what the reader is following. */
+  update() {
+    if (this.isInAddress) this.state = { filter: address.get("filter"), sort: address.get("sort") };
+    if (this.search.value !== this.state.filter) this.search.value = this.state.filter;
+    const [rows, subject] = [this.rows(), currentSubject()];
+    /** @param {number} row */
+    const hasSubject = (row) =>
+      this.columns.some(({ references }) => {
+        const reference = this.links.resolve(references[row]);
+        return subject && reference && concerns(reference, subject);
+      });
+    this.shown = Math.max(this.shown, subject ? rows.findIndex(hasSubject) + 1 : 0);
+    const wanted = JSON.stringify([this.state, this.shown]);
+    if (wanted !== this.drawn) this.fill(rows);
+    this.drawn = wanted;
+  }
+
+  /** @param {number[]} rows */
+  fill(rows) {
     this.body.replaceChildren(...rows.slice(0, this.shown).map((row) => this.row(row)));
     const more = button("Show more", () => {
       this.shown += MORE_ROWS;
-      this.fill();
+      this.update();
       this.foot.querySelector("button")?.focus({ preventScroll: true });
     });
     this.foot.replaceChildren();

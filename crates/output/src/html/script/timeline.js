@@ -1,10 +1,13 @@
 // What each thread did when, and choosing a time and some threads.
 
-/** @import { Activity, Schedule } from "./model.js" */
+/** @import { Cause } from "./address.js" */
+/** @import { Data, Schedule } from "./model.js" */
+/** @import { SampleSelection } from "./selection.js" */
 /** @import { Process, Thread } from "./threads.js" */
-/** @import { Choice } from "./tree.js" */
+import { address } from "./address.js";
 import { button, clipped, div, make, span, withShares } from "./dom.js";
-import { counted, countText, durationText, percentText } from "./figures.js";
+import { counted, countText, percentText } from "./figures.js";
+import { ALL_SAMPLES, about, currentSubject } from "./places.js";
 import { STATES, statesPicture, stripPicture, sumOf, threadsOf } from "./threads.js";
 
 const MORE_THREADS = 50;
@@ -14,31 +17,31 @@ const MOST_UNFOLDED = 12;
 
 export class Timeline {
   card = make("section", { className: "card timeline", ariaLabel: "Timeline" });
-  rows = div("threads");
+  rows = make("div", { className: "threads", role: "group", ariaLabel: "Threads. Arrows move between them." });
   status = make("span", { className: "note", role: "status" });
   filter = make("input", { type: "search", placeholder: "Find threads", ariaLabel: "Find threads" });
-  clear = button("Clear selection", () => this.reset());
+  clear = button("Clear selection", () => address.go(ALL_SAMPLES));
   shown = MORE_THREADS;
+  /** The ticked threads that the rows were drawn with. @type {string | null} */
+  ticked = null;
+  /** The rows have one stop for Tab, and arrows move it. */
+  stop = 0;
 
-  /**
-   * @param {Activity} activity
-   * @param {Schedule | null} schedule
-   * @param {number | null} nanoseconds
-   * @param {number} whole What shares are of.
-   * @param {(chosen: Choice) => void} onChoice
-   */
-  constructor(activity, schedule, nanoseconds, whole, onChoice) {
+  /** @param {Data} data @param {SampleSelection} selection @param {number} event */
+  constructor({ report, stacks, activities, schedule }, selection, event) {
+    const [activity, { whole }] = [activities[event], report.events[event]];
     this.slices = activity.slices;
     this.count = activity.threads.length + activity.mergedThreads;
-    this.nanoseconds = nanoseconds;
-    this.whole = whole;
-    this.onChoice = onChoice;
+    this.nanoseconds = stacks.nanoseconds;
+    this.whole = whole.period || whole.samples;
+    this.selection = selection;
+    this.event = event;
+    this.tids = activity.threads.map(([, , tid]) => tid);
     this.schedule = schedule;
     this.threads = threadsOf(activity, schedule);
     /** @type {Set<Process>} */
     this.unfolded = new Set(this.threads.list.length <= MOST_UNFOLDED ? this.threads.processes : []);
-    /** @type {Choice} */
-    this.chosen = { from: 0, to: this.slices, threads: new Set() };
+    this.chosen = selection.read(event);
     this.start = this.slider("From", (from) => this.choose(Math.min(from, this.chosen.to - 1), this.chosen.to));
     this.end = this.slider("To", (to) => this.choose(this.chosen.from, Math.max(to, this.chosen.from + 1)));
   }
@@ -47,12 +50,9 @@ export class Timeline {
     const { all, list } = this.threads;
     const hasFilter = list.length >= LEAST_FILTERED_THREADS;
     this.filter.oninput = () => this.fill();
-    const selectFound = button("Select found", () => {
-      this.chosen.threads = new Set(this.found().flatMap((thread) => thread.ids));
-      this.fill();
-      this.choose(this.chosen.from, this.chosen.to);
-    });
-    const ticks = [0, 1, 2, 3, 4].map((quarter) => span("", this.timeText((quarter * this.slices) / 4)));
+    this.rows.onkeydown = (event) => this.onKey(event);
+    const selectFound = button("Select found", () => this.tick(this.found().flatMap((thread) => thread.ids)));
+    const ticks = [0, 1, 2, 3, 4].map((quarter) => span("", this.selection.timeText((quarter * this.slices) / 4)));
     const axis = div("axis", div("ticks", ...ticks), this.start, this.end);
     const title = make("h3", {}, this.nanoseconds === null ? "Threads" : "Timeline");
     this.card.append(
@@ -64,8 +64,6 @@ export class Timeline {
     this.card.append(div("threads whole", this.schedule ? this.parallelism(this.schedule) : sum), this.rows);
     this.card.classList.toggle("with-states", this.schedule !== null);
     if (this.schedule) this.card.append(div("legend note", ...STATES.map((name) => span(name, name))));
-    this.fill();
-    this.show();
     return this.card;
   }
 
@@ -74,12 +72,6 @@ export class Timeline {
     const slider = make("input", { type: "range", min: "0", max: `${this.slices}`, ariaLabel: label });
     slider.oninput = () => onSlide(slider.valueAsNumber);
     return slider;
-  }
-
-  /** @param {number} slice */
-  timeText(slice) {
-    const whole = this.nanoseconds ?? 0;
-    return durationText((whole * slice) / this.slices, whole);
   }
 
   found() {
@@ -105,9 +97,11 @@ export class Timeline {
     const chosen = threads.filter(({ ids }) => this.chosen.threads.has(ids[0])).length;
     const box = make("input", { type: "checkbox", checked: chosen === threads.length });
     box.onchange = () => {
-      for (const id of threads.flatMap((thread) => thread.ids)) this.chosen.threads[box.checked ? "add" : "delete"](id);
-      this.choose(this.chosen.from, this.chosen.to);
-      this.refill(box);
+      const ids = new Set(this.chosen.threads);
+      for (const id of threads.flatMap((thread) => thread.ids)) ids[box.checked ? "add" : "delete"](id);
+      this.stop = this.controls().indexOf(box);
+      this.tick([...ids]);
+      this.controls()[this.stop]?.focus();
     };
     box.indeterminate = chosen > 0 && !box.checked;
     const sizes = threads.reduce(
@@ -134,12 +128,31 @@ export class Timeline {
     return row;
   }
 
+  controls = () => [...this.rows.querySelectorAll(/** @type {"input"} */ ("input, button"))];
+
   /** Keeps the focus on the control that was used. @param {HTMLElement} control */
   refill(control) {
-    const controls = () => [...this.rows.querySelectorAll(/** @type {"input"} */ ("input, button"))];
-    const place = controls().indexOf(/** @type {HTMLInputElement} */ (control));
+    this.stop = this.controls().indexOf(/** @type {HTMLInputElement} */ (control));
     this.fill();
-    controls()[place]?.focus();
+    this.controls()[this.stop]?.focus();
+  }
+
+  /** @param {number} stop */
+  moveStop(stop) {
+    const controls = this.controls();
+    this.stop = Math.max(0, Math.min(stop, controls.length - 1));
+    for (const [index, it] of controls.entries()) it.tabIndex = index === this.stop ? 0 : -1;
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    const at = this.controls().indexOf(/** @type {HTMLInputElement} */ (event.target));
+    /** @type {Record<string, number>} */
+    const targets = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: Number.POSITIVE_INFINITY };
+    if (!(event.key in targets)) return;
+    event.preventDefault();
+    this.moveStop(targets[event.key]);
+    this.controls()[this.stop]?.focus();
   }
 
   /** Only the rows that are shown are drawn. */
@@ -161,6 +174,7 @@ export class Timeline {
       this.refill(more);
     });
     this.rows.replaceChildren(...rows.slice(0, this.shown).map((draw) => draw()), rows.length > this.shown ? more : "");
+    this.moveStop(this.stop);
   }
 
   /** A click without a drag selects all the time again. @param {HTMLElement} strip @param {PointerEvent} down */
@@ -182,36 +196,41 @@ export class Timeline {
     strip.onpointerup = (event) => Object.assign(this.chosen, range(event));
     strip.onlostpointercapture = () => {
       [strip.onpointermove, strip.onpointerup] = [null, null];
-      this.choose(this.chosen.from, this.chosen.to);
+      this.choose(this.chosen.from, this.chosen.to, "control");
     };
   }
 
-  reset() {
-    this.chosen.threads.clear();
-    this.fill();
-    this.choose(0, this.slices);
+  /** @param {number} from @param {number} to @param {Cause} cause */
+  choose(from, to, cause = "edit") {
+    address.go(this.selection.ofTime(from, to), cause);
   }
 
-  /** @param {number} from @param {number} to */
-  choose(from, to) {
-    Object.assign(this.chosen, { from, to });
+  /** A single thread is followed, unless something else is. @param {number[]} ids */
+  tick(ids) {
+    const tids = [...new Set(ids.filter((id) => id >= 0).map((id) => this.tids[id]))];
+    const subject = tids.length === 1 && tids[0] ? { kind: "thread", name: `${tids[0]}` } : null;
+    const isFree = (currentSubject()?.kind ?? "thread") === "thread";
+    address.go({ threads: this.selection.ofThreads(ids, this.event), ...(isFree ? about(subject) : {}) });
+  }
+
+  /** @param {Cause} cause */
+  update(cause) {
+    this.chosen = this.selection.read(this.event);
+    if (this.ticked !== address.get("threads")) this.fill();
+    this.ticked = address.get("threads");
+    const row = cause === "link" && this.rows.querySelector(".thread:has(:checked, :indeterminate)");
+    if (row) this.rows.scrollTop += row.getBoundingClientRect().top - this.rows.getBoundingClientRect().top;
     this.show();
-    this.onChoice(this.chosen);
   }
 
   show() {
-    const { from, to, threads } = this.chosen;
-    Object.assign(this.start, { value: from, ariaValueText: this.timeText(from) });
-    Object.assign(this.end, { value: to, ariaValueText: this.timeText(to) });
+    const [{ from, to, threads }, selected] = [this.chosen, this.selection.text()];
+    Object.assign(this.start, { value: from, ariaValueText: this.selection.timeText(from) });
+    Object.assign(this.end, { value: to, ariaValueText: this.selection.timeText(to) });
     withShares(this.card, { from: (100 * from) / this.slices, to: (100 * to) / this.slices });
-    const time = to - from < this.slices && `${this.timeText(from)} to ${this.timeText(to)}`;
-    const parts = [
-      time,
-      threads.size > 0 && counted(this.threads.list.filter(({ ids }) => threads.has(ids[0])).length, "thread"),
-    ].filter(Boolean);
     const hint = this.nanoseconds === null ? "Tick threads" : "Drag across a time, or tick threads,";
-    this.status.textContent = parts.length > 0 ? `Selected: ${parts.join(", ")}` : `${hint} to filter the graph.`;
-    this.clear.ariaDisabled = `${parts.length === 0}`;
+    this.status.textContent = selected ? `Selected: ${selected}` : `${hint} to filter the graph and the functions.`;
+    this.clear.ariaDisabled = `${selected === ""}`;
     this.card.classList.toggle("by-thread", threads.size > 0);
   }
 }

@@ -1,6 +1,7 @@
 // The call tree of the selected samples, in either direction. It grows only as far as it is looked at.
 
 /** @import { Activity, Frame } from "./model.js" */
+import { matchedWeight } from "./search.js";
 
 /**
  * @typedef {object} Choice Which samples count.
@@ -100,10 +101,10 @@ export class Tree {
     return [...boxes.values()];
   }
 
-  /** What is nearest to a box of another tree. @param {Box} other */
-  find(other) {
+  /** The box with these frames from the root, or its nearest caller that has samples. @param {number[]} path */
+  find(path) {
     let box = this.root;
-    for (const { frame } of lineage(other).slice(1)) {
+    for (const frame of path) {
       const next = this.children(box).find((child) => child.frame === frame);
       if (!next) break;
       box = next;
@@ -113,13 +114,39 @@ export class Tree {
 
   /** The samples that have any of some frames in their stack. @param {boolean[]} isMatch By frame. */
   matched(isMatch) {
-    const [{ frame, after }, sum] = [this.activity, { samples: 0, size: 0 }];
-    for (let node = 1; node < frame.length; node = isMatch[frame[node]] ? after[node] : node + 1) {
-      if (!isMatch[frame[node]]) continue;
-      sum.samples += this.total.samples[node];
-      sum.size += this.total.size[node];
+    const [samples, size] = [this.total.samples, this.total.size].map((it) =>
+      matchedWeight(this.activity, it, isMatch),
+    );
+    return { samples, size };
+  }
+
+  /** The frames from the root to the heaviest call of any of these. @param {boolean[]} isMatch By frame. */
+  heaviestPath(isMatch) {
+    const [{ frame, parent }, { size }] = [this.activity, this.total];
+    let heaviest = 0;
+    for (let node = 1; node < frame.length; node++) {
+      if (isMatch[frame[node]] && size[node] > (heaviest ? size[heaviest] : 0)) heaviest = node;
     }
-    return sum;
+    const path = [];
+    for (let node = heaviest; node > 0; node = parent[node]) path.push(frame[node]);
+    return path.reverse();
+  }
+
+  /** Each frame's size with its callees, and its own size and samples. The heaviest come first. */
+  byFrame() {
+    const { frame, after } = this.activity;
+    /** @type {Map<number, {frame: number, total: number, own: number, samples: number, counted: number}>} */
+    const sums = new Map();
+    for (let node = 1; node < frame.length; node++) {
+      if (this.total.samples[node] === 0) continue;
+      const sum = sums.get(frame[node]) ?? { frame: frame[node], total: 0, own: 0, samples: 0, counted: 0 };
+      sums.set(frame[node], sum);
+      // A recursive call is already in its caller's total.
+      if (node >= sum.counted) [sum.total, sum.counted] = [sum.total + this.total.size[node], after[node]];
+      sum.own += this.own.size[node];
+      sum.samples += this.own.samples[node];
+    }
+    return [...sums.values()].sort((a, b) => b.total - a.total);
   }
 }
 

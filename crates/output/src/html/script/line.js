@@ -1,33 +1,12 @@
-// Bar charts, and the map of a cache line.
+// The map of a cache line: which threads use which bytes.
 
-/** @import { Bar, CacheLine, Chart, Mark } from "./model.js" */
+/** @import { Links } from "./links.js" */
+/** @import { CacheLine, Mark } from "./model.js" */
 import { clipped, div, make, note, span, withShares } from "./dom.js";
-import { counted, countText, percentText } from "./figures.js";
+import { counted, countText } from "./figures.js";
 
 const MOST_MAPPED_THREADS = 32;
 const WORD = 8;
-
-/** @param {string} name @param {Bar[]} bars */
-function barTable(name, bars) {
-  const longest = Math.max(...bars.map((bar) => bar.percent));
-  const rows = bars.map(({ label, percent, samples }) =>
-    make(
-      "tr",
-      { title: counted(samples, "sample") },
-      make("th", { scope: "row" }, clipped(label)),
-      make("td", { className: "track" }, samples > 0 && withShares(div("fill"), { share: (100 * percent) / longest })),
-      make("td", {}, samples > 0 && percentText(percent)),
-    ),
-  );
-  return rows.length > 0 && make("table", { ariaLabel: name }, ...rows);
-}
-
-/** @param {Chart} chart */
-export function barChart({ title, note: remark, values, histogram }) {
-  const caption = make("figcaption", {}, make("h3", {}, clipped(title)), note(remark));
-  const tables = [barTable(title, values), barTable(`${title}, by size`, histogram)];
-  return make("figure", { className: "card chart" }, caption, ...tables);
-}
 
 /** One thread's accesses to one offset, from any instruction. @param {Mark[]} marks @param {number} most */
 function spot(marks, most) {
@@ -43,8 +22,8 @@ function spot(marks, most) {
   return withShares(element, { height, stores: (100 * stores) / all, others: (100 * (stores + either)) / all });
 }
 
-/** A row for each thread, across the line's bytes. @param {CacheLine} line */
-export function lineMap({ marks, size }) {
+/** A row for each thread, across the line's bytes. @param {CacheLine} line @param {Links} links */
+export function lineMap({ marks, size }, links) {
   /** @param {HTMLElement} element @param {number} offset @param {number} bytes */
   const placed = (element, offset, bytes) =>
     withShares(element, { left: (100 * offset) / size, width: (100 * bytes) / size });
@@ -59,7 +38,7 @@ export function lineMap({ marks, size }) {
   const rows = shown.flatMap(([thread, own]) => {
     const spots = [...Map.groupBy(own, (mark) => mark.offset)];
     return [
-      clipped(thread),
+      links.to(own[0]?.threadReference, clipped(thread)),
       div("bytes", ...spots.map(([offset, it]) => placed(spot(it, most), offset, reach(offset)))),
     ];
   });
@@ -67,7 +46,10 @@ export function lineMap({ marks, size }) {
   /** @param {string} title @param {"data" | "sharing"} fact */
   const labels = (title, fact) => {
     const known = [...Map.groupBy(marks, (mark) => mark.offset)].filter(([, [first]]) => first?.[fact]);
-    const all = known.map(([offset, [first]]) => placed(clipped(`${first?.[fact]}`), offset, reach(offset)));
+    const all = known.map(([offset, [first]]) => {
+      const label = links.to(fact === "data" ? first?.dataReference : null, clipped(`${first?.[fact]}`));
+      return placed(span("", label), offset, reach(offset));
+    });
     return all.length > 0 ? [span("note", title), div("ruler", ...all)] : [];
   };
   const keys = ["loads", "stores", "either"].filter((_, kind) => marks.some((mark) => mark.counts[kind]));

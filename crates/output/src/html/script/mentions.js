@@ -1,0 +1,61 @@
+// Where the views refer to a function, a line, some data or a thread.
+
+/** @import { Block, Ref, Reference, View } from "./model.js" */
+
+/** Whether `part` is `member`, or lies within it. @param {string} part @param {string} member */
+const isWithin = (part, member) => part.startsWith(member) && /^($|[.[|])/.test(part.slice(member.length));
+
+/** What is said of a member concerns its type, and its parts. @param {Reference} reference @param {Reference} subject */
+export function concerns({ kind, name, member }, subject) {
+  if (kind !== subject.kind || name !== subject.name) return false;
+  if (subject.member === undefined) return true;
+  return member !== undefined && (isWithin(member, subject.member) || isWithin(subject.member, member));
+}
+
+/** @param {Block} block @returns {Ref[][]} */
+function rowsOfBlock(block) {
+  switch (block.type) {
+    case "table":
+    case "facts":
+      return (block.columns[0]?.cells ?? []).map((_, row) => block.columns.map((it) => it.references[row] ?? null));
+    case "bars":
+      return block.rows.map(({ label }) => label.map(([, reference]) => reference));
+    case "layout":
+      return block.members.map(({ reference }) => [reference]);
+    default:
+      return [];
+  }
+}
+
+export class Mentions {
+  /** @param {View[]} views @param {Reference[]} references */
+  constructor(views, references) {
+    this.references = references;
+    /** Each row has what one row of a table, one bar or one block refers to. Weightier rows come first. */
+    this.views = views.map(({ name, blocks }) => {
+      const rows = blocks.flatMap((block) => [block.about ?? [], ...rowsOfBlock(block)]);
+      return { name, rows: rows.map((row) => row.flatMap((it) => this.resolve(it) ?? [])) };
+    });
+  }
+
+  /** @param {Ref | undefined} reference @returns {Reference | null} */
+  resolve = (reference) => (typeof reference === "number" ? this.references[reference] : reference) ?? null;
+
+  /** @param {string} view @param {Reference} subject */
+  isIn(view, subject) {
+    const { rows = [] } = this.views.find(({ name }) => name === view) ?? {};
+    return rows.some((row) => row.some((it) => concerns(it, subject)));
+  }
+
+  /** The first function or line that shares a row with the subject. @param {Reference} subject @param {string} kind */
+  beside(subject, kind) {
+    for (const row of this.views.flatMap(({ rows }) => rows)) {
+      if (!row.some((it) => concerns(it, subject))) continue;
+      // A second line is where the data was allocated, and that is in another function.
+      if (subject.kind === "line" && row.some((it) => it.kind === "line" && it.name !== subject.name)) continue;
+      const found = row.findLast((it) => it.kind === kind);
+      if (found) return found.name;
+    }
+    return null;
+  }
+}
