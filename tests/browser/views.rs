@@ -100,7 +100,8 @@ fn every_listed_view_shows_in_all_five_forms() {
     let files = files.map(|file| corpus.join(file));
     let record = "record -e page-faults:u -c 1 -d -o faults.data -- ./faults 17 42";
     skidless(&terminal.scratch, &Vec::from_iter(record.split(' ')));
-    let own = ["perf.data", "faults.data"].map(|file| terminal.scratch.path(file));
+    skidless(&terminal.scratch, &["record", "--heap", "-o", "heap.data", "--", "sort", "faults.c"]);
+    let own = ["perf.data", "faults.data", "heap.data"].map(|file| terminal.scratch.path(file));
     let files = [&files[..], &own].concat();
     let profiles = Vec::from_iter(files.iter().map(|it| Profile::open(&[it], Options::default())));
     for view in views::ALL {

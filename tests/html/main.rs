@@ -49,15 +49,78 @@ fn hostile_page() -> String {
 }
 
 #[test]
-fn the_page_and_the_flame_graph_answer_the_mouse_and_the_keyboard() {
+fn the_page_answers_the_mouse_and_the_keyboard() {
     let scratch = known_counts();
     skidless(&scratch, "report --kallsyms kallsyms --html page.html").ok();
     skidless(&scratch, "report --where period>9 --html empty.html").ok();
-    skidless(&scratch, "export --kallsyms kallsyms --to flamegraph -o graph.svg").ok();
     // The page must leave it out.
     assert!(skidless(&scratch, "check").ok().stdout.contains("17 bursts"));
     scratch.write("hostile.html", hostile_page());
     run(need!(browser(&scratch, "interaction.js")).env("HOSTILE", HOSTILE)).ok();
+}
+
+#[test]
+fn the_address_keeps_what_the_page_shows() {
+    let scratch = known_counts();
+    skidless(&scratch, "report --kallsyms kallsyms --html page.html").ok();
+    run(&mut need!(browser(&scratch, "address.js"))).ok();
+}
+
+/// `root` has 40% itself. The other 60% are in 8,192 stacks of `a` and `b`, which are 100 frames deep
+/// and each too narrow to draw. Half of those end in `leaf`, which is renamed `b+`.
+fn narrow_frames() -> Scratch {
+    let (scratch, mut made) = (Scratch::default(), Made::new(&["cycles"]));
+    made.add(0, 1, SampleFields { period: 2 * 8192, ..in_kernel("root") });
+    for number in 0..8192 {
+        let calls = String::from_iter((0..13).map(|bit| [";a", ";b"][number >> bit & 1]));
+        let stack = format!("root{}{calls}{}", ";a".repeat(86), [";leaf", ""][number % 2]);
+        made.add(0, 1, SampleFields { period: 3, ..in_kernel(&stack) });
+    }
+    made.write(&scratch);
+    let symbols = std::fs::read_to_string(scratch.path("kallsyms")).unwrap();
+    scratch.write("kallsyms", symbols.replace("leaf", "b+"));
+    scratch
+}
+
+#[test]
+fn the_flame_graph_zooms_and_its_search_counts_frames_that_are_not_drawn() {
+    let (scratch, narrow) = (known_counts(), narrow_frames());
+    let export = "export --kallsyms kallsyms --to flamegraph";
+    skidless(&scratch, &format!("{export} -o graph.svg")).ok();
+    scratch.write("narrow.svg", skidless(&narrow, export).ok().stdout);
+    scratch.write("inverted.svg", skidless(&narrow, &format!("{export} --inverted")).ok().stdout);
+    run(&mut need!(browser(&scratch, "svg.js"))).ok();
+}
+
+#[test]
+fn the_page_and_the_flame_graph_draw_in_firefox() {
+    let (scratch, firefox) = (known_counts(), need!(tool("firefox-esr")));
+    skidless(&scratch, "report --kallsyms kallsyms --html page.html").ok();
+    skidless(&scratch, "export --kallsyms kallsyms --to flamegraph -o graph.svg").ok();
+    run(need!(browser(&scratch, "firefox.js")).arg(firefox)).ok();
+}
+
+#[test]
+fn types_waits_and_allocations_have_true_pictures_and_lead_to_each_other() {
+    let (scratch, ()) = (Scratch::default(), need!(perf_events()));
+    if !cfg!(target_arch = "x86_64") {
+        return skip::<()>("types are known only on x86-64").unwrap_or_default();
+    }
+    need!(scratch.build(
+        "gcc",
+        "ledger.c",
+        include_str!("../programs/ledger.c"),
+        "-O1 -g -pthread"
+    ));
+    let long = "word ".repeat(60);
+    let printed = skidless(
+        &scratch,
+        &format!("record -g --off-cpu --heap --pmu software -b -- ./ledger {long}"),
+    )
+    .ok();
+    scratch.write("layout.json", printed.stdout);
+    skidless(&scratch, "report --html page.html").ok();
+    run(&mut need!(browser(&scratch, "links.js"))).ok();
 }
 
 #[test]

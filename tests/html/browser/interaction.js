@@ -85,8 +85,8 @@ async function hasTheReportsTables(page) {
     const names = (await readTable(page.getByRole("table"))).map((it) => it.Symbol).join(" ");
     assert.ok(names.startsWith(`${order}`), `by ${column}: ${names}`);
   }
-  await page.getByRole("button", { name: "b", exact: true }).click();
-  assert.equal(await page.locator(".matches").textContent(), "Matches: 40 samples, 60.00%");
+  await page.getByRole("link", { name: "b", exact: true }).click();
+  assert.equal(await page.locator(".matches").textContent(), "In all its calls: 40 samples, 60.00%");
 }
 
 /** @param {Page} page */
@@ -111,27 +111,10 @@ async function worksByKeyboard(page) {
   }
 }
 
-/** @param {Page} page */
-async function theSvgZoomsAndSearches(page) {
-  const frames = page.locator("#frames > svg");
-  await frames.nth(2).locator("rect").click();
-  const widths = () =>
-    frames.evaluateAll((all) =>
-      all.map((it) => (it.getAttribute("display") === "none" ? 0 : Number.parseFloat(`${it.getAttribute("width")}`))),
-    );
-  assert.deepEqual(await widths(), [100, 100, 100, 50, 0, 0]);
-  page.once("dialog", (dialog) => dialog.accept("leaf"));
-  await page.locator("#search").click();
-  assert.match(`${await page.locator("#matched").textContent()}`, /80\.00%/);
-  await page.keyboard.press("Escape");
-  assert.deepEqual(await widths(), [100, 100, 40, 20, 60, 60]);
-}
-
 await visit("page.html", async (page) => {
   for (const check of [zoomsSearchesAndInverts, selectsTimesAndThreads, hasTheReportsTables]) await check(page);
 });
 await visit("page.html", worksByKeyboard, { colorScheme: "dark", viewport: { width: 400, height: 800 } });
-await visit("graph.svg", theSvgZoomsAndSearches);
 await visit("hostile.html", async (page) => {
   const name = `${process.env.HOSTILE}`;
   assert.ok((await page.locator(".thread label").textContent())?.startsWith(name));
@@ -144,9 +127,19 @@ await visit("hostile.html", async (page) => {
     assert.equal(await page.locator("img").count(), 0);
   }
 });
+await visit(
+  `hostile.html#${new URLSearchParams({ about: `function:${process.env.HOSTILE}<img>`, view: "<img>" })}`,
+  async (page) => {
+    assert.ok((await page.locator(".subject").textContent())?.includes(`${process.env.HOSTILE}<img>`));
+    assert.equal(await page.locator("img").count(), 0);
+  },
+);
 await visit("empty.html", async (page) => {
   assert.match(`${await page.getByLabel("Findings").textContent()}`, /no sample matches/);
   assert.doesNotMatch(`${await page.getByLabel("Findings").textContent()}`, /17 bursts/);
   assert.match(`${await page.locator("header").textContent()}`, /selected by report --where period>9/);
+  const finding = page.getByText("no sample matches");
+  await page.getByText(/^\d warning/).click();
+  assert.ok(!(await finding.isVisible()));
 });
 await finish();

@@ -17,11 +17,12 @@ const browser = await chromium.launch({
 
 /**
  * Fails if the page logs an error, throws, or asks for anything but itself.
- * @param {string} file
+ * @param {string} place A file, and after a # what it shows.
  * @param {(page: Page) => Promise<void>} use
  * @param {import("playwright-core").BrowserContextOptions} [options]
  */
-export async function visit(file, use, options) {
+export async function visit(place, use, options) {
+  const [file, fragment] = place.split("#");
   const page = await browser.newPage({ viewport: { width: 1366, height: 800 }, offline: true, ...options });
   const url = pathToFileURL(resolve(file)).href;
   /** @type {string[]} */
@@ -29,8 +30,8 @@ export async function visit(file, use, options) {
   page.setDefaultTimeout(PATIENCE);
   page.on("console", (message) => message.type() === "error" && troubles.push(message.text()));
   page.on("pageerror", (error) => troubles.push(`${error.stack}`));
-  page.on("request", (request) => request.url() !== url && troubles.push(`asked for ${request.url()}`));
-  await page.goto(url);
+  page.on("request", (request) => request.url().split("#")[0] !== url && troubles.push(`asked for ${request.url()}`));
+  await page.goto(fragment ? `${url}#${fragment}` : url);
   if (file.endsWith(".html")) await page.waitForSelector("body[aria-busy=false]");
   assert.deepEqual(troubles, []);
   await use(page);
@@ -48,6 +49,22 @@ export function rowsOf(command) {
 
 /** @param {Page} page @param {string} name */
 export const showView = (page, name) => page.getByRole("tab", { name }).click();
+
+/** @param {Page} page */
+export const shownView = (page) => page.getByRole("tab", { selected: true }).textContent();
+
+/** Follows the bar's link to a view. @param {Page} page @param {string} name */
+export const followTo = (page, name) =>
+  page.getByRole("navigation", { name: "Following" }).getByRole("link", { name }).click();
+
+/** Whether all of it is in the window, and not under the bar. @param {Locator} element */
+export const isInSight = (element) =>
+  element.evaluate((it) => {
+    const { top, bottom } = it.getBoundingClientRect();
+    return (
+      top >= 0 && bottom <= (document.querySelector(".subject:has(a)")?.getBoundingClientRect().top ?? innerHeight)
+    );
+  });
 
 /** Each row's cells by their headings. @param {Locator} table */
 export const readTable = (table) =>

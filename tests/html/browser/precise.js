@@ -8,19 +8,23 @@ import { finish, grouped, readTable, rowsOf, showView, visit } from "./open.js";
 const percent = (share) => `${Number(share).toFixed(2)}%`;
 
 await visit("source.html", async (page) => {
-  assert.deepEqual(await page.getByRole("tab").allTextContents(), ["Flame graph", "Functions", "Source", "Recording"]);
+  const tabs = ["Flame graph", "Functions", "Source", "Data types", "Recording"];
+  assert.deepEqual(await page.getByRole("tab").allTextContents(), tabs);
   await showView(page, "Source");
   await page.getByRole("button", { name: "seventy" }).click();
   const samples = rowsOf("report -i source.data --sort sym").find((row) => row.sym === "seventy")?.samples;
   assert.match(`${await page.locator(".hottest").textContent()}`, /^100\.00%9.*void seventy\(long unit\)/);
   assert.match(`${await page.locator(".hottest").getAttribute("title")}`, new RegExp(`^${grouped(samples)} sample`));
   const offset = await page.getByRole("region", { name: "Listing" }).evaluate((scroller) => {
-    scroller.style.maxHeight = "40px";
+    scroller.style.maxHeight = "80px";
     scroller.scrollTop = scroller.scrollHeight;
     const top = scroller.querySelector(".file")?.getBoundingClientRect().top ?? Number.NaN;
-    return scroller.scrollTop > 0 ? top - scroller.getBoundingClientRect().top : Number.NaN;
+    return scroller.scrollTop > 0
+      ? top - (scroller.querySelector("thead th")?.getBoundingClientRect().bottom ?? 0)
+      : Number.NaN;
   });
-  assert.ok(Math.abs(offset) < 2, `the file's name is ${offset} pixels from the top`);
+  assert.ok(Math.abs(offset) < 2, `the file's name is ${offset} pixels from the titles`);
+  assert.equal(await page.getByText("is not precise").count(), 1);
 });
 
 await visit("memory.html", async (page) => {
@@ -50,6 +54,15 @@ await visit("memory.html", async (page) => {
     lines.map((line) => line.dcacheline),
   );
   assert.equal(await page.locator(".line").first().locator(".bytes").count(), lines[0]?.threads);
+  const uses = await readTable(page.getByRole("table").nth(1));
+  /** @type {Record<string, number>[]} */
+  const all = Object(lines[0]).uses;
+  const hitms = all.map((it) => it.local_hitm + it.remote_hitm).sort((a, b) => b - a);
+  assert.ok(all.length > uses.length && hitms[0] > 0);
+  assert.deepEqual(
+    uses.map((it) => it.HITM),
+    hitms.slice(0, uses.length).map(grouped),
+  );
 });
 
 if (existsSync("values.html")) {
@@ -68,15 +81,21 @@ if (existsSync("values.html")) {
       bars,
       buckets.map(({ low, high, samples }) => `${low}..=${high}${percent((100 * samples) / whole)}`),
     );
+    assert.equal(await page.locator(".part").getByRole("link").first().textContent(), "main");
   });
 }
 
 await visit("ibs.html", async (page) => {
   await showView(page, "IBS");
   const [row] = rowsOf("ibs -i ibs.data");
-  const [, shown] = await readTable(page.getByRole("table").first());
+  const [, shown] = await readTable(page.getByRole("table", { name: "By function" }));
   assert.deepEqual([shown.Symbol, shown.Share], [row?.sym, percent(row?.percent)]);
   assert.ok(shown["L1 miss"].startsWith(`${Number(row?.l1_miss).toFixed(1)} ±`), shown["L1 miss"]);
+  const binaries = await readTable(page.getByRole("table", { name: "By binary" }));
+  assert.deepEqual(
+    binaries.slice(1).map((it) => [it["Shared Object"], it.Samples]),
+    rowsOf("report -i ibs.data --sort dso").map((it) => [it.dso, grouped(it.samples)]),
+  );
 
   await showView(page, "Memory");
   assert.match(`${await page.getByRole("tabpanel").getByLabel("Findings").textContent()}`, /without a memory access/);

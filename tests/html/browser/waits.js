@@ -23,5 +23,14 @@ await visit("page.html", async (page) => {
   await large.getByRole("checkbox").check();
   assert.match(`${await page.locator(".timeline [role=status]").textContent()}`, /1,001 threads/);
   assert.notEqual(await details(page), whole);
+
+  await page.getByRole("tab", { selected: true }).focus();
+  let stops = 0;
+  for (; stops < 100 && (await page.locator("canvas:focus").count()) === 0; stops++) await page.keyboard.press("Tab");
+  assert.ok(stops < 20, `the graph is ${stops} presses of Tab away`);
+  await page.getByRole("button", { name: "Skip to the graph" }).press("Enter");
+  assert.equal(await page.locator("canvas:focus").count(), 1);
+  await rows.nth(20).getByRole("checkbox").press("ArrowDown");
+  assert.equal(await rows.nth(21).locator(":focus").count(), 1);
 });
 await finish();

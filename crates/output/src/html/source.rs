@@ -19,8 +19,8 @@ const SOURCE_CONTEXT: u32 = 4;
 const INSTRUCTION_CONTEXT: usize = 8;
 /// Generated source can have a table on one line.
 const MOST_COLUMNS: usize = 300;
-const MOST_FUNCTIONS_OF_EVENT: usize = 15;
-const MOST_FUNCTIONS: usize = 45;
+const MOST_FUNCTIONS_OF_EVENT: usize = 30;
+const MOST_FUNCTIONS: usize = 60;
 const MOST_REFERRED: usize = 30;
 
 /// The hottest functions, and then some more that the views refer to.

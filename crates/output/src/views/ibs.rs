@@ -100,5 +100,8 @@ fn table<'a>(request: Request<'a>, keys: &[Field], overviews: &[Overview<'a>]) -
             .data(&format!("{name}_error"), |row| estimate(row)?.error)
             .data(&format!("{name}_samples"), |row| Some(estimate(row)?.samples));
     }
-    table.finish()
+    let mut table = table.finish();
+    // The sum is no function.
+    table.columns.iter_mut().filter_map(|it| it.references.first_mut()).for_each(|it| *it = None);
+    table
 }

@@ -2,13 +2,15 @@
 
 /** @import { Links } from "./links.js" */
 /** @import { Layout, Member } from "./model.js" */
-import { clipped, div, NARROW, note, span, withShares } from "./dom.js";
+import { div, NARROW, note, span, withShares } from "./dom.js";
 import { counted, percentText } from "./figures.js";
 
 /** Of a longer type, only the lines with samples are drawn. */
 const MOST_LINES = 6;
 /** On a narrow screen a line is cut into rows, so that names stay legible. */
 const NARROW_ROW = 16;
+/** The name of a smaller member is written from top to bottom. */
+const LEAST_LEVEL_BYTES = 3;
 
 /** A flexible array has no size. @param {Member} member */
 const endOf = ({ offset, size }) => offset + Math.max(1, size);
@@ -23,15 +25,14 @@ function memberBox(member, { start, end, hottest }, links) {
   const { declaration, offset, size, percent, reference } = member;
   const [name, type] = declaration ?? ["hole", ""];
   const share = percent === null ? "" : percentText(percent);
-  const label = div(
-    "",
-    clipped(name),
-    span("clipped figure", offset < start ? "…" : declaration ? share : `${size} B`),
-  );
+  const [first, last] = [Math.max(offset, start) - start, Math.min(endOf(member), end) - start];
+  const isNarrow = last - first < LEAST_LEVEL_BYTES;
+  const figure = offset < start ? "…" : declaration ? share : `${size} B`;
+  const label = div("", span("clipped", name), last - first > 1 && span("clipped figure", figure));
   const box = div(declaration ? "member" : "member hole", links.to(reference, label));
+  box.classList.toggle("upright", isNarrow);
   box.title = [`${type} ${name}`.trim(), `offset ${offset}`, counted(size, "byte"), share].filter(Boolean).join(", ");
-  label.firstElementChild?.removeAttribute("title");
-  box.style.gridColumn = `${Math.max(offset, start) - start + 1} / ${Math.min(endOf(member), end) - start + 1}`;
+  box.style.gridColumn = `${first + 1} / ${last + 1}`;
   return withShares(box, { heat: percent === null ? 0 : 12 + (68 * percent) / (hottest || 1) });
 }
 
