@@ -123,7 +123,7 @@ async function instructionsHaveTheirExecutions(page) {
   await page.getByRole("button", { name: /%\s*walk$/ }).click();
   await page.getByRole("button", { name: "Instructions" }).click();
   const shown = (await readTable(page.locator(".listing"))).filter((it) => it.Executions);
-  const rows = rowsOf("annotate walk --event cpu-clock").filter((it) => it.executions !== null);
+  const rows = rowsOf("annotate walk").filter((it) => it.event === "cpu-clock" && it.executions !== null);
   assert.ok(rows.length > 0);
   assert.deepEqual(
     shown.map((it) => [`0x${it.Address}`, it.Executions]),

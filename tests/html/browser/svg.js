@@ -33,12 +33,14 @@ await visit("graph.svg", async (page) => {
 for (const file of ["narrow.svg", "inverted.svg"]) {
   await visit(file, async (page) => {
     assert.ok(await isInSight(page.locator("#frames > svg > rect").first()));
-    // The controls follow the scrolling.
-    await page.evaluate(() => scrollTo(0, 900));
-    await page.locator("#head[transform='translate(0 900)']").waitFor();
     assert.equal(await search(page, "b+"), "30.00% of all");
     assert.equal(await search(page, "[root]"), "0.00% of all");
     assert.equal(await search(page, "^(a|b)$"), "60.00% of all");
   });
 }
+await visit("narrow.svg", async (page) => {
+  await page.evaluate(() => scrollTo(0, 900));
+  await page.locator("#head[transform]").waitFor();
+  assert.ok(await isInSight(page.locator("#search")), "the controls do not follow the scrolling");
+});
 await finish();

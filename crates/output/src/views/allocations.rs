@@ -45,6 +45,9 @@ fn document(request: Request<'_>) -> Result<Document<'_>, Error> {
         return Err(Error::Unsuited(why));
     }
     let mut document = Document { findings: findings::of(profile, &tally), ..Document::default() };
+    if !keys.iter().map(|key| &key.name).eq([VIEW.keys]) {
+        document.findings.extend(findings::of_fields(profile, keys));
+    }
     if found.sites.is_empty() {
         let finding = Finding::new(Kind::NoSamples, "no allocation is selected");
         document.findings.push(finding.remedy("select more, or record for longer"));
