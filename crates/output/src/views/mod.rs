@@ -7,18 +7,20 @@ pub mod cache_lines;
 pub mod check;
 pub mod data_types;
 pub mod diff;
+pub mod explain;
 pub mod memory;
 pub mod report;
 pub mod values;
 
 mod allocations;
+mod cause_words;
 mod ibs;
 mod view;
 mod waits;
 
 pub use view::{Error, Request, View, sort_keys, sort_keys_with, sort_names};
 
-/// In the order of their tabs.
+/// In the order of the browser's tabs. A new one goes last, so that the keys of the others stay.
 pub const ALL: &[View] = &[
     memory::VIEW,
     cache_lines::VIEW,
@@ -28,4 +30,5 @@ pub const ALL: &[View] = &[
     waits::VIEW,
     data_types::VIEW,
     allocations::VIEW,
+    explain::VIEW,
 ];
