@@ -10,7 +10,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Where does the time go?", &["top", "record", "report", "annotate", "stat"]),
     (
         "Which wait, data, branch or value costs it?",
-        &["waits", "mem", "c2c", "branches", "values", "ibs"],
+        &["waits", "mem", "c2c", "branches", "values", "allocations", "ibs"],
     ),
     ("Did my change help?", &["diff"]),
     ("Can I trust this machine, or this recording?", &["doctor", "check"]),

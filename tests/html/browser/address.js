@@ -83,13 +83,14 @@ async function bothHandlesMoveWhereTheyMeet(page) {
   assert.deepEqual([Number(await from.inputValue()), Number(await to.inputValue())], [slices / 2, slices]);
 }
 
-await visit("page.html", keepsItsPlace);
-await visit("page.html", aThreadKeepsTheZoomAndFiltersTheFunctions, { viewport: { width: 900, height: 400 } });
-await visit("page.html", bothHandlesMoveWhereTheyMeet, { viewport: { width: 420, height: 800 } });
-await visit(
-  "page.html#view=no&event=99&zoom=99999.x&from=9999&to=-1&threads=7-99999999999&about=no:no",
-  async (page) => {
-    assert.equal(await details(page), "all: 160 samples, 100.00%");
-  },
-);
+await visit("page.html#view=Flame+graph", keepsItsPlace);
+await visit("page.html#view=Flame+graph", aThreadKeepsTheZoomAndFiltersTheFunctions, {
+  viewport: { width: 900, height: 400 },
+});
+await visit("page.html#view=Flame+graph", bothHandlesMoveWhereTheyMeet, { viewport: { width: 420, height: 800 } });
+const NONSENSE = "view=no&event=99&zoom=99999.x&from=9999&to=-1&threads=7-99999999999&about=no:no";
+await visit(`page.html#${NONSENSE}`, async (page) => {
+  await showView(page, "Flame graph");
+  assert.equal(await details(page), "all: 160 samples, 100.00%");
+});
 await finish();

@@ -111,11 +111,14 @@ async function worksByKeyboard(page) {
   }
 }
 
-await visit("page.html", async (page) => {
+await visit("page.html#view=Flame+graph", async (page) => {
   for (const check of [zoomsSearchesAndInverts, selectsTimesAndThreads, hasTheReportsTables]) await check(page);
 });
-await visit("page.html", worksByKeyboard, { colorScheme: "dark", viewport: { width: 400, height: 800 } });
-await visit("hostile.html", async (page) => {
+await visit("page.html#view=Flame+graph", worksByKeyboard, {
+  colorScheme: "dark",
+  viewport: { width: 400, height: 800 },
+});
+await visit("hostile.html#view=Flame+graph", async (page) => {
   const name = `${process.env.HOSTILE}`;
   assert.ok((await page.locator(".thread label").textContent())?.startsWith(name));
   assert.ok((await page.locator(".event").textContent())?.startsWith(name));

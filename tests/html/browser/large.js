@@ -2,7 +2,7 @@
 
 import { details, finish, visit } from "./open.js";
 
-await visit(`${process.argv[2]}`, async (page) => {
+await visit(`${process.argv[2]}#view=Flame+graph`, async (page) => {
   const drawn = () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
   console.log((Number(await page.evaluate(drawn)) / 1000).toFixed(2));
   console.log(await details(page));

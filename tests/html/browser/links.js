@@ -52,6 +52,29 @@ async function membersAreWhereTheCompilerPutThem(page, bytesInRow) {
 }
 
 /** @param {Page} page */
+async function opensOnTheCauses(page) {
+  assert.equal(await shownView(page), "Causes");
+  const [causes, cards] = [rowsOf("explain"), page.getByRole("article")];
+  assert.equal(await cards.count(), causes.length);
+  for (const [index, { kind, percent, evidence }] of causes.entries()) {
+    const card = cards.nth(index);
+    assert.ok((await card.getByRole("heading").textContent())?.startsWith(`${kind}`));
+    assert.equal(await card.getByRole("definition").first().textContent(), `${evidence}`.replaceAll("`", ""));
+    const [fill, track] = await Promise.all([".fill", ".track"].map((it) => card.locator(it).boundingBox()));
+    assert.ok(Math.abs((100 * (fill?.width ?? 0)) / (track?.width ?? 0) - Number(percent)) < 0.5);
+  }
+  const card = cards.filter({ hasText: "memory in walk" });
+  await card.getByRole("link", { name: "Data types" }).click();
+  assert.match(`${await page.locator(".layout .marked").textContent()}`, /^next/);
+  await page.goBack();
+  await card.getByRole("link", { name: lineWith("entry = entry->next") }).click();
+  assert.match(`${await chosenCode(page)}`, /entry = entry->next/);
+  await followTo(page, "Causes");
+  await card.getByRole("link", { name: lineWith("calloc(") }).click();
+  assert.match(`${await chosenCode(page)}`, /calloc\(/);
+}
+
+/** @param {Page} page */
 async function aMemberLeadsToItsSourceAndGraph(page) {
   const member = page.locator(".layout").first().getByRole("link", { name: "next" });
   const own = rowsOf("report --event cpu-clock --sort typeoff --no-children").find((it) =>
@@ -134,7 +157,11 @@ async function instructionsHaveTheirExecutions(page) {
 /** @param {Page} page */
 async function theSourceKeepsItsPlace(page) {
   await showView(page, "Source");
-  await page.getByRole("button", { name: /%\s*fill$/ }).click();
+  await page.getByRole("navigation", { name: "Hottest functions" }).getByRole("button").nth(1).click();
+  const second = await page.locator(".source h3").textContent();
+  await page.reload();
+  assert.equal(await page.locator(".source h3").textContent(), second);
+  await page.getByRole("button", { name: /%\s*walk$/ }).click();
   await page.getByRole("button", { name: "Instructions" }).click();
   const listing = page.getByRole("region", { name: "Listing" });
   await listing.evaluate((it) => {
@@ -147,19 +174,20 @@ async function theSourceKeepsItsPlace(page) {
   await showView(page, "Source");
   assert.equal(await listing.evaluate((it) => it.scrollTop), top);
   await page.reload();
-  assert.equal(await page.locator(".source h3").textContent(), "fill");
+  assert.equal(await page.locator(".source h3").textContent(), "walk");
   assert.equal(await page.getByRole("button", { name: "Instructions" }).getAttribute("aria-pressed"), "true");
 }
 
 await visit("page.html", async (page) => {
   assert.match(await page.title(), /^ledger word.{0,70}… – skidless$/);
+  await opensOnTheCauses(page);
   await membersAreWhereTheCompilerPutThem(page, 64);
   for (const check of [aMemberLeadsToItsSourceAndGraph, sitesHaveTheirBytes, aWaitLeadsToItsLineAndAThreadToItsGraph]) {
     await check(page);
   }
   await instructionsHaveTheirExecutions(page);
 });
-await visit("page.html", theSourceKeepsItsPlace, { viewport: { width: 1000, height: 300 } });
+await visit("page.html", theSourceKeepsItsPlace, { viewport: { width: 1000, height: 150 } });
 await visit(
   "page.html",
   async (page) => {

@@ -8,7 +8,7 @@ import { finish, grouped, readTable, rowsOf, showView, visit } from "./open.js";
 const percent = (share) => `${Number(share).toFixed(2)}%`;
 
 await visit("source.html", async (page) => {
-  const tabs = ["Flame graph", "Functions", "Source", "Data types", "Recording"];
+  const tabs = ["Causes", "Flame graph", "Functions", "Source", "Data types", "Recording"];
   assert.deepEqual(await page.getByRole("tab").allTextContents(), tabs);
   await showView(page, "Source");
   await page.getByRole("button", { name: "seventy" }).click();

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { details, finish, visit } from "./open.js";
 
-await visit("page.html", async (page) => {
+await visit("page.html#view=Flame+graph", async (page) => {
   assert.match(await page.getByLabel("Event").inputValue(), /^wall-time/);
   assert.equal(await page.getByText(/^Parallelism: mean 0\.\d, peak/).count(), 1);
   const rows = page.locator(".threads:not(.whole) .thread");

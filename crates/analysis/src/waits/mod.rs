@@ -8,8 +8,6 @@ pub use holders::Activity;
 pub use rows::Sum;
 pub(crate) use rows::{function, is_locking};
 
-pub(crate) use rows::function;
-
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

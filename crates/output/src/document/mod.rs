@@ -16,7 +16,7 @@ pub mod tree;
 pub use block::{Bar, Block, Chart};
 pub use layout::{Layout, Line, Mark};
 pub use names::Names;
-pub use picture::{Bars, LineAccess, Member, Picture, StackedBar, TypeLayout};
+pub use picture::{Bars, LineAccess, Member, Picture, Share, StackedBar, TypeLayout};
 pub use reference::Reference;
 pub use table::{Builder, Cell, Column, Format, Table};
 pub use text::{Style, TextWriter};

@@ -12,6 +12,18 @@ pub enum Picture {
         accesses: Vec<LineAccess>,
     },
     Layout(TypeLayout),
+    /// Straight after a heading, it makes a card of that section.
+    Share(Share),
+}
+
+/// A percentage with its interval.
+pub struct Share {
+    pub percent: f64,
+    pub bounds: [f64; 2],
+    /// What it is a share of, as in "the wall time".
+    pub of: String,
+    /// It has the colour of the part with this index in a legend.
+    pub colour: usize,
 }
 
 /// Labelled bars on one scale.

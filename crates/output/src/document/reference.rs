@@ -13,7 +13,8 @@ pub enum Reference {
         type_name: String,
         member: Option<String>,
     },
-    /// Static data, as in `particles[].mass`.
+    /// Static data, as in `particles[].mass`. One that reads as a member does, such as `order.next`,
+    /// is taken for that member.
     Variable(String),
     /// By its id.
     Thread(String),

@@ -159,7 +159,7 @@ fn tabs(
         if !blocks.is_empty() {
             tabs.push(json!({
                 "name": view.name,
-                "isFirst": view.command == "explain",
+                "isFirst": view.name == views::explain::VIEW.name,
                 "findings": findings_json(&own),
                 "blocks": blocks,
             }));

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::references::References;
-use crate::document::{Bars, LineAccess, Member, Picture, StackedBar, TypeLayout};
+use crate::document::{Bars, LineAccess, Member, Picture, Share, StackedBar, TypeLayout};
 
 pub(super) fn of(picture: Picture, references: &mut References) -> Json {
     match picture {
@@ -14,6 +14,9 @@ pub(super) fn of(picture: Picture, references: &mut References) -> Json {
             };
             let rows = Json::from_iter(rows.into_iter().map(row));
             json!({ "type": "bars", "title": title, "note": note, "legend": legend, "whole": whole, "rows": rows })
+        }
+        Picture::Share(Share { percent, bounds, of, colour }) => {
+            json!({ "type": "share", "percent": percent, "bounds": bounds, "of": of, "colour": colour })
         }
         Picture::CacheLine { size, accesses } => {
             let mark = |it: LineAccess| {

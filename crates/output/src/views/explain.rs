@@ -1,5 +1,7 @@
 //! `explain`: where the time went, and its few largest causes.
 
+mod page;
+
 use skidless_analysis::explain::{self, Basis, Cause, Explanation, Kind, Lack};
 use skidless_analysis::findings;
 use skidless_engine::{Profile, STANDARD_INPUT, Value};
@@ -50,6 +52,10 @@ pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>
         document.push(words.table(format));
         return Ok(document);
     }
+    if format == Format::Page {
+        words.for_page(&mut document);
+        return Ok(document);
+    }
     let (title, kinds) = words.summary();
     document.heading(title, kinds);
     let most = if format == Format::Text { MOST_ON_SCREEN } else { MOST_CAUSES };
@@ -84,8 +90,7 @@ impl<'a> Words<'_, 'a> {
     }
 
     fn summary(&self) -> (String, Option<String>) {
-        let Explanation { whole, runnable, blocked, in_recorder, ref kinds, basis, .. } =
-            *self.explanation;
+        let Explanation { whole, runnable, blocked, basis, .. } = *self.explanation;
         let list = |parts: &mut dyn Iterator<Item = (u64, &str)>| {
             let parts =
                 parts.map(|(time, what)| (self.percent(time), what)).filter(|it| it.0 >= 0.5);
@@ -103,14 +108,19 @@ impl<'a> Words<'_, 'a> {
             _ if self.profile.timer_event().is_some() => seconds,
             _ => format!("Shares are of the {}", self.basis().1),
         };
-        let kinds = kinds.iter().map(|&(kind, time)| match kind {
+        let kinds = list(&mut self.kinds());
+        (first, (!kinds.is_empty()).then(|| format!("By kind: {kinds}")))
+    }
+
+    /// The time of each kind, with its name for people.
+    fn kinds(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        let kinds = self.explanation.kinds.iter().map(|&(kind, time)| match kind {
             Kind::MispredictedBranch if self.is_estimated() => {
                 (time, "mispredicted-branch (an estimate)")
             }
             _ => (time, kind.name()),
         });
-        let kinds = list(&mut kinds.chain([(in_recorder, "in --heap itself")]));
-        (first, (!kinds.is_empty()).then(|| format!("By kind: {kinds}")))
+        kinds.chain([(self.explanation.in_recorder, "in --heap itself")]).filter(|it| it.0 > 0)
     }
 
     fn is_estimated(&self) -> bool {

@@ -1,13 +1,17 @@
 // Bar charts: of a distribution, and of labelled figures.
 
 /** @import { Links } from "./links.js" */
-/** @import { Bar, Bars, Chart } from "./model.js" */
+/** @import { Bar, Bars, Chart, Share } from "./model.js" */
 import { clipped, div, make, note, span, withShares } from "./dom.js";
 import { counted, percentText } from "./figures.js";
 import { STATES, sumOf } from "./threads.js";
 
 /** With more callers, their charts start folded. */
 const MOST_UNFOLDED_PARTS = 3;
+
+/** The style sheet has so many. Later parts are small, and share the last. */
+const COLOURS = 7;
+const colourClass = (/** @type {number} */ part) => `colour-${Math.min(part, COLOURS - 1)}`;
 
 /** @param {string} name @param {Bar[]} bars */
 function barTable(name, bars) {
@@ -42,10 +46,10 @@ export function barChart(chart, parts, links) {
 export function stackedBars({ title, note: remark, legend, whole, rows }, links) {
   const full = whole ?? Math.max(...rows.map(({ parts }) => sumOf(parts)));
   // A thread's states have the colours that the timeline gives them.
-  const colour = (/** @type {number} */ part) => (STATES.includes(legend[part]) ? legend[part] : `colour-${part}`);
+  const colour = (/** @type {number} */ part) => (STATES.includes(legend[part]) ? legend[part] : colourClass(part));
   const drawn = rows.map(({ label, parts, figure }) => {
     const fills = parts.map((size, part) => {
-      const name = legend[part] ? `${legend[part]}: ${percentText((100 * size) / (sumOf(parts) || 1))}` : "";
+      const name = legend[part] ? `${legend[part]}: ${percentText((100 * size) / (whole ?? (sumOf(parts) || 1)))}` : "";
       return (
         size > 0 && withShares(make("span", { className: colour(part), title: name }), { share: (100 * size) / full })
       );
@@ -61,4 +65,15 @@ export function stackedBars({ title, note: remark, legend, whole, rows }, links)
     make("ul", {}, ...drawn),
     legend.length > 0 && div("legend", ...legend.map((name, part) => span(colour(part), name))),
   );
+}
+
+/** The line across the bar's end is its interval. @param {Share} share */
+export function shareBar({ percent, bounds: [low, high], of, colour }) {
+  const track = withShares(div(`track ${colourClass(colour)}`, span("fill"), span("interval")), {
+    share: percent,
+    low,
+    high,
+  });
+  const interval = span("note", `${Math.floor(low)} to ${Math.ceil(high)}% of ${of}`);
+  return div("portion", make("strong", {}, `${percent.toFixed(percent < 0.95 ? 1 : 0)}%`), track, interval);
 }

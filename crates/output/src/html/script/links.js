@@ -6,7 +6,7 @@
 /** @import { Places } from "./places.js" */
 import { address, fragmentOf } from "./address.js";
 import { button, clipped, div, make, span } from "./dom.js";
-import { concerns } from "./mentions.js";
+import { concerns, spellings } from "./mentions.js";
 import { about, currentSubject, FLAME, SOURCE } from "./places.js";
 
 /** @type {WeakMap<Element, Reference>} */
@@ -42,12 +42,6 @@ export function markSubject(view, scrolls) {
   if (!first) return;
   first.closest("details")?.toggleAttribute("open", true);
   first.scrollIntoView({ block: first.closest("h2") ? "start" : "nearest" });
-}
-
-/** The ways in which a sentence may name it, the longest first. @param {Reference} reference */
-function spellings({ name, member }) {
-  const names = [name, name.replace(/^(struct|union|class|enum) /, "")];
-  return member === undefined ? names : names.map((it) => `${it}.${member}`);
 }
 
 /** Makes the links of one section of a view. */
@@ -102,18 +96,26 @@ export class Links {
     return element;
   }
 
-  /** A sentence, with links where it names what the section is about. @param {string} text @returns {Child[]} */
-  inText(text) {
-    for (const reference of this.context.filter(({ kind }) => kind !== "event")) {
+  /** Prose, whose names are between backticks. @param {string} text @returns {Child[]} */
+  inProse(text) {
+    // Outside them, a word such as "work" is no function.
+    return text
+      .split("`")
+      .flatMap((part, index) => (index % 2 ? make("code", {}, ...this.inText(part)) : this.inText(part, "line")));
+  }
+
+  /** Text with links where it names what the section is about. @param {string} text @param {string} [only] A kind. @returns {Child[]} */
+  inText(text, only) {
+    for (const reference of this.context.filter(({ kind }) => (only ? kind === only : kind !== "event"))) {
       for (const name of spellings(reference)) {
         const isWord = (/** @type {number} */ at) => !/\w/.test((text[at - 1] ?? "") + (text[at + name.length] ?? ""));
         let at = name === "" ? -1 : text.indexOf(name);
         while (at >= 0 && !isWord(at)) at = text.indexOf(name, at + 1);
         if (at < 0) continue;
         return [
-          ...this.inText(text.slice(0, at)),
+          ...this.inText(text.slice(0, at), only),
           this.to(reference, name),
-          ...this.inText(text.slice(at + name.length)),
+          ...this.inText(text.slice(at + name.length), only),
         ];
       }
     }

@@ -12,6 +12,12 @@ export function concerns({ kind, name, member }, subject) {
   return member !== undefined && (isWithin(member, subject.member) || isWithin(subject.member, member));
 }
 
+/** The ways in which a sentence may name it, the longest first. @param {Reference} reference */
+export function spellings({ name, member }) {
+  const names = [name, name.replace(/^(struct|union|class|enum) /, "")];
+  return member === undefined ? names : names.map((it) => `${it}.${member}`);
+}
+
 /** @param {Block} block @returns {Ref[][]} */
 function rowsOfBlock(block) {
   switch (block.type) {
@@ -30,7 +36,9 @@ function rowsOfBlock(block) {
 export class Mentions {
   /** @param {View[]} views @param {Reference[]} references */
   constructor(views, references) {
-    this.references = references;
+    const members = references.filter(({ member }) => member !== undefined);
+    const bySpelling = new Map(members.flatMap((it) => spellings(it).map((name) => [name, it])));
+    this.references = references.map((it) => (it.kind === "variable" && bySpelling.get(it.name)) || it);
     /** Each row has what one row of a table, one bar or one block refers to. Weightier rows come first. */
     this.views = views.map(({ name, blocks }) => {
       const rows = blocks.flatMap((block) => [block.about ?? [], ...rowsOfBlock(block)]);
@@ -51,9 +59,9 @@ export class Mentions {
   beside(subject, kind) {
     for (const row of this.views.flatMap(({ rows }) => rows)) {
       if (!row.some((it) => concerns(it, subject))) continue;
-      // A second line is where the data was allocated, and that is in another function.
-      if (subject.kind === "line" && row.some((it) => it.kind === "line" && it.name !== subject.name)) continue;
-      const found = row.findLast((it) => it.kind === kind);
+      // Of two lines, one is where the data was allocated, and that is in another function.
+      if ([subject.kind, kind].includes("line") && row.filter((it) => it.kind === "line").length > 1) continue;
+      const found = row.find((it) => it.kind === kind);
       if (found) return found.name;
     }
     return null;

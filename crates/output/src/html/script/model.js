@@ -23,8 +23,9 @@ import { linkNodes, numberReader, unpack } from "./packed.js";
  *   reference: Ref}} Member A hole has no declaration.
  * @typedef {{type: "layout", size: number, lineSize: number, members: Member[],
  *   lines: [offset: number, used: number][]}} Layout
- * @typedef {((Table & {type: "table" | "facts"}) | Chart | Bars | CacheLine | Layout | {type: "text", notes: string[]}
- *   | {type: "heading", title: string, notes: string[]}) & {about?: Ref[]}} Block
+ * @typedef {{type: "share", percent: number, bounds: [number, number], of: string, colour: number}} Share
+ * @typedef {((Table & {type: "table" | "facts"}) | Chart | Bars | CacheLine | Layout | Share
+ *   | {type: "text", notes: string[]} | {type: "heading", title: string, notes: string[]}) & {about?: Ref[]}} Block
  * @typedef {{name: string, isFirst: boolean, findings: Finding[], blocks: Block[]}} View
  * @typedef {{place: string, text: string, percent: number, samples: number, note?: string, line?: string | null,
  *   executions?: number | null}} Line
