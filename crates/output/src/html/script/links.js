@@ -98,6 +98,8 @@ export class Links {
 
   /** Prose, whose names are between backticks. @param {string} text @returns {Child[]} */
   inProse(text) {
+    // A command is for copying, which links would hinder.
+    if (/^`[^`]*`$/.test(text)) return [make("code", {}, text.slice(1, -1))];
     // Outside them, a word such as "work" is no function.
     return text
       .split("`")

@@ -22,11 +22,11 @@ impl<'a> Words<'_, 'a> {
             _ => format!("{percent:.0}% {name}"),
         });
         let parts = kinds.iter().map(|it| it.0).collect();
-        let label = vec![(format!("By kind, as shares of the {}", self.basis().1), None)];
         document.push(Picture::Bars(Bars {
+            note: format!("By kind, as shares of the {}", self.basis().1),
             legend: legend.collect(),
             whole: Some(100.0),
-            rows: vec![StackedBar { label, parts, figure: String::new() }],
+            rows: vec![StackedBar { label: Vec::new(), parts, figure: String::new() }],
             ..Bars::default()
         }));
         self.explanation.causes.iter().for_each(|cause| self.section(cause, document));
