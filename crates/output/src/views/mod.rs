@@ -12,6 +12,7 @@ pub mod memory;
 pub mod report;
 pub mod values;
 
+mod allocations;
 mod cause_words;
 mod ibs;
 mod view;
@@ -28,5 +29,6 @@ pub const ALL: &[View] = &[
     ibs::VIEW,
     waits::VIEW,
     data_types::VIEW,
+    allocations::VIEW,
     explain::VIEW,
 ];
