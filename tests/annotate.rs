@@ -21,7 +21,7 @@ fn greatest<'v>(rows: &'v [Value], column: &str) -> &'v Value {
 
 fn recorded(flags: &str, events: &str) -> Option<Scratch> {
     if !cfg!(target_arch = "x86_64") {
-        return skip("only x86 is disassembled");
+        return skip("it looks for x86 instructions");
     }
     perf_events()?;
     let scratch = Scratch::default();
@@ -108,15 +108,12 @@ fn what_is_missing_or_newer_is_named() {
     skidless(&scratch, "annotate divide").says(1, &["was not found", "no function named"]);
 }
 
-/// One sample on each instruction of `touch`, in a program that cannot run here.
-#[test]
-fn other_architectures_get_source_lines() {
-    let compiler = if cfg!(target_arch = "aarch64") { "gcc" } else { "aarch64-linux-gnu-gcc" };
-    let scratch = Scratch::default();
-    let path = need!(scratch.build(compiler, "divide.c", SOURCE, "-O1 -g"));
+/// A recording of an arm64 program, whatever the host, with ten samples on each instruction of `function`.
+fn sample_arm64_code(scratch: &Scratch, function: &str) -> Option<u64> {
+    let path = scratch.build("aarch64-linux-gnu-gcc", "divide.c", SOURCE, "-O1 -g")?;
     let path = path.as_os_str().as_encoded_bytes();
     let binary = skidless_binary::Finder::new(Default::default()).user(path, None, None).unwrap();
-    let touch = binary.symbol(binary.symbols_named("touch")[0]);
+    let symbol = binary.symbol(binary.symbols_named(function)[0]);
 
     let attr = Attr { sample_type: SampleType::IP | SampleType::TID, ..Attr::default() };
     let (identity, mut records) = (FileIdentity::PathOnly, Vec::new());
@@ -124,7 +121,7 @@ fn other_architectures_get_source_lines() {
     let mmap =
         Mmap { pid, tid, start, len, file_offset: 0, identity, protection: 0, flags: 0, path };
     SideBand::Mmap(mmap).encode(Misc::USER, &Trailer::default(), &attr, &mut records);
-    for ip in (0..touch.size).step_by(4).map(|offset| start + touch.start.0 + offset) {
+    for ip in (0..symbol.size / 4 * 10).map(|index| start + symbol.start.0 + index / 10 * 4) {
         SampleFields { misc: Misc::USER, ip, pid, tid, ..Default::default() }
             .encode(&attr, &mut records);
     }
@@ -133,12 +130,39 @@ fn other_architectures_get_source_lines() {
         Writer::file(File::create(scratch.path("perf.data")).unwrap(), &events).unwrap();
     writer.write(&records).unwrap();
     writer.finish(&events, &Features::default()).unwrap();
+    Some(symbol.size / 4)
+}
+
+#[test]
+fn arm64_code_is_listed_with_its_causes_and_without_types() {
+    let scratch = Scratch::default();
+    let instructions = need!(sample_arm64_code(&scratch, "touch"));
+    let rows = listing(&scratch, "touch");
+    assert!(rows.len() as u64 == instructions && rows.iter().all(|row| row["samples"] == 10));
+    let store = rows.iter().find(|it| it["instruction"].as_str().unwrap().starts_with("strb "));
+    assert_eq!(store.unwrap()["srcline"], "divide.c:16");
+    assert!(store.unwrap()["likely_cause_percent"].as_f64() >= Some(10.0), "{rows:?}");
+    let text = skidless(&scratch, "annotate").ok().stdout;
+    assert!(text.lines().any(|it| it.contains("└─") && it.contains(" b.")), "{text}");
+
+    let types = skidless(&scratch, "report --sort type --format json").ok().stdout;
+    let types: Vec<Value> = serde_json::from_str(&types).unwrap();
+    assert!(types.len() == 1 && types[0]["type"].is_null(), "{types:?}");
+}
+
+#[test]
+fn other_architectures_get_source_lines() {
+    const MACHINE_OFFSET: usize = 18;
+    const RISC_V: u8 = 243;
+    let scratch = Scratch::default();
+    let instructions = need!(sample_arm64_code(&scratch, "touch"));
+    let mut program = std::fs::read(scratch.path("divide")).unwrap();
+    program[MACHINE_OFFSET] = RISC_V;
+    scratch.write("divide", program);
 
     let rows = listing(&scratch, "touch");
-    assert_eq!(
-        rows.iter().map(|row| row["samples"].as_u64().unwrap()).sum::<u64>(),
-        touch.size / 4
-    );
+    let samples = rows.iter().map(|row| row["samples"].as_u64().unwrap());
+    assert_eq!(samples.sum::<u64>(), instructions * 10);
     let store = rows.iter().find(|row| row["srcline"] == "divide.c:16").unwrap();
     assert!(store["samples"].as_u64() > Some(0) && store["instruction"].is_null());
     assert!(skidless(&scratch, "annotate").ok().stdout.contains("pages[at] = 1;"));

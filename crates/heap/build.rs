@@ -21,6 +21,11 @@ fn main() {
     if var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static")) {
         rustc.arg("-Ctarget-feature=-crt-static");
     }
+    // Rust's routines for atomics need the stack protector's symbol where Debian built them. Only
+    // glibc's loader has that, and the library must also load into musl programs.
+    if var("CARGO_CFG_TARGET_ARCH").as_deref() == Ok("aarch64") {
+        rustc.arg("-Ctarget-feature=-outline-atomics");
+    }
     rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.arg("-o").arg(library).status().expect("rustc runs");
     assert!(status.success(), "the library for `record --heap` does not compile");

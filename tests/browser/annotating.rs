@@ -8,7 +8,7 @@ use crate::rig::{REPORT, Terminal, made_recording, skidless};
 #[test]
 fn enter_leads_to_the_hot_line() {
     need!(perf_events());
-    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("only x86 is disassembled")));
+    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("it looks for x86 instructions")));
     let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
     need!(scratch.build("gcc", "faults.c", source, "-O0 -g -fno-omit-frame-pointer"));
     let record = "record -e page-faults:u -c 1 -g -- ./faults 900 300";
@@ -36,7 +36,7 @@ fn enter_leads_to_the_hot_line() {
 #[test]
 fn a_row_of_a_source_line_opens_at_that_line() {
     need!(perf_events());
-    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("only x86 is disassembled")));
+    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("it looks for x86 instructions")));
     let terminal = need!(Terminal::new(Scratch::default()));
     // Without line tables, a row is a place in the code.
     for flags in ["-O0 -g", "-O0"] {
@@ -83,7 +83,7 @@ fn annotate_opens_the_listing_alone_in_the_syntax_that_was_asked_for() {
         (skidless_testkit::Scratch::default(), need!(skidless_testkit::perf_events()));
     need!(skidless_testkit::machine::given(
         cfg!(target_arch = "x86_64"),
-        "only x86 is disassembled"
+        "it looks for x86 instructions"
     ));
     need!(scratch.build("gcc", "app.c", include_str!("../programs/seventy_thirty.c"), "-O1 -g"));
     scratch.skidless("record -e cpu-clock:u ./app").ok();

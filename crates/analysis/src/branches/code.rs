@@ -91,7 +91,7 @@ impl<'p> Code<'p> {
         place.binary.is_some_and(|id| self.profile.binaries.info(id).is_in_kernel())
     }
 
-    /// Its address and target are positions. `None` without the binary, and unless it is x86.
+    /// Its address and target are positions. `None` without the binary, and unless it is x86 or arm64.
     pub fn instruction(&self, place: Place) -> Option<Instruction<'p>> {
         let binary = self.binary(place)?;
         let mut lengths = (1..=LONGEST_INSTRUCTION).rev();

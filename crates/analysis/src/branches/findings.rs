@@ -112,9 +112,9 @@ impl Trace {
         }
         let (count, (most, _)) = (counts.values().sum(), counts.iter().max_by_key(|it| it.1)?);
         let message = format!(
-            "{} of the branches, most in {most}, are in code whose binary is missing or not x86, so \
-             results there are limited to addresses, without calls or branches that always go one \
-             way",
+            "{} of the branches, most in {most}, are in code whose binary is missing or neither x86 \
+             nor arm64, so results there are limited to addresses, without calls or branches that \
+             always go one way",
             share(count, self.cleaning.kept()),
         );
         let matters = count as f64 >= NOTABLE_SHARE * self.cleaning.kept() as f64;

@@ -2,7 +2,7 @@
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register as X86};
 
-use super::{Flow, Instruction};
+use super::{Flow, Instruction, x86};
 use crate::data::effect::{Convention, Effect, LOADED, Memory, Operand, Outcome, Register, Sum};
 
 /// System V's, by DWARF's numbers.
@@ -25,10 +25,21 @@ fn writes(access: OpAccess) -> bool {
 
 pub(crate) fn effects(instructions: &[Instruction<'_>]) -> Vec<Effect> {
     let mut factory = InstructionInfoFactory::new();
-    instructions.iter().map(|it| it.effect(&mut factory)).collect()
+    // What cannot be decoded has the effect of iced's invalid instruction, which is none.
+    let effect = |it: &Instruction<'_>| {
+        let decoded = it.x86().copied().unwrap_or_default();
+        X86Instruction { decoded, flow: it.flow, target: it.target }.effect(&mut factory)
+    };
+    instructions.iter().map(effect).collect()
 }
 
-impl Instruction<'_> {
+struct X86Instruction {
+    decoded: iced_x86::Instruction,
+    flow: Flow,
+    target: Option<u64>,
+}
+
+impl X86Instruction {
     fn effect(&self, factory: &mut InstructionInfoFactory) -> Effect {
         let (it, info) = (&self.decoded, factory.info(&self.decoded));
         let written = info.used_registers().iter().filter(|used| writes(used.access()));
@@ -48,7 +59,7 @@ impl Instruction<'_> {
 
     fn memory(&self, is_store: bool) -> Option<Memory> {
         let it = &self.decoded;
-        if !self.has_memory_operand() {
+        if !x86::has_memory_operand(it) {
             return it.is_stack_instruction().then_some(Memory::StackOperation);
         }
         if it.segment_prefix() == X86::FS {
@@ -67,7 +78,7 @@ impl Instruction<'_> {
     /// The kernel's per-CPU data is addressed from `gs` as if that were zero.
     fn address(&self) -> Option<Sum> {
         let it = &self.decoded;
-        if let Some(address) = self.data_address() {
+        if let Some(address) = x86::data_address(it) {
             return Some(Sum { is_address: true, ..Sum::constant(address.cast_signed()) });
         }
         let is_narrow = it.memory_base().is_gpr32() || it.memory_index().is_gpr32();

@@ -1,13 +1,15 @@
-//! x86 machine code, 64-bit and 32-bit, as instructions and as text.
+//! Machine code of x86-64, 32-bit x86 and arm64, as instructions and as text.
 //!
 //! Addresses are in whatever space the caller decodes at: ELF addresses, positions or run-time ones.
 
+mod arm64;
 mod causes;
 mod effects;
 mod pointers;
 mod text;
+mod x86;
 
-use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
 pub(crate) use self::causes::Causes;
 pub use self::pointers::Pointer;
@@ -26,9 +28,9 @@ pub enum Flow {
     IndirectCall,
     Return,
     SystemCall,
-    /// It raises an exception on purpose, as `ud2` and `int3` do.
+    /// It raises an exception on purpose, as `ud2`, `int3` and `brk` do.
     Trap,
-    /// A byte that starts no known instruction. What is decoded after it may be out of step.
+    /// No known instruction starts here. On x86, what is decoded after it may be out of step.
     Invalid,
 }
 
@@ -55,13 +57,20 @@ pub(crate) enum Stall {
 }
 
 #[derive(Clone, Copy, Debug)]
+enum Decoded {
+    X86(iced_x86::Instruction),
+    Arm64(arm64::Word),
+    Invalid,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Instruction<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
     pub flow: Flow,
     /// Where a direct jump or call goes.
     pub target: Option<u64>,
-    decoded: iced_x86::Instruction,
+    decoded: Decoded,
 }
 
 impl Instruction<'_> {
@@ -70,72 +79,43 @@ impl Instruction<'_> {
         self.address.wrapping_add(self.bytes.len() as u64)
     }
 
-    /// The address that a `rip`-relative operand stands for.
-    pub(crate) fn data_address(&self) -> Option<u64> {
-        self.decoded.is_ip_rel_memory_operand().then(|| self.decoded.ip_rel_memory_address())
-    }
-
-    /// Whether it loads or stores through an operand. Pushing and popping do not count.
-    pub fn has_memory_operand(&self) -> bool {
-        let it = &self.decoded;
-        let only_computes = matches!(it.mnemonic(), Mnemonic::Lea | Mnemonic::Nop);
-        it.is_string_instruction() || !only_computes && it.op_kinds().any(|it| it == OpKind::Memory)
-    }
-
-    /// Whether the processor makes one operation of it and a conditional jump after it.
-    pub(crate) fn fuses_with_jump(&self) -> bool {
-        matches!(self.decoded.mnemonic(), Mnemonic::Cmp | Mnemonic::Test)
-    }
-
-    pub(crate) fn stall(&self) -> Stall {
-        use Mnemonic::*;
-        let it = &self.decoded;
-        match it.mnemonic() {
-            _ if it.is_string_instruction() && (it.has_rep_prefix() || it.has_repne_prefix()) => {
-                Stall::Repeats
-            }
-            Div | Idiv | Pause | Mfence | Lfence | Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed => {
-                Stall::Long
-            }
-            _ if it.has_lock_prefix() || it.is_vsib() => Stall::Long,
-            _ if self.has_memory_operand() => Stall::Wait,
-            Mov | Movzx | Movsx | Movsxd | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd
-            | Vmovdqa | Lea | Nop | Endbr64 | Endbr32 | Add | Sub | Inc | Dec | Neg | Not | And
-            | Or | Xor | Pxor | Xorps | Vpxor | Cmp | Test | Shl | Shr | Sar | Rol | Ror | Bt
-            | Bts | Cdq | Cqo | Cdqe | Cwde | Xchg | Jmp => Stall::Nothing,
-            _ if self.flow == Flow::Plain && it.condition_code() != ConditionCode::None => {
-                Stall::Nothing
-            }
-            _ => Stall::Wait,
+    fn x86(&self) -> Option<&iced_x86::Instruction> {
+        match &self.decoded {
+            Decoded::X86(it) => Some(it),
+            _ => None,
         }
     }
 
-    pub(crate) fn is_push(&self) -> bool {
-        self.decoded.mnemonic() == Mnemonic::Push
+    /// The address that an operand relative to the instruction's own stands for.
+    fn data_address(&self) -> Option<u64> {
+        match &self.decoded {
+            Decoded::X86(it) => x86::data_address(it),
+            Decoded::Arm64(word) => Some(self.address.wrapping_add_signed(word.data_offset()?)),
+            Decoded::Invalid => None,
+        }
     }
 
+    /// Whether it loads, and the processor makes one operation of it and a conditional jump after it.
+    fn loads_for_jump(&self) -> bool {
+        self.x86().is_some_and(x86::compares_with_memory)
+    }
+
+    fn stall(&self) -> Stall {
+        match &self.decoded {
+            Decoded::X86(it) => x86::stall(it, self.flow),
+            Decoded::Arm64(word) => word.stall(),
+            Decoded::Invalid => Stall::Wait,
+        }
+    }
+
+    /// For [`Instructions::of_x86`].
+    pub(crate) fn is_push(&self) -> bool {
+        self.x86().is_some_and(|it| it.mnemonic() == Mnemonic::Push)
+    }
+
+    /// For [`Instructions::of_x86`].
     pub(crate) fn frame_effect(&self) -> Option<FrameEffect> {
-        use Register::{EBP, ESP, RBP, RSP};
-        let it = &self.decoded;
-        let amount = it.try_immediate(1).map(u64::cast_signed);
-        Some(match (it.mnemonic(), it.op0_register(), it.op1_register()) {
-            (Mnemonic::Push, ..) => {
-                FrameEffect::Reserves(it.stack_pointer_increment().unsigned_abs().into())
-            }
-            (Mnemonic::Mov, RBP, RSP) | (Mnemonic::Mov, EBP, ESP) => FrameEffect::SetsFramePointer,
-            (Mnemonic::Sub, RSP | ESP, _) if it.op1_kind() == OpKind::Register => {
-                FrameEffect::ReservesAnyAmount
-            }
-            (Mnemonic::And, RSP | ESP, _) => FrameEffect::ReservesAnyAmount,
-            (Mnemonic::Mov, RSP | ESP, from) if !matches!(from, RBP | EBP) => {
-                FrameEffect::ReservesAnyAmount
-            }
-            (Mnemonic::Sub, RSP | ESP, _) => FrameEffect::Reserves(amount.ok()?.try_into().ok()?),
-            (Mnemonic::Add, RSP | ESP, _) => {
-                FrameEffect::Reserves(amount.ok().filter(|&it| it < 0)?.unsigned_abs())
-            }
-            _ => return None,
-        })
+        x86::frame_effect(self.x86()?)
     }
 }
 
@@ -144,19 +124,29 @@ pub struct Instructions<'a> {
     code: &'a [u8],
     start: u64,
     offset: usize,
-    decoder: Decoder<'a>,
+    /// `None` for arm64, whose decoding has no state.
+    x86: Option<Decoder<'a>>,
 }
 
 impl<'a> Instructions<'a> {
-    /// The instructions of `code`, whose first byte is at `address`. `None` if `machine` is not x86.
+    /// The instructions of `code`, whose first byte is at `address`. `None` if `machine` is neither
+    /// x86 nor arm64.
     pub fn new(machine: Machine, code: &'a [u8], address: u64) -> Option<Self> {
+        match machine {
+            Machine::Arm64 => Some(Self { code, start: address, offset: 0, x86: None }),
+            _ => Self::of_x86(machine, code, address),
+        }
+    }
+
+    /// The same, but `None` for arm64 too. It is for code that relies on x86's way to use the stack.
+    pub(crate) fn of_x86(machine: Machine, code: &'a [u8], address: u64) -> Option<Self> {
         let bits = match machine {
             Machine::X86_64 => 64,
             Machine::X86 => 32,
             _ => return None,
         };
         let decoder = Decoder::with_ip(bits, code, address, DecoderOptions::NONE);
-        Some(Self { code, start: address, offset: 0, decoder })
+        Some(Self { code, start: address, offset: 0, x86: Some(decoder) })
     }
 }
 
@@ -166,14 +156,23 @@ impl<'a> Iterator for Instructions<'a> {
     fn next(&mut self) -> Option<Instruction<'a>> {
         let rest = self.code.get(self.offset..).filter(|rest| !rest.is_empty())?;
         let address = self.start.wrapping_add(self.offset as u64);
-        self.decoder.set_position(self.offset).ok()?;
-        self.decoder.set_ip(address);
-        let decoded = self.decoder.decode();
-        let flow = flow_of(&decoded);
-        let length = if flow == Flow::Invalid { 1 } else { decoded.len() };
+        let (decoded, length, flow, target) = if let Some(decoder) = &mut self.x86 {
+            decoder.set_position(self.offset).ok()?;
+            decoder.set_ip(address);
+            let it = decoder.decode();
+            match x86::flow(&it) {
+                Flow::Invalid => (Decoded::Invalid, 1, Flow::Invalid, 0),
+                flow => (Decoded::X86(it), it.len(), flow, it.near_branch_target()),
+            }
+        } else if let Some(word) = arm64::Word::first(rest).filter(|_| address.is_multiple_of(4)) {
+            let (flow, offset) = word.flow();
+            (Decoded::Arm64(word), 4, flow, address.wrapping_add_signed(offset))
+        } else {
+            (Decoded::Invalid, 1, Flow::Invalid, 0)
+        };
         self.offset += length;
         let is_direct = matches!(flow, Flow::ConditionalJump | Flow::Jump | Flow::Call);
-        let target = is_direct.then(|| decoded.near_branch_target());
+        let target = is_direct.then_some(target);
         Some(Instruction { address, bytes: &rest[..length], flow, target, decoded })
     }
 }
@@ -186,19 +185,3 @@ pub(crate) fn effects(
     (machine == Machine::X86_64).then(|| (effects::effects(instructions), effects::CONVENTION))
 }
 
-fn flow_of(decoded: &iced_x86::Instruction) -> Flow {
-    const LINUX_32_BIT_SYSTEM_CALL: u8 = 0x80;
-    match (decoded.flow_control(), decoded.mnemonic()) {
-        (_, Mnemonic::INVALID) => Flow::Invalid,
-        (_, Mnemonic::Syscall | Mnemonic::Sysenter) => Flow::SystemCall,
-        (_, Mnemonic::Int) if decoded.immediate8() == LINUX_32_BIT_SYSTEM_CALL => Flow::SystemCall,
-        (FlowControl::ConditionalBranch, _) | (_, Mnemonic::Xbegin) => Flow::ConditionalJump,
-        (FlowControl::UnconditionalBranch, _) if decoded.is_jmp_short_or_near() => Flow::Jump,
-        (FlowControl::UnconditionalBranch | FlowControl::IndirectBranch, _) => Flow::IndirectJump,
-        (FlowControl::Call, _) if decoded.is_call_near() => Flow::Call,
-        (_, Mnemonic::Call) => Flow::IndirectCall,
-        (FlowControl::Return, _) => Flow::Return,
-        (FlowControl::Interrupt | FlowControl::Exception, _) => Flow::Trap,
-        _ => Flow::Plain,
-    }
-}

@@ -2,7 +2,7 @@
 
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind, Register};
 
-use super::{Flow, Instruction, Instructions};
+use super::{Flow, Instruction, Instructions, x86};
 use crate::{Binary, Machine, Position};
 
 /// A sum of registers and a constant that points into the object that an instruction touches.
@@ -41,7 +41,8 @@ fn writes(instruction: &Instruction<'_>, register: Register) -> bool {
     use Register::{R12, R13, R14, R15, RBP, RBX};
     let is_call = matches!(instruction.flow, Flow::Call | Flow::IndirectCall);
     let mut factory = InstructionInfoFactory::new();
-    let mut used = factory.info(&instruction.decoded).used_registers().iter();
+    let Some(decoded) = instruction.x86() else { return false };
+    let mut used = factory.info(decoded).used_registers().iter();
     is_call && !matches!(register, RBX | RBP | R12 | R13 | R14 | R15)
         || used.any(|it| {
             it.register().full_register() == register
@@ -50,7 +51,7 @@ fn writes(instruction: &Instruction<'_>, register: Register) -> bool {
 }
 
 fn pointer(all: &[Instruction<'_>], place: usize, sampled: u64) -> Option<Pointer> {
-    let (cause, it) = (&all[place], &all[place].decoded);
+    let (cause, it) = (&all[place], all[place].x86()?);
     let alone = |register, displacement| {
         Some(Pointer { terms: [Some((bit_of(register)?, 1)), None], displacement })
     };
@@ -61,7 +62,7 @@ fn pointer(all: &[Instruction<'_>], place: usize, sampled: u64) -> Option<Pointe
     let leads_there = |it: &Instruction<'_>| it.end() == sampled || it.target == Some(sampled);
     let jump = all.get(place + 1).filter(|it| it.flow == Flow::ConditionalJump);
     let has_run = cause.address != sampled;
-    if !cause.has_memory_operand()
+    if !x86::has_memory_operand(it)
         || has_run && !(cause.end() == sampled || jump.is_some_and(leads_there))
         || matches!(it.memory_segment(), Register::FS | Register::GS)
     {

@@ -29,7 +29,7 @@ impl Shape {
         let length = position.0.checked_sub(start.0)?;
         let bytes = binary.bytes_at(start, length.min(LONGEST_CODE) as usize)?;
         let (mut size, mut in_prologue, mut is_fixed) = (None::<u64>, true, length <= LONGEST_CODE);
-        for instruction in Instructions::new(binary.machine()?, bytes, 0)? {
+        for instruction in Instructions::of_x86(binary.machine()?, bytes, 0)? {
             match (instruction.frame_effect(), &mut size) {
                 (Some(FrameEffect::SetsFramePointer), None) => size = Some(0),
                 (Some(FrameEffect::Reserves(more)), Some(size)) if in_prologue => {
@@ -97,7 +97,7 @@ pub(super) fn call_ending_at(Code { binary, position, .. }: Code<'_>) -> Option<
         let bytes =
             binary.bytes_at(Position(position.0.checked_sub(length - 1)?), length as usize)?;
         let first =
-            Instructions::new(binary.machine()?, bytes, last.wrapping_sub(length - 1))?.next()?;
+            Instructions::of_x86(binary.machine()?, bytes, last.wrapping_sub(length - 1))?.next()?;
         let is_call = matches!(first.flow, Flow::Call | Flow::IndirectCall) && first.bytes == bytes;
         is_call.then(|| binary.position_of(ElfAddress(first.target?)))
     })

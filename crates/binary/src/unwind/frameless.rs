@@ -30,7 +30,7 @@ impl Pushes {
         let start = binary.symbol(binary.symbol_at(position)?).start;
         let length = position.0.checked_sub(start.0).filter(|&it| it <= LONGEST_CODE)?;
         let bytes = binary.bytes_at(start, length as usize + usize::from(is_return))?;
-        let instructions = Instructions::new(binary.machine()?, bytes, 0)?;
+        let instructions = Instructions::of_x86(binary.machine()?, bytes, 0)?;
         let (mut pushes, mut in_prologue) = (Self::default(), true);
         if !is_return && binary.bytes_at(position, 1) == Some(RETURN) {
             return Some(pushes);

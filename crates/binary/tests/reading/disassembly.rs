@@ -91,7 +91,7 @@ fn each_flow_is_told_apart() {
         let decoded = Instructions::new(Machine::X86_64, bytes, 0x1000).unwrap().next().unwrap();
         assert_eq!((decoded.bytes, decoded.flow, decoded.target), (bytes, flow, target));
     }
-    assert!(Instructions::new(Machine::Arm64, &[], 0).is_none());
+    assert!(Instructions::new(Machine::Arm, &[], 0).is_none());
 }
 
 #[test]

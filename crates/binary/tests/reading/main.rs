@@ -1,5 +1,6 @@
 //! Finding binaries, and reading their symbols, code and debug information.
 
+mod arm64;
 mod debuginfod;
 mod disassembly;
 mod finding;
