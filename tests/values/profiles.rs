@@ -1,6 +1,6 @@
 //! Value profiles of live programs.
 
-use skidless_testkit::{machine, need, perf_6_12, run, skip};
+use skidless_testkit::{machine, need, perf_6_12, run};
 
 use crate::rig::{Rig, pairs};
 
@@ -94,7 +94,7 @@ fn a_32_bit_program_has_its_arguments_on_the_stack() {
         "-m32 -static -nostdlib -fno-pic",
     );
     if !rig.call("./narrow", "").status().is_ok_and(|status| status.success()) {
-        return skip("this kernel runs no 32-bit programs").unwrap_or(());
+        return skidless_testkit::skip("this kernel runs no 32-bit programs").unwrap_or(());
     }
     rig.record(EXACT, "--at work ./narrow");
     assert_eq!(rig.rows("caller,arg1,arg2,reg.r8"), ["3 _start 0x10 0x2 ", "7 _start 0x10 0x1 "]);

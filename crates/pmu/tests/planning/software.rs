@@ -1,4 +1,5 @@
 use skidless_pmu::PmuChoice;
+#[cfg(target_arch = "x86_64")]
 use skidless_pmu::software::Product;
 
 use crate::*;
