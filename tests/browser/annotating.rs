@@ -8,7 +8,11 @@ use crate::rig::{REPORT, Terminal, made_recording, skidless};
 #[test]
 fn enter_leads_to_the_hot_line() {
     need!(perf_events());
-    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("it looks for x86 instructions")));
+    need!(
+        cfg!(target_arch = "x86_64")
+            .then_some(())
+            .or_else(|| skip("it looks for x86 instructions"))
+    );
     let (scratch, source) = (Scratch::default(), include_str!("../programs/faults.c"));
     need!(scratch.build("gcc", "faults.c", source, "-O0 -g -fno-omit-frame-pointer"));
     let record = "record -e page-faults:u -c 1 -g -- ./faults 900 300";
@@ -36,7 +40,11 @@ fn enter_leads_to_the_hot_line() {
 #[test]
 fn a_row_of_a_source_line_opens_at_that_line() {
     need!(perf_events());
-    need!(cfg!(target_arch = "x86_64").then_some(()).or_else(|| skip("it looks for x86 instructions")));
+    need!(
+        cfg!(target_arch = "x86_64")
+            .then_some(())
+            .or_else(|| skip("it looks for x86 instructions"))
+    );
     let terminal = need!(Terminal::new(Scratch::default()));
     // Without line tables, a row is a place in the code.
     for flags in ["-O0 -g", "-O0"] {

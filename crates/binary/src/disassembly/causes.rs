@@ -85,7 +85,10 @@ impl Function<'_> {
     /// A comparison that loads does the waiting of the jump that it is fused with.
     fn fused(&self, index: usize) -> usize {
         let is_jump = self.instructions[index].flow == Flow::ConditionalJump;
-        index.checked_sub(1).filter(|&it| is_jump && self.instructions[it].loads_for_jump()).unwrap_or(index)
+        index
+            .checked_sub(1)
+            .filter(|&it| is_jump && self.instructions[it].loads_for_jump())
+            .unwrap_or(index)
     }
 
     /// `None` where several instructions may be to blame, or only one that cannot stall.

@@ -193,4 +193,3 @@ pub(crate) fn effects(
 ) -> Option<(Vec<Effect>, Convention)> {
     (machine == Machine::X86_64).then(|| (effects::effects(instructions), effects::CONVENTION))
 }
-

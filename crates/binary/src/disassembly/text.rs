@@ -94,7 +94,8 @@ impl Printer {
 
     /// The mnemonic and the operands, unless the instruction is unknown.
     fn arm64_text(&self, instruction: &Instruction<'_>) -> Option<(String, String)> {
-        let all = self.arm64.as_ref()?.disasm_count(instruction.bytes, instruction.address, 1).ok()?;
+        let all =
+            self.arm64.as_ref()?.disasm_count(instruction.bytes, instruction.address, 1).ok()?;
         let it = all.first()?;
         Some((it.mnemonic()?.into(), it.op_str()?.into()))
     }

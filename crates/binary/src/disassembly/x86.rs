@@ -36,47 +36,45 @@ pub(super) fn compares_with_memory(it: &Instruction) -> bool {
     matches!(it.mnemonic(), Mnemonic::Cmp | Mnemonic::Test) && has_memory_operand(it)
 }
 
-    pub(super) fn stall(it: &Instruction, flow: Flow) -> Stall {
-        use Mnemonic::*;
-        match it.mnemonic() {
-            _ if it.is_string_instruction() && (it.has_rep_prefix() || it.has_repne_prefix()) => {
-                Stall::Repeats
-            }
-            Div | Idiv | Pause | Mfence | Lfence | Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed => {
-                Stall::Long
-            }
-            _ if it.has_lock_prefix() || it.is_vsib() => Stall::Long,
-            _ if has_memory_operand(it) => Stall::Wait,
-            Mov | Movzx | Movsx | Movsxd | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd
-            | Vmovdqa | Lea | Nop | Endbr64 | Endbr32 | Add | Sub | Inc | Dec | Neg | Not | And
-            | Or | Xor | Pxor | Xorps | Vpxor | Cmp | Test | Shl | Shr | Sar | Rol | Ror | Bt
-            | Bts | Cdq | Cqo | Cdqe | Cwde | Xchg | Jmp => Stall::Nothing,
-            _ if flow == Flow::Plain && it.condition_code() != ConditionCode::None => {
-                Stall::Nothing
-            }
-            _ => Stall::Wait,
+pub(super) fn stall(it: &Instruction, flow: Flow) -> Stall {
+    use Mnemonic::*;
+    match it.mnemonic() {
+        _ if it.is_string_instruction() && (it.has_rep_prefix() || it.has_repne_prefix()) => {
+            Stall::Repeats
         }
+        Div | Idiv | Pause | Mfence | Lfence | Cpuid | Rdtsc | Rdtscp | Rdrand | Rdseed => {
+            Stall::Long
+        }
+        _ if it.has_lock_prefix() || it.is_vsib() => Stall::Long,
+        _ if has_memory_operand(it) => Stall::Wait,
+        Mov | Movzx | Movsx | Movsxd | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd | Vmovdqa
+        | Lea | Nop | Endbr64 | Endbr32 | Add | Sub | Inc | Dec | Neg | Not | And | Or | Xor
+        | Pxor | Xorps | Vpxor | Cmp | Test | Shl | Shr | Sar | Rol | Ror | Bt | Bts | Cdq
+        | Cqo | Cdqe | Cwde | Xchg | Jmp => Stall::Nothing,
+        _ if flow == Flow::Plain && it.condition_code() != ConditionCode::None => Stall::Nothing,
+        _ => Stall::Wait,
     }
+}
 
-    pub(super) fn frame_effect(it: &Instruction) -> Option<FrameEffect> {
-        use Register::{EBP, ESP, RBP, RSP};
-        let amount = it.try_immediate(1).map(u64::cast_signed);
-        Some(match (it.mnemonic(), it.op0_register(), it.op1_register()) {
-            (Mnemonic::Push, ..) => {
-                FrameEffect::Reserves(it.stack_pointer_increment().unsigned_abs().into())
-            }
-            (Mnemonic::Mov, RBP, RSP) | (Mnemonic::Mov, EBP, ESP) => FrameEffect::SetsFramePointer,
-            (Mnemonic::Sub, RSP | ESP, _) if it.op1_kind() == OpKind::Register => {
-                FrameEffect::ReservesAnyAmount
-            }
-            (Mnemonic::And, RSP | ESP, _) => FrameEffect::ReservesAnyAmount,
-            (Mnemonic::Mov, RSP | ESP, from) if !matches!(from, RBP | EBP) => {
-                FrameEffect::ReservesAnyAmount
-            }
-            (Mnemonic::Sub, RSP | ESP, _) => FrameEffect::Reserves(amount.ok()?.try_into().ok()?),
-            (Mnemonic::Add, RSP | ESP, _) => {
-                FrameEffect::Reserves(amount.ok().filter(|&it| it < 0)?.unsigned_abs())
-            }
-            _ => return None,
-        })
-    }
+pub(super) fn frame_effect(it: &Instruction) -> Option<FrameEffect> {
+    use Register::{EBP, ESP, RBP, RSP};
+    let amount = it.try_immediate(1).map(u64::cast_signed);
+    Some(match (it.mnemonic(), it.op0_register(), it.op1_register()) {
+        (Mnemonic::Push, ..) => {
+            FrameEffect::Reserves(it.stack_pointer_increment().unsigned_abs().into())
+        }
+        (Mnemonic::Mov, RBP, RSP) | (Mnemonic::Mov, EBP, ESP) => FrameEffect::SetsFramePointer,
+        (Mnemonic::Sub, RSP | ESP, _) if it.op1_kind() == OpKind::Register => {
+            FrameEffect::ReservesAnyAmount
+        }
+        (Mnemonic::And, RSP | ESP, _) => FrameEffect::ReservesAnyAmount,
+        (Mnemonic::Mov, RSP | ESP, from) if !matches!(from, RBP | EBP) => {
+            FrameEffect::ReservesAnyAmount
+        }
+        (Mnemonic::Sub, RSP | ESP, _) => FrameEffect::Reserves(amount.ok()?.try_into().ok()?),
+        (Mnemonic::Add, RSP | ESP, _) => {
+            FrameEffect::Reserves(amount.ok().filter(|&it| it < 0)?.unsigned_abs())
+        }
+        _ => return None,
+    })
+}

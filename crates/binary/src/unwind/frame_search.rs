@@ -96,8 +96,8 @@ pub(super) fn call_ending_at(Code { binary, position, .. }: Code<'_>) -> Option<
     [5, 2, 3, 6, 7, 4].into_iter().find_map(|length| {
         let bytes =
             binary.bytes_at(Position(position.0.checked_sub(length - 1)?), length as usize)?;
-        let first =
-            Instructions::of_x86(binary.machine()?, bytes, last.wrapping_sub(length - 1))?.next()?;
+        let first = Instructions::of_x86(binary.machine()?, bytes, last.wrapping_sub(length - 1))?
+            .next()?;
         let is_call = matches!(first.flow, Flow::Call | Flow::IndirectCall) && first.bytes == bytes;
         is_call.then(|| binary.position_of(ElfAddress(first.target?)))
     })

@@ -174,7 +174,8 @@ impl Spot<'_> {
     fn pushed_in_plt(&self) -> Option<i32> {
         let sections = [".plt", ".plt.sec", ".plt.got", ".iplt"];
         let (offset, code) = sections.into_iter().find_map(|name| self.offset_in(name))?;
-        let Some(stub) = Instructions::of_x86(self.abi.machine, &code[offset & !15..offset], 0) else {
+        let Some(stub) = Instructions::of_x86(self.abi.machine, &code[offset & !15..offset], 0)
+        else {
             let in_header = offset < 32 && code[..offset].as_chunks().0.contains(&ARM64_PLT_PUSH);
             return Some(if in_header { 16 } else { 0 });
         };

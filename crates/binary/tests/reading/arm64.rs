@@ -66,7 +66,10 @@ fn words(text: &str) -> Vec<String> {
     };
     let text = text.replace("b.cs", "b.hs").replace("b.cc", "b.lo");
     let text = text.replace(", cs", ", hs").replace(", cc", ", lo");
-    text.split([' ', '\t', ',', '#', '[', ']', '{', '}']).filter(|it| !it.is_empty()).map(word).collect()
+    text.split([' ', '\t', ',', '#', '[', ']', '{', '}'])
+        .filter(|it| !it.is_empty())
+        .map(word)
+        .collect()
 }
 
 /// Most of a static program is the C library.

@@ -50,7 +50,7 @@ impl<'a> Words<'_, 'a> {
         }));
         let view = self.view_of(cause);
         let facts = Table::of(Format::Page, [cause])
-            .shown("Why", |it| cause_words::evidence(it, &self.explanation.lacks))
+            .shown("Why", cause_words::evidence)
             .shown("Try", cause_words::advice)
             .shown("Evidence", |_| view)
             .referring(|_| Some(Reference::View(view.into())))
@@ -92,8 +92,12 @@ fn references(cause: &Cause<'_>) -> Vec<Option<Reference>> {
         Evidence::Sharing { data, .. } => all.extend(variables(data)),
         Evidence::Lock { holder: Some([function, _]), .. }
         | Evidence::Argument { caller: function, .. }
-        | Evidence::Divisor { next_function: function, .. }
-        | Evidence::Compute { callee: function } => all.push(Reference::function(function)),
+        | Evidence::Divisor { next_function: function, .. } => {
+            all.push(Reference::function(function))
+        }
+        Evidence::Compute { .. } if cause.is_in_callee => {
+            all.push(Reference::function(&cause.sampled))
+        }
         Evidence::Allocation { next_line, .. } => all.push(Reference::line(next_line)),
         _ => {}
     }
