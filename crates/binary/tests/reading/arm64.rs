@@ -76,7 +76,7 @@ fn words(text: &str) -> Vec<String> {
 #[test]
 fn compiled_code_reads_as_in_objdump() {
     let scratch = Scratch::default();
-    let flags = "-O3 -static -march=armv8.5-a+sve -mbranch-protection=standard";
+    let flags = "-O3 -static -march=armv8.5-a+sve -mbranch-protection=pac-ret+leaf";
     let program = need!(scratch.build(GCC, "vector.c", SOURCE, flags));
     let (binary, theirs) = (open(&program), need!(objdump(&scratch, &program)));
     let section = binary.section(".text").unwrap();
