@@ -31,7 +31,8 @@ pub(super) struct Abi {
 /// Stands for flags and segment registers, which no rule asks for.
 const UNUSED: Register = 32;
 
-pub(super) const RAX: Register = 0;
+/// Holds the result of a system call: `rax`, or `x0` on arm64.
+pub(super) const RESULT: Register = 0;
 
 static X86_64: Abi = Abi {
     machine: Machine::X86_64,

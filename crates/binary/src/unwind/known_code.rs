@@ -14,6 +14,8 @@ const ARM64_SIGRETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
 /// `mov $56, %eax; syscall` and the same for 435.
 const X86_CLONES: [&[u8]; 2] =
     [&[0xb8, 0x38, 0, 0, 0, 0x0f, 0x05], &[0xb8, 0xb3, 0x01, 0, 0, 0x0f, 0x05]];
+/// `mov x8, #220; svc #0; cmp x0, #0`, with which glibc starts a thread.
+const ARM64_CLONE: &[u8] = &[0x88, 0x1b, 0x80, 0xd2, 0x01, 0, 0, 0xd4, 0x1f, 0, 0, 0xf1];
 /// `xor %ebp, %ebp; pop %rdi; call *%r9`, with which musl starts a thread.
 const X86_MUSL_CLONE: &[u8] = &[0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1];
 /// `stp x16, x30, [sp, #-16]!`
@@ -44,6 +46,16 @@ pub(super) struct Spot<'a> {
 impl Spot<'_> {
     /// What holds whatever the tables say.
     pub fn overriding_rule(&self) -> Option<Rule> {
+        // glibc's tables for arm64 give a caller to the first instructions of a process or thread.
+        if self.abi.machine == Machine::Arm64 && !self.is_return {
+            if self.entry_point() == Some(self.address) {
+                return Some(Rule::Root);
+            }
+            // At the comparison, or at the branch after it.
+            if self.follows(ARM64_CLONE, 8) || self.follows(ARM64_CLONE, 12) {
+                return Some(Rule::AfterClone);
+            }
+        }
         let (code, system_call) = self.sigreturn();
         let in_trampoline =
             self.follows(code, 0) || !self.is_return && self.follows(code, system_call);

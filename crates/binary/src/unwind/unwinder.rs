@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::abi::{Abi, RAX};
+use super::abi::{Abi, RESULT};
 use super::evaluate::leave_by_row;
 use super::frame_search::Shape;
 use super::frameless::{Pushes, below_root, generated_leaf, system_call_entry};
@@ -174,7 +174,7 @@ impl Unwinder {
                 leave_by_row(state, &function.row(address, &mut self.context)?, is_exact)?
             }
             Rule::SignalTrampoline => state.leave_signal_trampoline()?,
-            Rule::AfterClone if state.get(RAX)? == 0 => return Ok(None),
+            Rule::AfterClone if state.get(RESULT)? == 0 => return Ok(None),
             Rule::AfterClone => state.leave_by_offsets(&Offsets::leaf(state.abi, 0), is_exact)?,
             Rule::OtherStack { .. } => return Err(Cut::OtherStack),
             Rule::Root => return Ok(None),

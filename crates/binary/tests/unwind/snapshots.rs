@@ -129,6 +129,37 @@ fn arm64_leaves_and_signed_return_addresses() {
 }
 
 #[test]
+fn the_first_instructions_of_an_arm64_process_and_thread_have_no_caller() {
+    const SOURCE: &str = "#include <pthread.h>
+        int main(void) { pthread_t thread; return pthread_create(&thread, 0, 0, 0); }";
+    const BASE: u64 = 0x40_0000;
+    let (scratch, mut process) = (Scratch::default(), Process::default());
+    let program = need!(scratch.build("aarch64-linux-gnu-gcc", "starts.c", SOURCE, "-static"));
+    process.map(BASE..2 * BASE, 0, program.as_os_str().as_encoded_bytes());
+    // The address of a function's first instruction that has this text.
+    let address_in = |function: &str, text: &str| {
+        let arguments = format!("--disassemble={function} starts");
+        let listing = scratch.run("aarch64-linux-gnu-objdump", &arguments).ok().stdout;
+        let mut lines = listing.lines().filter_map(|line| line.split_once(":\t"));
+        u64::from_str_radix(lines.find(|it| it.1.contains(text)).unwrap().0.trim(), 16).unwrap()
+    };
+    let stack = |pc, x0, link| {
+        let registers = vec![(0, x0), (29, 0), (30, link), (31, 0x7000_0000), (32, pc)];
+        process.unwind(Machine::Arm64, &[Snapshot { registers, dump: vec![0; 64] }]).remove(0)
+    };
+    let (in_main, after_clone) = (address_in("main", "bl\t") + 4, address_in("__clone", "svc") + 4);
+    for root in [
+        stack(address_in("_start", ""), 0, 0),
+        stack(after_clone, 0, in_main),
+        stack(after_clone + 4, 0, in_main),
+    ] {
+        assert!(root.frames.len() == 1 && root.outcome.cut.is_none(), "{root:x?}");
+    }
+    // The parent has the thread's id.
+    assert!(stack(after_clone, 77, in_main).has("main"));
+}
+
+#[test]
 fn a_trampoline_without_tables() {
     for run in on_each_machine("", "signal") {
         for stack in run.assert_all_reach("handler interrupted main _start", 0) {
