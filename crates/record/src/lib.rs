@@ -13,6 +13,7 @@ mod count;
 mod drain;
 mod error;
 mod heap;
+mod multiplexing;
 mod off_cpu;
 mod options;
 mod output;

@@ -57,6 +57,11 @@ impl Planner<'_> {
         if filter.is_empty() {
             return Ok(());
         }
+        // Before the next refusal, whose remedy would not bring this mode.
+        if filter.contains(B::CALL_STACK) && self.machine.cpu.vendor != Vendor::Intel {
+            let cause = "only Intel's LBR has a call-stack mode";
+            return Err(Refusal::new(cause, "use --call-graph fp or dwarf"));
+        }
         if !self.records_branches() {
             return Err(self.machine.why_no_branches().of("cannot record branches"));
         }
@@ -81,9 +86,7 @@ impl Planner<'_> {
         }
         let is_intel = self.machine.cpu.vendor == Vendor::Intel;
         let attr = &draft.event.attr;
-        let (cause, remedy) = if filter.contains(B::CALL_STACK) && !is_intel {
-            ("only Intel's LBR has a call-stack mode", "use --call-graph fp or dwarf")
-        } else if filter.intersects(B::ABORT_TX | B::IN_TX | B::NO_TX) && !is_intel {
+        let (cause, remedy) = if filter.intersects(B::ABORT_TX | B::IN_TX | B::NO_TX) && !is_intel {
             ("only Intel's LBR filters by transaction", "remove that filter")
         } else if filter.contains(B::COUNTERS) && core.cap("branch_counter_nr") == 0 {
             ("this CPU or kernel has no branch counters", "remove `counter`")

@@ -14,6 +14,8 @@ use crate::{parse_events, parse_registers};
 /// Near perf's 4,000, but prime, so that sampling does not fall into step with a program's timers.
 const FREQUENCY: u64 = 4001;
 
+const TIMES: ReadFormat = ReadFormat::TOTAL_TIME_ENABLED.union(ReadFormat::TOTAL_TIME_RUNNING);
+
 /// The kernel's timer does not fire more often than this, in nanoseconds.
 const SHORTEST_TIMER_PERIOD: u64 = 10_000;
 
@@ -53,16 +55,27 @@ pub(super) fn plan_events(
     let needs_clock = request.clock.is_some() || request.off_cpu || request.heap;
     let large_pebs = pebs::predict(&drafts, machine, needs_clock);
     let choice = request.events.is_empty().then(|| planner.explain_choice(&drafts));
+    let may_take_turns = may_take_turns(&drafts);
     let mut events = Vec::from_iter(drafts.into_iter().map(|draft| draft.event));
     folded.label(&mut events, machine);
     events.extend(request.off_cpu.then(|| planner.off_cpu_event()).transpose()?);
     events.extend(planner.heap_events());
     events.push(planner.side_band(&events));
+    if may_take_turns {
+        events.iter_mut().for_each(|event| event.attr.read_format |= TIMES);
+    }
     // A chosen clock turns large PEBS off, because the CPU stamps its records only with the TSC.
     if needs_clock || large_pebs != Some(LargePebs::On) {
         planner.set_clock(&mut events);
     }
     Ok(Plan { events, findings: planner.findings, choice, large_pebs, ticks: None })
+}
+
+/// Whether several groups compete for the counters of one PMU. Only their times tell if they all fit.
+fn may_take_turns(drafts: &[Draft<'_>]) -> bool {
+    let groups = drafts.chunk_by(|_, next| next.event.is_member);
+    let pmus = Vec::from_iter(groups.filter_map(|it| Some(&it.iter().find_map(Draft::core)?.name)));
+    pmus.iter().enumerate().any(|(index, pmu)| pmus[..index].contains(pmu))
 }
 
 /// Each sample takes the whole size of its dump in the ring. An event that fires at each occurrence, or
@@ -209,8 +222,7 @@ impl<'a> Planner<'a> {
 
         attr.read_format = ReadFormat::ID;
         attr.read_format.set(ReadFormat::LOST, self.has_extras_of(6, 0));
-        let times = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
-        attr.read_format.set(times, request.running_time);
+        attr.read_format.set(TIMES, request.running_time);
     }
 
     fn set_call_graph(&self, draft: &mut Draft<'_>) -> Result<(), Refusal> {

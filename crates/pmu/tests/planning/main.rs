@@ -120,8 +120,26 @@ fn an_arm_server_has_counters_and_its_own_registers_but_no_precision() {
         assert_eq!(attr(&machine, events("mem:0x1000:x")).config2, 4);
         assert_refused(&machine, events("cycles:p"), "no precise mode");
         assert_refused(&machine, with_branches(""), "BRBE");
+        assert_refused(&machine, events("cycles/call-graph=lbr/"), "only Intel's LBR");
         let mut advice = plan(&machine, events("")).findings.into_iter().filter_map(|it| it.remedy);
         assert!(!advice.any(|remedy| remedy.contains("modifier")));
+    }
+}
+
+#[test]
+fn groups_that_may_take_turns_on_the_counters_keep_their_times() {
+    for (model, text, expected) in [
+        (Arm, "cycles,instructions", true),
+        (Arm, "{cpu-clock,cycles},instructions", true),
+        (Arm, "{cycles,instructions}", false),
+        (Arm, "cycles,faults", false),
+        (AlderLake, "cycles", false),
+    ] {
+        let plan = plan_sampling(&events(text), &machine(model, NEW), &NAMES).unwrap();
+        for event in plan.events {
+            let has_times = event.attr.read_format.contains(ReadFormat::TOTAL_TIME_RUNNING);
+            assert_eq!(has_times, expected, "{} of {text}", event.name);
+        }
     }
 }
 

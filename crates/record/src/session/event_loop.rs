@@ -16,7 +16,7 @@ use crate::software::SoftwarePmu;
 use crate::system::signals::Signal;
 use crate::system::workload::Workload;
 use crate::watch::Watcher;
-use crate::{Control, Error, Figures, Notice, Target};
+use crate::{Control, Error, Figures, Notice, Target, multiplexing};
 
 #[derive(Default)]
 pub(super) struct Ending {
@@ -200,7 +200,8 @@ impl<'a> EventLoop<'a> {
             let message = "the recording stopped at its size limit";
             findings.push(Finding::new(Kind::SizeLimit, message).remedy("raise --max-size"));
         }
-        let Session { software, attached, .. } = self.session;
+        let Session { software, attached, plan, machine, .. } = self.session;
+        findings.extend(multiplexing::finding(plan, &attached.instances, machine));
         let figures = software.as_ref().map(|software| software.figures(attached));
         findings.extend(figures.iter().flat_map(Figures::findings));
         let id = attached.instances[0].id;

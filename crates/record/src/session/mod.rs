@@ -114,6 +114,7 @@ pub fn record(
     let progress = Progress::default();
     let session = Session {
         options: &options,
+        machine,
         plan,
         attached,
         left_out,
@@ -227,6 +228,7 @@ fn header(
 /// What the threads of a recording share.
 struct Session<'a> {
     options: &'a Options,
+    machine: &'a Machine,
     plan: Plan,
     attached: Attached,
     left_out: LeftOut,
