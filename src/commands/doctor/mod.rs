@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use skidless_findings::counted;
 use skidless_output::document::{Format, Table};
 use skidless_pmu::Machine;
 use skidless_record::{Ability, Survey};
@@ -69,9 +70,9 @@ fn table(abilities: &[Ability], format: Format) -> Table<'_> {
 
 fn describe(machine: &Machine) -> String {
     format!(
-        "{}, {} CPUs{}, {}\nperf_event_paranoid is {}, {} CAP_PERFMON; at most {} samples a second",
+        "{}, {}{}, {}\nperf_event_paranoid is {}, {} CAP_PERFMON; at most {} samples a second",
         machine.cpu.name.as_deref().unwrap_or(std::env::consts::ARCH),
-        machine.online_cpus.len(),
+        counted(machine.online_cpus.len() as u64, "CPU"),
         if machine.is_virtual { " in a virtual machine" } else { "" },
         machine.kernel,
         machine.paranoid.map_or("absent".to_owned(), |level| level.to_string()),

@@ -107,9 +107,11 @@ impl Emulation {
     pub fn check(&self, request: &Request, machine: &Machine) -> Result<(), Refusal> {
         let Some((problem, remedy)) = self.obstacle(request, machine) else { return Ok(()) };
         let cause = format!("the software PMU {problem}");
-        Err(match &self.because {
-            Some(why) => Refusal::new(format!("{}, and {cause}", why.cause), remedy),
-            None => Refusal::new(cause, remedy),
+        let Some(why) = &self.because else { return Err(Refusal::new(cause, remedy)) };
+        let refusal = Refusal::new(format!("{}, and {cause}", why.cause), remedy);
+        Err(match self.product {
+            Product::Branches => refusal.of("cannot record branches"),
+            _ => refusal,
         })
     }
 
