@@ -78,7 +78,10 @@ OPAQUE void nap(long milliseconds) {
     RETURN_HERE();
 }
 
+pthread_barrier_t started;
+
 OPAQUE void *queue(void *unused) {
+    pthread_barrier_wait(&started);
     pthread_mutex_lock(&lock);
     pthread_mutex_unlock(&lock);
     return unused;
@@ -88,7 +91,10 @@ OPAQUE void *queue(void *unused) {
 OPAQUE void waits(void) {
     pthread_t thread;
     pthread_mutex_lock(&lock);
+    pthread_barrier_init(&started, NULL, 2);
     pthread_create(&thread, NULL, queue, NULL);
+    // On one CPU, a new thread may have to wait long for its first turn.
+    pthread_barrier_wait(&started);
     nap(400);
     pthread_mutex_unlock(&lock);
     pthread_join(thread, NULL);

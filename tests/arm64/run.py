@@ -9,7 +9,7 @@ from pathlib import Path
 
 from checks import CHECKS
 from guest import Guest
-from session import Session
+from login import Login
 
 
 def run_all(guest: Guest, root: Path, words: list[str]) -> list[bool]:
@@ -21,12 +21,12 @@ def run_all(guest: Guest, root: Path, words: list[str]) -> list[bool]:
             name = check.__name__.replace("_", " ")
             if words and not any(word in name for word in words):
                 continue
-            session = Session(guest, user, root)
+            login = Login(guest, user, root)
             try:
-                print(f"ok     {user}: {name}: {check(session)}", flush=True)
+                print(f"ok     {user}: {name}: {check(login)}", flush=True)
                 results.append(True)
-            except (AssertionError, LookupError, TypeError, ValueError):
-                print(f"FAILED {user}: {name}\n{session.transcript}{traceback.format_exc()}", flush=True)
+            except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
+                print(f"FAILED {user}: {name}\n{login.transcript}{traceback.format_exc()}", flush=True)
                 results.append(False)
     return results
 
