@@ -124,7 +124,7 @@ fn the_hardwares_own_word_is_evidence_too() {
     let (causes, lines) = (scratch.rows("explain"), scratch.rows("c2c report"));
     let kind = format!("{}-sharing", text(&lines[0]["line_sharing"]));
     assert!(
-        causes.iter().any(|it| it["kind"] == *kind && it["shares_of"] == "accesses"),
+        causes.iter().any(|it| it["kind"] == *kind && it["shares_of"] == "latency"),
         "{causes:#?}"
     );
 }

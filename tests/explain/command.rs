@@ -92,7 +92,8 @@ fn mistakes_are_named() {
     scratch.skidless("explain --latency true").says(2, &["leave out"]);
     need!(machine::perf_events());
     scratch.skidless("record -e page-faults:u -c 1 true").ok();
-    scratch.skidless("explain").says(1, &["no samples of time", "skidless explain -- COMMAND"]);
+    let screen = scratch.skidless("explain").ok().stdout;
+    assert!(screen.contains("page-faults:u, which are not time"), "{screen}");
 }
 
 #[test]

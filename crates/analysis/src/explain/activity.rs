@@ -38,6 +38,11 @@ const FAULTING: [&str; 4] = ["page_fault", "handle_mm_fault", "do_user_addr_faul
 /// The kernel's way in and out, which does not say which call it is for.
 const ENTERING: [&str; 4] = ["entry_SYSCALL", "do_syscall_64", "el0_svc", "syscall_exit"];
 const SYSTEM_CALL_PREFIXES: [&str; 3] = ["__x64_sys_", "__arm64_sys_", "__ia32_sys_"];
+/// glibc's function for a system call has the call's name, after any of these.
+const WRAPPER_PREFIXES: [&str; 5] = ["", "__", "__libc_", "__GI___", "__GI___libc_"];
+/// Functions with a system call's name that mostly do their work without the kernel.
+const NOT_WRAPPERS: [&str; 6] =
+    ["clock_gettime", "clock_getres", "gettimeofday", "time", "getcpu", "exit"];
 /// An allocator and a lock are looked for in this many of the innermost frames in user mode.
 const DEEPEST: usize = 8;
 const DEEPEST_LOCK: usize = 3;
@@ -53,15 +58,24 @@ pub(super) enum Activity {
     Kernel(KernelWork<Key>),
 }
 
-#[derive(Default)]
-pub(super) struct Classifier(HashMap<SiteId, Activity>);
+/// What one frame says.
+#[derive(Clone, Copy)]
+enum Sign {
+    Of(Activity),
+    /// The C library's function for a system call. The kernel's own often ends in a jump, and so is
+    /// on no stack.
+    Wrapper(Key),
+}
 
-fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Activity {
+#[derive(Default)]
+pub(super) struct Classifier(HashMap<SiteId, Sign>);
+
+fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Sign {
     let (profile, binary) = (resolver.profile, resolver.site(site).binary);
     let (info, symbol) = (profile.binaries.info(binary), resolver.function(site));
     let name = symbol.map(|it| profile.binaries.symbol_name(binary, it)).unwrap_or_default();
     if info.is_in_kernel() {
-        return Activity::Kernel(
+        return Sign::Of(Activity::Kernel(
             match SYSTEM_CALL_PREFIXES.iter().find_map(|it| name.strip_prefix(it)) {
                 Some(call) => KernelWork::SystemCall(Key::Text(profile.texts.intern(call))),
                 None if ENTERING.iter().any(|it| name.starts_with(it)) => {
@@ -70,12 +84,17 @@ fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Activity {
                 None if FAULTING.iter().any(|it| name.contains(it)) => KernelWork::PageFaults,
                 None => KernelWork::Other,
             },
-        );
+        ));
     }
     // Versions, PLT entries and a compiler's copies have suffixes.
     let stem = name.split(['@', '.']).next().unwrap_or_default();
+    let is_call = |it: &&str| it.parse::<syscalls::Sysno>().is_ok() && !NOT_WRAPPERS.contains(it);
+    let call = WRAPPER_PREFIXES.iter().filter_map(|it| stem.strip_prefix(it)).find(is_call);
+    if let Some(call) = call.filter(|_| info.name.starts_with("libc.so")) {
+        return Sign::Wrapper(Key::Text(profile.texts.intern(call)));
+    }
     let mut entries = ALLOCATOR_PREFIXES.iter().filter_map(|it| stem.strip_prefix(it));
-    if info.name.starts_with(HEAP_LIBRARY) {
+    Sign::Of(if info.name.starts_with(HEAP_LIBRARY) {
         Activity::Recorder
     } else if entries.any(|it| ALLOCATING.contains(&it))
         || ALLOCATING_STARTS.iter().any(|it| name.starts_with(it))
@@ -85,7 +104,7 @@ fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Activity {
         Activity::Locking
     } else {
         Activity::Plain
-    }
+    })
 }
 
 impl Classifier {
@@ -102,7 +121,16 @@ impl Classifier {
         let mut kernel = (sample.misc().cpu_mode() == CpuMode::Kernel).then_some(KernelWork::Other);
         let (mut depth, mut is_locking) = (0, false);
         for site in path.iter().filter_map(|it| it.site) {
-            match *self.0.entry(site).or_insert_with(|| of_site(site, resolver)) {
+            let activity = match *self.0.entry(site).or_insert_with(|| of_site(site, resolver)) {
+                Sign::Of(activity) => activity,
+                Sign::Wrapper(name) => {
+                    if depth == 0 && matches!(kernel, None | Some(KernelWork::SystemCall(_))) {
+                        kernel = Some(KernelWork::SystemCall(name));
+                    }
+                    Activity::Plain
+                }
+            };
+            match activity {
                 Activity::Kernel(KernelWork::Other) => continue,
                 Activity::Kernel(KernelWork::SystemCall(Key::Absent))
                     if matches!(kernel, Some(KernelWork::SystemCall(_))) =>

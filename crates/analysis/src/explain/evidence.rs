@@ -61,7 +61,7 @@ pub enum Evidence<'p> {
         is_chained: bool,
         /// The extent of the addresses, in bytes.
         span: Option<u64>,
-        /// The hardware said that the accesses missed the core's own caches.
+        /// The hardware said that the accesses missed the core's own caches, or took as long.
         is_measured: bool,
         allocated_at: Value<'p>,
     },

@@ -9,8 +9,9 @@ use foldhash::HashMap;
 use skidless_binary::{Data, Object};
 use skidless_engine::memory::CACHE_LINE;
 use skidless_engine::{Capabilities, Error, EventId, Profile, Selection, Trigger, Value};
+use skidless_hardware::ibs::Unit;
 
-use super::rows::{Instruction, Rows, Served};
+use super::rows::{Claim, Instruction, Rows, Served};
 use super::{Cause, Evidence};
 use crate::data::{self, AccessCost, Pattern, TypeCost};
 
@@ -24,7 +25,7 @@ pub(super) fn samples_accesses(it: &Capabilities) -> bool {
 }
 
 pub(super) fn has_accesses(profile: &Profile) -> bool {
-    profile.capabilities().any(samples_accesses)
+    profile.capabilities().any(samples_accesses) || profile.ibs_events(Unit::Op).is_ok()
 }
 
 /// As in `particles[].mass` for static data, and else `order.next` or only the type.
@@ -60,6 +61,10 @@ fn misses(access: &AccessCost<'_>) -> bool {
         Some(Pattern::Stride(stride)) if is_prefetched(stride) => false,
         _ => access.footprint.is_some_and(|it| it.touched >= LEAST_FOOTPRINT),
     }
+}
+
+fn is_measured(claim: &Claim) -> bool {
+    claim.parts.iter().any(|it| it.0.served.is_slow())
 }
 
 fn instruction(access: &AccessCost<'_>) -> Instruction {
@@ -102,8 +107,7 @@ pub(super) fn causes<'p>(
     }
     let claims = rows.take_by(|place| {
         let &(group, _, _, is_slow) = accesses.get(&place.cause?)?;
-        let is_missing =
-            place.served == Served::FarAway || is_slow && place.served == Served::NotSaid;
+        let is_missing = place.served.is_slow() || is_slow && place.served == Served::NotSaid;
         is_missing.then_some((group, 1.0))
     });
     let causes = claims.into_values().filter_map(|claim| {
@@ -120,10 +124,25 @@ pub(super) fn causes<'p>(
             pattern: first.pattern,
             is_chained: is_chained(instruction(first)),
             span: first.footprint.map(|it| it.span),
-            is_measured: claim.parts.iter().any(|it| it.0.served == Served::FarAway),
+            is_measured: is_measured(&claim),
             allocated_at: claim.usual(profile, |it| it.allocated_at),
         };
         Some(rows.cause(&claim, evidence))
     });
-    Ok(causes.collect())
+    let mut causes = Vec::from_iter(causes);
+    // The hardware's word needs no binary.
+    for claim in rows.take_by(|it| it.served.is_slow().then_some((it.function, 1.0))).into_values()
+    {
+        let evidence = Evidence::Memory {
+            data: Vec::new(),
+            type_name: None,
+            pattern: None,
+            is_chained: false,
+            span: None,
+            is_measured: is_measured(&claim),
+            allocated_at: claim.usual(profile, |it| it.allocated_at),
+        };
+        causes.push(rows.cause(&claim, evidence));
+    }
+    Ok(causes)
 }

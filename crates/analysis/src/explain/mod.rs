@@ -70,7 +70,7 @@ pub struct Explanation<'p> {
     pub lacks: Vec<Lack>,
 }
 
-/// `None` if no event of the recording measures time or accesses.
+/// `None` if the recording has no samples, or only those of bursts.
 pub fn explain<'p>(
     profile: &'p Profile,
     selection: &Selection,
@@ -91,7 +91,8 @@ pub fn explain<'p>(
     causes.extend(memory::causes(&mut rows, selection, &events)?);
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
-    if let Some(history) = &history {
+    // Only time gathers where a mispredicted branch leads.
+    if let Some(history) = history.as_ref().filter(|_| basis.is_time()) {
         causes.extend(branches::causes(&mut rows, history, selection)?);
     }
     causes.extend(arguments::divisions(&mut rows, selection)?);
@@ -99,7 +100,10 @@ pub fn explain<'p>(
     threads::add_holding(&mut rows, &waits, &mut locks);
     causes.extend(locks);
     causes.extend(threads::serial(&mut rows));
-    causes.extend(compute(&mut rows, history.as_ref().filter(|_| memory::has_accesses(profile))));
+    causes.extend(compute(
+        &mut rows,
+        history.as_ref().filter(|_| basis.is_time() && memory::has_accesses(profile)),
+    ));
     causes.extend(waits.causes());
 
     let mut kinds = BTreeMap::<Kind, u64>::new();
@@ -156,7 +160,7 @@ fn lacks(profile: &Profile) -> Vec<Lack> {
     let all = [
         (Lack::Stacks, profile.has_stacks()),
         (Lack::Waits, profile.has_waits()),
-        (Lack::Accesses, has_event(memory::samples_accesses)),
+        (Lack::Accesses, has_event(memory::samples_accesses) || memory::has_accesses(profile)),
         (Lack::Branches, profile.has_branch_history()),
         (Lack::Calls, has_event(|it| it.trigger == Trigger::EmulatedCalls)),
     ];

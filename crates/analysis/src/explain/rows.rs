@@ -8,9 +8,11 @@ use skidless_binary::Position;
 use skidless_engine::waits::State;
 use skidless_engine::{
     BinaryId, Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection,
-    Shares, SiteId, Tally, Value, Weight,
+    Shares, SiteId, Tally, Trigger, Value, Weight,
 };
-use skidless_pmu::sample::{Level, Snoop};
+use skidless_hardware::ibs::Unit;
+use skidless_perfdata::SampleType;
+use skidless_pmu::sample::{Level, Operation, Snoop};
 
 use super::activity::{Activity, Classifier};
 use super::{Cause, Evidence, bounds};
@@ -25,11 +27,17 @@ pub enum Basis {
     /// The running and the blocked time of all threads, added up.
     Threads,
     Cpu,
-    /// The periods of the hardware's samples of loads and stores.
-    Accesses,
+    /// The cycles of the hardware's samples of loads and stores, as in `mem report`.
+    Latency,
+    /// The period of an event that measures neither time nor latency.
+    Events(EventId),
 }
 
 impl Basis {
+    pub fn is_time(self) -> bool {
+        !matches!(self, Self::Latency | Self::Events(_))
+    }
+
     /// With the events that measure it.
     pub(super) fn of(profile: &Profile) -> Option<(Self, Vec<EventId>)> {
         let recorded = (0..).map(EventId).zip(profile.events()).filter(|(id, event)| {
@@ -56,9 +64,16 @@ impl Basis {
             let alike = own.filter(|it| identity(it.1) == identity(first));
             return Some((Self::Cpu, alike.map(|it| it.0).collect()));
         }
-        let accesses = own.filter(|it| super::memory::samples_accesses(&it.1.capabilities));
-        Some((Self::Accesses, Vec::from_iter(accesses.map(|it| it.0))))
-            .filter(|it| !it.1.is_empty())
+        let has_latency = |(id, it): &(EventId, &skidless_engine::EventInfo)| {
+            super::memory::samples_accesses(&it.capabilities)
+                && it.attr.sample_type.intersects(SampleType::WEIGHT | SampleType::WEIGHT_STRUCT)
+                || profile.ibs_events(Unit::Op).is_ok_and(|all| all.contains(id))
+        };
+        let accesses = Vec::from_iter(own.clone().filter(has_latency).map(|it| it.0));
+        match accesses.is_empty() {
+            true => own.clone().next().map(|(id, _)| (Self::Events(id), vec![id])),
+            false => Some((Self::Latency, accesses)),
+        }
     }
 }
 
@@ -69,8 +84,16 @@ pub(super) type Instruction = (BinaryId, Position);
 pub(super) enum Served {
     NotSaid,
     OwnCache,
+    /// As slow as a miss, like a load that waits for a line which another has asked for.
+    Slowly,
     FarAway,
     OtherCore,
+}
+
+impl Served {
+    pub fn is_slow(self) -> bool {
+        !matches!(self, Self::NotSaid | Self::OwnCache)
+    }
 }
 
 /// What the samples of a row have in common.
@@ -107,10 +130,13 @@ pub(super) struct Times {
     pub time: u64,
     /// The same, before it was divided among threads.
     pub cpu: u64,
+    /// It stays as it was when a rule takes a part.
+    pub samples: u64,
 }
 
 impl Times {
     fn add(&mut self, other: Self) {
+        self.samples += other.samples;
         self.time = self.time.saturating_add(other.time);
         self.cpu = self.cpu.saturating_add(other.cpu);
     }
@@ -167,6 +193,7 @@ pub(super) struct Rows<'p> {
 
 struct Adder<'a> {
     is_divided: bool,
+    is_of_latency: bool,
     watched: &'a [Key],
     fields: [Field; 2],
     classifier: Classifier,
@@ -182,11 +209,17 @@ struct Sums {
 }
 
 fn served(sample: &Sample<'_>) -> Served {
-    let Some(source) = sample.memory().source.filter(|_| sample.capabilities().has_accesses) else {
-        return Served::NotSaid;
-    };
+    /// No hit in a second-level cache takes this many cycles.
+    const SLOW: u64 = 50;
+    let (access, capabilities) = (sample.memory(), sample.capabilities());
+    let is_said = capabilities.has_accesses || capabilities.trigger == Trigger::Ibs;
+    let Some(source) = access.source.filter(|_| is_said) else { return Served::NotSaid };
     match (source.snoop(), source.level()) {
         (Some(Snoop::HitModified | Snoop::Peer), _) => Served::OtherCore,
+        (
+            _,
+            None | Some(Level::AnyCache | Level::FillBuffer | Level::L0 | Level::L1 | Level::L2),
+        ) if access.latency >= Some(SLOW) => Served::Slowly,
         (_, None | Some(Level::AnyCache | Level::FillBuffer)) => Served::NotSaid,
         (_, Some(Level::L0 | Level::L1 | Level::L2)) => Served::OwnCache,
         _ => Served::FarAway,
@@ -197,7 +230,15 @@ impl Fold for Adder<'_> {
     type Part = Sums;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
-        let time = Weight::of(sample).period;
+        let mut time = Weight::of(sample).period;
+        if self.is_of_latency {
+            let access = sample.memory();
+            // A store without a latency is of another event, whose period does not compare.
+            if access.latency.unwrap_or(0) == 0 && access.operation != Some(Operation::Load) {
+                return;
+            }
+            time = time.saturating_mul(access.latency.unwrap_or(0).max(1));
+        }
         if let Some(state) = resolver.state(sample).filter(|&it| it != State::Running) {
             let sum = &mut self.sums.elapsed[state as usize];
             *sum = sum.saturating_add(time);
@@ -205,6 +246,9 @@ impl Fold for Adder<'_> {
         }
         let (sampled, cause) =
             (resolver.frame(sample).and_then(|it| it.site), resolver.cause(sample));
+        let served = served(sample);
+        // Hardware that says who served an access is precise enough to stand in for missing code.
+        let cause = cause.or(sampled.filter(|_| served != Served::NotSaid));
         let is_own = sampled.is_some_and(|it| resolver.user_function_at(it).is_some());
         let instruction =
             |id: Option<SiteId>| id.map(|it| resolver.site(it)).map(|it| (it.binary, it.position));
@@ -226,12 +270,12 @@ impl Fold for Adder<'_> {
             line: resolver.user_line_of_cause(sample).unwrap_or(Key::Absent),
             allocated_at: resolver.allocation_site(sample).unwrap_or(Key::Absent),
             activity: self.classifier.activity(sample, &self.path, resolver),
-            served: served(sample),
+            served,
             under,
             threads: load.map(|it| it.ready),
         };
         let cpu = time.saturating_mul(load.map_or(1, |it| it.running).into());
-        self.sums.rows.entry(place).or_default().add(Times { time, cpu });
+        self.sums.rows.entry(place).or_default().add(Times { time, cpu, samples: 1 });
         self.sums.samples += 1;
     }
 
@@ -253,6 +297,7 @@ impl<'p> Rows<'p> {
         let selection = Selection { events, latency: is_divided, ..selection.clone() };
         let (parts, tally) = profile.scan(&selection, || Adder {
             is_divided,
+            is_of_latency: basis == Basis::Latency,
             watched,
             fields: [Field::known("sym"), crate::waits::function()],
             classifier: Classifier::default(),
@@ -295,7 +340,7 @@ impl<'p> Rows<'p> {
         choose: impl Fn(&Place) -> Option<(K, f64)>,
     ) -> HashMap<K, Claim> {
         let mut claims = HashMap::<K, Claim>::default();
-        for (place, Times { time, cpu }) in &mut self.left {
+        for (place, Times { time, cpu, .. }) in &mut self.left {
             let Some((key, share)) = choose(place) else { continue };
             let part = |all: u64| ((all as f64 * share).ceil() as u64).min(all);
             let (claim, taken) = (claims.entry(key).or_default(), part(*time));

@@ -59,7 +59,17 @@ pub(super) fn causes<'p>(
                 let share = percent / 100.0 * rows.cpu as f64 / there.cpu.max(1) as f64;
                 rows.take_up_to((there.time as f64 * share) as u64, is_there)
             }
-            None => rows.take(|it| it.served == Served::OtherCore && is_there(it)),
+            None => {
+                let own: u64 = uses.iter().map(|it| it.counts[Counter::Samples]).sum();
+                let share = own as f64 / rows.sum(is_there).samples.max(1) as f64;
+                let share_of = |it: &Place| match it.served {
+                    Served::OtherCore => Some(((), 1.0)),
+                    Served::FarAway | Served::Slowly => Some(((), share)),
+                    _ => None,
+                };
+                let mut claims = rows.take_by(|it| share_of(it).filter(|_| is_there(it)));
+                claims.remove(&()).unwrap_or_default()
+            }
         };
         // Where the line holds a lock, the rest of the time in that lock has the same remedy.
         let locking = claim.parts.iter().filter(|it| it.0.activity == Activity::Locking);

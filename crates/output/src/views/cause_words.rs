@@ -71,7 +71,7 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
             };
             let comma = if order.is_empty() { ", spread" } else { "" };
             let size = span.map_or(String::new(), |it| format!("{comma} over {}", spell_bytes(it)));
-            let measured = if *is_measured { ", which missed the core's caches" } else { "" };
+            let measured = if *is_measured { ", which the hardware found slow" } else { "" };
             format!("{waiter} waits for {}{measured}{order}{size}{allocated}.", names(data, "data of unknown type"))
         }
         Evidence::Branch { targets, taken, missed, is_estimate, others } => {
@@ -122,7 +122,7 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
         Evidence::Kernel(KernelWork::SystemCall(name)) => {
             match name {
                 Value::Absent => "The kernel enters and leaves system calls, above all from here.".into(),
-                name => format!("The kernel runs the system call {}, above all from here.", quoted(name)),
+                name => format!("The time is in the system call {}, above all from here.", quoted(name)),
             }
         }
         Evidence::Kernel(KernelWork::Other) => "The kernel runs, and no stack names a system call or a fault.".into(),

@@ -34,7 +34,7 @@ const OF_BURSTS: [FindingKind; 3] =
 pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>, Error> {
     let Request { profile, selection, format, .. } = request;
     let Some((mut explanation, tally)) = explain::explain(profile, selection)? else {
-        let why = "the recording has no samples of time or of accesses; record a longer run with \
+        let why = "the recording has no samples to divide; record a longer run with \
                    `skidless explain -- COMMAND`";
         return Err(Error::Unsuited(why.into()));
     };
@@ -81,14 +81,18 @@ impl<'a> Words<'_, 'a> {
     }
 
     /// As CSV and JSON spell it, and as people read it.
-    fn basis(&self) -> (&'static str, &'static str) {
-        match self.explanation.basis {
+    fn basis(&self) -> (&'static str, String) {
+        let (name, words) = match self.explanation.basis {
             Basis::Wall => ("wall-time", "wall time"),
             Basis::Running => ("running-time", "wall time in which a thread ran"),
             Basis::Threads => ("thread-time", "threads' time"),
             Basis::Cpu => ("cpu-time", "CPU time"),
-            Basis::Accesses => ("accesses", "sampled accesses"),
-        }
+            Basis::Latency => ("latency", "cycles of the sampled accesses"),
+            Basis::Events(id) => {
+                return ("events", format!("events {}", self.profile.event(id).name));
+            }
+        };
+        (name, words.into())
     }
 
     fn summary(&self) -> (String, Option<String>) {
@@ -106,8 +110,8 @@ impl<'a> Words<'_, 'a> {
         let seconds = format!("{:.2} s of {}", whole as f64 / 1e9, self.basis().1);
         let first = match basis {
             Basis::Wall | Basis::Threads => format!("{seconds}: {}", list(&mut states.into_iter())),
-            Basis::Accesses => format!("Shares are of the {}", self.basis().1),
-            _ if self.profile.timer_event().is_some() => seconds,
+            Basis::Events(_) => format!("Shares are of the {}, which are not time", self.basis().1),
+            _ if basis.is_time() && self.profile.timer_event().is_some() => seconds,
             _ => format!("Shares are of the {}", self.basis().1),
         };
         let kinds = list(&mut self.kinds());
