@@ -92,6 +92,10 @@ def versus(ours: Cost, theirs: Cost) -> str:
     return f"**{theirs.wall / ours.wall:.1f}×** ({described(ours)})"
 
 
+def mean_and_error(percents: Sequence[float]) -> str:
+    return f"{statistics.mean(percents):.1f}% ± {statistics.stdev(percents) / len(percents) ** 0.5:.1f}"
+
+
 def row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 

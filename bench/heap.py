@@ -2,10 +2,9 @@
 
 import json
 import re
-import statistics
 from collections import Counter
 
-from harness import PROGRAMS, Bench, Command, heading, row
+from harness import PROGRAMS, Bench, Command, heading, mean_and_error, row
 from subjects import Subject, lua, sqlite
 from turns import elapsed
 
@@ -20,7 +19,7 @@ def slowdown(bench: Bench, subject: Subject) -> str:
     wrappers: list[Command] = [[*record, "-o", "plain.data", "--"], [*record, "--heap", "-o", "heap.data", "--"]]
     pairs = [elapsed(bench, wrappers, subject.command(ROUNDS)) for _ in range(bench.rounds)]
     percents = [100 * (followed / plain - 1) for plain, followed in pairs]
-    return f"{statistics.mean(percents):.1f}% ± {statistics.stdev(percents) / len(percents) ** 0.5:.1f}"
+    return mean_and_error(percents)
 
 
 def largest_error(bench: Bench, subject: Subject) -> str:

@@ -1,7 +1,6 @@
 """The software PMU at its default settings: what it costs, how true its profiles are, and what they are good for."""
 
 import json
-import math
 import os
 import platform
 import re
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from harness import Bench, Command, heading, row
+from harness import Bench, Command, heading, mean_and_error, row
 from rates import intervals
 from subjects import Subject, exact_counts, instructions_run, sqlite, sqlite_with_instrumented_pgo, subjects
 from turns import elapsed
@@ -78,12 +77,17 @@ def overlap(ours: Counter[int], exact: Counter[int]) -> float:
     return sum(min(ours[address] / our_total, count / exact_total) for address, count in exact.items())
 
 
-def cost_and_accuracy(bench: Bench, subject: Subject, settings: Sequence[tuple[str, bool]]) -> Recording:
-    """Each setting is some flags, and whether to give up root. Gives the last recording with the first."""
+def open_folder(bench: Bench) -> Path:
+    """One in which any user can write."""
     folder = bench.folder / "open-to-all"
     folder.mkdir(exist_ok=True)
     folder.chmod(0o777)
-    paths = [folder / f"{subject.program.name}-{number}.data" for number in range(len(settings))]
+    return folder
+
+
+def cost_and_accuracy(bench: Bench, subject: Subject, settings: Sequence[tuple[str, bool]]) -> Recording:
+    """Each setting is some flags, and whether to give up root. Gives the last recording with the first."""
+    paths = [open_folder(bench) / f"{subject.program.name}-{number}.data" for number in range(len(settings))]
     wrappers: list[Command] = [
         [*(NOBODY if is_user else []), *recorder(bench, path, flags)] for path, (flags, is_user) in zip(paths, settings)
     ]
@@ -101,7 +105,7 @@ def cost_and_accuracy(bench: Bench, subject: Subject, settings: Sequence[tuple[s
             subject.name,
             f"`{flags}`" + (", without root" if is_user else ""),
             f"{sums['stopped-ns'] / sums['cpu-ns']:.1%}",
-            f"{statistics.mean(slowdowns):.1f}% ± {statistics.stdev(slowdowns) / math.sqrt(len(slowdowns)):.1f}",
+            mean_and_error(slowdowns),
             f"{sums['branch-entries'] / sums['cpu-ns'] * 1e9:,.0f}",
             f"{statistics.median(overlaps):.3f} ({min(overlaps):.3f} to {max(overlaps):.3f})",
             f"{sums['full-bursts'] / sums['bursts']:.1%}",

@@ -2,14 +2,13 @@
 
 import json
 import os
-import statistics
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from harness import Bench, Command, heading, row
+from harness import Bench, Command, heading, mean_and_error, row
 from turns import elapsed
 from unwinding import SUBJECTS, cpu_of
 
@@ -73,8 +72,7 @@ def run(bench: Bench) -> None:
     heading("Work", "With `--off-cpu`")
     for label, load in {"50 clients": ["-n", "300000"], "1 client": ["-n", "100000", "-c", "1"]}.items():
         losses = [throughput_lost(bench, load) for _ in range(bench.rounds)]
-        error = statistics.stdev(losses) / len(losses) ** 0.5
-        row(f"Redis's throughput lost against `record -g`, {label}", f"{statistics.mean(losses):.1f}% ± {error:.1f}")
+        row(f"Redis's throughput lost against `record -g`, {label}", mean_and_error(losses))
     for label, threads, nap in [("", 2000, []), ("", 20000, []), (" that wake each second", 2000, ["1000"])]:
         row(f"The recorder's CPU, {threads:,} sleeping threads{label}", f"{recorder_share(bench, threads, nap):.1%}")
     if os.geteuid() != 0:

@@ -142,7 +142,10 @@ impl Args {
         let is_mixed = profile
             .capabilities()
             .any(|it| it.comes_in_bursts() && it.precision == Precision::Exact);
-        let is_about_branches = !is_mixed || keys(false)?.iter().any(Field::is_of_branch);
+        let asked = keys(false)?;
+        let is_about_data = asked.iter().any(|it| it.role == Role::DataName);
+        let is_about_branches =
+            !is_mixed && !is_about_data || asked.iter().any(Field::is_of_branch);
         let has_branches = profile.has_branch_history() && selects_branches(profile, &selection);
         let counts_branches =
             self.branch_stack || (!wants_samples && has_branches && is_about_branches);

@@ -19,7 +19,7 @@ pub struct Calls {
     /// The functions whose calls to record; without it, all, with PEBS or the software PMU
     #[arg(long, value_name = "FUNCTIONS", value_delimiter = ',', action = clap::ArgAction::Append)]
     at: Vec<String>,
-    /// What captures the calls [default: PEBS, or else breakpoints, or uprobes for more than four]
+    /// What captures the calls [default: PEBS; else the software PMU, or with --at breakpoints, or uprobes for more than four]
     #[arg(long, value_enum)]
     source: Option<Source>,
 }

@@ -14,7 +14,7 @@ pub(crate) use loss::Losses;
 pub use short_lived::short_lived;
 pub use stacks::of_stacks;
 
-use skidless_engine::{Field, Formats, Input, Profile, Tally, Value};
+use skidless_engine::{Field, Formats, Input, Profile, StackTally, Tally, Value};
 use skidless_findings::{Finding, Kind, Severity, counted};
 
 use crate::table::Table;
@@ -24,7 +24,9 @@ pub fn of(profile: &Profile, tally: &Tally) -> Vec<Finding> {
     let mut findings = of_each_input(profile, |input| of_input(input, profile));
     findings.extend(file::of_scan(tally));
     findings.extend(binaries::of(profile, tally));
-    findings.extend(of_stacks(profile, &tally.stacks));
+    // A field such as `userline` asks only about the stacks that it has to walk.
+    let judged = tally.stacks.judged.max(tally.kept);
+    findings.extend(of_stacks(profile, &StackTally { judged, ..tally.stacks.clone() }));
     findings.extend(Finding::if_any(Kind::UnendedWaits, profile.unended_waits(), |count| {
         let waits = counted(count, "wait");
         format!("offcpu-time lacks {waits} whose end was not recorded; record with --switch-events")

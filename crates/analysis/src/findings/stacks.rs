@@ -10,6 +10,8 @@ use skidless_findings::{Finding, Kind, counted, share};
 const NOTABLE_SHARE: f64 = 0.01;
 /// Even with frame pointers, a function has none in its first and last instructions.
 const NOTABLE_GAPS: f64 = 0.1;
+/// So many samples may fall into the exec of a command, which has no stack yet.
+const MOST_IN_EXEC: u64 = 10;
 const LARGEST_DUMP: u32 = 65528;
 const MOST_NAMED: usize = 3;
 const FRAME_POINTERS: &str = "record with -g alone, which unwinds, and with no precise event";
@@ -27,7 +29,8 @@ pub fn of_stacks(profile: &Profile, tally: &StackTally) -> Vec<Finding> {
         let count = binaries.iter().map(|it| it.0).sum();
         let why = explain(cut, &commonest(&binaries, profile), profile);
         let finding = Finding::new(Kind::CutStacks, format!("{} are cut: {why}", some(count)));
-        let is_notable = count as f64 >= NOTABLE_SHARE * tally.judged as f64;
+        let is_notable = count as f64 >= NOTABLE_SHARE * tally.judged as f64
+            && (cut != Cut::NotMapped || count > MOST_IN_EXEC);
         findings.push(finding.counting(count).warn_if(is_notable));
     }
     findings.sort_by_key(|finding| Reverse(finding.count));

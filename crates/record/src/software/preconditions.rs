@@ -16,7 +16,12 @@ const YAMA: &str = "/proc/sys/kernel/yama/ptrace_scope";
 pub(super) fn check(options: &Options, child: Option<i32>) -> Result<(), Refusal> {
     if options.per_thread || options.threads.is_some() {
         let cause = "the software PMU has a thread and a ring for each CPU, and writes one file";
-        return Err(Refusal::new(cause, "leave --threads out, and give -i for --per-thread"));
+        let remedy = if options.per_thread {
+            "give -i instead of --per-thread"
+        } else {
+            "leave --threads out"
+        };
+        return Err(Refusal::new(cause, remedy));
     }
     match (&options.target, child) {
         (Target::Command, Some(pid)) => {

@@ -108,7 +108,7 @@ impl Watcher {
             blocked: options.request.off_cpu.then(|| Blocked::new(&attr)),
         };
         let (requests, receiver) = channel();
-        std::thread::Builder::new().name("watcher".into()).spawn(move || worker.run(&receiver))?;
+        std::thread::Builder::new().spawn(move || worker.run(&receiver))?;
         Ok(Some(Self { requests, clock: attr.clockid }))
     }
 
