@@ -42,8 +42,15 @@ fuzz_target!(|data: &[u8]| {
     let (mut emulator, has_writable_code) = (Emulator::new(), choices & 1 != 0);
     let mut thread = Thread { bytes, has_writable_code };
     let (kinds_of_access, clock) = ([true; 2], u64::from(*choices) << 56);
-    let plain =
-        Wanted { limits: LIMITS, accesses: 0, calls: 4, operands: 0, kinds_of_access, clock };
+    let plain = Wanted {
+        limits: LIMITS,
+        pages: usize::MAX,
+        accesses: 0,
+        calls: 4,
+        operands: 0,
+        kinds_of_access,
+        clock,
+    };
     // The first runs whole blocks, and the second single instructions.
     let fast = emulator.trace(&start, &mut thread, &plain);
     let slow = emulator.trace(&start, &mut thread, &Wanted { accesses: 8, operands: 8, ..plain });

@@ -103,6 +103,15 @@ fn a_rare_large_length_is_an_argument() {
 }
 
 #[test]
+fn a_length_that_is_always_large_is_an_argument_if_memcpy_gets_it() {
+    let cause = need!(Slow::with_bursts()).finds("copy", ["argument", "save", "copy", "32768"]);
+    assert!(
+        cause["data"] == "length = 32768" && text(&cause["evidence"]).contains("`mem"),
+        "{cause}"
+    );
+}
+
+#[test]
 fn a_divisor_that_never_changes_is_an_argument() {
     let cause = need!(Slow::with_bursts())
         .finds("divisor", ["argument", "bucket", "divisor", "operand 1000"]);

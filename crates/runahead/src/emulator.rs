@@ -63,7 +63,7 @@ impl Emulator {
         limits: Limits,
         observer: &mut O,
     ) -> Burst {
-        self.memory.start_burst();
+        self.memory.start_burst(usize::MAX);
         self.run_on_pages(state, source, limits, observer).0
     }
 

@@ -46,6 +46,7 @@ pub struct Memory {
     tlb: [TlbEntry; TLB_ENTRIES],
     /// One for each frame. Those beyond are left from earlier bursts, to be used again.
     copies: Copies,
+    most_pages: usize,
     originals: Vec<Page>,
     frames: Vec<Frame>,
     frame_of_page: HashMap<u64, usize>,
@@ -57,6 +58,7 @@ impl Default for Memory {
     fn default() -> Self {
         Self {
             tlb: [NO_ENTRY; TLB_ENTRIES],
+            most_pages: MOST_PAGES,
             copies: Copies::default(),
             originals: Vec::new(),
             frames: Vec::new(),
@@ -83,7 +85,8 @@ fn pieces(address: u64, size: usize) -> impl Iterator<Item = (u64, Range<usize>,
 }
 
 impl Memory {
-    pub fn start_burst(&mut self) {
+    pub fn start_burst(&mut self, most_pages: usize) {
+        self.most_pages = most_pages.min(MOST_PAGES);
         for frame in self.frames.drain(..) {
             self.tlb[tlb_index(frame.page)] = NO_ENTRY;
         }
@@ -215,7 +218,7 @@ impl Memory {
 
     fn fetch(&mut self, source: &mut dyn Source, page: u64) -> Result<usize, End> {
         let index = self.frames.len();
-        if index == MOST_PAGES {
+        if index == self.most_pages {
             return Err(End::TooMuchMemory);
         }
         if index == self.copies.pages().len() {

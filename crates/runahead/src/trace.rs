@@ -14,6 +14,8 @@ const CACHE_LINE: u32 = 64;
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
     pub limits: Limits,
+    /// The most to read. The emulator has a limit of its own too.
+    pub pages: usize,
     /// The most to keep of each.
     pub accesses: usize,
     pub calls: usize,
@@ -152,7 +154,7 @@ impl Emulator {
                 _ => emulator.trace_once::<true>(state, source, wanted),
             }
         };
-        self.memory.start_burst();
+        self.memory.start_burst(wanted.pages);
         let (mut trace, reader) = run(self, Bound::Low, wanted);
         if let Some(reader) = reader {
             self.memory.rewind();

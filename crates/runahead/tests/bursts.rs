@@ -51,8 +51,15 @@ impl Thread {
 
     fn trace(&mut self) -> Trace {
         let (kinds_of_access, clock) = ([true; 2], 1 << 40);
-        let wanted =
-            Wanted { limits: LIMITS, accesses: 32, calls: 8, operands: 8, kinds_of_access, clock };
+        let wanted = Wanted {
+            limits: LIMITS,
+            pages: usize::MAX,
+            accesses: 32,
+            calls: 8,
+            operands: 8,
+            kinds_of_access,
+            clock,
+        };
         Emulator::new().trace(&start(), self, &wanted)
     }
 

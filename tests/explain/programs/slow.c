@@ -221,6 +221,18 @@ SEPARATE void check_packets(void) {
 
 static void argument(void) { repeat(check_packets); }
 
+SEPARATE void save(size_t length) {
+    static char from[32768], to[32768];
+    memcpy(to, from, length); // copy
+    asm volatile("" : : "r"(from), "r"(to) : "memory");
+}
+
+SEPARATE void save_often(void) {
+    for (int it = 0; it < 2000; it++) save(is_fixed ? 16 : 32768);
+}
+
+static void copy(void) { repeat(save_often); }
+
 static volatile uint64_t width = 1000;
 
 SEPARATE void bucket(void) {
@@ -246,7 +258,7 @@ int main(int count, char **arguments) {
         {"chain", chain}, {"stride", stride}, {"branch", branch}, {"false-sharing", false_sharing},
         {"true-sharing", true_sharing}, {"one-by-one", one_by_one}, {"lock", lock}, {"serial", serial},
         {"waiting", waiting}, {"allocation", allocation}, {"faults", faults}, {"calls", calls},
-        {"argument", argument}, {"divisor", divisor}, {"compute", compute},
+        {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

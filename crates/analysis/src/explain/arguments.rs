@@ -11,7 +11,7 @@ use super::rows::{Instruction, Rows};
 use super::{Cause, Evidence};
 use crate::aggregate::group_by;
 use crate::branches::{Code, Place};
-use crate::values::{self, ArgumentValues, Distribution, Query, Span};
+use crate::values::{self, ArgumentValues, Distribution, FunctionValues, Query, Span};
 
 /// Smaller numbers are more likely flags or kinds than amounts of work.
 const LEAST_SIZE: i128 = 64;
@@ -33,23 +33,36 @@ pub(super) struct Costly<'p> {
     evidence: Evidence<'p>,
 }
 
-/// The large values that have most of the time, if calls with small values are far shorter.
-fn large_values(all: &Distribution<'_>) -> Option<(Span, Weight)> {
-    let sum = |part: &[(Span, Weight)]| part.iter().map(|it| it.1).sum::<Weight>();
+/// The C library's functions whose time grows with their third argument, once that is this large.
+const BYTE_ROUTINES: [&str; 4] = ["memcpy", "memmove", "memset", "memcmp"];
+const LEAST_BYTES: i128 = 1024;
+
+fn sum(part: &[(Span, Weight)]) -> Weight {
+    part.iter().map(|it| it.1).sum()
+}
+
+/// Whether calls with values from `least` up are far longer than those with small ones.
+fn are_far_longer(all: &Distribution<'_>, least: i128) -> bool {
     let histogram = &all.histogram;
-    let has_most =
-        |&start: &usize| sum(&histogram[start..]).percent_of(all.weight) >= LEAST_PERCENT;
-    let start = (1..histogram.len()).rev().find(has_most)?;
-    let least = histogram[start].0.low;
-    let small = histogram.partition_point(|it| it.0.high * i128::from(CONTRAST) <= 2 * least);
-    let (small, large) = (&histogram[..small], &histogram[start..]);
+    let large = &histogram[histogram.partition_point(|it| it.0.high < least)..];
+    let least = large.first().map_or(least, |it| it.0.low);
+    let small =
+        &histogram[..histogram.partition_point(|it| it.0.high * i128::from(CONTRAST) <= 2 * least)];
     let length = |part: &[(Span, Weight)]| {
         all.lengths.mean(Span { low: part.first()?.0.low, high: part.last()?.0.high })
     };
-    let is_far_longer = length(large)? >= CONTRAST as f64 * length(small)?;
-    let (small, large) = (sum(small), sum(large));
-    let has_evidence = small.samples >= FEWEST_SHORT_CALLS && large.samples >= FEWEST_LONG_CALLS;
-    if !has_evidence || least < LEAST_SIZE || !is_far_longer {
+    sum(small).samples >= FEWEST_SHORT_CALLS
+        && length(large).zip(length(small)).is_some_and(|it| it.0 >= CONTRAST as f64 * it.1)
+}
+
+/// The largest values that have most of the time.
+fn large_values(all: &Distribution<'_>) -> Option<(Span, Weight)> {
+    let histogram = &all.histogram;
+    let has_most =
+        |&start: &usize| sum(&histogram[start..]).percent_of(all.weight) >= LEAST_PERCENT;
+    let start = (0..histogram.len()).rev().find(has_most)?;
+    let (least, large) = (histogram[start].0.low, sum(&histogram[start..]));
+    if large.samples < FEWEST_LONG_CALLS || least < LEAST_SIZE {
         return None;
     }
     let single = all.commonest.first().and_then(|(value, weight)| {
@@ -64,18 +77,55 @@ fn large_values(all: &Distribution<'_>) -> Option<(Span, Weight)> {
     single.or(Some((Span { low: least, high: all.span?.high }, large)))
 }
 
-fn judge<'p>(function: Key, argument: &ArgumentValues<'p>) -> Option<Costly<'p>> {
+/// The routine that has most of the function's time, with the same lengths. This is evidence where a
+/// burst sees only calls of one size, and so cannot compare them.
+fn routine_given(
+    values: Span,
+    function: &FunctionValues<'_>,
+    all: &[FunctionValues<'_>],
+    profile: &Profile,
+) -> Option<&'static str> {
+    let least = function.time_percent? * LEAST_PERCENT / 100.0;
+    let costly =
+        all.iter().filter(|it| it.time_percent >= Some(least) && values.low >= LEAST_BYTES);
+    let mut alike = costly.filter(|it| {
+        it.arguments
+            .get(2)
+            .and_then(|length| large_values(&length.all))
+            .is_some_and(|it| it.0 == values)
+    });
+    alike.find_map(|it| {
+        let name = profile.show(it.key).to_string();
+        BYTE_ROUTINES.into_iter().find(|routine| name.trim_start_matches('_').starts_with(routine))
+    })
+}
+
+fn judge<'p>(
+    function: Key,
+    argument: &ArgumentValues<'p>,
+    routine_given: impl Fn(Span) -> Option<&'static str>,
+) -> Option<Costly<'p>> {
     // Without a type, a register may be no argument at all, or an address.
     argument.type_name?;
     let (values, weight) = large_values(&argument.all)?;
+    let routine = match are_far_longer(&argument.all, values.low) {
+        true => None,
+        false => Some(routine_given(values)?),
+    };
     let of_large = |it: &Distribution<'_>| {
         it.histogram.iter().filter(|it| it.0.high >= values.low).map(|it| it.1).sum::<Weight>()
     };
     let caller = argument.by_caller.iter().find(|it| of_large(&it.1).period > weight.period / 2);
     let (caller, name) = (caller.map_or(Value::Absent, |it| it.0.clone()), argument.name.clone());
     let share = weight.percent_of(argument.all.weight) / 100.0;
-    let evidence =
-        Evidence::Argument { name, values, share, caller, is_scarce: argument.all.is_scarce };
+    let evidence = Evidence::Argument {
+        name,
+        values,
+        share,
+        caller,
+        routine,
+        is_scarce: argument.all.is_scarce,
+    };
     Some(Costly { function, share, evidence })
 }
 
@@ -92,8 +142,10 @@ pub(super) fn costly<'p>(
         let is_seen = it.time_percent.is_some() && it.seen_percent.is_none();
         it.subject.shares == Shares::Time && is_seen && !it.is_recursive
     });
-    let first =
-        |it: &values::FunctionValues<'p>| it.arguments.iter().find_map(|one| judge(it.key, one));
+    let first = |it: &FunctionValues<'p>| {
+        let routine = |values| routine_given(values, it, &functions, profile);
+        it.arguments.iter().find_map(|one| judge(it.key, one, routine))
+    };
     Ok(timed.filter_map(first).collect())
 }
 

@@ -113,6 +113,8 @@ pub enum Evidence<'p> {
         share: f64,
         /// The caller with most of it.
         caller: Value<'p>,
+        /// The library function that it passes the values to, if that is the evidence.
+        routine: Option<&'static str>,
         /// So few calls were seen that others from the same place may have had other values.
         is_scarce: bool,
     },

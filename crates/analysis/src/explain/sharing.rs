@@ -100,5 +100,6 @@ pub(super) fn causes<'p>(
 
 fn without_internals(mut name: String) -> String {
     name.truncate(skidless_engine::internals_start(&name).unwrap_or(usize::MAX));
+    name.truncate(name.rfind("+0x").unwrap_or(usize::MAX));
     name
 }

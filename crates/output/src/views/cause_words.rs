@@ -129,11 +129,12 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
         Evidence::Kernel(KernelWork::Unsampled) => {
             "Threads were on a CPU but had no samples, as in the kernel, which this user may not sample.".into()
         }
-        Evidence::Argument { name, values, share, caller, is_scarce } => {
+        Evidence::Argument { name, values, share, caller, routine, is_scarce } => {
             let (name, share, caller) = (quoted(name), percent(*share), clause(" from ", caller));
-            match is_scarce {
-                true => format!("Long calls{caller} have {share} of its time, and the few that were seen had {name} = {values}."),
-                false => format!("Calls with {name} = {values}{caller} have {share} of its time; those with small values are far shorter."),
+            match (routine, is_scarce) {
+                (Some(routine), _) => format!("Calls with {name} = {values}{caller} have {share} of its time, most of it in `{routine}` of that many bytes."),
+                (None, true) => format!("Long calls{caller} have {share} of its time, and the few that were seen had {name} = {values}."),
+                (None, false) => format!("Calls with {name} = {values}{caller} have {share} of its time; those with small values are far shorter."),
             }
         }
         Evidence::Divisor { value, share, next_function } => format!(

@@ -67,6 +67,9 @@ pub struct Ticks {
     pub events: Vec<PlannedEvent>,
     /// For each of those, the taken branches that a burst keeps.
     pub branches: Vec<u32>,
+    /// Whether a burst that touches many pages ends early. That under-counts its branches, which does
+    /// not matter where the timer measures every share.
+    pub saves_pages: bool,
 }
 
 /// Who samples branches, memory accesses and calls.
@@ -365,7 +368,8 @@ impl Planner<'_> {
             }
         };
         let branches = paces.iter().map(|pace| pace.1).collect();
-        Ok(Ticks { events: attrs.enumerate().map(event).collect(), branches })
+        let events = attrs.enumerate().map(event).collect();
+        Ok(Ticks { events, branches, saves_pages: self.is_for_causes() })
     }
 
     fn is_for_causes(&self) -> bool {

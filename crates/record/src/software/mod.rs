@@ -89,6 +89,7 @@ impl SoftwarePmu {
         let shared = Arc::new(Shared {
             output: Arc::new(Mutex::new(Output::new(Figures::new(&products)))),
             products,
+            saves_pages: ticks.saves_pages,
             rings: Mutex::new(rings),
             pace_is_over: eventfd(0, flags).map_err(io::Error::from).context("make an eventfd")?,
             end,

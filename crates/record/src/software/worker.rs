@@ -29,6 +29,9 @@ use crate::system::process::{now, raise_priority, run_in_real_time, time_stamp_c
 
 /// This bounds a burst in code that hardly branches.
 const INSTRUCTIONS_FOR_A_BRANCH: u32 = 19;
+/// Copying a page that is in no cache takes microseconds, so these bound the time of a burst.
+const FEWEST_PAGES: usize = 48;
+const BRANCHES_FOR_A_PAGE: usize = 8;
 /// The most that are kept of a burst. The samples of calls are drawn from those.
 const MOST_ACCESSES: usize = 160;
 const MOST_CALLS: usize = 256;
@@ -75,6 +78,8 @@ impl Output {
 pub(super) struct Shared {
     /// With their events.
     pub products: Vec<(Product, Attr)>,
+    /// See [`skidless_pmu::Ticks::saves_pages`].
+    pub saves_pages: bool,
     pub rings: Mutex<TickRings>,
     pub output: Arc<Mutex<Output>>,
     /// An eventfd.
@@ -136,6 +141,10 @@ impl Worker<'_> {
         let branches = DROPPED_BRANCHES as u32 + tick.branches;
         Wanted {
             limits: Limits { branches, instructions: INSTRUCTIONS_FOR_A_BRANCH * branches },
+            pages: match self.shared.saves_pages {
+                true => FEWEST_PAGES + tick.branches as usize / BRANCHES_FOR_A_PAGE,
+                false => usize::MAX,
+            },
             accesses: most(&[Accesses, Loads, Stores], MOST_ACCESSES),
             calls: most(&[Calls], MOST_CALLS),
             operands: most(&[Operands], MOST_OPERANDS),
