@@ -108,8 +108,9 @@ fn what_is_missing_or_newer_is_named() {
     skidless(&scratch, "annotate divide").says(1, &["was not found", "no function named"]);
 }
 
-/// A recording of an arm64 program, whatever the host, with ten samples on each instruction of `function`.
-fn sample_arm64_code(scratch: &Scratch, function: &str) -> Option<u64> {
+/// A recording of an arm64 program, whatever the host, with ten samples on each instruction of `function`,
+/// and a hundred more on the one with the number `hot`.
+fn sample_arm64_code(scratch: &Scratch, function: &str, hot: Option<u64>) -> Option<u64> {
     let path = scratch.build("aarch64-linux-gnu-gcc", "divide.c", SOURCE, "-O1 -g")?;
     let path = path.as_os_str().as_encoded_bytes();
     let binary = skidless_binary::Finder::new(Default::default()).user(path, None, None).unwrap();
@@ -121,7 +122,9 @@ fn sample_arm64_code(scratch: &Scratch, function: &str) -> Option<u64> {
     let mmap =
         Mmap { pid, tid, start, len, file_offset: 0, identity, protection: 0, flags: 0, path };
     SideBand::Mmap(mmap).encode(Misc::USER, &Trailer::default(), &attr, &mut records);
-    for ip in (0..symbol.size / 4 * 10).map(|index| start + symbol.start.0 + index / 10 * 4) {
+    let more = hot.into_iter().flat_map(|number| [number; 100]);
+    for number in (0..symbol.size / 4 * 10).map(|index| index / 10).chain(more) {
+        let ip = start + symbol.start.0 + 4 * number;
         SampleFields { misc: Misc::USER, ip, pid, tid, ..Default::default() }
             .encode(&attr, &mut records);
     }
@@ -136,12 +139,15 @@ fn sample_arm64_code(scratch: &Scratch, function: &str) -> Option<u64> {
 #[test]
 fn arm64_code_is_listed_with_its_causes_and_without_types() {
     let scratch = Scratch::default();
-    let instructions = need!(sample_arm64_code(&scratch, "touch"));
+    let instructions = need!(sample_arm64_code(&scratch, "touch", None));
     let rows = listing(&scratch, "touch");
     assert!(rows.len() as u64 == instructions && rows.iter().all(|row| row["samples"] == 10));
-    let store = rows.iter().find(|it| it["instruction"].as_str().unwrap().starts_with("strb "));
-    assert_eq!(store.unwrap()["srcline"], "divide.c:16");
-    assert!(store.unwrap()["likely_cause_percent"].as_f64() >= Some(10.0), "{rows:?}");
+    let is_store = |it: &Value| it["instruction"].as_str().unwrap().starts_with("strb ");
+    let store = rows.iter().position(is_store).unwrap();
+    need!(sample_arm64_code(&scratch, "touch", Some(store as u64 + 1)));
+    let rows = listing(&scratch, "touch");
+    assert_eq!(rows[store]["srcline"], "divide.c:16");
+    assert!(rows[store]["likely_cause_percent"].as_f64() >= Some(40.0), "{rows:?}");
     let text = skidless(&scratch, "annotate").ok().stdout;
     assert!(text.lines().any(|it| it.contains("└─") && it.contains(" b.")), "{text}");
 
@@ -155,7 +161,7 @@ fn other_architectures_get_source_lines() {
     const MACHINE_OFFSET: usize = 18;
     const RISC_V: u8 = 243;
     let scratch = Scratch::default();
-    let instructions = need!(sample_arm64_code(&scratch, "touch"));
+    let instructions = need!(sample_arm64_code(&scratch, "touch", None));
     let mut program = std::fs::read(scratch.path("divide")).unwrap();
     program[MACHINE_OFFSET] = RISC_V;
     scratch.write("divide", program);

@@ -6,7 +6,7 @@ mod selection;
 mod view;
 
 pub use expression::Expression;
-pub use selection::{SelectionArgs, names};
+pub use selection::{SelectionArgs, names, split_names};
 pub use view::{ViewArgs, percentage, separator, sort_keys, sort_keys_with};
 
 use std::collections::HashSet;

@@ -181,20 +181,24 @@ fn require(profile: &Profile, field: SampleType, need: &str, flag: &str) -> anyh
 }
 
 /// C++ names hold commas, so only those outside brackets separate.
-pub fn names(lists: &[String]) -> anyhow::Result<Vec<String>> {
-    let mut names = Vec::new();
+pub fn split_names(list: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0usize;
-    let mut separates = |character| {
+    list.split(move |character| {
         depth = match character {
             '<' | '(' => depth + 1,
             '>' | ')' => depth.saturating_sub(1),
             _ => depth,
         };
         character == ',' && depth == 0
-    };
+    })
+}
+
+/// The names in these lists, and in the files that they name.
+pub fn names(lists: &[String]) -> anyhow::Result<Vec<String>> {
+    let mut names = Vec::new();
     for list in lists {
         // The plain split too, for a name such as `operator<`.
-        for name in list.split(&mut separates).chain(list.split(',')) {
+        for name in split_names(list).chain(list.split(',')) {
             let Some(path) = name.strip_prefix("file://") else {
                 names.push(name.to_owned());
                 continue;

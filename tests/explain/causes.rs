@@ -27,6 +27,13 @@ fn a_long_stride_is_memory_and_a_walk_in_order_is_not() {
 }
 
 #[test]
+fn an_unrolled_walk_in_order_is_not_told_to_read_adjacent_bytes() {
+    let causes = need!(Slow::with_bursts()).causes("--percent-limit 10", "unrolled");
+    assert!(causes.iter().any(|it| it["sym"] == "add_rows"), "{causes:#?}");
+    assert!(causes.iter().all(|it| it["kind"] != "memory"), "{causes:#?}");
+}
+
+#[test]
 fn a_random_branch_is_estimated_to_be_mispredicted_and_a_sorted_one_is_not() {
     let slow = need!(Slow::with_bursts());
     let cause = slow.finds("branch", ["mispredicted-branch", "add_large", "branch", "add_large"]);
@@ -52,6 +59,32 @@ fn work_under_a_lock_is_the_locks_while_others_wait() {
         cause["data"] == "ledger_lock" && text(&cause["evidence"]).contains("`innocent`"),
         "{cause}"
     );
+}
+
+#[test]
+fn a_lock_has_none_of_the_time_of_a_thread_that_never_takes_it() {
+    let causes = need!(Slow::build()).causes("--percent-limit 20", "bystander");
+    assert!(causes[0]["sym"] == "innocent", "{causes:#?}");
+    assert!(causes.iter().all(|it| it["kind"] != "lock"), "{causes:#?}");
+}
+
+#[test]
+fn a_line_that_waits_for_many_locks_or_pipes_is_one_cause() {
+    let slow = need!(Slow::build());
+    let cause = &slow.causes("", "pipes")[0];
+    assert!(cause["userline"] == line("pipes") && cause["data"].is_null(), "{cause}");
+    assert!(cause["percent"].as_f64() > Some(50.0), "{cause}");
+    let causes = slow.causes("--percent-limit 0", "stripes");
+    let locks = Vec::from_iter(causes.iter().filter(|it| it["userline"] == line("stripes")));
+    let is_of_many = |it: &&&serde_json::Value| text(&it["evidence"]).contains(" locks");
+    assert_eq!(locks.iter().filter(is_of_many).count(), 1, "{causes:#?}");
+}
+
+#[test]
+fn a_process_that_reads_anothers_output_leaves_the_time_to_it() {
+    let Slow { scratch, .. } = &need!(Slow::build());
+    let causes = scratch.shell("skidless explain --format json -- sh -c './slow waiting | cat'");
+    assert_eq!(causes.ok().json()[0]["userline"], line("waiting"));
 }
 
 #[test]
@@ -130,10 +163,7 @@ fn a_busy_loop_in_the_cache_is_only_compute() {
 #[test]
 fn the_hardwares_own_word_is_evidence_too() {
     let scratch = need!(Scratch::with_recording("made/pebs-contended.data"));
-    let (causes, lines) = (scratch.rows("explain"), scratch.rows("c2c report"));
-    let kind = format!("{}-sharing", text(&lines[0]["line_sharing"]));
-    assert!(
-        causes.iter().any(|it| it["kind"] == *kind && it["shares_of"] == "latency"),
-        "{causes:#?}"
-    );
+    // perf's report of it has most of the cycles at a mutex, which all threads use.
+    let cause = &scratch.rows("explain")[0];
+    assert!(cause["kind"] == "true-sharing" && cause["shares_of"] == "latency", "{cause:#}");
 }

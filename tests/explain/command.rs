@@ -17,6 +17,10 @@ fn it_keeps_a_recording_that_gives_the_same_screen_again() {
             screen
         );
     }
+    let part = scratch.skidless("explain -i kept.data --time 0%-50% --comms slow").ok().stdout;
+    let more = part.lines().find_map(|it| it.strip_prefix("More")).unwrap();
+    assert!(part.contains("of the selected wall time") && more.contains("--time="), "{part}");
+    assert!(scratch.shell(more).ok().stdout.contains("innocent"));
     need!(scratch.perf("report --stdio -i kept.data"));
 }
 

@@ -8,12 +8,12 @@ use skidless_engine::Field;
 use skidless_output::views::values::document;
 
 use crate::failure::usage;
-use crate::reading::ViewArgs;
+use crate::reading::{ViewArgs, split_names};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Show only these functions
-    #[arg(long, value_name = "FUNCTIONS", value_delimiter = ',')]
+    #[arg(long, value_name = "FUNCTIONS")]
     at: Vec<String>,
     /// Profile these fields, such as arg3 or reg.ax, instead of all arguments
     #[arg(short = 'F', long, value_name = "FIELDS", value_delimiter = ',')]
@@ -28,7 +28,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let field = |name: &String| Field::named(name).map_err(|why| usage(format!("--fields: {why}")));
     let fields = args.fields.iter().map(field).collect::<Result<_, _>>()?;
-    let query = Query { functions: args.at, fields, top: args.top.get() };
+    let functions = args.at.iter().flat_map(|it| split_names(it)).map(str::to_owned).collect();
+    let query = Query { functions, fields, top: args.top.get() };
     let (profile, selection) = args.view.open()?;
     let request = args.view.request(&profile, &selection, &[], 0.0);
     args.view.print(document(request, &query, false)?, args.view.style(&profile))?;

@@ -3,6 +3,7 @@
 // A comment at the end of a line names that line.
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -82,6 +83,19 @@ static void stride(void) {
     repeat(add_grid), repeat(add_grid);
 }
 
+SEPARATE void add_rows(void) {
+    const volatile long *cells = grid[0];
+    long sum = 0;
+#pragma GCC unroll 16
+    for (long it = 0; it < SIDE * SIDE; it++) sum += cells[it];
+    sink = sum;
+}
+
+static void unrolled(void) {
+    memset(grid, 1, sizeof grid);
+    repeat(add_rows), repeat(add_rows);
+}
+
 // Branches.
 
 enum { ITEMS = 1 << 18 };
@@ -144,6 +158,31 @@ SEPARATE void *post_entries(void *unused) {
 
 static void lock(void) { in_threads(4, post_entries); }
 
+// Two threads sleep under a lock, which the third never takes.
+SEPARATE void *log_or_work(void *number) {
+    if (!number) return innocent(1500000000), NULL;
+    for (int it = 0; it < 20; it++) {
+        pthread_mutex_lock(&ledger_lock), usleep(10000), pthread_mutex_unlock(&ledger_lock);
+    }
+    return NULL;
+}
+
+static void bystander(void) { in_threads(3, log_or_work); }
+
+SEPARATE void *visit_stripes(void *unused) {
+    static pthread_mutex_t stripes[30];
+    for (int it = 0; it < 30; it++) {
+        for (int turn = 0; turn < 2; turn++) {
+            pthread_mutex_lock(&stripes[it]); // stripes
+            for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 100;) innocent(100000);
+            pthread_mutex_unlock(&stripes[it]);
+        }
+    }
+    return NULL;
+}
+
+static void stripes(void) { in_threads(3, visit_stripes); }
+
 SEPARATE void *compile_units(void *unused) { return innocent(600000000), NULL; }
 
 SEPARATE void *link_units(void *unused) {
@@ -170,6 +209,14 @@ SEPARATE void *poll_device(void *number) {
 }
 
 static void waiting(void) { in_threads(is_fixed ? 1 : 2, poll_device); }
+
+// Nothing comes through any of them.
+SEPARATE void pipes(void) {
+    for (int it = 0; it < 50; it++) {
+        int ends[2];
+        if (pipe(ends) == 0) sink = poll(&(struct pollfd){ends[0], POLLIN}, 1, 20); // pipes
+    }
+}
 
 // The allocator and the kernel.
 
@@ -259,6 +306,7 @@ int main(int count, char **arguments) {
         {"true-sharing", true_sharing}, {"one-by-one", one_by_one}, {"lock", lock}, {"serial", serial},
         {"waiting", waiting}, {"allocation", allocation}, {"faults", faults}, {"calls", calls},
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
+        {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

@@ -32,6 +32,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// Whether enough bursts ran it for a verdict on its branch.
+    pub fn is_seen_often(&self) -> bool {
+        self.executions_by_group.groups() >= super::predictions::FEWEST_GROUPS
+    }
+
     /// The mean cycles. Hardware times whole runs, whose blocks share the cycles by their sizes.
     pub fn cycles(&self) -> Option<f64> {
         (self.timed > 0).then(|| self.cycles / self.timed as f64)

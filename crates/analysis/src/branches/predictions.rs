@@ -22,7 +22,7 @@ use crate::spread::{Share, wilson};
 
 /// With fewer, a pattern may not have repeated yet.
 const FEWEST_EXECUTIONS: u64 = 100;
-const FEWEST_GROUPS: usize = 4;
+pub(super) const FEWEST_GROUPS: usize = 4;
 /// Histories are kept only for so many of the most executed branches, which bounds the memory.
 const MOST_BRANCHES: usize = 2048;
 

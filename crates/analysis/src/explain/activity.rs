@@ -100,7 +100,7 @@ fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Sign {
         || ALLOCATING_STARTS.iter().any(|it| name.starts_with(it))
     {
         Activity::Allocating
-    } else if is_locking(&name) || name.contains("mutex_unlock") {
+    } else if is_locking(&name) {
         Activity::Locking
     } else {
         Activity::Plain
@@ -108,6 +108,19 @@ fn of_site(site: SiteId, resolver: &mut Resolver<'_>) -> Sign {
 }
 
 impl Classifier {
+    /// How many of the innermost frames are the allocator's, with what it calls.
+    pub fn allocators_frames(&mut self, path: &[Frame], resolver: &mut Resolver<'_>) -> usize {
+        let is_allocating = |frame: &Frame| {
+            let sign = frame.site.map(|it| self.sign(it, resolver));
+            matches!(sign, Some(Sign::Of(Activity::Allocating | Activity::Recorder)))
+        };
+        path.iter().rposition(is_allocating).map_or(0, |it| it + 1)
+    }
+
+    fn sign(&mut self, site: SiteId, resolver: &mut Resolver<'_>) -> Sign {
+        *self.0.entry(site).or_insert_with(|| of_site(site, resolver))
+    }
+
     /// `path` is the sample's, innermost first.
     pub fn activity(
         &mut self,
@@ -121,7 +134,7 @@ impl Classifier {
         let mut kernel = (sample.misc().cpu_mode() == CpuMode::Kernel).then_some(KernelWork::Other);
         let (mut depth, mut is_locking) = (0, false);
         for site in path.iter().filter_map(|it| it.site) {
-            let activity = match *self.0.entry(site).or_insert_with(|| of_site(site, resolver)) {
+            let activity = match self.sign(site, resolver) {
                 Sign::Of(activity) => activity,
                 Sign::Wrapper(name) => {
                     if depth == 0 && matches!(kernel, None | Some(KernelWork::SystemCall(_))) {

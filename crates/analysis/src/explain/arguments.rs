@@ -88,11 +88,10 @@ fn routine_given(
     let least = function.time_percent? * LEAST_PERCENT / 100.0;
     let costly =
         all.iter().filter(|it| it.time_percent >= Some(least) && values.low >= LEAST_BYTES);
+    let caller = profile.show(function.key);
     let mut alike = costly.filter(|it| {
-        it.arguments
-            .get(2)
-            .and_then(|length| large_values(&length.all))
-            .is_some_and(|it| it.0 == values)
+        let own = it.arguments.get(2).and_then(|it| it.by_caller.iter().find(|it| it.0 == caller));
+        own.and_then(|lengths| large_values(&lengths.1)).is_some_and(|it| it.0 == values)
     });
     alike.find_map(|it| {
         let name = profile.show(it.key).to_string();

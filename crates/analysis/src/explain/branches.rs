@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use skidless_binary::disassembly::Flow;
-use skidless_engine::{Error, Key, Resolver, Selection, Site, Value};
+use skidless_engine::{Error, Resolver, Selection, Site, Value};
 
-use super::rows::{Instruction, Rows};
+use super::rows::{Claim, Instruction, Rows};
 use super::{Cause, Evidence};
 use crate::branches::{History, Place, Prediction, Predictions, Transfer};
 
@@ -69,16 +69,15 @@ pub(super) fn causes<'p>(
         }
     }
     let claims = rows.take_by(|place| targets.get(&place.sampled?).copied());
-    let mut by_function = HashMap::<_, Vec<(u64, usize)>>::default();
+    let mut by_function = HashMap::<_, Vec<(Claim, usize)>>::default();
     for (number, claim) in claims {
         let function = history.code.location(suspects[number].at).function;
-        by_function.entry(function).or_default().push((claim.time, number));
+        by_function.entry(function).or_default().push((claim, number));
     }
     let mut resolver = Resolver::new(profile);
     let causes = by_function.into_iter().filter_map(|(function, all)| {
-        let branch = suspects[all.iter().max()?.1];
+        let branch = suspects[all.iter().map(|it| (it.0.time, it.1)).max()?.1];
         let Prediction { at, transfer, taken, missed, .. } = branch;
-        let time = all.iter().map(|it| it.0).fold(0, u64::saturating_add);
         let evidence = Evidence::Branch {
             targets: (*transfer != Transfer::Conditional).then(|| branch.targets().count()),
             taken: taken.map(|it| it.value),
@@ -88,15 +87,19 @@ pub(super) fn causes<'p>(
         };
         let (binary, position) = at.in_binary()?;
         let line = resolver.user_line_of_site(Site { binary, position, is_return: false });
-        let (function, line) = (profile.show(function), profile.show(line.unwrap_or(Key::Absent)));
-        Some(Cause {
-            time,
-            bounds: rows.bounds(time),
-            function,
-            line,
-            sampled: Value::Absent,
-            is_in_callee: false,
-            evidence,
+        let mut claim = Claim::default();
+        all.into_iter().for_each(|it| claim.add(it.0));
+        let cause = rows.cause(&claim, evidence);
+        // A library's branch is shown at the user's line that calls it.
+        Some(match line {
+            Some(line) => Cause {
+                function: profile.show(function),
+                line: profile.show(line),
+                sampled: Value::Absent,
+                is_in_callee: false,
+                ..cause
+            },
+            None => cause,
         })
     });
     Ok(causes.collect())

@@ -81,16 +81,24 @@ pub enum Evidence<'p> {
         allocated_at: Value<'p>,
     },
     Lock {
+        /// Absent if several locks that one line takes share the time.
         name: Value<'p>,
+        locks: usize,
         threads: usize,
         /// The nanoseconds of all those threads.
         blocked: u64,
         /// The function in which its holders spent the most time, and their system call there.
         holder: Option<[Value<'p>; 2]>,
     },
+    /// Time in a lock's functions, where no thread was seen to block.
+    Locking,
     Waiting {
         system_call: Value<'p>,
+        /// The one that has most of the time, if one has.
         object: Value<'p>,
+        objects: usize,
+        /// Whether it is known that no thread ran meanwhile.
+        stops_all: bool,
         cause: waits::Cause,
         /// Zero if it is not known.
         count: u64,
@@ -138,7 +146,7 @@ impl Evidence<'_> {
             Self::Branch { .. } => Kind::MispredictedBranch,
             Self::Sharing { is_false: true, .. } => Kind::FalseSharing,
             Self::Sharing { .. } => Kind::TrueSharing,
-            Self::Lock { .. } => Kind::Lock,
+            Self::Lock { .. } | Self::Locking => Kind::Lock,
             Self::Waiting { .. } => Kind::Waiting,
             Self::Serial { .. } => Kind::Serial,
             Self::Allocation { .. } => Kind::Allocation,

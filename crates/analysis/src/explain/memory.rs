@@ -54,8 +54,12 @@ pub(super) fn first_names(all: impl Iterator<Item = String>) -> Vec<String> {
     names
 }
 
-fn misses(access: &AccessCost<'_>) -> bool {
-    let is_prefetched = |stride: i64| stride.unsigned_abs() < CACHE_LINE;
+fn misses(access: &AccessCost<'_>, profile: &Profile) -> bool {
+    let covered =
+        || profile.binaries.load(access.site.binary)?.bytes_per_turn(access.site.position);
+    let is_prefetched = |stride: i64| {
+        stride.unsigned_abs() < CACHE_LINE || covered() >= Some(stride.unsigned_abs() / 2)
+    };
     match access.pattern {
         Some(Pattern::SameAddress) => false,
         Some(Pattern::Stride(stride)) if is_prefetched(stride) => false,
@@ -100,7 +104,7 @@ pub(super) fn causes<'p>(
         let structure = cost.name.as_ref().filter(|_| !member.name.is_empty());
         let (key, next) = (structure.ok_or((&access.function, &access.variable)), groups.len());
         let group = *groups.entry(key).or_insert(next);
-        let is_slow = misses(access) || is_slow_chain(access);
+        let is_slow = misses(access, profile) || is_slow_chain(access);
         for site in &access.sites {
             accesses.entry((site.binary, site.position)).or_insert((group, cost, access, is_slow));
         }

@@ -19,7 +19,8 @@ pub use rows::Basis;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use skidless_engine::{Capabilities, Profile, Selection, Tally, Trigger, Value};
+use skidless_engine::branches::Coverage;
+use skidless_engine::{Capabilities, Profile, Selection, Tally, Trigger, Value, Weight};
 
 use self::activity::Activity;
 use self::rows::{Claim, Rows};
@@ -29,6 +30,8 @@ use crate::spread::wilson;
 
 /// A cause with fewer samples may be chance.
 const FEWEST_SAMPLES: u64 = 5;
+/// One sample of time that was measured without a place is enough, if it is this long.
+const LEAST_MEASURED_NS: u64 = 10_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Cause<'p> {
@@ -87,23 +90,23 @@ pub fn explain<'p>(
     let in_recorder = rows.take(|it| it.activity == Activity::Recorder).time;
     let mut causes = sharing::causes(&mut rows, selection)?;
     let mut locks = threads::locks(&mut rows, &waits);
+    causes.push(threads::unblocked(&mut rows));
     causes.extend(activity::causes(&mut rows));
     causes.extend(memory::causes(&mut rows, selection, &events)?);
+    causes.extend(arguments::divisions(&mut rows, selection)?);
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
     // Only time gathers where a mispredicted branch leads.
     if let Some(history) = history.as_ref().filter(|_| basis.is_time()) {
         causes.extend(branches::causes(&mut rows, history, selection)?);
     }
-    causes.extend(arguments::divisions(&mut rows, selection)?);
     causes.extend(arguments::causes(&mut rows, costly_arguments));
     threads::add_holding(&mut rows, &waits, &mut locks);
     causes.extend(locks);
     causes.extend(threads::serial(&mut rows));
-    causes.extend(compute(
-        &mut rows,
-        history.as_ref().filter(|_| basis.is_time() && memory::has_accesses(profile)),
-    ));
+    let lacks = lacks(profile);
+    let has_both = basis.is_time() && !lacks.contains(&Lack::Accesses);
+    causes.extend(compute(&mut rows, history.as_ref().filter(|_| has_both)));
     causes.extend(waits.causes());
 
     let mut kinds = BTreeMap::<Kind, u64>::new();
@@ -113,7 +116,11 @@ pub fn explain<'p>(
     }
     let mut kinds = Vec::from_iter(kinds);
     kinds.sort_by_key(|it| Reverse(it.1));
-    let least = rows.time_of_samples(FEWEST_SAMPLES);
+    let least = match rows.running {
+        Weight { period, samples: samples @ FEWEST_SAMPLES.. } => period / samples * FEWEST_SAMPLES,
+        _ if profile.timer_event().is_some() => LEAST_MEASURED_NS,
+        _ => u64::MAX,
+    };
     causes.retain(|it| it.time > 0 && (it.time >= least || it.evidence.kind() == Kind::Waiting));
     causes.sort_by_cached_key(|it| {
         (Reverse(it.time), it.function.clone(), it.line.clone(), format!("{:?}", it.evidence))
@@ -126,7 +133,7 @@ pub fn explain<'p>(
         in_recorder,
         kinds,
         causes,
-        lacks: lacks(profile),
+        lacks,
     };
     Ok(Some((explanation, tally)))
 }
@@ -141,7 +148,8 @@ fn compute<'p>(rows: &mut Rows<'p>, history: Option<&History<'p>>) -> Vec<Cause<
     let claims = rows.take_by(|it| Some(((it.function, it.callee()), 1.0)));
     let was_seen = |place: &rows::Place| {
         place.sampled.zip(history).is_some_and(|((binary, at), history)| {
-            history.layout.block_at(Place { binary: Some(binary), position: at.0 }).is_some()
+            let block = history.layout.block_at(Place { binary: Some(binary), position: at.0 });
+            block.is_some_and(|it| it.is_seen_often() || !history.trace.is_of_bursts())
         })
     };
     let cause = |claim: Claim| {
@@ -161,7 +169,14 @@ fn lacks(profile: &Profile) -> Vec<Lack> {
         (Lack::Stacks, profile.has_stacks()),
         (Lack::Waits, profile.has_waits()),
         (Lack::Accesses, has_event(memory::samples_accesses) || memory::has_accesses(profile)),
-        (Lack::Branches, profile.has_branch_history()),
+        (
+            Lack::Branches,
+            profile
+                .events()
+                .iter()
+                .filter_map(|it| Coverage::of(&it.attr))
+                .any(|it| it != Coverage::CallStack),
+        ),
         (Lack::Calls, has_event(|it| it.trigger == Trigger::EmulatedCalls)),
     ];
     all.into_iter().filter(|it| !it.1).map(|it| it.0).collect()

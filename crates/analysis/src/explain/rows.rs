@@ -8,7 +8,7 @@ use skidless_binary::Position;
 use skidless_engine::waits::State;
 use skidless_engine::{
     BinaryId, Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection,
-    Shares, SiteId, Tally, Trigger, Value, Weight,
+    Shares, SiteId, Tally, Trigger, Value, WaitFormat, Weight,
 };
 use skidless_hardware::ibs::Unit;
 use skidless_perfdata::SampleType;
@@ -45,7 +45,9 @@ impl Basis {
             profile.derivation(*id).is_none() && event.samples > 0 && !it.is_off_cpu
         });
         let own = recorded.filter(|it| !it.1.capabilities.comes_in_bursts());
-        let has_schedule = profile.inputs.iter().all(|it| it.has_schedule());
+        // perf's own samples of waits do not say what else ran meanwhile.
+        let has_schedule = profile.inputs.iter().all(|it| it.has_schedule())
+            && profile.capabilities().all(|it| it.waits != Some(WaitFormat::Plain));
         let has_waits = profile.off_cpu_event().is_some();
         let timer = profile.timer_event().filter(|&it| has_waits || profile.event(it).samples > 0);
         let of_time = own.clone().find(|it| it.1.capabilities.shares == Shares::Time);
@@ -99,6 +101,7 @@ impl Served {
 /// What the samples of a row have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
+    pub thread: Key,
     pub sampled: Option<Instruction>,
     pub cause: Option<Instruction>,
     pub sampled_function: Key,
@@ -195,7 +198,7 @@ struct Adder<'a> {
     is_divided: bool,
     is_of_latency: bool,
     watched: &'a [Key],
-    fields: [Field; 2],
+    fields: [Field; 3],
     classifier: Classifier,
     path: Vec<Frame>,
     sums: Sums,
@@ -254,22 +257,33 @@ impl Fold for Adder<'_> {
             |id: Option<SiteId>| id.map(|it| resolver.site(it)).map(|it| (it.binary, it.position));
         let (sampled, cause) = (instruction(sampled), instruction(cause));
         resolver.call_path(sample, &mut self.path);
-        let [of_frame, own] = &self.fields;
+        let [of_frame, own, thread] = &self.fields;
         let mut on_stack = self.path.iter().take_while(|_| !self.watched.is_empty());
         let under = on_stack.find_map(|&frame| {
             let function = of_frame.read_frame(frame, resolver);
             self.watched.iter().position(|&it| it == function)
         });
+        let activity = self.classifier.activity(sample, &self.path, resolver);
+        let mut function = own.read(sample, resolver);
+        // Where no code is the user's own, the allocator's caller says more than the allocator.
+        if activity == Activity::Allocating {
+            let (inner, outer) =
+                self.path.split_at(self.classifier.allocators_frames(&self.path, resolver));
+            let is_inner = inner.iter().any(|&it| of_frame.read_frame(it, resolver) == function);
+            let caller = outer.first().filter(|_| is_inner);
+            function = caller.map_or(function, |&it| of_frame.read_frame(it, resolver));
+        }
         let load = resolver.load(sample).filter(|_| self.is_divided);
         let place = Place {
+            thread: thread.read(sample, resolver),
             sampled,
             cause,
             sampled_function: of_frame.read(sample, resolver),
             is_own,
-            function: own.read(sample, resolver),
+            function,
             line: resolver.user_line_of_cause(sample).unwrap_or(Key::Absent),
             allocated_at: resolver.allocation_site(sample).unwrap_or(Key::Absent),
-            activity: self.classifier.activity(sample, &self.path, resolver),
+            activity,
             served,
             under,
             threads: load.map(|it| it.ready),
@@ -299,7 +313,7 @@ impl<'p> Rows<'p> {
             is_divided,
             is_of_latency: basis == Basis::Latency,
             watched,
-            fields: [Field::known("sym"), crate::waits::function()],
+            fields: [Field::known("sym"), crate::waits::function(), Field::known("tid")],
             classifier: Classifier::default(),
             path: Vec::new(),
             sums: Sums::default(),
@@ -322,16 +336,17 @@ impl<'p> Rows<'p> {
         Ok((Self { profile, left, running, cpu: whole.cpu, by_threads, elapsed }, tally))
     }
 
-    pub fn time_of_samples(&self, samples: u64) -> u64 {
-        (self.running.period / self.running.samples.max(1))
-            .saturating_mul(samples.min(self.running.samples))
-    }
-
     /// What is left of the rows that `is_meant`.
     pub fn sum(&self, is_meant: impl Fn(&Place) -> bool) -> Times {
         let mut sum = Times::default();
         self.left.iter().filter(|it| is_meant(&it.0)).for_each(|it| sum.add(it.1));
         sum
+    }
+
+    /// The same with its parts, which stay where they are.
+    pub fn look_at(&self, is_meant: impl Fn(&Place) -> bool) -> Claim {
+        let parts = self.left.iter().filter(|it| is_meant(&it.0)).map(|it| (it.0, it.1.time));
+        Claim { time: self.sum(&is_meant).time, parts: parts.collect() }
     }
 
     /// `choose` says which claim a row goes to, and what share of it.

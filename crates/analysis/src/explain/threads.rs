@@ -1,10 +1,14 @@
 //! Time in which processors stood idle: because threads waited for a lock, or only one had work.
 
-use skidless_engine::Value;
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+use skidless_engine::waits::State;
+use skidless_engine::{Key, Value};
 
 use super::activity::Activity;
 use super::rows::{Place, Rows};
-use super::waiting::Waits;
+use super::waiting::{Contention, Waits};
 use super::{Cause, Evidence};
 
 /// A program is parallel if several threads had work for this share of its CPU time.
@@ -16,48 +20,88 @@ fn is_alone(place: &Place) -> bool {
     place.threads == Some(1)
 }
 
+/// The values of `key` in the rows that are left, as far as they are among `shown`.
+fn keys_of<'a, 'p: 'a>(
+    rows: &Rows<'p>,
+    key: fn(&Place) -> Key,
+    shown: impl Iterator<Item = &'a Value<'p>>,
+) -> HashSet<Key> {
+    let shown = BTreeSet::from_iter(shown);
+    let mut keys = HashSet::from_iter(rows.left.iter().map(|it| key(&it.0)));
+    keys.retain(|&it| shown.contains(&rows.profile.show(it)));
+    keys
+}
+
 /// The time in taking and releasing each lock that threads waited for, and that in which all threads waited.
 pub(super) fn locks<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>) -> Vec<Cause<'p>> {
-    let causes = waits.locks.iter().map(|(lock, stopped)| {
-        let profile = rows.profile;
-        let calls = rows.take(|it| {
-            it.activity == Activity::Locking
-                && lock.waiters.iter().any(|waiter| waiter.function == profile.show(it.function))
-        });
-        let first = lock.waiters.first();
-        let (running, blocked) = (rows.bounds(calls.time), waits.bounds(*stopped, lock.sum));
+    let causes = waits.locks.iter().map(|(contention, stopped)| {
+        let waiters = &contention.lock.waiters;
+        let callers = keys_of(rows, |it| it.function, waiters.iter().map(|it| &it.function));
+        let calls =
+            rows.take(|it| it.activity == Activity::Locking && callers.contains(&it.function));
+        let running = rows.bounds(calls.time);
         Cause {
-            time: calls.time.saturating_add(*stopped),
-            bounds: [0, 1].map(|end| running[end].saturating_add(blocked[end])),
-            function: first.map_or(Value::Absent, |it| it.function.clone()),
-            line: first.map_or(Value::Absent, |it| it.line.clone()),
+            time: calls.time.saturating_add(stopped.time),
+            bounds: [0, 1].map(|end| running[end].saturating_add(stopped.bounds[end])),
+            function: waiters.first().map_or(Value::Absent, |it| it.function.clone()),
+            line: waiters.first().map_or(Value::Absent, |it| it.line.clone()),
             sampled: Value::Absent,
             is_in_callee: false,
-            evidence: Waits::evidence_of(lock),
+            evidence: contention.evidence(),
         }
     });
     causes.collect()
 }
 
+/// What is left of the time in locks, such as those that spin.
+pub(super) fn unblocked<'p>(rows: &mut Rows<'p>) -> Cause<'p> {
+    let claim = rows.take(|it| it.activity == Activity::Locking);
+    rows.cause(&claim, Evidence::Locking)
+}
+
+/// The functions that may have run under the lock, and the share of its holders' time in which they ran.
+fn under_lock(rows: &Rows<'_>, contention: &Contention<'_>) -> (HashSet<Key>, f64) {
+    /// A thread with this share of the others' time is the only one that can have held the lock.
+    const LEAST_OF_OTHERS: f64 = 0.9;
+    let (holders, waiters) = (&contention.lock.holders, &contention.lock.waiters);
+    if !holders.is_empty() {
+        let is =
+            |state: State| holders.iter().filter(move |it| it.state.to_string() == state.name());
+        let [running, blocked] = [State::Running, State::Blocked]
+            .map(|state| is(state).map(|it| it.nanoseconds as f64).sum::<f64>());
+        let functions = keys_of(rows, |it| it.function, is(State::Running).map(|it| &it.function));
+        return (functions, running / (running + blocked).max(1.0));
+    }
+    // Threads that take turns at a lock are its holders.
+    let mut threads = keys_of(rows, |it| it.thread, waiters.iter().map(|it| &it.tid));
+    if contention.threads == 1 {
+        let others = rows.look_at(|it| !threads.contains(&it.thread));
+        let busiest = others.ranked(rows.profile, |it| it.thread).into_iter().take(1);
+        let only = busiest.filter(|it| it.1 as f64 >= LEAST_OF_OTHERS * others.time as f64);
+        threads = only.map(|it| it.0).collect();
+    }
+    let places = rows.left.iter().filter(|it| threads.contains(&it.0.thread));
+    (places.map(|it| it.0.function).collect(), 1.0)
+}
+
 /// Adds the time in which a lock's holder ran while a waiter could have had a CPU. `causes` are those
 /// of [`locks`].
 pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &mut [Cause<'p>]) {
-    let cpus = rows
-        .profile
-        .inputs
-        .iter()
-        .filter_map(|it| it.metadata.features.cpu_count)
-        .map(|it| it.online)
-        .max();
+    let inputs = rows.profile.inputs.iter();
+    let cpus = inputs.filter_map(|it| it.metadata.features.cpu_count).map(|it| it.online).max();
     let has_free_cpu =
         |place: &Place| place.threads.zip(cpus).is_some_and(|(threads, cpus)| threads < cpus);
-    for ((lock, stopped), cause) in waits.locks.iter().zip(causes) {
-        let Evidence::Lock { threads, .. } = cause.evidence else { continue };
+    for ((contention, stopped), cause) in waits.locks.iter().zip(causes) {
+        let (functions, running) = under_lock(rows, contention);
         // One of the threads holds it, so it had a waiter for at least this long.
-        let waited = lock.sum.weight.period / threads.saturating_sub(1).max(1) as u64;
-        let mut left = waited.saturating_sub(*stopped);
+        let others = contention.threads.saturating_sub(1).max(1) as u64;
+        let waited = contention.lock.sum.weight.period / others;
+        let mut left = waited.saturating_sub(stopped.time).min((waited as f64 * running) as u64);
         for is_best in [true, false] {
-            let time = rows.take_up_to(left, |it| has_free_cpu(it) && is_alone(it) == is_best).time;
+            let is_holding = |it: &Place| {
+                functions.contains(&it.function) && has_free_cpu(it) && is_alone(it) == is_best
+            };
+            let time = rows.take_up_to(left, is_holding).time;
             let bounds = if time > 0 { rows.bounds(time) } else { [0; 2] };
             cause.bounds = [0, 1].map(|end| cause.bounds[end].saturating_add(bounds[end]));
             (cause.time, left) = (cause.time.saturating_add(time), left.saturating_sub(time));

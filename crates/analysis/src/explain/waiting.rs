@@ -3,6 +3,9 @@
 //! All threads wait then, but most only wait for each other. So that time goes first to the waits that
 //! something outside the program ends.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
 use skidless_engine::waits::{Cause as Reason, State};
 use skidless_engine::{Error, Field, Profile, Selection, Value};
 
@@ -10,13 +13,73 @@ use super::rows::{Basis, Rows};
 use super::{Cause, Evidence, bounds};
 use crate::waits::{self, Lock, Sum, Wait};
 
+/// The lines at which threads wait for locks, of which only the costliest can be causes.
+const MOST_CONTENTIONS: usize = 64;
+/// A thread that is blocked for this share of the run in one call only waits in case something comes.
+const PARKED_SHARE: f64 = 0.98;
+
 #[derive(Default)]
 pub(super) struct Waits<'p> {
     pub runnable: u64,
     pub blocked: u64,
-    /// Each with its part of `blocked`.
-    waits: Vec<(Wait<'p>, u64)>,
-    pub locks: Vec<(Lock<'p>, u64)>,
+    is_of_wall_time: bool,
+    waits: Vec<(Wait<'p>, Part)>,
+    pub locks: Vec<(Contention<'p>, Part)>,
+}
+
+/// A part of the time in which all threads were blocked.
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    pub time: u64,
+    pub bounds: [u64; 2],
+}
+
+/// The locks that are mostly waited for at one line, as those of an array are, taken as one.
+pub(super) struct Contention<'p> {
+    pub lock: Lock<'p>,
+    locks: usize,
+    pub threads: usize,
+}
+
+impl<'p> Contention<'p> {
+    /// `locks` has the costliest first, and so has the result.
+    fn all(locks: Vec<Lock<'p>>) -> Vec<Self> {
+        let mut by_line = BTreeMap::<_, Vec<Lock<'p>>>::new();
+        for lock in locks {
+            let first = lock.waiters.first().map(|it| (it.function.clone(), it.line.clone()));
+            by_line.entry(first).or_default().push(lock);
+        }
+        let merged = by_line.into_values().filter_map(|alike| {
+            let locks = BTreeSet::from_iter(alike.iter().map(|it| &it.name)).len();
+            let of_first = alike.iter().filter(|it| it.name == alike[0].name);
+            let of_first: Sum = of_first.map(|it| it.sum).sum();
+            let mut lock = alike.into_iter().reduce(|mut all, more| {
+                all.sum += more.sum;
+                all.waiters.extend(more.waiters);
+                all.holders.extend(more.holders);
+                all
+            })?;
+            if of_first.weight.period <= lock.sum.weight.period / 2 {
+                lock.name = Value::Absent;
+            }
+            let threads = BTreeSet::from_iter(lock.waiters.iter().map(|it| &it.tid)).len();
+            Some(Self { lock, locks, threads })
+        });
+        let mut all = Vec::from_iter(merged);
+        all.sort_by_key(|it| Reverse(it.lock.sum.weight.period));
+        all.truncate(MOST_CONTENTIONS);
+        all
+    }
+
+    pub fn evidence(&self) -> Evidence<'p> {
+        Evidence::Lock {
+            name: self.lock.name.clone(),
+            locks: self.locks,
+            threads: self.threads,
+            blocked: self.lock.sum.weight.period,
+            holder: self.lock.holders.first().map(|it| [it.function.clone(), it.syscall.clone()]),
+        }
+    }
 }
 
 /// From those that are most surely a cause to those that least are.
@@ -26,6 +89,8 @@ enum Rank {
     /// A thread in the background sleeps or waits for events too.
     Sleeping,
     Locked,
+    /// For input that comes from another recorded process, or that never comes.
+    Listening,
     ForThreads,
     Idle,
 }
@@ -39,9 +104,14 @@ struct Candidate {
     share: f64,
 }
 
-fn rank(wait: &Wait<'_>) -> Rank {
+fn rank(wait: &Wait<'_>, wall_time: f64, has_processes: bool) -> Rank {
+    let (Sum { weight, count, .. }, threads) = (wait.sum, wait.threads);
+    let is_parked = (1..=threads as u64).contains(&count)
+        && weight.period as f64 >= PARKED_SHARE * wall_time * threads as f64;
+    let is_pipe = matches!(&wait.values[..], [_, Value::Text(it), _] if it.starts_with("pipe"));
     match wait.cause {
         _ if wait.is_idle => Rank::Idle,
+        Reason::Channel if is_parked || is_pipe && has_processes => Rank::Listening,
         Reason::File | Reason::Channel | Reason::Other => Rank::Outside,
         Reason::Timer | Reason::Event => Rank::Sleeping,
         Reason::Lock => Rank::Locked,
@@ -51,10 +121,10 @@ fn rank(wait: &Wait<'_>) -> Rank {
 
 /// First each rank gets what it surely lasted, and then what is left goes down the ranks again.
 fn divide(mut left: f64, candidates: &mut [Candidate]) {
-    use Rank::{ForThreads, Idle, Locked, Outside, Sleeping};
+    use Rank::{ForThreads, Idle, Listening, Locked, Outside, Sleeping};
     let rounds =
         [(Outside, 0), (Sleeping, 0), (Locked, 0), (Outside, 1), (Sleeping, 1), (Locked, 1)];
-    for (rank, limit) in rounds.into_iter().chain([(ForThreads, 1), (Idle, 1)]) {
+    for (rank, limit) in rounds.into_iter().chain([(Listening, 1), (ForThreads, 1), (Idle, 1)]) {
         let room = |it: &Candidate| match it.rank == rank && it.elapsed > 0.0 {
             true => (it.limits[limit] - it.share).max(0.0),
             false => 0.0,
@@ -64,10 +134,6 @@ fn divide(mut left: f64, candidates: &mut [Candidate]) {
         candidates.iter_mut().for_each(|it| it.share += granted * room(it));
         left = (left - wanted).max(0.0);
     }
-}
-
-fn distinct_threads(lock: &Lock<'_>) -> usize {
-    std::collections::BTreeSet::from_iter(lock.waiters.iter().map(|it| &it.tid)).len()
 }
 
 impl<'p> Waits<'p> {
@@ -86,11 +152,13 @@ impl<'p> Waits<'p> {
         let time_in =
             |state: State| threads.iter().map(|it| it.times[state as usize] as f64).sum::<f64>();
         let stopped = rows.elapsed.iter().map(|&it| it as f64).sum::<f64>();
+        let wall_time = stopped + rows.running.period as f64;
+        let has_processes = threads.iter().any(|it| it.pid != threads[0].pid);
         // Without a record of the switches, no wait is known to overlap with another.
         let (stopped, alive) = match basis {
             Basis::Wall => {
                 let all: f64 = State::ALL.into_iter().map(time_in).sum();
-                (stopped, (all / (stopped + rows.running.period as f64).max(1.0)).ceil())
+                (stopped, (all / wall_time.max(1.0)).ceil())
             }
             _ => (
                 waits.iter().filter(|it| !it.is_idle).map(|it| it.sum.weight.period as f64).sum(),
@@ -119,53 +187,66 @@ impl<'p> Waits<'p> {
         waits.retain(|it| it.cause != Reason::Lock);
         let runnable = rows.elapsed[State::Runnable as usize] as f64;
         let mut all = vec![candidate(Rank::Outside, runnable, time_in(State::Runnable), 1)];
-        all.extend(waits.iter().map(|it| of_sum(rank(it), it.sum, it.threads)));
-        all.extend(locks.iter().map(|it| of_sum(Rank::Locked, it.sum, distinct_threads(it))));
+        let locks = Contention::all(locks);
+        all.extend(
+            waits.iter().map(|it| of_sum(rank(it, wall_time, has_processes), it.sum, it.threads)),
+        );
+        all.extend(locks.iter().map(|it| of_sum(Rank::Locked, it.lock.sum, it.threads)));
         divide(stopped, &mut all);
-        let mut shares = all.iter().map(|it| it.share as u64);
-        let runnable = shares.next().unwrap_or(0);
+        let runnable = all[0].share as u64;
+        let blocked = (stopped as u64).saturating_sub(runnable);
+        let samples = waits.iter().map(|it| it.sum.weight.samples).sum::<u64>();
+        let sums = waits.iter().map(|it| it.sum).chain(locks.iter().map(|it| it.lock.sum));
+        let parts = all[1..].iter().zip(sums).map(|(it, Sum { weight, count, .. })| {
+            let time = it.share as u64;
+            // Only a wait that was not seen every time has an error from sampling.
+            let [low, high] = match count <= weight.samples {
+                true => [time; 2],
+                false => bounds(time, blocked, samples.max(weight.samples)),
+            };
+            let [least, most] = it.limits.map(|limit| (limit as u64).min(blocked));
+            Part { time, bounds: if time > 0 { [low.min(least), high.max(most)] } else { [0; 2] } }
+        });
+        let mut parts = Vec::from_iter(parts).into_iter();
         Ok(Self {
             runnable,
-            blocked: (stopped as u64).saturating_sub(runnable),
-            waits: waits.into_iter().zip(&mut shares).collect(),
-            locks: locks.into_iter().zip(shares).collect(),
+            blocked,
+            is_of_wall_time: basis == Basis::Wall,
+            waits: waits.into_iter().zip(&mut parts).collect(),
+            locks: locks.into_iter().zip(parts).collect(),
         })
     }
 
-    /// The share of a wait that was seen every time is exact.
-    pub fn bounds(&self, time: u64, sum: Sum) -> [u64; 2] {
-        let samples = self.waits.iter().map(|it| it.0.sum.weight.samples).sum::<u64>();
-        match sum.count <= sum.weight.samples {
-            true => [time; 2],
-            false => bounds(time, self.blocked, samples.max(sum.weight.samples)),
-        }
-    }
-
-    pub fn evidence_of(lock: &Lock<'p>) -> Evidence<'p> {
-        Evidence::Lock {
-            name: lock.name.clone(),
-            threads: distinct_threads(lock),
-            blocked: lock.sum.weight.period,
-            holder: lock.holders.first().map(|it| [it.function.clone(), it.syscall.clone()]),
-        }
-    }
-
+    /// A line that waits for many files or connections is one cause.
     pub fn causes(&self) -> impl Iterator<Item = Cause<'p>> {
-        self.waits.iter().filter_map(|(wait, time)| {
-            let [system_call, object, line] =
-                <[Value<'p>; 3]>::try_from(wait.values.clone()).ok()?;
+        let mut by_line = BTreeMap::<_, Vec<(&Value<'p>, &Wait<'p>, Part)>>::new();
+        for (wait, part) in self.waits.iter().filter(|it| it.1.time > 0) {
+            if let [system_call, object, line] = &wait.values[..] {
+                let key = (system_call, &wait.function, line, wait.cause as u8);
+                by_line.entry(key).or_default().push((object, wait, *part));
+            }
+        }
+        by_line.into_iter().filter_map(|((system_call, function, line, _), all)| {
+            let total = |of: &dyn Fn(&Wait<'p>, Part) -> u64| {
+                all.iter().map(|it| of(it.1, it.2)).fold(0, u64::saturating_add)
+            };
+            let time = total(&|_, it| it.time);
+            let &(object, wait, part) = all.iter().max_by_key(|it| it.2.time)?;
             Some(Cause {
-                time: *time,
-                bounds: self.bounds(*time, wait.sum),
-                function: wait.function.clone(),
-                line,
+                time,
+                bounds: [0, 1]
+                    .map(|end| total(&|_, it| it.bounds[end]).min(self.blocked.max(time))),
+                function: function.clone(),
+                line: line.clone(),
                 sampled: Value::Absent,
                 is_in_callee: false,
                 evidence: Evidence::Waiting {
-                    system_call,
-                    object,
+                    system_call: system_call.clone(),
+                    object: if part.time > time / 2 { object.clone() } else { Value::Absent },
+                    objects: BTreeSet::from_iter(all.iter().map(|it| it.0)).len(),
+                    stops_all: self.is_of_wall_time,
                     cause: wait.cause,
-                    count: wait.sum.count,
+                    count: total(&|it, _| it.sum.count),
                 },
             })
         })

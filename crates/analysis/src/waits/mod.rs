@@ -18,7 +18,7 @@ use holders::Spans;
 use rows::Row;
 
 /// The costliest locks, for which the holders are looked into.
-const MOST_LOCKS: usize = 10;
+pub const MOST_LOCKS: usize = 10;
 
 pub struct Thread<'p> {
     pub pid: Value<'p>,
@@ -158,9 +158,9 @@ fn locks<'p>(
     let mut all = Vec::from_iter(by_lock);
     let total = |rows: &[&Row]| rows.iter().map(|row| row.sum).sum::<Sum>();
     all.sort_by_cached_key(|(_, rows)| Reverse(total(rows).weight.period));
-    all.truncate(MOST_LOCKS);
-    let holders =
-        spans.activities(&Vec::from_iter(all.iter().map(|it| it.0)), profile, selection)?;
+    let costliest = Vec::from_iter(all.iter().take(MOST_LOCKS).map(|it| it.0));
+    let mut holders = spans.activities(&costliest, profile, selection)?;
+    holders.resize_with(all.len(), Vec::new);
     let lock = |(((pid, name), rows), holders): (((Key, Key), Vec<&Row>), _)| {
         let mut sums = BTreeMap::<_, Sum>::new();
         for row in &rows {

@@ -68,18 +68,25 @@ pub(crate) fn function() -> Field {
     field
 }
 
-/// Whether a function of this name takes a lock.
+/// Whether a function of this name takes or releases a lock.
 pub(crate) fn is_locking(name: &str) -> bool {
-    const LOCKING: [&str; 7] = [
+    const LOCKING: [&str; 13] = [
         "ObjectMonitor::enter",
         "ObjectMonitor::Enter",
-        "_contended",
+        "contended",
         "lock_slow",
         "mutex_lock",
+        "mutex_trylock",
+        "mutex_timedlock",
+        "mutex_clocklock",
+        "mutex_unlock",
+        "pthread_spin_lock",
+        "pthread_spin_unlock",
         "rwlock_",
         "lock_wait",
     ];
-    LOCKING.iter().any(|part| name.contains(part))
+    let begins_word = |(at, _): (usize, &str)| !name[..at].ends_with(char::is_alphabetic);
+    LOCKING.iter().any(|part| name.match_indices(part).any(begins_word))
 }
 
 /// The recorder knows a lock only by how glibc waits for it. The stack shows other libraries'.

@@ -1,4 +1,7 @@
-//! The memory that a stalled instruction touched, from the registers of the sample after it.
+//! The memory that a stalled instruction touched, from the registers of the sample after it and from its loop.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind, Register};
 
@@ -25,11 +28,37 @@ impl Binary {
     /// For a sample at `sampled` that is due to `cause`. `None` if that touches no memory through a
     /// pointer, or if the sample's registers no longer show where.
     pub fn pointer_of(&self, cause: Position, sampled: Position) -> Option<Pointer> {
-        let (start, code) = self.function_code(cause)?;
+        let (all, place) = self.x86_around(cause)?;
+        pointer(&all, place, sampled.0)
+    }
+
+    /// How many bytes one turn of the instruction's loop touches through the same registers. An
+    /// unrolled walk has a long stride at each instruction, and yet skips nothing.
+    pub fn bytes_per_turn(&self, at: Position) -> Option<u64> {
+        let (all, place) = self.x86_around(at)?;
+        bytes_per_turn(&all, place)
+    }
+
+    /// The instructions of its function, and its place among them.
+    fn x86_around(&self, at: Position) -> Option<(Vec<Instruction<'_>>, usize)> {
+        let (start, code) = self.function_code(at)?;
         let machine = self.machine().filter(|&it| it == Machine::X86_64)?;
         let all = Vec::from_iter(Instructions::new(machine, code, start.0)?);
-        pointer(&all, all.binary_search_by_key(&cause.0, |it| it.address).ok()?, sampled.0)
+        let place = all.binary_search_by_key(&at.0, |it| it.address).ok()?;
+        Some((all, place))
     }
+}
+
+fn bytes_per_turn(all: &[Instruction<'_>], place: usize) -> Option<u64> {
+    let registers = |it: &iced_x86::Instruction| (it.memory_base(), it.memory_index());
+    let own = registers(all[place].x86()?);
+    let alike = all[loop_around(all, place)?].iter().filter_map(Instruction::x86);
+    let bytes =
+        alike.filter(|it| x86::has_memory_operand(it) && registers(it) == own).flat_map(|it| {
+            (0..it.memory_size().size() as u64)
+                .map(|byte| it.memory_displacement64().wrapping_add(byte))
+        });
+    Some(BTreeSet::from_iter(bytes).len() as u64)
 }
 
 fn bit_of(register: Register) -> Option<u8> {
@@ -89,19 +118,23 @@ fn pointer(all: &[Instruction<'_>], place: usize, sampled: u64) -> Option<Pointe
     }
 }
 
-/// Whether the instruction is in a loop in which nothing else changes its base. Then what it has
-/// loaded is where it loads from next.
-fn walks_list(all: &[Instruction<'_>], place: usize, base: Register) -> bool {
+/// The places of the loop that ends first after this one.
+fn loop_around(all: &[Instruction<'_>], place: usize) -> Option<RangeInclusive<usize>> {
     let goes_back = |it: &Instruction<'_>| {
         matches!(it.flow, Flow::Jump | Flow::ConditionalJump)
             && it
                 .target
                 .is_some_and(|target| (all[0].address..=all[place].address).contains(&target))
     };
-    (place..all.len()).find(|&it| goes_back(&all[it])).is_some_and(|last| {
-        let first = all.partition_point(|it| Some(it.address) < all[last].target);
-        (first..=last).all(|it| it == place || !writes(&all[it], base))
-    })
+    let last = (place..all.len()).find(|&it| goes_back(&all[it]))?;
+    Some(all.partition_point(|it| Some(it.address) < all[last].target)..=last)
+}
+
+/// Whether the instruction is in a loop in which nothing else changes its base. Then what it has
+/// loaded is where it loads from next.
+fn walks_list(all: &[Instruction<'_>], place: usize, base: Register) -> bool {
+    loop_around(all, place)
+        .is_some_and(|mut places| places.all(|it| it == place || !writes(&all[it], base)))
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub enum Cell<'a> {
     Percent(f64),
     Decimal(f64),
     Flag(bool),
-    /// A number that the view has formatted, as in `+1.5%`.
+    /// What the view has formatted and no line may break, as in `+1.5%` or a command to paste.
     Figure(String),
     /// A mean and its standard error, for people.
     Estimate(Box<Estimate>),

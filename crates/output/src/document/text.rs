@@ -96,11 +96,15 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
     fn prose(&mut self, text: &str, margin: usize, mark: Option<Mark>) -> io::Result<()> {
         let room = self.style.screen_width.unwrap_or(usize::MAX).saturating_sub(margin);
         for part in escape::wrapped(text, room.max(NARROWEST_PROSE)) {
-            self.line.blanks = margin.saturating_sub(escape::width(&self.line.text));
-            self.line.push(part.trim_end(), mark);
-            self.end_line()?;
+            self.indented(part.trim_end(), margin, mark)?;
         }
         Ok(())
+    }
+
+    fn indented(&mut self, text: &str, margin: usize, mark: Option<Mark>) -> io::Result<()> {
+        self.line.blanks = margin.saturating_sub(escape::width(&self.line.text));
+        self.line.push(text, mark);
+        self.end_line()
     }
 
     fn heading(&mut self, title: &str, notes: &[String]) -> io::Result<()> {
@@ -174,7 +178,11 @@ impl<Sink: FnMut(&mut Line) -> io::Result<()>> TextWriter<Sink> {
                 Cell::Value(Value::Absent) => "unknown".into(),
                 cell => layout::figure(cell, &mut String::new()).to_owned(),
             };
-            self.prose(&text, widest + 2, None)?;
+            if matches!(fact.cells[0], Cell::Figure(_)) {
+                self.indented(&escape::for_terminal(&text), widest + 2, None)?;
+            } else {
+                self.prose(&text, widest + 2, None)?;
+            }
         }
         Ok(())
     }

@@ -72,7 +72,8 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
             let comma = if order.is_empty() { ", spread" } else { "" };
             let size = span.map_or(String::new(), |it| format!("{comma} over {}", spell_bytes(it)));
             let measured = if *is_measured { ", which the hardware found slow" } else { "" };
-            format!("{waiter} waits for {}{measured}{order}{size}{allocated}.", names(data, "data of unknown type"))
+            let doubt = if *is_measured || span.is_some() { "" } else { " That it misses the caches is an estimate: the recording has no addresses." };
+            format!("{waiter} waits for {}{measured}{order}{size}{allocated}.{doubt}", names(data, "data of unknown type"))
         }
         Evidence::Branch { targets, taken, missed, is_estimate, others } => {
             let branch = match (targets, taken) {
@@ -88,24 +89,36 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
                 0 => String::new(),
                 count => format!(" The share includes {count} more in the function."),
             };
-            format!("The time follows {branch}; {missed} mispredicted.{others}")
+            let place = if cause.is_in_callee { format!(", in {waiter}") } else { String::new() };
+            format!("The time follows {branch}{place}; {missed} mispredicted.{others}")
         }
         Evidence::Sharing { is_false, data, threads, .. } => {
             let what = names(data, "data of unknown type");
             let how = if *is_false { "different bytes" } else { "the same bytes" };
             format!("It waits for {what}{allocated}: {threads} threads use {how} of one cache line at once, and write to it.")
         }
-        Evidence::Lock { name, threads, blocked, holder } => {
+        Evidence::Lock { name, locks, threads, blocked, holder } => {
             let holder = holder.as_ref().map_or(String::new(), |[function, call]| {
                 clause(", while its holder was in ", function) + &clause(", waiting in ", call)
             });
             let (threads, seconds) = (counted(*threads as u64, "thread"), *blocked as f64 / 1e9);
-            format!("{threads} waited {seconds:.2} s in all for the lock{}{holder}.", clause(" ", name))
+            let what = match locks {
+                1 => format!("the lock{}", clause(" ", name)),
+                _ => format!("{locks} locks{}", clause(", above all ", name)),
+            };
+            format!("{threads} waited {seconds:.2} s in all for {what}{holder}.")
         }
-        Evidence::Waiting { system_call, object, count, .. } => {
+        Evidence::Locking => {
+            format!("The time is in taking and releasing a lock{}, without blocking.", clause(", in ", &cause.sampled))
+        }
+        Evidence::Waiting { system_call, object, objects, stops_all, count, .. } => {
             let times = if *count > 0 { format!(", {}", counted(*count, "time")) } else { String::new() };
-            let (call, object) = (clause(" in ", system_call), clause(" on ", object));
-            format!("No thread ran while this one was blocked{call}{object}{times}.")
+            let what = match objects {
+                ..=1 => clause(" on ", object),
+                _ => format!(" on {objects} objects{}", clause(", above all ", object)),
+            };
+            let start = if *stops_all { "No thread ran while this one" } else { "The thread" };
+            format!("{start} was blocked{}{what}{times}.", clause(" in ", system_call))
         }
         Evidence::Serial { alone, most_threads } => format!(
             "Only one thread had work for {} of the running time, above all here; at other times up to {most_threads} had.",
@@ -175,16 +188,19 @@ pub(super) fn advice<'a>(cause: &Cause<'_>) -> &'a str {
         Evidence::Sharing { .. } => {
             "Let each thread work on its own copy, and combine them seldom."
         }
-        Evidence::Lock { .. } => {
+        Evidence::Lock { .. } | Evidence::Locking => {
             "Move work out from under the lock, take it less often, or split it."
         }
-        Evidence::Waiting { cause, .. } => match cause {
+        Evidence::Waiting { cause, object, .. } => match cause {
             Reason::File => {
                 "Read, write or sync in fewer and larger batches, or beside other work."
             }
             Reason::Timer => "Sleep less, or wait for the event itself and not for a time.",
             Reason::Channel | Reason::Event => {
                 "The time is spent at the other end: profile that, or keep several requests in flight."
+            }
+            Reason::Child if object.to_string() == "thread" => {
+                "See what the other thread waits for."
             }
             Reason::Child => "The child was not recorded; start the whole job under skidless.",
             _ => "Wait less often, or do other work meanwhile.",
@@ -250,7 +266,9 @@ pub(super) fn pointer(cause: &Cause<'_>, profile: &Profile) -> Pointer {
         Evidence::Sharing { .. } => ("c2c report", Vec::new()),
         Evidence::Lock { .. } | Evidence::Waiting { .. } => ("waits", Vec::new()),
         Evidence::Serial { .. } => flat("parallelism,sym"),
-        Evidence::Allocation { .. } | Evidence::Kernel(_) => flat("userline,sym"),
+        Evidence::Allocation { .. } | Evidence::Kernel(_) | Evidence::Locking => {
+            flat("userline,sym")
+        }
         Evidence::Argument { .. } => {
             ("values report", Vec::from_iter(function.map(|it| format!("--at={it}"))))
         }

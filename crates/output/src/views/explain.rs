@@ -4,7 +4,7 @@ mod page;
 
 use skidless_analysis::explain::{self, Basis, Cause, Explanation, Kind, Lack};
 use skidless_analysis::findings;
-use skidless_engine::{Profile, STANDARD_INPUT, Value};
+use skidless_engine::{Profile, STANDARD_INPUT, Selection, Value};
 use skidless_findings::{Finding, Kind as FindingKind};
 
 use super::cause_words::{self, Pointer};
@@ -49,7 +49,7 @@ pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>
             Finding::new(FindingKind::NoSamples, "there are too few samples to name a cause");
         document.findings.push(finding.remedy("record for longer, or select more"));
     }
-    let words = Words { profile, explanation: &explanation };
+    let words = Words { profile, selection, explanation: &explanation };
     if format.is_data() {
         document.push(words.table(format));
         return Ok(document);
@@ -70,8 +70,30 @@ pub fn document(request: Request<'_>, least_percent: f64) -> Result<Document<'_>
     Ok(document)
 }
 
+/// The flags that choose the same samples.
+fn selection_flags(Selection { times, cpus, filter, lists, .. }: &Selection) -> Vec<String> {
+    let seconds = |time: &u64| format!("{}.{:09}", time / 1_000_000_000, time % 1_000_000_000);
+    let times = times.iter().map(|it| format!("{},{}", seconds(it.start()), seconds(it.end())));
+    let times = Some(Vec::from_iter(times).join(" ")).filter(|it| !it.is_empty());
+    let lists = lists.iter().flat_map(|(field, values)| {
+        let flag = match &*field.name {
+            "comm" => "comms",
+            "dso" => "dsos",
+            "sym" => "symbols",
+            same => same,
+        };
+        std::collections::BTreeSet::from_iter(values)
+            .into_iter()
+            .map(move |it| format!("--{flag}={it}"))
+    });
+    let flags = times.map(|it| format!("--time={it}")).into_iter();
+    let flags = flags.chain(cpus.iter().map(|it| format!("--cpu={}-{}", it.start(), it.end())));
+    flags.chain(filter.iter().map(|it| format!("--where={}", it.text()))).chain(lists).collect()
+}
+
 struct Words<'e, 'a> {
     profile: &'a Profile,
+    selection: &'e Selection,
     explanation: &'e Explanation<'a>,
 }
 
@@ -88,11 +110,10 @@ impl<'a> Words<'_, 'a> {
             Basis::Threads => ("thread-time", "threads' time"),
             Basis::Cpu => ("cpu-time", "CPU time"),
             Basis::Latency => ("latency", "cycles of the sampled accesses"),
-            Basis::Events(id) => {
-                return ("events", format!("events {}", self.profile.event(id).name));
-            }
+            Basis::Events(id) => ("events", &*format!("events {}", self.profile.event(id).name)),
         };
-        (name, words.into())
+        let is_whole = selection_flags(self.selection).is_empty();
+        (name, if is_whole { words.into() } else { format!("selected {words}") })
     }
 
     fn summary(&self) -> (String, Option<String>) {
@@ -159,7 +180,9 @@ impl<'a> Words<'_, 'a> {
         let is_implied =
             matches!(&paths[..], [only] if only == "perf.data" || only == STANDARD_INPUT);
         let inputs = paths.into_iter().filter(|_| !is_implied).flat_map(|path| ["-i".into(), path]);
-        let words = Vec::from_iter(arguments.into_iter().chain(inputs));
+        let words = Vec::from_iter(
+            arguments.into_iter().chain(selection_flags(self.selection)).chain(inputs),
+        );
         let quoted = words.iter().filter_map(|word| match word.split_once('=') {
             Some((flag, value)) if flag.starts_with("--") => {
                 Some(format!("{flag}={}", shlex::try_quote(value).ok()?))
@@ -190,12 +213,13 @@ impl<'a> Words<'_, 'a> {
             high.ceil().min(100.0),
             self.basis().1,
         );
-        Block::Facts(Table::of_facts([
-            (format!("{:3.0}%", self.percent(cause.time)), title),
-            ("Why".into(), cause_words::evidence(cause)),
-            ("Try".into(), cause_words::advice(cause).into()),
-            ("More".into(), self.command(cause)),
-        ]))
+        let facts = Table::of(Format::Text, [cause])
+            .shown(&format!("{:3.0}%", self.percent(cause.time)), |_| title.clone())
+            .shown("Why", cause_words::evidence)
+            .shown("Try", cause_words::advice)
+            .shown("More", |it| Cell::Figure(self.command(it)))
+            .finish();
+        Block::Facts(facts)
     }
 
     fn table(&self, format: Format) -> Table<'a> {

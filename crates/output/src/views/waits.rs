@@ -107,7 +107,7 @@ impl<'a> Tables<'_, 'a> {
         document.push(Block::Facts(facts.finish()));
         document.push(self.threads(threads.iter()));
         document.push(self.waits(|_| true, usize::MAX));
-        let locks = Table::of(Format::Json, &self.overview.locks)
+        let locks = Table::of(Format::Json, self.overview.locks.iter().take(waits::MOST_LOCKS))
             .heading("locks", "")
             .data("wait", |lock| lock.name.clone())
             .data("pid", |lock| lock.pid.clone())
@@ -154,9 +154,8 @@ impl<'a> Tables<'_, 'a> {
         document.push(self.waits(|it| !it.is_idle, most(MOST_WAITS)));
 
         let least = LEAST_LOCK.max(self.request.least_percent);
-        for lock in
-            self.overview.locks.iter().filter(|it| it.sum.weight.percent_of(blocked) >= least)
-        {
+        let locks = self.overview.locks.iter().take(waits::MOST_LOCKS);
+        for lock in locks.filter(|it| it.sum.weight.percent_of(blocked) >= least) {
             let time = seconds(lock.sum.weight.period);
             document.heading(format!("Lock {} in process {}: {time}", lock.name, lock.pid), []);
             document.push(self.waiters(lock, most(MOST_DETAILS)));
