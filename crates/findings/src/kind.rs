@@ -27,6 +27,7 @@ pub enum Kind {
     Overwritten,
     SizeLimit,
     Throttled,
+    Multiplexed,
     InvalidIbsSamples,
     MissingCallchains,
     // How it was recorded.

@@ -72,7 +72,7 @@ pub(crate) fn finding(plan: &Plan, instances: &[Instance], machine: &Machine) ->
         event.name,
         share(times.running, times.enabled)
     );
-    Some(Finding::new(Kind::Throttled, message).remedy("record fewer events at once"))
+    Some(Finding::new(Kind::Multiplexed, message).remedy("record fewer events at once"))
 }
 
 #[cfg(test)]

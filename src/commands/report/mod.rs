@@ -89,6 +89,9 @@ pub struct Args {
     /// Write the report as one web page that works offline
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stdio", "header_only", "call_graph", "inverted", "branch_stack"])]
     html: Option<PathBuf>,
+    /// For `script report flamegraph`
+    #[arg(long, hide = true, requires = "html")]
+    flame_graph_first: bool,
     /// Count the entries of branch stacks [default, if there are any]
     #[arg(short, long, overrides_with = "no_branch_stack")]
     branch_stack: bool,
@@ -201,7 +204,7 @@ impl Args {
         let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         let command =
             (!question.selection.is_everything()).then(|| Vec::from_iter(words).join(" "));
-        let (page, findings) = html::page(profile, &question, command)?;
+        let (page, findings) = html::page(profile, &question, command, !self.flame_graph_first)?;
         reading::warn(&findings);
         let written = output.file().write_all(page.as_bytes());
         written.with_context(|| format!("cannot write {:?}", output.path()))?;

@@ -73,7 +73,7 @@ impl Script {
     fn report(self, before: &[OsString], words: &[OsString]) -> anyhow::Result<ExitCode> {
         let flags = Flags::parse_from(words.iter().filter(|word| *word != "--"));
         let (command, usual): (&[&str], _) = match self {
-            Self::FlameGraph => (&["report", "--html"], "flamegraph.html"),
+            Self::FlameGraph => (&["report", "--flame-graph-first", "--html"], "flamegraph.html"),
             Self::Gecko => (&["export", "--to", "firefox", "-o"], "gecko_profile.json"),
         };
         let output = flags.output.unwrap_or(usual.into());

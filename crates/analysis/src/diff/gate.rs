@@ -11,7 +11,7 @@ use super::{Comparison, Row, Side, Table};
 const RESOLUTION_FOR_ANY_GROWTH: f64 = 25.0;
 
 /// After these, nobody knows how much of the run the recording lacks.
-const INCOMPLETE: [Kind; 11] = [
+const INCOMPLETE: [Kind; 12] = [
     Kind::Truncated,
     Kind::Unfinished,
     Kind::Corrupt,
@@ -20,6 +20,7 @@ const INCOMPLETE: [Kind; 11] = [
     Kind::UnidentifiedSamples,
     Kind::SizeLimit,
     Kind::Overwritten,
+    Kind::Multiplexed,
     Kind::NotArmed,
     Kind::ProgramsNotFollowed,
     Kind::ThreadsNotStopped,

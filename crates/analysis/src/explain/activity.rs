@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use skidless_binary::HEAP_LIBRARY;
 use skidless_engine::waits::UNSAMPLED_ADDRESS;
 use skidless_engine::{Frame, Key, Resolver, Sample, SiteId, Value};
-use skidless_perfdata::CpuMode;
+use skidless_perfdata::{AttrFlags, CpuMode};
 
 use super::rows::Rows;
 use super::{Cause, Evidence, KernelWork};
@@ -208,8 +208,13 @@ pub(super) fn causes<'p>(rows: &mut Rows<'p>) -> Vec<Cause<'p>> {
             KernelWork::SystemCall(name) => KernelWork::SystemCall(profile.show(name)),
             KernelWork::Other => KernelWork::Other,
             KernelWork::Unsampled => {
-                let cause = rows.cause(&claim, Evidence::Kernel(KernelWork::Unsampled));
-                return Cause { function: Value::Absent, ..cause };
+                let flags = profile.timer_event().map(|it| profile.event(it).attr.flags);
+                let evidence = match flags.is_some_and(|it| it.contains(AttrFlags::EXCLUDE_KERNEL))
+                {
+                    true => Evidence::Kernel(KernelWork::Unsampled),
+                    false => Evidence::Unsampled,
+                };
+                return Cause { function: Value::Absent, ..rows.cause(&claim, evidence) };
             }
         };
         rows.cause(&claim, Evidence::Kernel(work))

@@ -106,6 +106,8 @@ pub enum Evidence<'p> {
     Serial {
         /// The share of the running time in which one thread had work.
         alone: f64,
+        /// The named function's share of this cause.
+        here: f64,
         most_threads: u32,
     },
     Allocation {
@@ -133,6 +135,8 @@ pub enum Evidence<'p> {
         /// Another function that divides by it.
         next_function: Value<'p>,
     },
+    /// Time that was measured but had no samples, although the kernel could be sampled.
+    Unsampled,
     Compute {
         /// Whether the recording has the branches and accesses of most of this code.
         was_examined: bool,
@@ -152,7 +156,7 @@ impl Evidence<'_> {
             Self::Allocation { .. } => Kind::Allocation,
             Self::Kernel(_) => Kind::Kernel,
             Self::Argument { .. } | Self::Divisor { .. } => Kind::Argument,
-            Self::Compute { .. } => Kind::Compute,
+            Self::Compute { .. } | Self::Unsampled => Kind::Compute,
         }
     }
 }

@@ -111,11 +111,13 @@ pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &m
 
 pub(super) fn serial<'p>(rows: &mut Rows<'p>) -> Option<Cause<'p>> {
     let (alone, most_threads) = (*rows.by_threads.get(&1)?, *rows.by_threads.keys().max()?);
-    let share = |time: u64| time as f64 / rows.running.period.max(1) as f64;
+    let running = rows.running.period.max(1) as f64;
+    let share = |time: u64| time as f64 / running;
     let is_parallel = 1.0 - alone.cpu as f64 / rows.cpu.max(1) as f64 >= LEAST_PARALLEL;
-    let evidence = Evidence::Serial { alone: share(alone.time), most_threads };
     (is_parallel && share(rows.sum(is_alone).time) >= LEAST_SERIAL).then(|| {
         let claim = rows.take(is_alone);
-        rows.cause(&claim, evidence)
+        let first = claim.ranked(rows.profile, |it| it.function).first().map_or(0, |it| it.1);
+        let here = first as f64 / claim.time.max(1) as f64;
+        rows.cause(&claim, Evidence::Serial { alone: share(alone.time), here, most_threads })
     })
 }

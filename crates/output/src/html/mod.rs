@@ -42,6 +42,7 @@ pub fn page(
     profile: &Profile,
     question: &Question,
     selected_by: Option<String>,
+    opens_on_causes: bool,
 ) -> Result<(String, Vec<Finding>), Error> {
     let Question { selection, query, .. } = question;
     let mut scan = Scan::new(profile, selection);
@@ -81,7 +82,7 @@ fn report(
 ) -> Result<String, Error> {
     let general = findings_json(findings);
     let mut references = References::default();
-    let views = tabs(profile, selection, findings, &mut references)?;
+    let views = tabs(profile, selection, opens_on_causes, findings, &mut references)?;
     let history = profile.has_branch_history().then(|| History::collect(profile, selection, false));
     let history = history.transpose()?;
 
@@ -137,6 +138,7 @@ fn packed(
 fn tabs(
     profile: &Profile,
     selection: &Selection,
+    opens_on_causes: bool,
     findings: &mut Vec<Finding>,
     references: &mut References,
 ) -> Result<Vec<Json>, Error> {
@@ -159,7 +161,7 @@ fn tabs(
         if !blocks.is_empty() {
             tabs.push(json!({
                 "name": view.name,
-                "isFirst": view.name == views::explain::VIEW.name,
+                "isFirst": opens_on_causes && view.name == views::explain::VIEW.name,
                 "findings": findings_json(&own),
                 "blocks": blocks,
             }));

@@ -120,10 +120,12 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
             let start = if *stops_all { "No thread ran while this one" } else { "The thread" };
             format!("{start} was blocked{}{what}{times}.", clause(" in ", system_call))
         }
-        Evidence::Serial { alone, most_threads } => format!(
-            "Only one thread had work for {} of the running time, above all here; at other times up to {most_threads} had.",
-            percent(*alone)
+        Evidence::Serial { alone, here, most_threads } => format!(
+            "Only one thread had work for {} of the running time; at other times up to {most_threads} had. This function has {} of the cause.",
+            percent(*alone),
+            percent(*here)
         ),
+        Evidence::Unsampled => "Threads ran without a sample, as one does that ends before its first.".into(),
         Evidence::Allocation { share, next_line } => format!(
             "The time is in allocating and freeing, {} of it from here{}.",
             percent(*share),
@@ -231,6 +233,7 @@ pub(super) fn advice<'a>(cause: &Cause<'_>) -> &'a str {
         Evidence::Divisor { .. } => {
             "Test for that value and divide by the constant, which the compiler turns into a multiplication."
         }
+        Evidence::Unsampled => "Sample faster, as `skidless record -g -F 9999` does, to see where.",
         Evidence::Compute { .. } => "Call it less often, or give it a better algorithm.",
     }
 }
@@ -266,9 +269,10 @@ pub(super) fn pointer(cause: &Cause<'_>, profile: &Profile) -> Pointer {
         Evidence::Sharing { .. } => ("c2c report", Vec::new()),
         Evidence::Lock { .. } | Evidence::Waiting { .. } => ("waits", Vec::new()),
         Evidence::Serial { .. } => flat("parallelism,sym"),
-        Evidence::Allocation { .. } | Evidence::Kernel(_) | Evidence::Locking => {
-            flat("userline,sym")
-        }
+        Evidence::Allocation { .. }
+        | Evidence::Kernel(_)
+        | Evidence::Locking
+        | Evidence::Unsampled => flat("userline,sym"),
         Evidence::Argument { .. } => {
             ("values report", Vec::from_iter(function.map(|it| format!("--at={it}"))))
         }

@@ -20,7 +20,9 @@ pub(super) fn occurrences(Recording { answers, samples, .. }: &Recording<'_>) ->
 /// The loop's instructions are known, so one buffer that was never drained shows as missing samples.
 pub(super) fn large_buffer(recording: &Recording<'_>) -> Outcome {
     let Recording { profile, answers, samples, .. } = recording;
-    if let Some(throttled) = recording.finding(Kind::Throttled) {
+    if let Some(throttled) =
+        recording.finding(Kind::Throttled).or(recording.finding(Kind::Multiplexed))
+    {
         return Outcome::unavailable(throttled);
     }
     let body = answers.between(FirstStep, StepsEnd);

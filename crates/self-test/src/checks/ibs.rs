@@ -81,7 +81,7 @@ pub(super) fn sums(recording: &Recording<'_>) -> Outcome {
         passes &= (per_round - 1.0).abs() <= BIAS + STANDARD_ERRORS * error;
         measured += &format!(", {name} {per_round:.2} a round");
     }
-    match recording.finding(Kind::Throttled) {
+    match recording.finding(Kind::Throttled).or(recording.finding(Kind::Multiplexed)) {
         Some(throttled) if !passes => Outcome::unavailable(throttled),
         _ => Outcome::of(passes, measured),
     }

@@ -86,7 +86,7 @@ impl Recording<'_> {
 
     /// What the recorder reports of a machine that was too busy to give it all the samples.
     fn overload(&self) -> Option<&Finding> {
-        let kinds = [Kind::UnsampledTime, Kind::LostSamples, Kind::Throttled];
+        let kinds = [Kind::UnsampledTime, Kind::LostSamples, Kind::Throttled, Kind::Multiplexed];
         kinds.into_iter().find_map(|kind| self.finding(kind).filter(|it| it.is_warning()))
     }
 }
