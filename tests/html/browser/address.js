@@ -33,7 +33,7 @@ async function keepsItsPlace(page) {
   await page.getByRole("button", { name: "Dark theme" }).click();
   await page.waitForURL(/theme=dark/);
   const before = await shown(page);
-  assert.match(before.zoom, /^b: 40 samples, 60.00% of all, 75.00% of the selection/);
+  assert.match(before.zoom, /^b: 40 samples, 60.00% of all cycles, 75.00% of the selection/);
   assert.deepEqual([before.search, before.isTicked, before.theme], ["lea", true, "dark"]);
   await page.reload();
   assert.deepEqual(await shown(page), before);
@@ -46,7 +46,10 @@ async function keepsItsPlace(page) {
   // The time, the thread and the whole search are a step each, and the theme is none.
   for (let step = 0; step < 3; step++) await page.goBack();
   const { zoom, search, isTicked, theme } = await shown(page);
-  assert.deepEqual([zoom, search, isTicked, theme], ["b: 40 samples, 60.00%; 0 in itself", "", false, "dark"]);
+  assert.deepEqual(
+    [zoom, search, isTicked, theme],
+    ["b: 40 samples, 60.00% of all cycles; 0 in itself", "", false, "dark"],
+  );
 }
 
 /** @param {Page} page */
@@ -66,7 +69,7 @@ async function aThreadKeepsTheZoomAndFiltersTheFunctions(page) {
   );
   // The earlier zoom has no `a`.
   await page.getByRole("link", { name: "a", exact: true }).click();
-  assert.match(await details(page), /^a: 40 samples, 20.00% of all, 25.00% of the selection/);
+  assert.match(await details(page), /^a: 40 samples, 20.00% of all cycles, 25.00% of the selection/);
   assert.ok(await isInSight(page.locator(".outline")));
 }
 
@@ -91,6 +94,6 @@ await visit("page.html#view=Flame+graph", bothHandlesMoveWhereTheyMeet, { viewpo
 const NONSENSE = "view=no&event=99&zoom=99999.x&from=9999&to=-1&threads=7-99999999999&about=no:no";
 await visit(`page.html#${NONSENSE}`, async (page) => {
   await showView(page, "Flame graph");
-  assert.equal(await details(page), "all: 160 samples, 100.00%");
+  assert.equal(await details(page), "all: 160 samples, 100.00% of all cycles");
 });
 await finish();

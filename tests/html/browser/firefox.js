@@ -21,12 +21,12 @@ await withFirefox(process.argv[2], async (send) => {
 
   await send("Navigate", { url: `${pathToFileURL("page.html")}#view=Flame+graph&search=leaf&theme=light` });
   await find("body[aria-busy=false]");
-  assert.equal(await text(".matches"), "Matches: 120 samples, 80.00%");
+  assert.equal(await text(".matches"), "Matches: 120 samples, 80.00% of all cycles");
   // `leaf` has the colour of a match, and nothing is drawn below `a`'s own samples.
   assert.deepEqual(await evaluate(COLOURS), ["226,155,247,255", "0,0,0,0"]);
   await click("[role=tab][aria-selected=true] + [role=tab]");
   await click("td a[href*='function=b']");
-  assert.equal(await text(".details .figures"), "40 samples, 60.00%; 0 in itself");
+  assert.equal(await text(".details .figures"), "40 samples, 60.00% of all cycles; 0 in itself");
   await send("Back");
   assert.equal(await text("[role=tab][aria-selected=true]"), "Functions");
 

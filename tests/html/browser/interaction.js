@@ -20,18 +20,18 @@ async function point(page, share, row) {
 /** @param {Page} page */
 async function zoomsSearchesAndInverts(page) {
   const canvas = page.locator("canvas");
-  assert.equal(await details(page), "all: 160 samples, 100.00%");
+  assert.equal(await details(page), "all: 160 samples, 100.00% of all cycles");
   await canvas.hover(await point(page, 0.1, 3));
-  assert.equal(await details(page), "leaf: 40 samples, 60.00%; 40 in itself");
+  assert.equal(await details(page), "leaf: 40 samples, 60.00% of all cycles; 40 in itself");
   await canvas.click(await point(page, 0.7, 2));
-  assert.equal(await details(page), "a: 120 samples, 40.00%; 40 in itself");
+  assert.equal(await details(page), "a: 120 samples, 40.00% of all cycles; 40 in itself");
   await canvas.hover(await point(page, 0.1, 3));
-  assert.equal(await details(page), "leaf: 80 samples, 20.00%; 80 in itself");
+  assert.equal(await details(page), "leaf: 80 samples, 20.00% of all cycles; 80 in itself");
   await page.getByRole("button", { name: "Zoom out" }).click();
   for (const [query, found] of Object.entries({
-    LEAF: "120 samples, 80.00%",
-    "^(a|leaf)$": "160 samples, 100.00%",
-    "(": "0 samples, 0.00%",
+    LEAF: "120 samples, 80.00% of all cycles",
+    "^(a|leaf)$": "160 samples, 100.00% of all cycles",
+    "(": "0 samples, 0.00% of all cycles",
   })) {
     await page.getByLabel("Search the flame graph").fill(query);
     assert.equal(await page.locator(".matches").textContent(), `Matches: ${found}`);
@@ -39,8 +39,8 @@ async function zoomsSearchesAndInverts(page) {
   await page.getByLabel("Search the flame graph").fill("");
   await page.getByRole("button", { name: "Inverted" }).click();
   await canvas.focus();
-  assert.equal(await press(page, "ArrowDown"), "leaf: 120 samples, 80.00%");
-  assert.equal(await press(page, "ArrowDown ArrowRight ArrowDown"), "root: 80 samples, 20.00%");
+  assert.equal(await press(page, "ArrowDown"), "leaf: 120 samples, 80.00% of all cycles");
+  assert.equal(await press(page, "ArrowDown ArrowRight ArrowDown"), "root: 80 samples, 20.00% of all cycles");
   await page.getByRole("button", { name: "Top down" }).click();
 }
 
@@ -51,13 +51,13 @@ async function selectsTimesAndThreads(page) {
   await page.mouse.down();
   await page.mouse.move(x + width * 0.74, y + 5);
   await page.mouse.up();
-  assert.equal(await details(page), "all: 40 samples, 60.00% of all, 100.00% of the selection");
+  assert.equal(await details(page), "all: 40 samples, 60.00% of all cycles, 100.00% of the selection");
   await page.getByRole("slider", { name: "From" }).focus();
-  assert.match(await press(page, "Home"), /^all: 120 samples, 80.00% of all/);
+  assert.match(await press(page, "Home"), /^all: 120 samples, 80.00% of all cycles/);
   await page.getByRole("checkbox", { name: "first 1" }).focus();
-  assert.match(await press(page, "Space"), /^all: 80 samples, 20.00% of all/);
+  assert.match(await press(page, "Space"), /^all: 80 samples, 20.00% of all cycles/);
   await page.getByRole("button", { name: "Clear selection" }).click();
-  assert.equal(await details(page), "all: 160 samples, 100.00%");
+  assert.equal(await details(page), "all: 160 samples, 100.00% of all cycles");
 }
 
 /** @param {Page} page */
@@ -86,7 +86,7 @@ async function hasTheReportsTables(page) {
     assert.ok(names.startsWith(`${order}`), `by ${column}: ${names}`);
   }
   await page.getByRole("link", { name: "b", exact: true }).click();
-  assert.equal(await page.locator(".matches").textContent(), "In all its calls: 40 samples, 60.00%");
+  assert.equal(await page.locator(".matches").textContent(), "In all its calls: 40 samples, 60.00% of all cycles");
 }
 
 /** @param {Page} page */
@@ -98,11 +98,14 @@ async function worksByKeyboard(page) {
   await press(page, "Tab Enter");
   assert.equal(await theme(), "light");
   for (let stop = 0; stop < 30 && !(await focus()).startsWith("Flame graph. "); stop++) await press(page, "Tab");
-  assert.equal(await press(page, "ArrowDown ArrowDown ArrowRight Enter"), "a: 120 samples, 40.00%; 40 in itself");
+  assert.equal(
+    await press(page, "ArrowDown ArrowDown ArrowRight Enter"),
+    "a: 120 samples, 40.00% of all cycles; 40 in itself",
+  );
   assert.equal(await page.getByRole("button", { name: "Zoom out" }).isEnabled(), true);
-  assert.equal(await press(page, "Escape"), "all: 160 samples, 100.00%");
+  assert.equal(await press(page, "Escape"), "all: 160 samples, 100.00% of all cycles");
   await press(page, "/ b");
-  assert.equal(await page.locator(".matches").textContent(), "Matches: 40 samples, 60.00%");
+  assert.equal(await page.locator(".matches").textContent(), "Matches: 40 samples, 60.00% of all cycles");
   await page.getByRole("tab", { selected: true }).press("End");
   assert.equal(await focus(), "Recording");
   for (const tab of await page.getByRole("tab").all()) {
@@ -123,7 +126,7 @@ await visit("hostile.html#view=Flame+graph", async (page) => {
   assert.ok((await page.locator(".thread label").textContent())?.startsWith(name));
   assert.ok((await page.locator(".event").textContent())?.startsWith(name));
   await page.locator("canvas").focus();
-  assert.equal(await press(page, "ArrowDown"), `${name}\\u{202e}: 1 sample, 100.00%; 1 in itself`);
+  assert.equal(await press(page, "ArrowDown"), `${name}\\u{202e}: 1 sample, 100.00% of all ${name}; 1 in itself`);
   for (const tab of await page.getByRole("tab").all()) {
     await tab.click();
     assert.ok((await page.getByRole("tabpanel").textContent())?.includes(name));

@@ -77,7 +77,13 @@ impl<'p> Contention<'p> {
             locks: self.locks,
             threads: self.threads,
             blocked: self.lock.sum.weight.period,
-            holder: self.lock.holders.first().map(|it| [it.function.clone(), it.syscall.clone()]),
+            // One that lacked a CPU has often released the lock already.
+            holder: self
+                .lock
+                .holders
+                .first()
+                .filter(|it| it.state.to_string() != State::Runnable.name())
+                .map(|it| [it.function.clone(), it.syscall.clone()]),
         }
     }
 }

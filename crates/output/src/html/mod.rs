@@ -56,7 +56,16 @@ pub fn page(
     let (finest, report) = parallel::join(
         profile.options.jobs.get(),
         || Level::ALL.iter().enumerate().find_map(|(at, &it)| Some((at, packed(it)?))),
-        || report(profile, question, selected_by, &tables, &sampled.get(&tally), &mut findings),
+        || {
+            report(
+                profile,
+                question,
+                (selected_by, opens_on_causes),
+                &tables,
+                &sampled.get(&tally),
+                &mut findings,
+            )
+        },
     );
     let (report, mut page) = (report?, String::new());
     // This keeps as much detail of the stacks as fits.
@@ -75,7 +84,7 @@ pub fn page(
 fn report(
     profile: &Profile,
     Question { selection, query, .. }: &Question,
-    selected_by: Option<String>,
+    (selected_by, opens_on_causes): (Option<String>, bool),
     tables: &[Table<'_>],
     sampled: &Sampled,
     findings: &mut Vec<Finding>,

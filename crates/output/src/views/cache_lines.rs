@@ -95,7 +95,7 @@ fn summary<'a>(Lines { totals, evidence, shown, minor }: &Lines<'_>) -> Block<'a
         ),
     }];
     if *evidence == Evidence::TimeLost && shown.is_empty() {
-        notes.push("Threads that take turns on one CPU do not contend. If the machine was busy, record again".into());
+        notes.push("Only threads that run at once contend. If the program has several and the machine was busy, record again".into());
     }
     if *minor > 0 {
         let lines = counted(*minor, "line");

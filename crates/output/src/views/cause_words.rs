@@ -268,6 +268,9 @@ pub(super) fn pointer(cause: &Cause<'_>, profile: &Profile) -> Pointer {
         Evidence::Branch { .. } => ("branches", Vec::new()),
         Evidence::Sharing { .. } => ("c2c report", Vec::new()),
         Evidence::Lock { .. } | Evidence::Waiting { .. } => ("waits", Vec::new()),
+        Evidence::Allocation { .. } if (super::allocations::VIEW.suits)(profile) => {
+            (super::allocations::VIEW.command, Vec::new())
+        }
         Evidence::Serial { .. } => flat("parallelism,sym"),
         Evidence::Allocation { .. }
         | Evidence::Kernel(_)

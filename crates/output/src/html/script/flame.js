@@ -151,10 +151,11 @@ export class FlameGraph {
 
   /** @param {{samples: number, size: number}} weight */
   figures({ samples, size }) {
-    const [{ whole }, { root }] = [this.section, this.tree];
+    const [{ whole, name }, { root }] = [this.section, this.tree];
     const all = `${counted(samples, "sample")}, ${percentText((100 * size) / (whole.period || whole.samples))}`;
-    if (root.samples === whole.samples || root.size === 0) return all;
-    return `${all} of all, ${percentText((100 * size) / root.size)} of the selection`;
+    const of = name === "wall-time" ? "all threads' wall-time" : `all ${name}`;
+    if (root.samples === whole.samples || root.size === 0) return `${all} of ${of}`;
+    return `${all} of ${of}, ${percentText((100 * size) / root.size)} of the selection`;
   }
 
   /** @param {Box} box */

@@ -69,13 +69,13 @@ export class Links {
 
   /** A link to a view shows there what the section is about. @param {string} view @returns {Place} */
   placeInView(view) {
-    const order =
+    const ranks =
       view === FLAME
-        ? ["function"]
+        ? [["function"]]
         : view === SOURCE
-          ? ["line", "function"]
-          : ["data", "variable", "line", "function", "thread"];
-    for (const subject of order.flatMap((kind) => this.context.filter((it) => it.kind === kind))) {
+          ? [["line", "function"]]
+          : [["data"], ["variable"], ["line"], ["function"], ["thread"]];
+    for (const subject of ranks.flatMap((kinds) => this.context.filter((it) => kinds.includes(it.kind)))) {
       const place = this.places.in(view, subject, this.event);
       if (place) return { ...place, ...about(subject) };
     }

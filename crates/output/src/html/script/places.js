@@ -73,8 +73,9 @@ export class Places {
   listingWith(line, event) {
     if (!this.listingsByLine[event]) {
       const all = this.report.events[event]?.listings.flatMap((it) => linesOf(it).map((row) => ({ it, row }))) ?? [];
-      const sampled = all.filter(({ row }) => row.samples > 0).sort((a, b) => a.row.samples - b.row.samples);
-      this.listingsByLine[event] = new Map(sampled.map(({ it, row }) => [row.line, it]));
+      // A line without samples counts too, since those of a stall skid to the next.
+      all.sort((a, b) => a.row.samples - b.row.samples);
+      this.listingsByLine[event] = new Map(all.map(({ it, row }) => [row.line, it]));
     }
     return this.listingsByLine[event].get(line);
   }
@@ -108,10 +109,11 @@ export class Places {
     if (listed || kind === "thread") return listed || null;
     const line = kind === "line" ? name : this.mentions.beside(subject, "line");
     if (line === null) return null;
-    return (
-      this.inSomeEvent(event, (it) => this.listingWith(line, it) && place(this.listingWith(line, it), line)) ??
-      this.inSomeEvent(event, () => this.excerpts.has(line) && place(undefined, line))
-    );
+    return this.inSomeEvent(event, (it) => {
+      // The line's bare text misleads less than the shares of an event that was not asked for.
+      const listing = this.listingWith(line, it);
+      return (listing || this.excerpts.has(line)) && place(listing, line);
+    });
   }
 
   /** @param {Reference} subject @param {number} event */

@@ -38,7 +38,7 @@ function excerptCard({ line, path, first, texts, note: remark }) {
     samples: 0,
   }));
   const table = new ListingTable([{ title: path, rows, note: remark }], true, () => ({}));
-  const why = "No listed function has samples on this line, so only its text is shown.";
+  const why = "No listed function has this line, so only its text is shown. Its time may be in what it calls.";
   return { table, card: make("section", { className: "card" }, make("h3", {}, line), note(why), table.element) };
 }
 

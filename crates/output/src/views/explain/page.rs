@@ -75,9 +75,14 @@ impl<'a> Words<'_, 'a> {
 
 /// Of each kind, the one that its evidence is about comes first.
 fn references(cause: &Cause<'_>) -> Vec<Option<Reference>> {
+    let is_at_instruction = matches!(
+        cause.evidence,
+        Evidence::Compute { .. } | Evidence::Memory { .. } | Evidence::Divisor { .. }
+    );
     let mut all = vec![
-        Reference::function(&cause.function),
+        Reference::function(&cause.sampled).filter(|_| cause.is_in_callee && is_at_instruction),
         Reference::line(&cause.line),
+        Reference::function(&cause.function),
         Reference::function(&cause.sampled),
         Reference::line(cause_words::allocation_site(&cause.evidence)),
     ];
@@ -94,9 +99,6 @@ fn references(cause: &Cause<'_>) -> Vec<Option<Reference>> {
         | Evidence::Argument { caller: function, .. }
         | Evidence::Divisor { next_function: function, .. } => {
             all.push(Reference::function(function))
-        }
-        Evidence::Compute { .. } if cause.is_in_callee => {
-            all.push(Reference::function(&cause.sampled))
         }
         Evidence::Allocation { next_line, .. } => all.push(Reference::line(next_line)),
         _ => {}
