@@ -1,6 +1,7 @@
 """Times runs that take short turns, so that a change in a shared host's speed meets them all alike."""
 
 import os
+import random
 import select
 import signal
 import subprocess
@@ -58,6 +59,8 @@ def elapsed(bench: Bench, wrappers: Sequence[Command], command: Command) -> list
     """The sum of the turns that the command needs under each wrapper."""
     runs = [Run(bench, wrapper, command) for wrapper in wrappers]
     while waiting := [run for run in runs if not run.has_ended]:
+        # A turn may pay for what the recorder of the one before still has to do.
+        random.shuffle(waiting)
         for run in waiting:
             run.take_turn()
     return [run.finish() for run in runs]
