@@ -41,7 +41,7 @@ fn known_counts() -> Scratch {
 fn hostile_page() -> String {
     let (scratch, mut made) = (Scratch::default(), Made::new(&[HOSTILE]));
     made.name(Misc::USER, 1, HOSTILE);
-    made.add(0, 1, in_kernel("leaf"));
+    made.add(0, 9, in_kernel("leaf"));
     made.write(&scratch);
     let symbols = std::fs::read_to_string(scratch.path("kallsyms")).unwrap();
     scratch.write("kallsyms", symbols.replace("leaf", &format!("{HOSTILE}\u{202e}")));

@@ -194,7 +194,8 @@ SEPARATE void *link_units(void *unused) {
 
 static void serial(void) {
     in_threads(2, compile_units);
-    in_threads(is_fixed ? 2 : 1, link_units);
+    if (is_fixed) in_threads(2, link_units);
+    else link_units(NULL);
 }
 
 // Waiting, beside a thread that only sleeps and one that only waits for the others.

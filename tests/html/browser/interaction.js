@@ -126,7 +126,7 @@ await visit("hostile.html#view=Flame+graph", async (page) => {
   assert.ok((await page.locator(".thread label").textContent())?.startsWith(name));
   assert.ok((await page.locator(".event").textContent())?.startsWith(name));
   await page.locator("canvas").focus();
-  assert.equal(await press(page, "ArrowDown"), `${name}\\u{202e}: 1 sample, 100.00% of all ${name}; 1 in itself`);
+  assert.equal(await press(page, "ArrowDown"), `${name}\\u{202e}: 9 samples, 100.00% of all ${name}; 9 in itself`);
   for (const tab of await page.getByRole("tab").all()) {
     await tab.click();
     assert.ok((await page.getByRole("tabpanel").textContent())?.includes(name));
