@@ -165,6 +165,8 @@ fn other_architectures_get_source_lines() {
     let mut program = std::fs::read(scratch.path("divide")).unwrap();
     program[MACHINE_OFFSET] = RISC_V;
     scratch.write("divide", program);
+    // Without a build id, a program that is newer than the recording counts as replaced.
+    scratch.write("perf.data", std::fs::read(scratch.path("perf.data")).unwrap());
 
     let rows = listing(&scratch, "touch");
     let samples = rows.iter().map(|row| row["samples"].as_u64().unwrap());

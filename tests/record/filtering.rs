@@ -24,10 +24,15 @@ fn numbers(lines: &str) -> Vec<u64> {
 fn only_the_matching_call_is_written() {
     let rig = need!(Rig::new());
     for flags in ["", "-z -g", "--threads"] {
-        let filter = format!("--where '{FIRST_ARGUMENT} == 4096'");
-        let done = rig.record(&format!("-e CALLS -m 1024 {flags} {filter} ./work call 5000"));
-        assert!(done.stderr.contains("Wrote 1 samples") && done.stderr.contains("4999 dropped"));
-        assert_eq!((account(&rig), rig.calls_in("perf.data")), ([1, 4999, 4999], 1), "{flags}");
+        let filter = format!("--where '{FIRST_ARGUMENT} == 64'");
+        // The ring holds all their stack dumps, so a stall of the machine loses none.
+        let done = rig.record(&format!("-e CALLS -m 1024 {flags} {filter} ./work call 100"));
+        let said = &done.stderr;
+        assert!(
+            said.contains("Wrote 1 samples") && said.contains(" 99 dropped"),
+            "{flags}: {said}"
+        );
+        assert_eq!((account(&rig), rig.calls_in("perf.data")), ([1, 99, 99], 1), "{flags}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use iced_x86::{InstructionInfoFactory, OpAccess, OpKind, Register};
+use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::{Flow, Instruction, Instructions, x86};
 use crate::{Binary, Machine, Position};
@@ -32,7 +32,7 @@ impl Binary {
         pointer(&all, place, sampled.0)
     }
 
-    /// How many bytes one turn of the instruction's loop touches through the same registers. An
+    /// How many bytes one turn of the instruction's loop touches near its own. An
     /// unrolled walk has a long stride at each instruction, and yet skips nothing.
     pub fn bytes_per_turn(&self, at: Position) -> Option<u64> {
         let (all, place) = self.x86_around(at)?;
@@ -50,14 +50,23 @@ impl Binary {
 }
 
 fn bytes_per_turn(all: &[Instruction<'_>], place: usize) -> Option<u64> {
-    let registers = |it: &iced_x86::Instruction| (it.memory_base(), it.memory_index());
-    let own = registers(all[place].x86()?);
-    let alike = all[loop_around(all, place)?].iter().filter_map(Instruction::x86);
-    let bytes =
-        alike.filter(|it| x86::has_memory_operand(it) && registers(it) == own).flat_map(|it| {
-            (0..it.memory_size().size() as u64)
-                .map(|byte| it.memory_displacement64().wrapping_add(byte))
-        });
+    let own = all[place].x86()?;
+    let turn = all[loop_around(all, place)?].iter().filter_map(Instruction::x86);
+    // A compiler may go on from a second register, at a constant distance from the first.
+    let pairs = turn.clone().filter(|it| it.mnemonic() == Mnemonic::Lea);
+    let pairs = pairs.filter(|it| it.memory_index() == Register::None);
+    let pairs = pairs.map(|it| [it.op0_register(), it.memory_base()]);
+    let mut bases = Vec::from_iter(pairs.filter(|it| it.contains(&own.memory_base())).flatten());
+    bases.push(own.memory_base());
+    let alike = turn.filter(|it| {
+        x86::has_memory_operand(it)
+            && bases.contains(&it.memory_base())
+            && it.memory_index() == own.memory_index()
+    });
+    let bytes = alike.flat_map(|it| {
+        let (base, start) = (it.memory_base(), it.memory_displacement64());
+        (0..it.memory_size().size() as u64).map(move |byte| (base, start.wrapping_add(byte)))
+    });
     Some(BTreeSet::from_iter(bytes).len() as u64)
 }
 
@@ -152,6 +161,15 @@ mod tests {
     fn an_overwritten_index_leaves_the_start_of_the_array() {
         let [into_rdx, into_rax] = [0x54, 0x44].map(|operands| [0x48, 0x8b, operands, 0xc7, 8]);
         assert_eq!([address(&into_rdx), address(&into_rax)], [Some(0x5808), Some(0x5008)]);
+    }
+
+    #[test]
+    fn a_turn_has_the_loads_through_a_derived_register_and_not_those_through_another() {
+        let (first, derive) = (&[0x48, 0x8b, 0x16][..], &[0x48, 0x8d, 0x4e, 8][..]);
+        let (second, other) = (&[0x48, 0x8b, 0x11][..], &[0x48, 0x8b, 0x17][..]);
+        let code = [first, derive, second, other, &[0x75, 0xf1]].concat();
+        let all = Vec::from_iter(Instructions::new(Machine::X86_64, &code, 0).unwrap());
+        assert_eq!([0, 2, 3].map(|it| bytes_per_turn(&all, it)), [16, 16, 8].map(Some));
     }
 
     #[test]
