@@ -11,6 +11,7 @@ mod cfi;
 mod hooks;
 mod log;
 mod process;
+// The recorder compiles the same file, and some of it is only for that side.
 #[allow(dead_code)]
 #[path = "../src/protocol.rs"]
 mod protocol;
