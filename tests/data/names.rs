@@ -73,7 +73,7 @@ fn c_by_gcc() {
 
 #[test]
 fn c_by_gcc_without_optimisation() {
-    check("gcc objects.c -O0 -g", &C.replace("500000", "100000"));
+    check("gcc objects.c -O0 -g", C);
 }
 
 #[test]

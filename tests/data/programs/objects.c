@@ -2,6 +2,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define APART __attribute__((noinline))
 #define KNOWN(type, object, member) \
@@ -101,7 +102,8 @@ int main(void) {
     for (int at = 0; at < count; at++)
         make(at);
     fclose(known);
-    for (int round = 0; round < 500000; round++) {
+    // A fixed CPU time gives as many bursts on any machine and at any level of optimisation.
+    for (int round = 0; round % 4096 != 0 || clock() < CLOCKS_PER_SEC / 2; round++) {
         long sum = queued_cost(queue) + weigh(bodies, count, round % 6) + read_tokens(count);
         sum += look_up(message, round % COUNT);
         for (int at = 0; at < count; at++)
