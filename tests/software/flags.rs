@@ -42,6 +42,18 @@ fn a_run_starts_with_many_short_bursts_and_backs_off() {
 }
 
 #[test]
+fn only_explain_backs_off_sooner_in_a_program_that_blocks_often() {
+    let rig = need!(Rig::known(""));
+    let bursts = |command: &str| {
+        rig.skidless(&format!("{command} -N -- ./known naps 400")).ok();
+        rig.check().figure("bursts")
+    };
+    // 400 ms have 15 bursts at the last pace of `explain`, and the first pace would give 128.
+    let (explained, recorded) = (bursts("explain"), bursts("record --pmu software"));
+    assert!(explained < 80 && recorded > 80, "{explained} and {recorded}");
+}
+
+#[test]
 fn a_compressed_pipe_holds_the_same() {
     let rig = need!(Rig::known(""));
     let line = format!("-c '{SKIDLESS} record {OFTEN} -z -o - ./known rounds 50 > perf.data'");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define APART __attribute__((noinline))
 #define LINE __attribute__((aligned(64)))
@@ -11,11 +12,13 @@
 volatile long source[3] LINE, sink LINE, scale = 1;
 static long milliseconds;
 
-static int goes_on(void) {
+static long spent(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000 < milliseconds;
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
+
+static int goes_on(void) { return spent() < milliseconds; }
 
 APART void work(long len, double ratio) { sink = len + (ratio > 1); }
 APART void small(void) { work(16, scale * 0.5), sink = source[0]; }
@@ -78,6 +81,10 @@ int main(int count, char **words) {
         pthread_create(&other, NULL, share, &other);
         share(NULL);
         return pthread_join(other, NULL);
+    }
+    if (!strcmp(words[1], "naps")) {
+        for (int nap = 0; nap < 20000; nap++) usleep(1);
+        milliseconds += spent();
     }
     void (*chosen)(void) = !strcmp(words[1], "stamps") ? stamps : rounds;
     if (!strcmp(words[1], "gamble")) chosen = gamble;

@@ -67,9 +67,10 @@ pub struct Ticks {
     pub events: Vec<PlannedEvent>,
     /// For each of those, the taken branches that a burst keeps.
     pub branches: Vec<u32>,
-    /// Whether a burst that touches many pages ends early. That under-counts its branches, which does
-    /// not matter where the timer measures every share.
-    pub saves_pages: bool,
+    /// Whether a burst that touches many pages ends early, and the early paces end once the program
+    /// has blocked often. That gives fewer branches, which does not matter where the timer measures
+    /// every share.
+    pub is_sparing: bool,
 }
 
 /// Who samples branches, memory accesses and calls.
@@ -371,7 +372,7 @@ impl Planner<'_> {
         };
         let branches = paces.iter().map(|pace| pace.1).collect();
         let events = attrs.enumerate().map(event).collect();
-        Ok(Ticks { events, branches, saves_pages: self.is_for_causes() })
+        Ok(Ticks { events, branches, is_sparing: self.is_for_causes() })
     }
 
     fn is_for_causes(&self) -> bool {

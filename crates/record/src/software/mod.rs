@@ -10,6 +10,7 @@ mod calls;
 mod figures;
 mod holds;
 mod mappings;
+mod pace;
 mod preconditions;
 mod samples;
 mod spaces;
@@ -27,7 +28,6 @@ use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
-use rustix::event::{EventfdFlags, eventfd};
 use skidless_perfdata::{AttrFlags as F, Event, Events};
 use skidless_pmu::software::Product;
 use skidless_pmu::{Plan, Ticks};
@@ -37,11 +37,9 @@ use crate::error::Context;
 use crate::ring::ring_for_ticks;
 use crate::system::lock;
 use crate::{Error, Options, Target};
+use pace::Pace;
 use ticks::TickRings;
 use worker::Shared;
-
-/// After this many bursts, the next timer takes over.
-const BURSTS_OF_A_PACE: u64 = 128;
 
 /// Dropping it ends the workers. They are not joined, since one may be reading a page that is stuck
 /// on its way from a disk.
@@ -83,15 +81,14 @@ impl SoftwarePmu {
         let rings = connect(plan, ticks, &instances, options)?;
         let wakeups = rings.wakeups().context("share a ring")?;
         let (end, _end) = io::pipe().context("make a pipe")?;
-        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
         let products = plan.events.iter().filter_map(|it| Some((Product::of(&it.attr)?, it.attr)));
         let products = Vec::from_iter(products);
         let shared = Arc::new(Shared {
             output: Arc::new(Mutex::new(Output::new(Figures::new(&products)))),
             products,
-            saves_pages: ticks.saves_pages,
+            is_sparing: ticks.is_sparing,
             rings: Mutex::new(rings),
-            pace_is_over: eventfd(0, flags).map_err(io::Error::from).context("make an eventfd")?,
+            pace: Pace::new().context("make an eventfd")?,
             end,
         });
         for (cpu, wakeup) in wakeups {
@@ -122,12 +119,11 @@ impl SoftwarePmu {
     /// inherited, so each pace has an event of its own.
     pub fn keep_pace(&self) -> Result<(), Error> {
         let mut timers = lock(&self.timers);
-        let mut count = [0; 8];
         let Timers { instances, current, last, .. } = &mut *timers;
-        if rustix::io::read(self, &mut count).is_err() || current == last {
+        let Some(ended) = self.shared.pace.take_ended().filter(|_| current != last) else {
             return Ok(());
-        }
-        *current = (*current + u64::from_ne_bytes(count) as usize).min(*last);
+        };
+        *current = (1 + ended).min(*last);
         instances.retain(|instance| !(1..*current).contains(&instance.event));
         timers.apply()
     }
@@ -151,7 +147,7 @@ impl SoftwarePmu {
 
 impl AsFd for SoftwarePmu {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.shared.pace_is_over.as_fd()
+        self.shared.pace.as_fd()
     }
 }
 

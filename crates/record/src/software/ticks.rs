@@ -57,6 +57,8 @@ pub(super) struct TickRings {
     pub spaces: Spaces,
     /// Ticks that another followed before a worker came.
     pub superseded: u64,
+    /// How often threads have given up their CPU.
+    pub blocks: u64,
     records: Vec<u8>,
 }
 
@@ -69,8 +71,18 @@ impl TickRings {
     ) -> Self {
         let cpu = |(number, ring)| Cpu { number, ring, tick: None, is_busy: false };
         let cpus = rings.into_iter().map(cpu).collect();
-        let (holds, spaces, superseded, records) = Default::default();
-        Self { cpus, events, branches, sees_all_threads, holds, spaces, superseded, records }
+        let (holds, spaces, superseded, blocks, records) = Default::default();
+        Self {
+            cpus,
+            events,
+            branches,
+            sees_all_threads,
+            holds,
+            spaces,
+            superseded,
+            blocks,
+            records,
+        }
     }
 
     /// For each CPU, what is readable after a tick there.
@@ -106,7 +118,9 @@ impl TickRings {
             let Ok((change, trailer)) = SideBand::parse(record, attr) else { continue };
             match (change, trailer.task, trailer.time) {
                 (SideBand::Switch, Some((_, tid)), Some(time)) if misc.has(Misc::SWITCH_OUT) => {
-                    self.holds.switch_out(tid, time, misc.has(Misc::SWITCH_PREEMPTED))
+                    let is_preempted = misc.has(Misc::SWITCH_PREEMPTED);
+                    self.blocks += u64::from(!is_preempted);
+                    self.holds.switch_out(tid, time, is_preempted)
                 }
                 (SideBand::Switch, Some((_, tid)), Some(time)) => self.holds.switch_in(tid, time),
                 (change, _, time) => changes.push((time, change, misc)),

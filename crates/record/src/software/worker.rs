@@ -6,7 +6,6 @@
 
 use std::io::PipeReader;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -17,11 +16,12 @@ use skidless_runahead::{End, Limits, Registers, Trace, Wanted};
 
 use super::figures::{Figures, Miss};
 use super::holds::Promptness;
+use super::pace::Pace;
+use super::preconditions;
 use super::samples::DROPPED_BRANCHES;
 use super::spaces::Lease;
 use super::thread::{Thread, changed_lines, find_fs_base};
 use super::ticks::{Tick, TickRings};
-use super::{BURSTS_OF_A_PACE, preconditions};
 use crate::system::event::EventFd;
 use crate::system::lock;
 use crate::system::memory::read_memory;
@@ -78,12 +78,11 @@ impl Output {
 pub(super) struct Shared {
     /// With their events.
     pub products: Vec<(Product, Attr)>,
-    /// See [`skidless_pmu::Ticks::saves_pages`].
-    pub saves_pages: bool,
+    /// See [`skidless_pmu::Ticks::is_sparing`].
+    pub is_sparing: bool,
     pub rings: Mutex<TickRings>,
     pub output: Arc<Mutex<Output>>,
-    /// An eventfd.
-    pub pace_is_over: OwnedFd,
+    pub pace: Pace,
     /// Readable once the recording is over.
     pub end: PipeReader,
 }
@@ -120,6 +119,9 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
         }
         let mut rings = lock(&shared.rings);
         rings.read();
+        if shared.is_sparing {
+            shared.pace.after_blocks(rings.blocks);
+        }
         let superseded = std::mem::take(&mut rings.superseded);
         let Some(tick) = rings.take_tick(cpu) else { continue };
         let delay = rings.holds.delay(tick.tid, tick.time).filter(|_| tick.time > asleep_since);
@@ -141,7 +143,7 @@ impl Worker<'_> {
         let branches = DROPPED_BRANCHES as u32 + tick.branches;
         Wanted {
             limits: Limits { branches, instructions: INSTRUCTIONS_FOR_A_BRANCH * branches },
-            pages: match self.shared.saves_pages {
+            pages: match self.shared.is_sparing {
                 true => FEWEST_PAGES + tick.branches as usize / BRANCHES_FOR_A_PAGE,
                 false => usize::MAX,
             },
@@ -194,10 +196,7 @@ impl Worker<'_> {
         };
         figures.count_burst(&burst, now(self.clock).saturating_sub(began));
         bursts.push(burst);
-        if [BURSTS_OF_A_PACE, 2 * BURSTS_OF_A_PACE].contains(&figures.bursts()) {
-            // It can only fail if it is readable already.
-            let _ = rustix::io::write(&self.shared.pace_is_over, &1u64.to_ne_bytes());
-        }
+        self.shared.pace.after_bursts(figures.bursts());
     }
 }
 
