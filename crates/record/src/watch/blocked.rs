@@ -222,22 +222,24 @@ impl Blocked {
                 let tid = self.namespaces.outside(pid, id, began)?;
                 Some((self.schedule.state(tid)?.0, tid))
             };
-            let look = match Look::at((pid, tid), began, find_thread, &mut self.buffer) {
+            let looks = match Look::at((pid, tid), self.clock, find_thread, &mut self.buffer) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     self.forbidden += 1;
-                    Some(Look { began, ..Look::default() })
+                    vec![(began, Look { began, ..Look::default() })]
                 }
-                look => look.ok().flatten(),
+                looks => looks.unwrap_or_default(),
             };
             // Each thread's first look is free, so that no thread stays unknown.
             self.allowance -= f64::from(self.seen.insert(tid, true).is_some());
             let ended = now(self.clock);
             // A lock changes hands while a thread waits for it. A failed look may have come too soon.
-            if look.as_ref().is_none_or(|it| it.call.cause == Cause::Lock) {
+            if looks.first().is_none_or(|it| it.1.call.cause == Cause::Lock) {
                 let pause = (due.max(began).saturating_sub(since) / 4).max(GAPS[1]).max(self.delay);
                 again.push(Reverse((ended + pause, tid, since)));
             }
-            self.pending.extend(look.map(|it| (ended, Observation::Look(tid, Arc::new(it)))));
+            for (time, look) in looks {
+                self.add(time, Observation::Look(tid, Arc::new(look)));
+            }
             if ended > deadline {
                 break;
             }

@@ -1,5 +1,6 @@
 //! What a blocked system call waits on, from its arguments.
 
+use std::cell::Cell;
 use std::os::unix::ffi::OsStringExt;
 
 use skidless_perfdata::RegisterAbi;
@@ -22,13 +23,28 @@ const ON_PATH: [&str; 2] = [
 ];
 
 pub(super) struct SystemCall {
-    pub task: (i32, i32),
-    pub abi: RegisterAbi,
-    pub number: u64,
-    pub arguments: [u64; 6],
+    task: (i32, i32),
+    abi: RegisterAbi,
+    number: u64,
+    arguments: [u64; 6],
+    has_read_memory: Cell<bool>,
 }
 
 impl SystemCall {
+    pub fn new(task: (i32, i32), abi: RegisterAbi, number: u64, arguments: [u64; 6]) -> Self {
+        Self { task, abi, number, arguments, has_read_memory: Cell::new(false) }
+    }
+
+    /// Whether its description rests on the thread's memory.
+    pub fn has_read_memory(&self) -> bool {
+        self.has_read_memory.get()
+    }
+
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<usize> {
+        self.has_read_memory.set(true);
+        read_memory(self.task.1, address, into).ok()
+    }
+
     fn name(&self) -> Option<&'static str> {
         let number = usize::try_from(self.number).ok()?;
         match self.abi {
@@ -73,13 +89,13 @@ impl SystemCall {
 
     fn words<const N: usize>(&self, address: u64) -> Option<[u32; N]> {
         let mut words = [[0; 4]; N];
-        let length = read_memory(self.task.1, address, words.as_flattened_mut()).ok()?;
+        let length = self.read(address, words.as_flattened_mut())?;
         (length == 4 * N).then(|| words.map(u32::from_ne_bytes))
     }
 
     fn path(&self, address: u64) -> Vec<u8> {
         let mut bytes = [0; LONGEST_OBJECT];
-        let _ = read_memory(self.task.1, address, &mut bytes);
+        self.read(address, &mut bytes);
         bytes.into_iter().take_while(|&byte| byte != 0).collect()
     }
 

@@ -1,5 +1,9 @@
 //! One look at a blocked thread. The kernel shows its system call, stack pointer and instruction
 //! pointer without waking it, and its stack is read from its memory.
+//!
+//! A look counts only if the thread stayed blocked during it. A short wait is therefore seen more
+//! often the quicker its look is, and would get the time of other calls' waits. So the part that
+//! must be verified is kept short, and about the same for all.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,10 +13,17 @@ use skidless_pmu::CallGraph;
 use skidless_waits::Call;
 
 use super::call::SystemCall;
+use super::now;
 use crate::system::memory::read_memory;
 
+/// The bytes of a stack that are read first, in a few microseconds.
+const TOP_OF_STACK: usize = 16 << 10;
+/// A thread that wakes can change its memory at once, but hardly reuses a descriptor within so many
+/// nanoseconds.
+const DESCRIPTOR_LASTS: u64 = 15_000;
+
 /// The default is a look that was forbidden.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Look {
     /// When the first read began.
     pub began: u64,
@@ -20,7 +31,7 @@ pub(crate) struct Look {
     pub place: Option<Place>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Place {
     pub abi: RegisterAbi,
     pub ip: u64,
@@ -30,10 +41,14 @@ pub(crate) struct Place {
     pub stack: Vec<u8>,
 }
 
-/// The numbers in a small file of a thread's, up to the first word that is none.
-fn numbers((pid, tid): (i32, i32), name: &str) -> io::Result<Vec<u64>> {
+fn thread_file((pid, tid): (i32, i32), name: &str) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/task/{tid}/{name}"))
+}
+
+/// The numbers in a small file, up to the first word that is none.
+fn numbers(mut file: &File) -> io::Result<Vec<u64>> {
     let mut bytes = [0; 256];
-    let length = File::open(format!("/proc/{pid}/task/{tid}/{name}"))?.read(&mut bytes)?;
+    let length = file.read(&mut bytes)?;
     let number = |word: &str| match word.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => word.parse().ok().map(i64::cast_unsigned),
@@ -43,7 +58,7 @@ fn numbers((pid, tid): (i32, i32), name: &str) -> io::Result<Vec<u64>> {
 
 /// The nanoseconds that a thread has waited for a CPU. A kernel that does not count gives zeros.
 pub(super) fn run_delay(task: (i32, i32)) -> Option<u64> {
-    match numbers(task, "schedstat").ok()?[..] {
+    match numbers(&thread_file(task, "schedstat").ok()?).ok()?[..] {
         [_, delay, turns] if turns > 0 => Some(delay),
         _ => None,
     }
@@ -61,30 +76,84 @@ fn abi(tid: i32, sp: u64) -> RegisterAbi {
 }
 
 impl Look {
-    /// `None` if the thread is not blocked. `find_thread` gives the process and our id for
-    /// an id that the thread's program uses.
+    /// Each look has the time until which the thread must have stayed blocked. There is none if it
+    /// is not blocked, and a deep stack gives a second, with the whole stack. `find_thread` gives the
+    /// process and our id for an id that the thread's program uses.
     pub(super) fn at(
         task: (i32, i32),
-        began: u64,
+        clock: i32,
         find_thread: impl FnMut(i32) -> Option<(i32, i32)>,
         buffer: &mut Vec<u8>,
-    ) -> io::Result<Option<Self>> {
-        let (call, sp, ip) = match numbers(task, "syscall")?[..] {
+    ) -> io::Result<Vec<(u64, Self)>> {
+        let file = thread_file(task, "syscall")?;
+        let began = now(clock);
+        let (call, sp, ip) = match numbers(&file)?[..] {
             [number, a, b, c, d, e, f, sp, ip] => (Some((number, [a, b, c, d, e, f])), sp, ip),
             // It is in a page fault, or stopped.
             [_, sp, ip] => (None, sp, ip),
-            _ => return Ok(None),
+            _ => return Ok(Vec::new()),
         };
         // A kernel thread has no user part.
         if ip == 0 {
-            return Ok(Some(Self { began, ..Self::default() }));
+            return Ok(vec![(now(clock), Self { began, ..Self::default() })]);
         }
-        let abi = abi(task.1, sp);
         buffer.resize(CallGraph::USUAL_DUMP as usize, 0);
-        let length = read_memory(task.1, sp, buffer).unwrap_or(0);
-        let (stack, first_argument) = (buffer[..length].to_vec(), call.map(|it| it.1[0]));
-        let call = call.map(|(number, arguments)| SystemCall { task, abi, number, arguments });
-        let call = call.map(|it| it.describe(find_thread)).unwrap_or_default();
-        Ok(Some(Self { began, call, place: Some(Place { abi, ip, sp, first_argument, stack }) }))
+        let (top, rest) = buffer.split_at_mut(TOP_OF_STACK);
+        let length = read_memory(task.1, sp, top).unwrap_or(0);
+        let mut ended = now(clock);
+
+        let (abi, first_argument) = (abi(task.1, sp), call.map(|it| it.1[0]));
+        let call = call.map(|(number, arguments)| SystemCall::new(task, abi, number, arguments));
+        let described = call.as_ref().map(|it| it.describe(find_thread)).unwrap_or_default();
+        let described_at = now(clock);
+        if call.is_some_and(|it| it.has_read_memory()) || described_at > ended + DESCRIPTOR_LASTS {
+            ended = described_at;
+        }
+        let place = Some(Place { abi, ip, sp, first_argument, stack: top[..length].to_vec() });
+        let mut looks = vec![(ended, Self { began, call: described, place })];
+        if length == TOP_OF_STACK
+            && let Ok(more) = read_memory(task.1, sp + TOP_OF_STACK as u64, rest)
+        {
+            let (ended, mut whole) = (now(clock), looks[0].1.clone());
+            whole.place.iter_mut().for_each(|it| it.stack.extend(&rest[..more]));
+            looks.push((ended, whole));
+        }
+        Ok(looks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use skidless_testkit::{machine, need, wait_until};
+
+    use super::*;
+
+    #[test]
+    fn a_deep_stack_is_read_in_two_parts_so_that_a_short_wait_keeps_the_first() {
+        const MARK: u8 = 0xa5;
+        need!(machine::ptrace());
+        let ((mut reader, writer), (sender, receiver)) =
+            (io::pipe().unwrap(), std::sync::mpsc::channel());
+        let thread = std::thread::spawn(move || {
+            let padding = [MARK; 2 * TOP_OF_STACK];
+            black_box(&padding);
+            sender.send(rustix::thread::gettid().as_raw_pid()).unwrap();
+            reader.read(&mut [0]).unwrap()
+        });
+        let (task, mut looks) = ((std::process::id() as i32, receiver.recv().unwrap()), Vec::new());
+        wait_until(|| {
+            looks = Look::at(task, libc::CLOCK_MONOTONIC, |_| None, &mut Vec::new()).unwrap();
+            looks.first().is_some_and(|it| it.1.call.object.starts_with(b"pipe:"))
+        });
+        drop(writer);
+        thread.join().unwrap();
+
+        let [(first, top), (second, whole)] = &looks[..] else { panic!("{} looks", looks.len()) };
+        assert!(top.began < *first && first < second && top.call == whole.call);
+        let [top, whole] = [top, whole].map(|it| &it.place.as_ref().unwrap().stack);
+        assert!(top.len() == TOP_OF_STACK && whole.starts_with(top));
+        assert!(whole.iter().filter(|&&byte| byte == MARK).count() >= 2 * TOP_OF_STACK);
     }
 }
