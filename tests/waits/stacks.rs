@@ -31,6 +31,19 @@ fn scratch() -> Option<Scratch> {
 }
 
 #[test]
+fn short_waits_on_a_deep_stack_keep_their_place_and_any_cut_has_its_true_reason() {
+    let scratch = need!(scratch());
+    need!(scratch.build("gcc", "deep.c", include_str!("programs/deep.c"), "-O1"));
+    record(&scratch, "--off-cpu -g ./deep");
+    let export = "export --to folded --event offcpu-time --where 'state==\"blocked\"'";
+    let folded = scratch.skidless(export).ok().stdout;
+    assert!(folded.contains("main;descend;nap;"), "{folded}");
+    let is_true = |it: &str| it.contains("main;descend;nap;") || it.contains("[cut];descend;nap;");
+    assert!(folded.lines().filter(|it| it.contains(";nap;")).all(is_true), "{folded}");
+    assert!(!scratch.skidless("check").ok().stdout.contains("larger than"));
+}
+
+#[test]
 fn c_with_and_without_frame_pointers() {
     need!(scratch());
     for flags in

@@ -11,6 +11,10 @@ pub const EVENT_NAME: &str = "offcpu-time";
 pub const UNSAMPLED: &str = "[unsampled]";
 pub const UNSAMPLED_ADDRESS: u64 = 0xfe00_0000_0000_0000;
 
+/// The bytes of a blocked thread's stack that are read first. A dump of just this size is of a wait
+/// that ended before the rest was read.
+pub const TOP_OF_STACK: usize = 16 << 10;
+
 /// It is not perf's `bpf-output`, whose raw payload has another meaning for newer versions of perf.
 pub fn attr() -> Attr {
     let (kind, config1) = (EventType::SOFTWARE, u64::from_le_bytes(*b"skidless"));

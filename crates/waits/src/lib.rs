@@ -4,5 +4,7 @@
 mod event;
 mod schedule;
 
-pub use event::{Call, Cause, EVENT_NAME, UNSAMPLED, UNSAMPLED_ADDRESS, Wait, attr, is_own};
+pub use event::{
+    Call, Cause, EVENT_NAME, TOP_OF_STACK, UNSAMPLED, UNSAMPLED_ADDRESS, Wait, attr, is_own,
+};
 pub use schedule::{Change, Interval, Schedule, State, Step};

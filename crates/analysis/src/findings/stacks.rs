@@ -113,6 +113,9 @@ fn explain(cut: Cut, place: &str, profile: &Profile) -> String {
             "the kernel's copy stopped at a page of the stack that was not in memory, such as the \
              unused part of a large local buffer; {BY_FRAME_POINTERS}"
         ),
+        Cut::WaitEnded => "their waits ended before more than the top of a deep stack was read; \
+             the innermost frames are right, so use --sort userline"
+            .into(),
         Cut::EarlyRegisters => "a precise event's registers are older than its stack dump; \
              record --call-graph dwarf with an event that is not precise, such as -e cycles"
             .into(),

@@ -20,7 +20,7 @@ pub(super) struct Shape {
     /// The bytes that the prologue reserves below the frame pointer.
     size: u64,
     /// False if the frame may be much larger.
-    is_fixed: bool,
+    pub is_fixed: bool,
 }
 
 impl Shape {

@@ -94,6 +94,8 @@ pub enum Cut {
     DumpFailed,
     /// The registers are of an earlier instruction than the dump.
     EarlyRegisters,
+    /// A blocked thread ran again when only the top of its stack had been read.
+    WaitEnded,
     /// The kernel's walk along frame pointers met code that keeps none.
     NoFramePointer,
     /// That walk reached the kernel's limit on depth.

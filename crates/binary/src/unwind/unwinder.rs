@@ -23,6 +23,8 @@ const MOST_RULES: usize = 100_000;
 /// The scratch space of one thread.
 #[derive(Default)]
 pub struct Unwinder {
+    /// The next dumps are only the tops of their stacks.
+    pub has_only_top: bool,
     rules: HashMap<(u32, bool, Position), Rule>,
     /// The rows that rules came from, by binary and first address, each with its end. Most new
     /// places lie in a row that is known, and finding a row takes running its function's program.
@@ -153,7 +155,12 @@ impl Unwinder {
             && let Some(shape) =
                 *self.shapes.entry((code.id, code.position)).or_insert_with(|| Shape::of(code))
         {
-            state.set(register, shape.find_record(code, state, locate).ok_or(Cut::MissingRegister));
+            // The true record of a frame of any size may lie in the part that was not read.
+            let record = match self.has_only_top && !shape.is_fixed {
+                true => Err(Cut::DumpTooShort),
+                false => shape.find_record(code, state, locate).ok_or(Cut::MissingRegister),
+            };
+            state.set(register, record);
         }
     }
 

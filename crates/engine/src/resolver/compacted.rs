@@ -11,19 +11,20 @@ use super::Resolver;
 use super::stack::Method;
 use crate::{BinaryId, Sample};
 
-/// Part of the file format, as is the number after them.
-const CUTS: [Cut; 11] = [
-    Cut::DumpTooShort,
-    Cut::DumpFailed,
-    Cut::EarlyRegisters,
-    Cut::NoUnwindInfo,
-    Cut::MissingBinary,
-    Cut::NotMapped,
-    Cut::OtherStack,
-    Cut::BadRule,
-    Cut::MissingRegister,
-    Cut::UnsupportedMachine,
-    Cut::TooDeep,
+/// The number of markers for each is part of the file format.
+const CUTS: [(usize, Cut); 12] = [
+    (1, Cut::DumpTooShort),
+    (2, Cut::DumpFailed),
+    (3, Cut::EarlyRegisters),
+    (4, Cut::NoUnwindInfo),
+    (5, Cut::MissingBinary),
+    (6, Cut::NotMapped),
+    (7, Cut::OtherStack),
+    (8, Cut::BadRule),
+    (9, Cut::MissingRegister),
+    (10, Cut::UnsupportedMachine),
+    (11, Cut::TooDeep),
+    (13, Cut::WaitEnded),
 ];
 /// This many markers say that the recorder did not unwind, and kept the kernel's walk along frame
 /// pointers.
@@ -73,7 +74,9 @@ pub(crate) fn cut_of(Callchain(words): Callchain<'_>) -> Option<Option<Cut>> {
     match (0..words.len()).rev().take_while(is_marker).count() {
         0 => Some(None),
         NOT_UNWOUND => None,
-        markers => Some(Some(*CUTS.get(markers - 1).unwrap_or(&Cut::BadRule))),
+        markers => {
+            Some(Some(CUTS.iter().find(|it| it.0 == markers).map_or(Cut::BadRule, |it| it.1)))
+        }
     }
 }
 
@@ -104,7 +107,7 @@ pub fn append_user_chain(
         chain.extend((!frame.is_return).then_some(Callchain::USER));
         chain.push(frame.address);
     }
-    let markers = CUTS.iter().position(|&known| Some(known) == cut).map_or(0, |at| at + 1);
+    let markers = CUTS.iter().find(|it| Some(it.1) == cut).map_or(0, |it| it.0);
     chain.resize(chain.len() + markers, Callchain::USER);
 }
 

@@ -66,6 +66,9 @@ impl<'p> Resolver<'p> {
         let Unwinding { unwinder, frames } = &mut *unwinding;
         let (is_early, dump) = (predate_dump(registers, sample), sample.user_stack());
         let dump = dump.filter(|_| !is_early).unwrap_or_default();
+        let has_only_top =
+            dump.len() == skidless_waits::TOP_OF_STACK && skidless_waits::is_own(sample.attr());
+        unwinder.has_only_top = has_only_top;
         let machine = machine(sample.input.arch, registers.abi);
         let locate = |address| self.place(sample, view, address);
         let known = registers.iter().filter(|&(_, value)| value != UNKNOWN_REGISTER);
@@ -83,6 +86,7 @@ impl<'p> Resolver<'p> {
         }
         match outcome.cut {
             Some(_) if is_early => Some(Cut::EarlyRegisters),
+            Some(Cut::DumpTooShort) if has_only_top => Some(Cut::WaitEnded),
             Some(Cut::DumpTooShort) if is_partial(dump, sample) => Some(Cut::DumpFailed),
             cut => cut,
         }

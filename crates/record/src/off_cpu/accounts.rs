@@ -249,7 +249,11 @@ impl Accounts {
             account.add(part, true, &mut self.entries);
         }
         account.seen = (if is_same == Some(true) { account.seen.0 } else { look.began }, time);
-        account.look = Some(look);
+        // The first part of a new look must not replace the whole stack of the same wait.
+        let depth = |look: &Look| look.place.as_ref().map(|it| it.stack.len());
+        let whole =
+            account.look.take().filter(|it| it.call == look.call && depth(it) > depth(&look));
+        account.look = whole.or(Some(look));
     }
 
     /// Writes what has been kept for long enough, or `all`.

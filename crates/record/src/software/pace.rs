@@ -51,3 +51,20 @@ impl AsFd for Pace {
         self.signal.as_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_pace_ends_once_by_whichever_total_comes_first() {
+        let pace = Pace::new().unwrap();
+        let ended =
+            [(127, 2047), (0, 2048), (128, 10_239), (255, 10_240), (256, 0)].map(|totals| {
+                pace.after_bursts(totals.0);
+                pace.after_blocks(totals.1);
+                pace.take_ended()
+            });
+        assert_eq!(ended, [None, Some(1), None, Some(2), None]);
+    }
+}

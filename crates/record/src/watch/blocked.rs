@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use skidless_perfdata::Attr;
 use skidless_waits::{Cause, Change, Schedule, State, Step};
 
-use super::look::{Look, run_delay};
+use super::look::{Look, Looks, run_delay};
 use super::namespaces::Namespaces;
 use super::{Observation, now};
 use crate::system::procfs::is_runnable;
@@ -58,7 +58,7 @@ pub(super) struct Blocked {
     /// With many threads, each wait is looked at only after a random time up to this.
     delay: u64,
     draws: u64,
-    buffer: Vec<u8>,
+    looks: Looks,
     pub forbidden: u64,
 }
 
@@ -82,7 +82,7 @@ impl Blocked {
             allowance_before: BURST,
             delay: 0,
             draws: 0,
-            buffer: Vec::new(),
+            looks: Looks::default(),
             forbidden: 0,
         }
     }
@@ -222,7 +222,7 @@ impl Blocked {
                 let tid = self.namespaces.outside(pid, id, began)?;
                 Some((self.schedule.state(tid)?.0, tid))
             };
-            let looks = match Look::at((pid, tid), self.clock, find_thread, &mut self.buffer) {
+            let looks = match self.looks.at((pid, tid), self.clock, find_thread) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     self.forbidden += 1;
                     vec![(began, Look { began, ..Look::default() })]

@@ -22,26 +22,35 @@ const ON_PATH: [&str; 2] = [
     "openat openat2 newfstatat fstatat statx unlinkat renameat renameat2 mkdirat",
 ];
 
+/// What a description was read from. The later ones change sooner once the thread runs again.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Basis {
+    #[default]
+    Registers,
+    Descriptor,
+    Memory,
+}
+
 pub(super) struct SystemCall {
     task: (i32, i32),
     abi: RegisterAbi,
     number: u64,
     arguments: [u64; 6],
-    has_read_memory: Cell<bool>,
+    basis: Cell<Basis>,
 }
 
 impl SystemCall {
     pub fn new(task: (i32, i32), abi: RegisterAbi, number: u64, arguments: [u64; 6]) -> Self {
-        Self { task, abi, number, arguments, has_read_memory: Cell::new(false) }
+        Self { task, abi, number, arguments, basis: Cell::default() }
     }
 
-    /// Whether its description rests on the thread's memory.
-    pub fn has_read_memory(&self) -> bool {
-        self.has_read_memory.get()
+    /// Call it after [`Self::describe`].
+    pub fn basis(&self) -> Basis {
+        self.basis.get()
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> Option<usize> {
-        self.has_read_memory.set(true);
+        self.basis.set(Basis::Memory);
         read_memory(self.task.1, address, into).ok()
     }
 
@@ -100,6 +109,7 @@ impl SystemCall {
     }
 
     fn descriptor(&self, number: u64) -> (Cause, Vec<u8>) {
+        self.basis.update(|it| it.max(Basis::Descriptor));
         let link = std::fs::read_link(format!("/proc/{}/fd/{}", self.task.1, number as i32));
         let path = link.unwrap_or_default().into_os_string().into_vec();
         let starts = |starts: &[&str]| starts.iter().any(|it| path.starts_with(it.as_bytes()));

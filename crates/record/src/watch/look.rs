@@ -3,24 +3,32 @@
 //!
 //! A look counts only if the thread stayed blocked during it. A short wait is therefore seen more
 //! often the quicker its look is, and would get the time of other calls' waits. So the part that
-//! must be verified is kept short, and about the same for all.
+//! must be verified is kept short.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{self, Read};
 
+use foldhash::HashSet;
 use skidless_perfdata::RegisterAbi;
 use skidless_pmu::CallGraph;
-use skidless_waits::Call;
+use skidless_waits::{Call, TOP_OF_STACK};
 
-use super::call::SystemCall;
+use super::call::{Basis, SystemCall};
 use super::now;
 use crate::system::memory::read_memory;
 
-/// The bytes of a stack that are read first, in a few microseconds.
-const TOP_OF_STACK: usize = 16 << 10;
-/// A thread that wakes can change its memory at once, but hardly reuses a descriptor within so many
-/// nanoseconds.
+/// For so many nanoseconds after a thread may have woken, a descriptor's usual path is believed.
 const DESCRIPTOR_LASTS: u64 = 15_000;
+const MOST_KNOWN_PATHS: usize = 4096;
+
+/// What one look leaves for the next.
+#[derive(Default)]
+pub(super) struct Looks {
+    buffer: Vec<u8>,
+    /// Hashes of a thread, a descriptor and the path that it had.
+    known_paths: HashSet<u64>,
+}
 
 /// The default is a look that was forbidden.
 #[derive(Clone, Debug, Default)]
@@ -75,16 +83,26 @@ fn abi(tid: i32, sp: u64) -> RegisterAbi {
     if is_narrow { RegisterAbi::Bits32 } else { RegisterAbi::Bits64 }
 }
 
-impl Look {
+impl Looks {
+    /// A thread that wakes may close a descriptor and open another in its place. One that had the same
+    /// path at an earlier look has very likely kept it.
+    fn is_usual(&mut self, tid: i32, descriptor: Option<u64>, path: &[u8]) -> bool {
+        if self.known_paths.len() >= MOST_KNOWN_PATHS {
+            self.known_paths.clear();
+        }
+        let hash = self.known_paths.hasher().hash_one((tid, descriptor, path));
+        !path.is_empty() && !self.known_paths.insert(hash)
+    }
+
     /// Each look has the time until which the thread must have stayed blocked. There is none if it
     /// is not blocked, and a deep stack gives a second, with the whole stack. `find_thread` gives the
     /// process and our id for an id that the thread's program uses.
-    pub(super) fn at(
+    pub fn at(
+        &mut self,
         task: (i32, i32),
         clock: i32,
         find_thread: impl FnMut(i32) -> Option<(i32, i32)>,
-        buffer: &mut Vec<u8>,
-    ) -> io::Result<Vec<(u64, Self)>> {
+    ) -> io::Result<Vec<(u64, Look)>> {
         let file = thread_file(task, "syscall")?;
         let began = now(clock);
         let (call, sp, ip) = match numbers(&file)?[..] {
@@ -95,22 +113,26 @@ impl Look {
         };
         // A kernel thread has no user part.
         if ip == 0 {
-            return Ok(vec![(now(clock), Self { began, ..Self::default() })]);
+            return Ok(vec![(now(clock), Look { began, ..Look::default() })]);
         }
-        buffer.resize(CallGraph::USUAL_DUMP as usize, 0);
-        let (top, rest) = buffer.split_at_mut(TOP_OF_STACK);
-        let length = read_memory(task.1, sp, top).unwrap_or(0);
-        let mut ended = now(clock);
+        self.buffer.resize(CallGraph::USUAL_DUMP as usize, 0);
+        let length = read_memory(task.1, sp, &mut self.buffer[..TOP_OF_STACK]).unwrap_or(0);
+        let copied_at = now(clock);
 
         let (abi, first_argument) = (abi(task.1, sp), call.map(|it| it.1[0]));
         let call = call.map(|(number, arguments)| SystemCall::new(task, abi, number, arguments));
         let described = call.as_ref().map(|it| it.describe(find_thread)).unwrap_or_default();
         let described_at = now(clock);
-        if call.is_some_and(|it| it.has_read_memory()) || described_at > ended + DESCRIPTOR_LASTS {
-            ended = described_at;
-        }
+        let ended = match call.map(|it| it.basis()).unwrap_or_default() {
+            Basis::Registers => copied_at,
+            Basis::Descriptor if self.is_usual(task.1, first_argument, &described.object) => {
+                copied_at.max(described_at.saturating_sub(DESCRIPTOR_LASTS))
+            }
+            Basis::Descriptor | Basis::Memory => described_at,
+        };
+        let (top, rest) = self.buffer.split_at_mut(TOP_OF_STACK);
         let place = Some(Place { abi, ip, sp, first_argument, stack: top[..length].to_vec() });
-        let mut looks = vec![(ended, Self { began, call: described, place })];
+        let mut looks = vec![(ended, Look { began, call: described, place })];
         if length == TOP_OF_STACK
             && let Ok(more) = read_memory(task.1, sp + TOP_OF_STACK as u64, rest)
         {
@@ -131,6 +153,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_path_is_usual_only_for_the_descriptor_that_had_it_before() {
+        let mut looks = Looks::default();
+        let turns = [(3, "a"), (3, "a"), (3, "b"), (4, "a"), (3, ""), (3, ""), (3, "a")];
+        let usual = turns.map(|(number, path)| looks.is_usual(7, Some(number), path.as_bytes()));
+        assert_eq!(usual, [false, true, false, false, false, false, true]);
+    }
+
+    #[test]
     fn a_deep_stack_is_read_in_two_parts_so_that_a_short_wait_keeps_the_first() {
         const MARK: u8 = 0xa5;
         need!(machine::ptrace());
@@ -144,7 +174,7 @@ mod tests {
         });
         let (task, mut looks) = ((std::process::id() as i32, receiver.recv().unwrap()), Vec::new());
         wait_until(|| {
-            looks = Look::at(task, libc::CLOCK_MONOTONIC, |_| None, &mut Vec::new()).unwrap();
+            looks = Looks::default().at(task, libc::CLOCK_MONOTONIC, |_| None).unwrap();
             looks.first().is_some_and(|it| it.1.call.object.starts_with(b"pipe:"))
         });
         drop(writer);
