@@ -27,7 +27,7 @@ pub(super) struct Draw {
     pub weights: Option<CallWeights>,
 }
 
-/// The time and the calls within bursts, by the number of binary digits of a value that is not negative.
+/// The time and the calls that bursts stand for, by the number of binary digits of a value that is not negative.
 #[derive(Clone, Debug, Default)]
 pub struct Lengths(BTreeMap<u32, [u64; 2]>);
 
@@ -37,7 +37,7 @@ impl Lengths {
         *sums = [0, 1].map(|it| sums[it].saturating_add(more[it]));
     }
 
-    /// How much of a burst a call with one of these values takes. Only ratios of it mean anything.
+    /// How long a call with one of these values takes. Only ratios of it mean anything.
     pub fn mean(&self, values: Span) -> Option<f64> {
         let digits = |it: i128| i128::BITS - it.max(0).leading_zeros();
         let chosen =

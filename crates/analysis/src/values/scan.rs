@@ -10,6 +10,7 @@ use skidless_engine::{
     Apart, Error, EventId, Field, Fold, Frame, Key, Profile, Resolver, Sample, Selection, SiteId,
     Tally, Trigger, UNKNOWN, Weight,
 };
+use skidless_pmu::software::CallWeights;
 
 use super::call_times::{CallTimes, weights_of};
 use super::draws::{Draw, Draws};
@@ -155,6 +156,11 @@ impl<C: Collector> Fold for Sorter<'_, C> {
         let site = site.map(|id| resolver.site(id));
         let time = weights.and_then(|it| self.call_times.time(it, key.function, site));
         let weight = Weight { period: time.or(sample.period).unwrap_or(1).max(1), samples: 1 };
+        // A burst holds only the start of a long call, so the timer's stacks give its length.
+        let weights = weights.map(|it| match time {
+            Some(time) if it.is_unfinished => CallWeights { time, ..it },
+            _ => it,
+        });
         let draw = sample.burst().map(|burst| Draw { burst, weights });
         for (index, (_, (collector, draws))) in group.series.iter_mut().enumerate() {
             let value = match (group.arguments.get(index), &entry) {
