@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use skidless_heap::{Ahead, Chunk, Code, Life, Question, Replay};
+use skidless_heap::{Chunk, Code, Life, Place, Question, Replay};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes));
@@ -15,9 +15,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         replay.add(&chunk, true, &mut |_, _, address| all[address as usize % 3]);
     }
     for (time, &address) in (0..200).zip(&words) {
-        let ahead =
-            Ahead { allocations: time as usize % 3, until_timed: Some(1), began_within: true };
-        replay.site(Question { time, task: (1, 0), address, ahead });
+        let place = Place { ring: time as usize % 4, at_tick: address >> 60, at_access: time };
+        replay.site(Question { time, pid: 1, address, place: (time % 3 > 0).then_some(place) });
     }
     replay.advance(200);
     replay.sample_live();

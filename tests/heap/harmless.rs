@@ -34,7 +34,7 @@ fn the_program_and_its_children_run_on_after_the_recorder_is_killed() {
 
 #[test]
 fn a_preloaded_allocator_is_followed_unless_it_has_its_own_new() {
-    let Some(program) = Program::build("cc", "reuse.c", "-O2") else { return };
+    let Some(program) = Program::build("cc", "reuse.c", "-O2 -pthread") else { return };
     let (scratch, allocator) = (&program.scratch, source("allocator.c"));
     scratch.build("cc", "plain.c", &allocator, "-shared -fPIC");
     scratch.build("cc", "with_new.c", &allocator, "-shared -fPIC -DNEW");
@@ -52,7 +52,7 @@ fn a_preloaded_allocator_is_followed_unless_it_has_its_own_new() {
 
 #[test]
 fn what_cannot_be_followed_gets_its_cause() {
-    let Some(program) = Program::build("cc", "reuse.c", "-O2 -static") else { return };
+    let Some(program) = Program::build("cc", "reuse.c", "-O2 -pthread -static") else { return };
     let scratch = &program.scratch;
     scratch
         .skidless("record --heap ./reuse 1 1")
@@ -65,7 +65,7 @@ fn what_cannot_be_followed_gets_its_cause() {
         .says(2, &["give a command"]);
     scratch.skidless("record --heap --overwrite true").says(2, &["does not work with --overwrite"]);
     scratch.write("allocator.c", source("allocator.c"));
-    scratch.run("cc", "-O2 -fno-builtin reuse.c allocator.c -o own").ok();
+    scratch.run("cc", "-O2 -pthread -fno-builtin reuse.c allocator.c -o own").ok();
     scratch.skidless("record --heap ./own 1000 9000").says(0, &["a malloc of its own"]);
 }
 

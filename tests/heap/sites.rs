@@ -36,7 +36,8 @@ fn a_timer_finds_the_site_of_a_million_small_objects_also_in_a_forked_child() {
 
 #[test]
 fn a_timer_tells_the_objects_apart_that_take_turns_at_one_address() {
-    let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "reuse.c", "-O2"))
+    let Some(program) =
+        machine::x86_64().and_then(|()| Program::build("cc", "reuse.c", "-O2 -pthread"))
     else {
         return;
     };
@@ -52,16 +53,20 @@ fn a_timer_tells_the_objects_apart_that_take_turns_at_one_address() {
 #[test]
 fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
     let needs = machine::x86_64().and(machine::ptrace());
-    let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2")) else { return };
-    for (arguments, least_percent) in [("200000 100", 50), ("2000000 4", 10)] {
-        let line =
-            format!("record --heap --pmu software -g -b -d -I --off-cpu ./reuse {arguments}");
+    let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2 -pthread")) else {
+        return;
+    };
+    // After an exec, the main thread has a second ring.
+    let commands =
+        ["./reuse 200000 100", "./reuse 2000000 4", "sh -c 'exec ./reuse 1500000 8 threads'"];
+    for command in commands {
+        let line = format!("record --heap --pmu software -g -b -d -I --off-cpu -- {command}");
         assert_eq!(program.scratch.skidless(&line).ok().stdout, "reused\n");
         for site in ["apple", "pear"] {
             // The function's return loads from the stack.
             let stores = format!("--where 'sym == \"touch_{site}\" && op == \"STORE\"'");
             let flags = format!("--no-branch-stack --event software-accesses {stores}");
-            assert_site(&program, &flags, site, least_percent);
+            assert_site(&program, &flags, site, 70);
         }
     }
 }
@@ -69,7 +74,9 @@ fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
 #[test]
 fn the_views_of_memory_name_sites_by_default() {
     let needs = machine::x86_64().and(machine::ptrace());
-    let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2")) else { return };
+    let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2 -pthread")) else {
+        return;
+    };
     program.scratch.skidless("mem record --heap --pmu software ./reuse 10000 2000").ok();
     let rows = program.scratch.skidless("mem report --format csv").ok().stdout;
     for (function, site) in [("touch_apple", "apple"), ("touch_pear", "pear")] {

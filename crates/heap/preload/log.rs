@@ -3,7 +3,6 @@
 //! Most allocations cost one look-up of their return address and two words in the ring. Reading the
 //! clock would cost more than that, so those that come in quick succession share a time.
 
-use core::hint::black_box;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -98,11 +97,18 @@ pub unsafe fn note(tag: u64, payload: u64, words: &[u64]) {
     }
 }
 
+/// It has no prologue, so wherever a thread is interrupted, it is clear whether it has counted.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn count(counter: &AtomicU64) {
+    core::arch::naked_asm!(".cfi_startproc", "inc qword ptr [rdi]", "ret", ".cfi_endproc")
+}
+
 impl Log {
     pub unsafe fn begin(&mut self, ring: *const AtomicU64, number: usize) {
         (self.ring, self.number) = (ring, number);
-        self.word(ring::MARKERS).store(allocated as *const () as u64, Relaxed);
-        self.word(ring::MARKERS + 1).store(Self::time_allocation as *const () as u64, Relaxed);
+        #[cfg(target_arch = "x86_64")]
+        self.word(ring::COUNTING_FUNCTION).store(count as *const () as u64, Relaxed);
     }
 
     pub fn has_ring(&self) -> bool {
@@ -110,6 +116,8 @@ impl Log {
     }
 
     pub unsafe fn adopt(&mut self, tid: u64) {
+        let adoption = process::header(header::ADOPTIONS).fetch_add(1, Relaxed);
+        process::header(header::WRITERS + self.number).store(adoption << 32 | tid, Release);
         self.push_first(tag::THREAD, tid);
         self.untimed = 0;
     }
@@ -165,6 +173,13 @@ impl Log {
     }
 
     #[inline(always)]
+    unsafe fn publish_allocation(&self) {
+        self.publish();
+        #[cfg(target_arch = "x86_64")]
+        count(self.word(ring::COUNT));
+    }
+
+    #[inline(always)]
     unsafe fn is_site(&self, address: u64) -> bool {
         self.word(ring::place_of_site(address)).load(Relaxed) == address
     }
@@ -197,7 +212,7 @@ impl Log {
         }
         self.push_first(size, block);
         self.push(id);
-        self.publish();
+        self.publish_allocation();
     }
 
     #[inline(never)]
@@ -244,8 +259,7 @@ impl Log {
         id: u64,
         from: (usize, usize),
     ) {
-        // Without this, the compiler might call a copy that is not at the marker's address.
-        black_box(Self::time_allocation as unsafe fn(&mut Self))(self);
+        self.time_allocation();
         let period = if kind == Kind::Reservation { 0 } else { self.take_period(size, kind, id) };
         if kind == Kind::Block {
             sampled::insert(block);
@@ -257,7 +271,7 @@ impl Log {
         walk.by_ref().take(SAMPLE_FRAMES as usize).for_each(|address| self.push(address));
         self.data(start).store(walk.end.unwrap_or(End::TooDeep) as u64, Relaxed);
         self.data(start + 1).store(self.head - start - 2, Relaxed);
-        self.publish();
+        self.publish_allocation();
     }
 
     /// The bytes that a sample stands for. One that is a period long stands only for itself.

@@ -68,6 +68,8 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub(crate) struct Log {
     pub entries: VecDeque<Entry>,
+    /// How many allocations came before those.
+    pub replayed: u64,
     tid: i32,
     /// By the id of a stack.
     sites: HashMap<u64, u64>,
@@ -137,6 +139,18 @@ impl Log {
             is_timed = false;
         }
         Some(())
+    }
+
+    /// Takes note that the first `count` allocations of the ring were made by `time`.
+    pub fn bound(&mut self, count: u64, time: u64) {
+        let mut left = count.saturating_sub(self.replayed);
+        for entry in &mut self.entries {
+            if left == 0 {
+                break;
+            }
+            left -= u64::from(matches!(entry.change, Change::Allocate { .. }));
+            (entry.earliest, entry.latest) = (entry.earliest.min(time), entry.latest.min(time));
+        }
     }
 
     #[inline]

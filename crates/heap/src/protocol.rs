@@ -8,7 +8,7 @@ pub const VARIABLE: &core::ffi::CStr = c"SKIDLESS_HEAP";
 pub const MEMORY_NAME: &str = "skidless-heap-log";
 
 pub mod header {
-    pub const BYTES: usize = 64 << 10;
+    pub const BYTES: usize = 128 << 10;
     pub const CLOCK: usize = 0;
     /// How many rings there is room for, and how many have ever been taken.
     pub const CAPACITY: usize = 1;
@@ -22,8 +22,13 @@ pub mod header {
     pub const REPORTED: usize = 5;
     pub const REPORTS: usize = 1024;
     pub const MOST_REPORTS: usize = 1024;
+    /// How often a thread has taken a ring.
+    pub const ADOPTIONS: usize = 6;
     /// For each ring, the pid of its process or zero.
     pub const OWNERS: usize = 2048;
+    /// For each ring, the number of its last adoption above 32 bits for that thread's id. After an
+    /// exec a thread has two rings, and writes to the later one.
+    pub const WRITERS: usize = OWNERS + MOST_RINGS;
     pub const MOST_RINGS: usize = 4096;
 }
 
@@ -32,9 +37,10 @@ pub mod ring {
     /// How many words have been written, and how many read.
     pub const HEAD: usize = 0;
     pub const TAIL: usize = 16;
-    /// The addresses of two functions: one that runs for each allocation, and one that runs for each
-    /// that gets a time. A burst's calls of them tell its place in the log.
-    pub const MARKERS: usize = 32;
+    /// On x86-64, how many allocations have been logged, and the address of the function that counts
+    /// them with its first instruction. These give a burst of the software PMU its place in the log.
+    pub const COUNT: usize = 1;
+    pub const COUNTING_FUNCTION: usize = 2;
     /// A hash table, filled by the recorder, of return addresses in the user's own code. The search
     /// for an allocation's site ends at one of these.
     pub const SITES: usize = 4096;

@@ -30,20 +30,20 @@ pub enum Life {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Question {
     pub time: u64,
-    pub task: (i32, i32),
+    pub pid: i32,
     pub address: u64,
-    pub ahead: Ahead,
+    /// It is known for a burst in a thread that has a ring.
+    pub place: Option<Place>,
 }
 
-/// A burst runs ahead of its time, through allocations that the thread has yet to make.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ahead {
-    /// Those before the access.
-    pub allocations: usize,
-    /// Those up to and with the first that gets a time, if the burst came so far.
-    pub until_timed: Option<usize>,
-    /// It began within one more, which may or may not be in the log before its time.
-    pub began_within: bool,
+/// Where an access lies in its thread's log. A burst runs ahead of its time, through allocations that
+/// the thread has yet to make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub ring: usize,
+    /// The ring's allocations before the burst's tick, and before the access.
+    pub at_tick: u64,
+    pub at_access: u64,
 }
 
 /// What the allocations have in common that become one sample.
@@ -170,6 +170,7 @@ impl Replay {
             let (&(pid, ring), log) = (due[place].0, &mut *due[place].1);
             let mut process = self.processes.get_mut(&pid);
             while let Some(entry) = log.entries.pop_front_if(|it| it.latest <= until) {
+                log.replayed += u64::from(matches!(entry.change, Change::Allocate { .. }));
                 if let Change::Allocate { site, sample: Some(sample), .. } = &entry.change {
                     self.samples.add(
                         origin((pid, entry.tid), *site, sample),
@@ -217,42 +218,34 @@ impl Replay {
     /// The return address of the allocation. `None` if there is none, or if it is not clear which of
     /// two it was. Questions must come in the order of their times.
     pub fn site(&mut self, question: Question) -> Option<u64> {
-        let Question { time, task: (pid, tid), address, ahead } = question;
+        let Question { time, pid, address, place } = question;
         if time < self.now {
             return None;
         }
+        if let Some(place) = place {
+            self.logs.get_mut(&(pid, place.ring))?.bound(place.at_tick, time);
+        }
         self.advance(time);
         let mut site = self.sites.address(self.processes.get(&pid)?.map.as_ref()?.site_at(address));
-        // A thread that has not run since its burst has yet to log what that has seen.
-        let least = usize::from(ahead.began_within);
-        let (mut rivals, mut is_foreseen) = (Vec::new(), ahead.allocations + least == 0);
-        for (_, log) in self.logs.range((pid, 0)..=(pid, usize::MAX)) {
-            let allocations = log.entries.iter().filter_map(|entry| match entry.change {
+        let mut rivals = Vec::new();
+        for (&(_, ring), log) in self.logs.range((pid, 0)..=(pid, usize::MAX)) {
+            let mut allocations = log.entries.iter().filter_map(|entry| match entry.change {
                 Change::Allocate { size, site, .. } => {
                     Some((entry, span(entry.address, size).contains(&address).then_some(site)))
                 }
                 _ => None,
             });
-            let (mut sure, mut unsure) =
-                (0, allocations.clone().take_while(|it| it.0.earliest <= time).count());
-            if ahead != Ahead::default()
-                && allocations.clone().next().is_some_and(|it| it.0.tid == tid)
-            {
-                // One that read the clock before the tick is still here if it was published late.
-                let is_timed = |it: &Entry| it.earliest == it.latest && it.earliest > time;
-                let timed = allocations.clone().position(|it| is_timed(it.0));
-                let made = timed.zip(ahead.until_timed).and_then(|it| (it.0 + 1).checked_sub(it.1));
-                unsure += least;
-                if let Some(made) = made.filter(|&made| made <= unsure) {
-                    (sure, unsure) = (made, 0);
+            if let Some(place) = place.filter(|it| it.ring == ring) {
+                for _ in log.replayed..place.at_access {
+                    // A thread that has not run since its burst has yet to log what that has seen.
+                    site = allocations.next()?.1.or(site);
                 }
-                sure += ahead.allocations;
-                is_foreseen |= allocations.clone().take(sure + unsure).count() == sure + unsure;
+            } else {
+                rivals
+                    .extend(allocations.take_while(|it| it.0.earliest <= time).flat_map(|it| it.1));
             }
-            site = allocations.clone().take(sure).filter_map(|it| it.1).last().or(site);
-            rivals.extend(allocations.skip(sure).take(unsure).filter_map(|it| it.1));
         }
-        let site = site.or(rivals.first().copied()).filter(|&it| it != 0 && is_foreseen)?;
+        let site = site.or(rivals.first().copied()).filter(|&it| it != 0)?;
         rivals.iter().all(|&rival| rival == site).then_some(site)
     }
 
@@ -341,20 +334,54 @@ mod tests {
     use super::*;
     use crate::protocol::tag;
 
-    /// Sites 1, 2 and so on take turns at one address. The first has the time 10, and a tick is at 20.
-    fn site_after(logged: u64, ahead: Ahead) -> Option<u64> {
-        let mut words = vec![tag::THREAD << tag::SHIFT | 7, tag::TIME << tag::SHIFT, 10];
-        words.extend((1..=logged).flat_map(|site| [16 << tag::SHIFT | 0x1000, site]));
+    const TICK: u64 = 20;
+
+    /// In the first ring, sites 1, 2 and so on take turns at one address. Only the first has a time.
+    fn replay_of(logged: u64, time_of_first: u64) -> Replay {
         let mut replay = Replay::default();
         replay.observe(0, 7, Life::Exec { name: [0; 16] });
-        replay.add(&Chunk { ring: 0, pid: 7, time: 0..30, words }, true, &mut |_, _, _| Code::User);
-        replay.site(Question { time: 20, task: (7, 7), address: 0x1008, ahead })
+        add(&mut replay, 0, time_of_first, 1..logged + 1);
+        replay
+    }
+
+    fn add(replay: &mut Replay, ring: usize, time: u64, sites: Range<u64>) {
+        let mut words = vec![tag::TIME << tag::SHIFT, time];
+        words.extend(sites.flat_map(|site| [16 << tag::SHIFT | 0x1000, site]));
+        replay.add(&Chunk { ring, pid: 7, time: 0..30, words }, true, &mut |_, _, _| Code::User);
+    }
+
+    fn site(mut replay: Replay, counts: Option<[u64; 2]>) -> Option<u64> {
+        let place = counts.map(|[at_tick, at_access]| Place { ring: 0, at_tick, at_access });
+        replay.site(Question { time: TICK, pid: 7, address: 0x1008, place })
     }
 
     #[test]
-    fn there_is_no_site_where_the_order_is_unclear_or_the_log_ends_before_the_burst() {
-        let (now, later) = (Ahead::default(), Ahead { allocations: 1, ..Ahead::default() });
-        assert_eq!([site_after(1, now), site_after(2, now)], [Some(1), None]);
-        assert_eq!([site_after(1, later), site_after(2, later)], [None, None]);
+    fn a_timer_has_no_site_where_the_order_is_unclear() {
+        assert_eq!([1, 2].map(|logged| site(replay_of(logged, 10), None)), [Some(1), None]);
+    }
+
+    #[test]
+    fn a_burst_has_the_site_of_its_last_allocation_whichever_has_a_time() {
+        for time_of_first in [10, 25] {
+            for at_access in 1..=5 {
+                // The first may have read the clock before the tick, and be counted after it.
+                for at_tick in 0..=at_access {
+                    let found = site(replay_of(5, time_of_first), Some([at_tick, at_access]));
+                    assert_eq!(found, Some(at_access), "{time_of_first}, {at_tick}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_burst_has_no_site_where_the_log_ends_before_it() {
+        assert_eq!(site(replay_of(2, 10), Some([2, 3])), None);
+    }
+
+    #[test]
+    fn a_burst_has_no_site_where_another_thread_may_have_reused_the_address() {
+        let mut replay = replay_of(2, 10);
+        add(&mut replay, 1, 15, 9..10);
+        assert_eq!(site(replay, Some([2, 2])), None);
     }
 }

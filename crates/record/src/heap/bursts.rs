@@ -1,37 +1,49 @@
-//! The allocations that a burst has run through. The emulator runs the preloaded library like any other
-//! code, so its branches show them, although the thread has yet to log them.
+//! A burst's place in its thread's log. The worker reads the ring's count of allocations while it holds
+//! the thread. The emulator runs the preloaded library like any other code, so the burst's branches show
+//! the allocations from there on, although the thread has yet to log them.
+//!
+//! A thread without a ring has none in its burst, since taking a ring needs a system call.
 
-use skidless_heap::Ahead;
-use skidless_runahead::{BranchKind, Taken};
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Acquire;
 
-/// All of the library's code is this near to any of its functions.
-const LIBRARY_SIZE: u64 = 24 << 10;
+use skidless_heap::Place;
+use skidless_heap::protocol::{header, ring};
+use skidless_runahead::Taken;
 
-pub(super) struct Course {
-    /// The place of each allocation among the branches.
-    allocations: Vec<usize>,
-    start: Ahead,
+use super::rings::{HeapMemory, offset_of};
+
+/// How far a thread has come in its log.
+#[derive(Clone, Copy)]
+pub(crate) struct LogEnd {
+    ring: usize,
+    count: u64,
+    counting_function: u64,
 }
 
-impl Course {
-    /// See [`skidless_heap::protocol::ring::MARKERS`].
-    pub fn of(branches: &[Taken], [allocation, timed]: [u64; 2]) -> Self {
-        let calls = |target| (0..branches.len()).filter(move |&it| branches[it].to == target);
-        let allocations = Vec::from_iter(calls(allocation));
-        let is_within = |address: u64| address.abs_diff(allocation) < LIBRARY_SIZE;
-        let before = branches.iter().take_while(|it| it.to != allocation);
-        let returns = before
-            .filter(|it| it.kind == BranchKind::Return && is_within(it.from) && is_within(it.to));
-        // How deep in the logging of an allocation the tick came. At two, the call that gives that
-        // allocation its time may have been missed.
-        let depth = returns.count();
-        let until_timed =
-            calls(timed).next().map(|place| allocations.partition_point(|&it| it < place));
-        let until_timed = until_timed.filter(|&count| count == 0 || depth < 2);
-        Self { allocations, start: Ahead { allocations: 0, until_timed, began_within: depth > 0 } }
+impl LogEnd {
+    /// `None` if the thread has no ring. It must not be running.
+    pub fn of(tid: i32, memory: &HeapMemory) -> Option<Self> {
+        let writers = (0..memory.used_rings())
+            .map(|ring| (memory.header[header::WRITERS + ring].load(Acquire), ring));
+        let (_, ring) = writers.filter(|&(writer, _)| writer as i32 == tid).max()?;
+        // The event loop may have yet to map this ring.
+        let mut words = [[0; 8]; ring::COUNTING_FUNCTION + 1];
+        memory.file.read_exact_at(words.as_flattened_mut(), offset_of(ring) as u64).ok()?;
+        let [count, counting_function] =
+            [ring::COUNT, ring::COUNTING_FUNCTION].map(|it| u64::from_ne_bytes(words[it]));
+        Some(Self { ring, count, counting_function })
     }
 
-    pub fn after(&self, branches: usize) -> Ahead {
-        Ahead { allocations: self.allocations.partition_point(|&it| it < branches), ..self.start }
+    /// For a burst from the address `start`, the place of an access after so many of its branches.
+    pub(super) fn places(self, start: u64, branches: &[Taken]) -> impl Fn(usize) -> Place + use<> {
+        let targets = std::iter::once(start).chain(branches.iter().map(|it| it.to));
+        let counted = targets.enumerate().filter(|it| it.1 == self.counting_function);
+        let counted = Vec::from_iter(counted.map(|(branches_before, _)| branches_before));
+        move |branches_before| {
+            let ahead = counted.partition_point(|&it| it <= branches_before) as u64;
+            let at_access = self.count.saturating_add(ahead);
+            Place { ring: self.ring, at_tick: self.count, at_access }
+        }
     }
 }

@@ -7,7 +7,8 @@ mod library;
 mod rings;
 mod sites;
 
-pub(crate) use rings::{HeapRings, Logs};
+pub(crate) use bursts::LogEnd;
+pub(crate) use rings::{HeapMemory, HeapRings, Logs};
 pub(crate) use sites::HeapSites;
 
 use skidless_pmu::Refusal;

@@ -31,9 +31,13 @@ const LARGEST_BACKLOG: usize = 2 << 20;
 /// Processes that have ended are looked for this often, in nanoseconds.
 const SWEEP: u64 = 100_000_000;
 
+pub(crate) struct HeapMemory {
+    pub(super) file: File,
+    pub(super) header: SharedWords,
+}
+
 pub(crate) struct HeapRings {
-    file: File,
-    header: SharedWords,
+    pub memory: Arc<HeapMemory>,
     rings: Vec<Arc<SharedWords>>,
     clock: i32,
     /// When the last pass that read the rings began, and the last that looked for ended processes.
@@ -65,8 +69,16 @@ impl Drop for Logs {
     }
 }
 
-fn offset_of(ring: usize) -> usize {
+pub(super) fn offset_of(ring: usize) -> usize {
     header::BYTES + ring * ring::BYTES
+}
+
+impl HeapMemory {
+    /// The program may have overwritten the header.
+    pub(super) fn used_rings(&self) -> usize {
+        let used = self.header[header::USED].load(Acquire);
+        header::MOST_RINGS.min(used.min(self.header[header::CAPACITY].load(Relaxed)) as usize)
+    }
 }
 
 impl HeapRings {
@@ -93,8 +105,7 @@ impl HeapRings {
         header[header::PID_NAMESPACE].store(namespace, Relaxed);
         header[header::HEARTBEAT].store(1, Relaxed);
         Ok(Self {
-            file,
-            header,
+            memory: Arc::new(HeapMemory { file, header }),
             rings: Vec::new(),
             clock,
             last_pass: now(clock),
@@ -111,7 +122,7 @@ impl HeapRings {
     /// By which the command opens the memory. So it inherits no descriptor.
     pub(super) fn path(&self) -> String {
         let own = std::fs::read_link("/proc/self").unwrap_or_default();
-        format!("/proc/{}/fd/{}", own.display(), self.file.as_raw_fd())
+        format!("/proc/{}/fd/{}", own.display(), self.memory.file.as_raw_fd())
     }
 
     pub fn pause(&self) -> Duration {
@@ -120,22 +131,19 @@ impl HeapRings {
 
     /// `None` if the writer is too far behind.
     pub fn read(&mut self, ends_file: bool) -> Result<Option<Logs>, Error> {
-        self.header[header::HEARTBEAT].fetch_add(1, Relaxed);
+        self.memory.header[header::HEARTBEAT].fetch_add(1, Relaxed);
         if self.backlog.load(Relaxed) > LARGEST_BACKLOG && !ends_file {
             return Ok(None);
         }
         let began = now(self.clock);
         let sweeps = began.saturating_sub(self.last_sweep) >= SWEEP;
-        let used = self.header[header::USED]
-            .load(Acquire)
-            .min(self.header[header::CAPACITY].load(Relaxed));
-        for number in self.rings.len()..header::MOST_RINGS.min(used as usize) {
-            let ring = SharedWords::map(&self.file, offset_of(number), ring::BYTES);
+        for number in self.rings.len()..self.memory.used_rings() {
+            let ring = SharedWords::map(&self.memory.file, offset_of(number), ring::BYTES);
             self.rings.push(Arc::new(ring.context("map a ring for --heap")?));
         }
         let mut chunks = Vec::new();
         for (number, ring) in self.rings.iter().enumerate() {
-            let owner = &self.header[header::OWNERS + number];
+            let owner = &self.memory.header[header::OWNERS + number];
             let pid = Some(owner.load(Acquire) as i32).filter(|&it| it > 0);
             let Some(pid) = pid.and_then(Pid::from_raw) else { continue };
             let has_ended = sweeps && test_kill_process(pid) == Err(Errno::SRCH);
@@ -147,7 +155,7 @@ impl HeapRings {
             }
             let erase = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             if has_ended
-                && fallocate(&self.file, erase, offset_of(number) as u64, ring::BYTES as u64)
+                && fallocate(&self.memory.file, erase, offset_of(number) as u64, ring::BYTES as u64)
                     .is_ok()
             {
                 owner.store(0, Release);
@@ -166,8 +174,8 @@ impl HeapRings {
     fn read_reports(&mut self) -> Vec<i32> {
         use Obstacle::*;
         let mut pids = Vec::new();
-        if self.reports_read < self.header[header::REPORTED].load(Acquire) {
-            for report in &self.header[header::REPORTS..][..header::MOST_REPORTS] {
+        if self.reports_read < self.memory.header[header::REPORTED].load(Acquire) {
+            for report in &self.memory.header[header::REPORTS..][..header::MOST_REPORTS] {
                 let (report, all) = (
                     report.swap(0, Acquire),
                     [OwnMalloc, OwnNew, PidNamespace, NoRing, RecorderStalled],
@@ -214,6 +222,6 @@ impl HeapRings {
 impl Drop for HeapRings {
     /// Processes that run on then stop logging once their rings are full.
     fn drop(&mut self) {
-        self.header[header::HEARTBEAT].store(0, Relaxed);
+        self.memory.header[header::HEARTBEAT].store(0, Relaxed);
     }
 }

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use skidless_binary::unwind::{Cut, Frame};
 use skidless_findings::{Finding, Kind};
 use skidless_heap::protocol::{End, ring};
-use skidless_heap::{Ahead, Allocations, Bytes, Code, Life, Question, Replay, word_for};
+use skidless_heap::{Allocations, Bytes, Code, Life, Place, Question, Replay, word_for};
 use skidless_perfdata::{
     Attr, Events, Misc, Part, Record, RecordType, Records, Sample, SampleFields, SideBand,
 };
@@ -20,7 +20,6 @@ use skidless_pmu::Plan;
 use skidless_pmu::software::Product;
 
 use super::Logs;
-use super::bursts::Course;
 use crate::Processor;
 use crate::software::Burst;
 
@@ -45,10 +44,9 @@ pub(crate) struct HeapSites<'a> {
     released: usize,
     /// Each with the number of its pass, and the place in that where the answer goes.
     questions: BinaryHeap<Reverse<(Question, usize, usize)>>,
-    /// For each ring, its process and its [`ring::MARKERS`], with the time at which they were read.
-    markers: HashMap<usize, (i32, u64, [u64; 2])>,
     /// For the samples of the present pass that are a burst's accesses, by where their records begin.
-    ahead: HashMap<usize, Ahead>,
+    /// Each has the time of its tick, which is a little before its own.
+    places: HashMap<usize, (u64, Place)>,
     last_slice: u64,
 }
 
@@ -66,8 +64,7 @@ impl<'a> HeapSites<'a> {
             held: VecDeque::new(),
             released: 0,
             questions: BinaryHeap::new(),
-            markers: HashMap::default(),
-            ahead: HashMap::default(),
+            places: HashMap::default(),
             last_slice: 0,
         })
     }
@@ -89,8 +86,6 @@ impl<'a> HeapSites<'a> {
     /// The processor must know the mappings of that time.
     pub fn read(&mut self, logs: &Logs, processor: &mut dyn Processor) {
         for (chunk, ring) in &logs.chunks {
-            let markers = [0, 1].map(|it| ring[ring::MARKERS + it].load(Relaxed));
-            self.markers.insert(chunk.ring, (chunk.pid, logs.until, markers));
             self.replay.add(chunk, logs.is_sampling, &mut |tid, time, address| {
                 let code = processor.whose_code((chunk.pid, tid), time, address);
                 if code == Code::User {
@@ -106,15 +101,13 @@ impl<'a> HeapSites<'a> {
 
     /// The burst's samples are the last of `records`, from `start` on.
     pub fn add_burst(&mut self, burst: &Burst, records: &[u8], start: usize) {
+        let Some(log_end) = burst.log_end else { return };
+        let place_after = log_end.places(burst.start(), burst.branches());
         let is_access =
             |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
-        let mut accesses = samples(self.events, &records[start..]).filter(is_access).peekable();
-        let pid = accesses.peek().and_then(|it| it.1.task()).map_or(0, |(pid, _)| pid);
-        let newest = self.markers.values().filter(|it| it.0 == pid).max();
-        let Some(&(.., markers)) = newest else { return };
-        let course = Course::of(burst.branches(), markers);
+        let accesses = samples(self.events, &records[start..]).filter(is_access);
         for ((offset, _), branches) in accesses.zip(burst.branches_before_accesses()) {
-            self.ahead.insert(start + offset, course.after(branches));
+            self.places.insert(start + offset, (burst.time(), place_after(branches)));
         }
     }
 
@@ -176,16 +169,16 @@ impl<'a> HeapSites<'a> {
         let all = Vec::from_iter(samples(self.events, &records));
         let addresses = processor.data_addresses(&mut all.iter().map(|it| it.1.record()));
         for ((offset, sample), address) in all.iter().zip(addresses) {
-            let place = sample.range(Part::Transaction);
-            if let (Some(address), Some(task), Some(time), false) =
-                (address, sample.task(), sample.time(), place.is_empty())
+            let answer = sample.range(Part::Transaction);
+            if let (Some(address), Some((pid, _)), Some(time), false) =
+                (address, sample.task(), sample.time(), answer.is_empty())
             {
-                let ahead = self.ahead.get(offset).copied().unwrap_or_default();
-                let question = Question { time, task, address, ahead };
-                self.questions.push(Reverse((question, pass, offset + place.start)));
+                let (tick, place) = self.places.get(offset).copied().unzip();
+                let question = Question { time: tick.unwrap_or(time), pid, address, place };
+                self.questions.push(Reverse((question, pass, offset + answer.start)));
             }
         }
-        self.ahead.clear();
+        self.places.clear();
         self.held.push_back(Held { unanswered: self.questions.len() - before, records });
     }
 

@@ -96,7 +96,8 @@ pub fn record(
     let mut workload =
         Workload::fork(&options.command, environment, &signals, streams).context("fork")?;
     let (catalogue, left_out) = (SystemCatalogue::default(), LeftOut::of(&options.target));
-    let (plan, attached, software) = open_events(&options, machine, &catalogue, workload.as_ref())?;
+    let (plan, attached, software) =
+        open_events(&options, machine, &catalogue, workload.as_ref(), heap.as_ref())?;
     let changes = Changes::map(&plan, machine)?;
     let (rings, index) = Rings::connect(&plan, &attached.instances, &options)?;
     let child = workload.as_ref().map(Workload::pid);
@@ -150,6 +151,7 @@ fn open_events(
     machine: &Machine,
     catalogue: &SystemCatalogue,
     workload: Option<&Workload>,
+    heap: Option<&HeapRings>,
 ) -> Result<(Plan, Attached, Option<SoftwarePmu>), Error> {
     let cgroup = |name: &String| (!name.is_empty()).then(|| open_cgroup(name)).transpose();
     let cgroups: Vec<_> = options.cgroups.iter().map(cgroup).collect::<Result<_, _>>()?;
@@ -166,7 +168,7 @@ fn open_events(
         let (mut plan, attached) =
             opener.open_plan(&mut request, |request| plan_sampling(request, machine, catalogue))?;
         check_opened(&mut plan, &attached, options)?;
-        match SoftwarePmu::start(&plan, &opener, options) {
+        match SoftwarePmu::start(&plan, &opener, options, heap) {
             Err(Error::Refused(why)) if request.fallbacks.leave_source(&plan.events[0], &why) => {}
             software => return Ok((plan, attached, software?)),
         }

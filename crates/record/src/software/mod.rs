@@ -34,6 +34,7 @@ use skidless_pmu::{Plan, Ticks};
 
 use crate::attach::{Attached, Instance, Opener};
 use crate::error::Context;
+use crate::heap::HeapRings;
 use crate::ring::ring_for_ticks;
 use crate::system::lock;
 use crate::{Error, Options, Target};
@@ -73,6 +74,7 @@ impl SoftwarePmu {
         plan: &Plan,
         opener: &Opener<'_>,
         options: &Options,
+        heap: Option<&HeapRings>,
     ) -> Result<Option<Self>, Error> {
         let Some(ticks) = &plan.ticks else { return Ok(None) };
         preconditions::check(options, opener.workload)?;
@@ -89,6 +91,7 @@ impl SoftwarePmu {
             is_sparing: ticks.is_sparing,
             rings: Mutex::new(rings),
             pace: Pace::new().context("make an eventfd")?,
+            heap: heap.map(|it| Arc::clone(&it.memory)),
             end,
         });
         for (cpu, wakeup) in wakeups {

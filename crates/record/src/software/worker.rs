@@ -22,6 +22,7 @@ use super::samples::DROPPED_BRANCHES;
 use super::spaces::Lease;
 use super::thread::{Thread, changed_lines, find_fs_base};
 use super::ticks::{Tick, TickRings};
+use crate::heap::{HeapMemory, LogEnd};
 use crate::system::event::EventFd;
 use crate::system::lock;
 use crate::system::memory::read_memory;
@@ -44,9 +45,20 @@ pub(crate) struct Burst {
     /// The cache lines that another thread wrote to meanwhile, in order.
     pub(super) changed_lines: Vec<u64>,
     pub(super) vdso: Option<Range<u64>>,
+    /// With `--heap`, at the tick.
+    pub log_end: Option<LogEnd>,
 }
 
 impl Burst {
+    pub fn time(&self) -> u64 {
+        self.tick.time
+    }
+
+    /// The address of its first instruction.
+    pub fn start(&self) -> u64 {
+        self.tick.registers.map_or(0, |registers| registers.rip)
+    }
+
     pub fn branches(&self) -> &[skidless_runahead::Taken] {
         &self.trace.branches
     }
@@ -83,6 +95,7 @@ pub(super) struct Shared {
     pub rings: Mutex<TickRings>,
     pub output: Arc<Mutex<Output>>,
     pub pace: Pace,
+    pub heap: Option<Arc<HeapMemory>>,
     /// Readable once the recording is over.
     pub end: PipeReader,
 }
@@ -163,6 +176,7 @@ impl Worker<'_> {
         lease.fs_base = lease.fs_base.or_else(|| find_fs_base(tick.tid));
         registers.fs_base = lease.fs_base.unwrap_or(registers.fs_base);
         let (tid, mappings, clock) = (tick.tid, &*lease.mappings, self.clock);
+        let log_end = self.shared.heap.as_ref().map(|heap| (LogEnd::of(tid, heap), now(clock)));
         let mut thread = Thread { tid, mappings, clock, read_times: Vec::new() };
         let mut trace = lease.emulator.trace(&registers, &mut thread, &self.wanted(&tick));
         if trace.end == End::UnreadablePage && preconditions::is_out_of_reach(tid) {
@@ -181,9 +195,13 @@ impl Worker<'_> {
         }
         let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
         drop(rings);
+        let log_end = match log_end {
+            Some((_, read_time)) if read_time >= released => return Err(Miss::NotHeld),
+            _ => log_end.and_then(|it| it.0),
+        };
         trace.keep_pages(read_times.partition_point(|&time| time < released));
         let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
-        Ok(Burst { tick, trace, changed_lines, vdso })
+        Ok(Burst { tick, trace, changed_lines, vdso, log_end })
     }
 
     fn deliver(&self, burst: Result<Burst, Miss>, began: u64, superseded: u64) {
