@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use skidless_heap::{Chunk, Code, Life, Place, Question, Replay};
+use skidless_heap::{Chunk, Code, Life, Moment, Replay, Touch};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes));
@@ -15,8 +15,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         replay.add(&chunk, true, &mut |_, _, address| all[address as usize % 3]);
     }
     for (time, &address) in (0..200).zip(&words) {
-        let place = Place { ring: time as usize % 4, at_tick: address >> 60, at_access: time };
-        replay.site(Question { time, pid: 1, address, place: (time % 3 > 0).then_some(place) });
+        let logged = (time % 3 > 0).then_some((time as usize % 4, address >> 60));
+        let touches = [Touch { address: 0, ahead: Some(address) }, Touch { address, ahead: None }];
+        replay.sites(Moment { time, pid: 1, until: time + 5, logged }, &touches);
     }
     replay.advance(200);
     replay.sample_live();

@@ -72,6 +72,21 @@ fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
 }
 
 #[test]
+fn objects_that_threads_trade_have_their_own_site_or_none() {
+    let build = || Program::build("cc", "handover.c", "-O2 -pthread");
+    let Some(program) = machine::x86_64().and(machine::ptrace()).and_then(|()| build()) else {
+        return;
+    };
+    program.scratch.skidless("record --heap --pmu software -d ./handover 1500").ok();
+    for site in ["apple", "pear"] {
+        let function = format!("sym == \"touch_{site}\"");
+        assert_site(&program, &format!("--event cpu-clock --where '{function}'"), site, 0);
+        let stores = format!("--event software-accesses --where '{function} && op == \"STORE\"'");
+        assert_site(&program, &stores, site, 20);
+    }
+}
+
+#[test]
 fn the_views_of_memory_name_sites_by_default() {
     let needs = machine::x86_64().and(machine::ptrace());
     let Some(program) = needs.and_then(|()| Program::build("cc", "reuse.c", "-O2 -pthread")) else {

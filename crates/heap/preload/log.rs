@@ -100,8 +100,8 @@ pub unsafe fn note(tag: u64, payload: u64, words: &[u64]) {
 /// It has no prologue, so wherever a thread is interrupted, it is clear whether it has counted.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-unsafe extern "C" fn count(counter: &AtomicU64) {
-    core::arch::naked_asm!(".cfi_startproc", "inc qword ptr [rdi]", "ret", ".cfi_endproc")
+unsafe extern "C" fn count(block: u64, size: u64, site: u64, counter: &AtomicU64) {
+    core::arch::naked_asm!(".cfi_startproc", "inc qword ptr [rcx]", "ret", ".cfi_endproc")
 }
 
 impl Log {
@@ -173,10 +173,11 @@ impl Log {
     }
 
     #[inline(always)]
-    unsafe fn publish_allocation(&self) {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    unsafe fn publish_allocation(&self, block: u64, size: u64, id: u64) {
         self.publish();
         #[cfg(target_arch = "x86_64")]
-        count(self.word(ring::COUNT));
+        count(block, size, id, self.word(ring::COUNT));
     }
 
     #[inline(always)]
@@ -212,7 +213,7 @@ impl Log {
         }
         self.push_first(size, block);
         self.push(id);
-        self.publish_allocation();
+        self.publish_allocation(block, size, id);
     }
 
     #[inline(never)]
@@ -271,7 +272,7 @@ impl Log {
         walk.by_ref().take(SAMPLE_FRAMES as usize).for_each(|address| self.push(address));
         self.data(start).store(walk.end.unwrap_or(End::TooDeep) as u64, Relaxed);
         self.data(start + 1).store(self.head - start - 2, Relaxed);
-        self.publish_allocation();
+        self.publish_allocation(block, size, id);
     }
 
     /// The bytes that a sample stands for. One that is a period long stands only for itself.

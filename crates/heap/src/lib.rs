@@ -15,7 +15,7 @@ mod replay;
 pub use event::{Bytes, site_in, word_for};
 pub use log::{Chunk, Code};
 pub use reader::take_words;
-pub use replay::{Allocations, Life, Place, Question, Replay};
+pub use replay::{Allocations, Life, Moment, Replay, Touch};
 
 /// The shared library that is preloaded. It is empty on processors other than x86-64 and arm64.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));

@@ -153,8 +153,9 @@ impl Log {
         }
     }
 
+    /// Zero for a stack that the ring has not described.
     #[inline]
-    fn site(&self, id: u64) -> u64 {
+    pub fn site(&self, id: u64) -> u64 {
         match id {
             HASHED.. => self.sites.get(&id).map_or(0, |site| site & ((1 << tag::SHIFT) - 1)),
             _ => id & ((1 << tag::SHIFT) - 1),

@@ -17,6 +17,8 @@ const PAGE: u64 = 4096;
 
 /// A site's number. Zero is for none.
 pub(crate) type Site = u32;
+/// Two sites have had the address, and it is not known which was the later.
+pub(crate) const UNCLEAR: Site = Site::MAX;
 
 /// Who writes to the map: a ring, and the bounds of the entry's time.
 #[derive(Clone, Copy, Default)]
@@ -59,7 +61,31 @@ impl Sites {
 #[derive(Clone)]
 struct Page {
     sites: Sites,
-    last: Writer,
+    writers: Writers,
+}
+
+/// The ring that wrote last, and the latest times at which that and any other did.
+#[derive(Clone, Copy, Default)]
+struct Writers {
+    ring: usize,
+    own: u64,
+    others: u64,
+}
+
+impl Writers {
+    #[inline]
+    fn add(&mut self, writer: Writer) {
+        if self.ring != writer.ring {
+            (self.ring, self.others) = (writer.ring, self.others.max(self.own));
+        }
+        self.own = writer.latest;
+    }
+
+    /// Whether another thread's block may be newer than the writer's.
+    #[inline]
+    fn may_follow(&self, writer: Writer) -> bool {
+        (if self.ring == writer.ring { self.others } else { self.own }) > writer.earliest
+    }
 }
 
 #[derive(Default)]
@@ -67,6 +93,7 @@ pub(crate) struct Map {
     pages: HashMap<u64, Page>,
     /// The end and the site of large blocks and mappings, by their start. They never overlap.
     large: BTreeMap<u64, (u64, Site)>,
+    large_writers: Writers,
 }
 
 /// The granules of a page that lie in `range`.
@@ -83,8 +110,11 @@ impl Map {
     pub fn site_at(&self, address: u64) -> Site {
         let page = self.pages.get(&(address / PAGE));
         let small = page.map(|it| it.sites.get()[(address % PAGE / GRANULE) as usize]);
-        let large = || self.large.range(..=address).next_back().filter(|it| address < it.1.0);
-        small.filter(|&site| site != 0).or_else(|| Some(large()?.1.1)).unwrap_or(0)
+        small.filter(|&site| site != 0).or_else(|| self.large_at(address)).unwrap_or(0)
+    }
+
+    fn large_at(&self, address: u64) -> Option<Site> {
+        Some(self.large.range(..=address).next_back().filter(|it| address < it.1.0)?.1.1)
     }
 
     #[inline]
@@ -92,20 +122,22 @@ impl Map {
         if range.end - range.start >= LARGE {
             self.clear(range.clone());
             self.large.insert(range.start, (range.end, site));
-            return;
+            return self.large_writers.add(writer);
         }
+        let may_be_covered =
+            self.large_writers.may_follow(writer) && self.large_at(range.start).is_some();
+        let site = if may_be_covered { UNCLEAR } else { site };
         for number in pages(&range) {
-            let new = || Page { sites: Sites::Own(Box::new([0; _])), last: Writer::default() };
+            let new = || Page { sites: Sites::Own(Box::new([0; _])), writers: Writers::default() };
             let page = self.pages.entry(number).or_insert_with(new);
-            // Another thread's block at this address may then be the newer one.
-            let is_unordered = page.last.ring != writer.ring && page.last.latest > writer.earliest;
             let sites = &mut page.sites.get_mut()[granules(number, &range)];
-            if is_unordered {
-                sites.iter_mut().for_each(|it| *it = if [0, site].contains(it) { site } else { 0 });
+            if page.writers.may_follow(writer) {
+                let merged = |old| if [0, site].contains(&old) { site } else { UNCLEAR };
+                sites.iter_mut().for_each(|it| *it = merged(*it));
             } else {
                 sites.fill(site);
-                page.last = writer;
             }
+            page.writers.add(writer);
         }
     }
 
@@ -113,7 +145,7 @@ impl Map {
         for page in self.pages.values_mut().filter(|it| matches!(it.sites, Sites::Own(_))) {
             page.sites = Sites::Shared(Arc::new(*page.sites.get()));
         }
-        Self { pages: self.pages.clone(), large: self.large.clone() }
+        Self { pages: self.pages.clone(), large: self.large.clone(), ..*self }
     }
 
     pub fn free(&mut self, start: u64) {

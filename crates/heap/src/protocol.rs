@@ -38,7 +38,8 @@ pub mod ring {
     pub const HEAD: usize = 0;
     pub const TAIL: usize = 16;
     /// On x86-64, how many allocations have been logged, and the address of the function that counts
-    /// them with its first instruction. These give a burst of the software PMU its place in the log.
+    /// them with its first instruction. That is given the block, its size and its site, for the software
+    /// PMU's bursts to see.
     pub const COUNT: usize = 1;
     pub const COUNTING_FUNCTION: usize = 2;
     /// A hash table, filled by the recorder, of return addresses in the user's own code. The search

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::Bytes;
 use crate::log::{Change, Chunk, Code, Entry, Log, Stack};
-use crate::map::{Map, Site, Writer};
+use crate::map::{Map, Site, UNCLEAR, Writer};
 
 /// What happens to a process, apart from its allocations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,24 +26,22 @@ pub enum Life {
     Unfollowed,
 }
 
-/// Which allocation a thread touches at an address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Question {
+/// When a process touches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
     pub time: u64,
     pub pid: i32,
-    pub address: u64,
-    /// It is known for a burst in a thread that has a ring.
-    pub place: Option<Place>,
+    /// A burst reads memory until a little after its tick, and may see what other threads do meanwhile.
+    pub until: u64,
+    /// For a burst, its thread's ring and how many allocations that had logged at the tick.
+    pub logged: Option<(usize, u64)>,
 }
 
-/// Where an access lies in its thread's log. A burst runs ahead of its time, through allocations that
-/// the thread has yet to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub ring: usize,
-    /// The ring's allocations before the burst's tick, and before the access.
-    pub at_tick: u64,
-    pub at_access: u64,
+pub struct Touch {
+    pub address: u64,
+    /// A site as a log has it, if a burst has allocated the object itself. The thread may never do so.
+    pub ahead: Option<u64>,
 }
 
 /// What the allocations have in common that become one sample.
@@ -108,7 +106,7 @@ impl Sites {
     }
 
     fn address(&self, number: Site) -> Option<u64> {
-        Some(self.addresses[number.checked_sub(1)? as usize])
+        Some(if number == UNCLEAR { 0 } else { self.addresses[number.checked_sub(1)? as usize] })
     }
 }
 
@@ -215,38 +213,36 @@ impl Replay {
         }
     }
 
-    /// The return address of the allocation. `None` if there is none, or if it is not clear which of
-    /// two it was. Questions must come in the order of their times.
-    pub fn site(&mut self, question: Question) -> Option<u64> {
-        let Question { time, pid, address, place } = question;
+    /// For each touch, the return address of its allocation. It is zero if there is none, or if it is not
+    /// clear which of two it was. Moments must come in order, and so must the addresses of each.
+    pub fn sites(&mut self, moment: Moment, touches: &[Touch]) -> Option<Vec<u64>> {
+        let Moment { time, pid, until, logged } = moment;
         if time < self.now {
             return None;
         }
-        if let Some(place) = place {
-            self.logs.get_mut(&(pid, place.ring))?.bound(place.at_tick, time);
+        if let Some((ring, count)) = logged {
+            self.logs.entry((pid, ring)).and_modify(|log| log.bound(count, time));
         }
         self.advance(time);
-        let mut site = self.sites.address(self.processes.get(&pid)?.map.as_ref()?.site_at(address));
-        let mut rivals = Vec::new();
-        for (&(_, ring), log) in self.logs.range((pid, 0)..=(pid, usize::MAX)) {
-            let mut allocations = log.entries.iter().filter_map(|entry| match entry.change {
-                Change::Allocate { size, site, .. } => {
-                    Some((entry, span(entry.address, size).contains(&address).then_some(site)))
+        let map = self.processes.get(&pid)?.map.as_ref()?;
+        let mut sites =
+            Vec::from_iter(touches.iter().map(|it| self.sites.address(map.site_at(it.address))));
+        let logs = self.logs.range((pid, 0)..=(pid, usize::MAX));
+        // These may have come before the touches, or after them.
+        let rivals = logs.clone().filter(|it| logged.is_none_or(|(ring, _)| ring != it.0.1));
+        for entry in rivals.flat_map(|it| it.1.entries.iter().take_while(|it| it.earliest <= until))
+        {
+            if let Change::Allocate { size, site, .. } = entry.change {
+                let block = span(entry.address, size);
+                let place = |address| touches.partition_point(|it| it.address < address);
+                for known in &mut sites[place(block.start)..place(block.end)] {
+                    *known = Some(if known.is_none_or(|it| it == site) { site } else { 0 });
                 }
-                _ => None,
-            });
-            if let Some(place) = place.filter(|it| it.ring == ring) {
-                for _ in log.replayed..place.at_access {
-                    // A thread that has not run since its burst has yet to log what that has seen.
-                    site = allocations.next()?.1.or(site);
-                }
-            } else {
-                rivals
-                    .extend(allocations.take_while(|it| it.0.earliest <= time).flat_map(|it| it.1));
             }
         }
-        let site = site.or(rivals.first().copied()).filter(|&it| it != 0)?;
-        rivals.iter().all(|&rival| rival == site).then_some(site)
+        let site_of = |id| logs.clone().map(|it| it.1.site(id)).find(|&it| it != 0);
+        let answers = touches.iter().zip(sites).map(|(it, site)| it.ahead.map_or(site, site_of));
+        Some(answers.map(Option::unwrap_or_default).collect())
     }
 
     /// Adds samples for what is live, as at the end of a file.
@@ -326,62 +322,5 @@ impl Process {
                 self.live.insert(rest.start, Live { size, bytes: size, origin: origin.clone() });
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::protocol::tag;
-
-    const TICK: u64 = 20;
-
-    /// In the first ring, sites 1, 2 and so on take turns at one address. Only the first has a time.
-    fn replay_of(logged: u64, time_of_first: u64) -> Replay {
-        let mut replay = Replay::default();
-        replay.observe(0, 7, Life::Exec { name: [0; 16] });
-        add(&mut replay, 0, time_of_first, 1..logged + 1);
-        replay
-    }
-
-    fn add(replay: &mut Replay, ring: usize, time: u64, sites: Range<u64>) {
-        let mut words = vec![tag::TIME << tag::SHIFT, time];
-        words.extend(sites.flat_map(|site| [16 << tag::SHIFT | 0x1000, site]));
-        replay.add(&Chunk { ring, pid: 7, time: 0..30, words }, true, &mut |_, _, _| Code::User);
-    }
-
-    fn site(mut replay: Replay, counts: Option<[u64; 2]>) -> Option<u64> {
-        let place = counts.map(|[at_tick, at_access]| Place { ring: 0, at_tick, at_access });
-        replay.site(Question { time: TICK, pid: 7, address: 0x1008, place })
-    }
-
-    #[test]
-    fn a_timer_has_no_site_where_the_order_is_unclear() {
-        assert_eq!([1, 2].map(|logged| site(replay_of(logged, 10), None)), [Some(1), None]);
-    }
-
-    #[test]
-    fn a_burst_has_the_site_of_its_last_allocation_whichever_has_a_time() {
-        for time_of_first in [10, 25] {
-            for at_access in 1..=5 {
-                // The first may have read the clock before the tick, and be counted after it.
-                for at_tick in 0..=at_access {
-                    let found = site(replay_of(5, time_of_first), Some([at_tick, at_access]));
-                    assert_eq!(found, Some(at_access), "{time_of_first}, {at_tick}");
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_burst_has_no_site_where_the_log_ends_before_it() {
-        assert_eq!(site(replay_of(2, 10), Some([2, 3])), None);
-    }
-
-    #[test]
-    fn a_burst_has_no_site_where_another_thread_may_have_reused_the_address() {
-        let mut replay = replay_of(2, 10);
-        add(&mut replay, 1, 15, 9..10);
-        assert_eq!(site(replay, Some([2, 2])), None);
     }
 }

@@ -23,6 +23,8 @@ pub struct Wanted {
     pub operands: usize,
     /// Whether loads count among the accesses, and whether stores do.
     pub kinds_of_access: [bool; 2],
+    /// The address of a function of which every entry is kept, even by a jump or at the burst's start.
+    pub function: Option<u64>,
     /// The time-stamp counter now. It also seeds the choice of events.
     pub clock: u64,
 }
@@ -86,6 +88,8 @@ pub struct Trace {
     pub accesses: Vec<Event<Access>>,
     pub calls: Vec<Event<Call>>,
     pub operands: Vec<Event<Operand>>,
+    /// The first three arguments at each entry of [`Wanted::function`].
+    pub entries: Vec<Event<[Option<u64>; 3]>>,
     /// All that the burst has read.
     pages: u16,
 }
@@ -95,10 +99,23 @@ struct Tracer<const ACCESSES: bool> {
     accesses: Subset<Access>,
     calls: Subset<Call>,
     operands: Subset<Operand>,
+    entries: Vec<Event<[Option<u64>; 3]>>,
+    function: Option<u64>,
     kinds_of_access: [bool; 2],
     watched: Range<u64>,
     /// The burst's instructions and bytes at the last branch.
     done: [u32; 2],
+}
+
+impl<const ACCESSES: bool> Tracer<ACCESSES> {
+    #[inline]
+    fn arrive(&mut self, address: u64, state: &State) {
+        if self.function == Some(address) {
+            let [first, second, third, ..] = state.arguments();
+            let (number, branches) = (self.entries.len() as u32, self.branches.len());
+            self.entries.push(Event { number, branches, value: [first, second, third] });
+        }
+    }
 }
 
 impl<const ACCESSES: bool> Observer for Tracer<ACCESSES> {
@@ -120,6 +137,7 @@ impl<const ACCESSES: bool> Observer for Tracer<ACCESSES> {
             pages: work.pages,
         };
         self.branches.push(taken);
+        self.arrive(to, state);
         if taken.is_call() {
             self.calls.offer(self.branches.len(), || Call {
                 general: std::array::from_fn(|number| state.general(number)),
@@ -175,10 +193,13 @@ impl Emulator {
             accesses: Subset::new(wanted.accesses, wanted.clock),
             calls: Subset::new(wanted.calls, wanted.clock),
             operands: Subset::new(wanted.operands, wanted.clock),
+            entries: Vec::new(),
+            function: wanted.function,
             kinds_of_access: wanted.kinds_of_access,
             watched: if wanted.operands > 0 { watched } else { 0..0 },
             done: [0; 2],
         };
+        tracer.arrive(state.rip, &state);
         let (burst, reader) = self.run_on_pages(state, source, wanted.limits, &mut tracer);
         let trace = Trace {
             end: burst.end,
@@ -186,6 +207,7 @@ impl Emulator {
             accesses: tracer.accesses.kept,
             calls: tracer.calls.kept,
             operands: tracer.operands.kept,
+            entries: tracer.entries,
             pages: self.memory.pages_read(),
         };
         (trace, reader.map(Culprit))
@@ -216,6 +238,7 @@ impl Trace {
         self.accesses.retain(|event| event.branches < branches);
         self.operands.retain(|event| event.branches < branches);
         self.calls.retain(|event| event.branches <= branches);
+        self.entries.retain(|event| event.branches <= branches);
     }
 
     fn keep_common(&mut self, other: &Self, culprit: Culprit) {
@@ -227,6 +250,9 @@ impl Trace {
         }
         self.accesses.retain(|event| counterpart(event, &other.accesses) == Some(event));
         self.operands.retain(|event| counterpart(event, &other.operands) == Some(event));
+        for (own, other) in self.entries.iter_mut().zip(&other.entries) {
+            keep_equal(&mut own.value, &other.value);
+        }
         self.calls.retain_mut(|event| {
             let Some(other) = counterpart(event, &other.calls) else { return false };
             keep_equal(&mut event.value.general, &other.value.general);

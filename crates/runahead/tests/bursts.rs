@@ -58,6 +58,7 @@ impl Thread {
             calls: 8,
             operands: 8,
             kinds_of_access,
+            function: Some(CODE),
             clock,
         };
         Emulator::new().trace(&start(), self, &wanted)
@@ -205,6 +206,15 @@ fn a_trace_can_be_cut_where_a_page_came_too_late() {
     assert_eq!((trace.branches.len(), trace.accesses.len()), (8, 1));
     trace.keep_pages(1);
     assert_eq!((trace.branches.len(), trace.accesses.len()), (1, 0));
+}
+
+#[test]
+fn each_entry_of_the_function_is_kept_with_the_arguments_that_hold_at_any_time() {
+    // inc edi; rdtsc; mov edx, eax; jmp to the start
+    let trace = Thread::running(&[&[0xff, 0xc7], RDTSC, &[0x89, 0xc2], &[0xeb, 0xf8]]).trace();
+    let entries = Vec::from_iter(trace.entries.iter().map(|it| (it.branches, it.value)));
+    assert_eq!(entries[..2], [(0, [Some(0); 3]), (1, [Some(1), Some(0), None])]);
+    assert_eq!(entries.len(), 1 + trace.branches.len());
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod library;
 mod rings;
 mod sites;
 
-pub(crate) use bursts::LogEnd;
+pub(crate) use bursts::ThreadLog;
 pub(crate) use rings::{HeapMemory, HeapRings, Logs};
 pub(crate) use sites::HeapSites;
 

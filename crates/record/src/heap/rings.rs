@@ -34,6 +34,8 @@ const SWEEP: u64 = 100_000_000;
 pub(crate) struct HeapMemory {
     pub(super) file: File,
     pub(super) header: SharedWords,
+    /// The rings that the file has room for.
+    capacity: usize,
 }
 
 pub(crate) struct HeapRings {
@@ -76,8 +78,7 @@ pub(super) fn offset_of(ring: usize) -> usize {
 impl HeapMemory {
     /// The program may have overwritten the header.
     pub(super) fn used_rings(&self) -> usize {
-        let used = self.header[header::USED].load(Acquire);
-        header::MOST_RINGS.min(used.min(self.header[header::CAPACITY].load(Relaxed)) as usize)
+        self.capacity.min(self.header[header::USED].load(Acquire) as usize)
     }
 }
 
@@ -105,7 +106,7 @@ impl HeapRings {
         header[header::PID_NAMESPACE].store(namespace, Relaxed);
         header[header::HEARTBEAT].store(1, Relaxed);
         Ok(Self {
-            memory: Arc::new(HeapMemory { file, header }),
+            memory: Arc::new(HeapMemory { file, header, capacity }),
             rings: Vec::new(),
             clock,
             last_pass: now(clock),

@@ -5,6 +5,7 @@
 //! have come too, and are then answered in the order of their times.
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +13,7 @@ use foldhash::HashMap;
 use skidless_binary::unwind::{Cut, Frame};
 use skidless_findings::{Finding, Kind};
 use skidless_heap::protocol::{End, ring};
-use skidless_heap::{Allocations, Bytes, Code, Life, Place, Question, Replay, word_for};
+use skidless_heap::{Allocations, Bytes, Code, Life, Moment, Replay, Touch, word_for};
 use skidless_perfdata::{
     Attr, Events, Misc, Part, Record, RecordType, Records, Sample, SampleFields, SideBand,
 };
@@ -20,6 +21,7 @@ use skidless_pmu::Plan;
 use skidless_pmu::software::Product;
 
 use super::Logs;
+use super::bursts::touches;
 use crate::Processor;
 use crate::software::Burst;
 
@@ -43,10 +45,9 @@ pub(crate) struct HeapSites<'a> {
     /// How many passes have been released.
     released: usize,
     /// Each with the number of its pass, and the place in that where the answer goes.
-    questions: BinaryHeap<Reverse<(Question, usize, usize)>>,
+    questions: BinaryHeap<Reverse<(Moment, Touch, usize, usize)>>,
     /// For the samples of the present pass that are a burst's accesses, by where their records begin.
-    /// Each has the time of its tick, which is a little before its own.
-    places: HashMap<usize, (u64, Place)>,
+    of_bursts: HashMap<usize, (Moment, Touch)>,
     last_slice: u64,
 }
 
@@ -64,7 +65,7 @@ impl<'a> HeapSites<'a> {
             held: VecDeque::new(),
             released: 0,
             questions: BinaryHeap::new(),
-            places: HashMap::default(),
+            of_bursts: HashMap::default(),
             last_slice: 0,
         })
     }
@@ -101,13 +102,11 @@ impl<'a> HeapSites<'a> {
 
     /// The burst's samples are the last of `records`, from `start` on.
     pub fn add_burst(&mut self, burst: &Burst, records: &[u8], start: usize) {
-        let Some(log_end) = burst.log_end else { return };
-        let place_after = log_end.places(burst.start(), burst.branches());
         let is_access =
             |it: &(usize, Sample<'_>)| Product::of(it.1.attr()).is_some_and(Product::is_memory);
         let accesses = samples(self.events, &records[start..]).filter(is_access);
-        for ((offset, _), branches) in accesses.zip(burst.branches_before_accesses()) {
-            self.places.insert(start + offset, (burst.time(), place_after(branches)));
+        for ((offset, _), touch) in accesses.zip(touches(&burst.trace)) {
+            self.of_bursts.insert(start + offset, (burst.moment, touch));
         }
     }
 
@@ -123,17 +122,10 @@ impl<'a> HeapSites<'a> {
         }
         let Some(&Logs { until, ends_file, .. }) = logs else { return 0 };
         let horizon = if ends_file { until } else { until.saturating_sub(LAG) };
-        while let Some(&Reverse((question, pass, place))) = self.questions.peek()
-            && (question.time <= horizon || ends_file)
+        while let Some(&Reverse((moment, ..))) = self.questions.peek()
+            && (moment.time <= horizon || ends_file)
         {
-            self.questions.pop();
-            let held = &mut self.held[pass - self.released];
-            held.unanswered -= 1;
-            if let Some(site) =
-                (question.time <= until).then(|| self.replay.site(question)).flatten()
-            {
-                held.records[place..place + 8].copy_from_slice(&word_for(site).to_le_bytes());
-            }
+            self.answer(moment, until);
         }
         self.replay.advance(horizon);
         while let Some(held) = self.held.pop_front_if(|it| it.unanswered == 0) {
@@ -164,6 +156,24 @@ impl<'a> HeapSites<'a> {
         Some(Finding::new(Kind::HeapNotFollowed, message).remedy(remedy))
     }
 
+    /// Answers all the questions about the first moment. The logs are complete up to `until`.
+    fn answer(&mut self, moment: Moment, until: u64) {
+        let (mut touches, mut places) = (Vec::new(), Vec::new());
+        while let Some(first) = self.questions.peek_mut().filter(|it| it.0.0 == moment) {
+            let Reverse((_, touch, pass, place)) = PeekMut::pop(first);
+            self.held[pass - self.released].unanswered -= 1;
+            touches.push(touch);
+            places.push((pass - self.released, place));
+        }
+        let sites = (moment.until <= until).then(|| self.replay.sites(moment, &touches)).flatten();
+        for ((held, place), site) in places.into_iter().zip(sites.unwrap_or_default()) {
+            if site != 0 {
+                let word = word_for(site).to_le_bytes();
+                self.held[held].records[place..place + 8].copy_from_slice(&word);
+            }
+        }
+    }
+
     fn hold(&mut self, records: Vec<u8>, processor: &mut dyn Processor) {
         let (pass, before) = (self.released + self.held.len(), self.questions.len());
         let all = Vec::from_iter(samples(self.events, &records));
@@ -173,12 +183,13 @@ impl<'a> HeapSites<'a> {
             if let (Some(address), Some((pid, _)), Some(time), false) =
                 (address, sample.task(), sample.time(), answer.is_empty())
             {
-                let (tick, place) = self.places.get(offset).copied().unzip();
-                let question = Question { time: tick.unwrap_or(time), pid, address, place };
-                self.questions.push(Reverse((question, pass, offset + answer.start)));
+                let plain = Moment { time, pid, until: time, logged: None };
+                let (moment, touch) =
+                    *self.of_bursts.get(offset).unwrap_or(&(plain, Touch { address, ahead: None }));
+                self.questions.push(Reverse((moment, touch, pass, offset + answer.start)));
             }
         }
-        self.places.clear();
+        self.of_bursts.clear();
         self.held.push_back(Held { unanswered: self.questions.len() - before, records });
     }
 

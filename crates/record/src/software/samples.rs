@@ -174,6 +174,10 @@ impl Samples<'_> {
         self.fields.time += 1;
     }
 
+    fn start(&self) -> u64 {
+        self.burst.tick.registers.map_or(0, |registers| registers.rip)
+    }
+
     fn share(&self, part: usize, whole: usize) -> u64 {
         (u128::from(self.burst.tick.period) * part as u128 / whole.max(1) as u128) as u64
     }
@@ -191,7 +195,7 @@ impl Samples<'_> {
             perfdata::Branch { from, to, flags: BranchFlags(level).with_kind(kind) }
         };
         if places.is_empty() {
-            self.push((0, self.burst.start()), self.burst.tick.period);
+            self.push((0, self.start()), self.burst.tick.period);
         }
         for first in (0..places.len() - overlap).step_by(DEPTH - overlap) {
             let stack = &places[first..places.len().min(first + DEPTH)];
@@ -220,8 +224,7 @@ impl Samples<'_> {
     fn calls(&mut self) {
         let Burst { tick, trace, .. } = self.burst;
         let random = RandomState::default().hash_one(tick.time) as f64 / u64::MAX as f64;
-        for (call, period, weights) in calls::draw(trace, (self.burst.start(), tick.period), random)
-        {
+        for (call, period, weights) in calls::draw(trace, (self.start(), tick.period), random) {
             let taken = &trace.branches[call.branches - 1];
             let registers = |mask| registers(&call.value, taken.to, mask);
             self.fields.interrupt_registers = registers(self.attr.sample_regs_intr);

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::thread::{CpuSet, sched_setaffinity};
+use skidless_heap::Moment;
 use skidless_perfdata::Attr;
 use skidless_pmu::software::Product;
 use skidless_runahead::{End, Limits, Registers, Trace, Wanted};
@@ -22,7 +23,7 @@ use super::samples::DROPPED_BRANCHES;
 use super::spaces::Lease;
 use super::thread::{Thread, changed_lines, find_fs_base};
 use super::ticks::{Tick, TickRings};
-use crate::heap::{HeapMemory, LogEnd};
+use crate::heap::{HeapMemory, ThreadLog};
 use crate::system::event::EventFd;
 use crate::system::lock;
 use crate::system::memory::read_memory;
@@ -41,32 +42,11 @@ const STACK_POINTER: usize = 4;
 
 pub(crate) struct Burst {
     pub(super) tick: Tick,
-    pub(super) trace: Trace,
+    pub trace: Trace,
     /// The cache lines that another thread wrote to meanwhile, in order.
     pub(super) changed_lines: Vec<u64>,
     pub(super) vdso: Option<Range<u64>>,
-    /// With `--heap`, at the tick.
-    pub log_end: Option<LogEnd>,
-}
-
-impl Burst {
-    pub fn time(&self) -> u64 {
-        self.tick.time
-    }
-
-    /// The address of its first instruction.
-    pub fn start(&self) -> u64 {
-        self.tick.registers.map_or(0, |registers| registers.rip)
-    }
-
-    pub fn branches(&self) -> &[skidless_runahead::Taken] {
-        &self.trace.branches
-    }
-
-    /// For each of its samples of accesses, in their order.
-    pub fn branches_before_accesses(&self) -> impl Iterator<Item = usize> {
-        self.trace.accesses.iter().map(|access| access.branches)
-    }
+    pub moment: Moment,
 }
 
 /// What the workers have made.
@@ -149,7 +129,7 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
 }
 
 impl Worker<'_> {
-    fn wanted(&self, tick: &Tick) -> Wanted {
+    fn wanted(&self, tick: &Tick, function: Option<u64>) -> Wanted {
         use Product::*;
         let has = |any: &[Product]| self.shared.products.iter().any(|it| any.contains(&it.0));
         let most = |any: &[Product], most: usize| if has(any) { most } else { 0 };
@@ -164,6 +144,7 @@ impl Worker<'_> {
             calls: most(&[Calls], MOST_CALLS),
             operands: most(&[Operands], MOST_OPERANDS),
             kinds_of_access: [!has(&[Stores]), !has(&[Loads])],
+            function,
             clock: time_stamp_counter(),
         }
     }
@@ -176,9 +157,11 @@ impl Worker<'_> {
         lease.fs_base = lease.fs_base.or_else(|| find_fs_base(tick.tid));
         registers.fs_base = lease.fs_base.unwrap_or(registers.fs_base);
         let (tid, mappings, clock) = (tick.tid, &*lease.mappings, self.clock);
-        let log_end = self.shared.heap.as_ref().map(|heap| (LogEnd::of(tid, heap), now(clock)));
+        let log = self.shared.heap.as_ref().and_then(|it| ThreadLog::read(it, tick.pid, tid));
+        let log_read = log.map(|_| now(clock));
+        let wanted = self.wanted(&tick, log.map(|it| it.counting_function));
         let mut thread = Thread { tid, mappings, clock, read_times: Vec::new() };
-        let mut trace = lease.emulator.trace(&registers, &mut thread, &self.wanted(&tick));
+        let mut trace = lease.emulator.trace(&registers, &mut thread, &wanted);
         if trace.end == End::UnreadablePage && preconditions::is_out_of_reach(tid) {
             return Err(Miss::Forbidden);
         }
@@ -195,13 +178,15 @@ impl Worker<'_> {
         }
         let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
         drop(rings);
-        let log_end = match log_end {
-            Some((_, read_time)) if read_time >= released => return Err(Miss::NotHeld),
-            _ => log_end.and_then(|it| it.0),
-        };
+        if log_read.is_some_and(|time| time >= released) {
+            return Err(Miss::NotHeld);
+        }
         trace.keep_pages(read_times.partition_point(|&time| time < released));
         let changed_lines = changed.filter(|_| last_read < released).unwrap_or_default();
-        Ok(Burst { tick, trace, changed_lines, vdso, log_end })
+        let until = read_times.last().map_or(tick.time, |&time| time.min(released));
+        let logged = log.and_then(|it| it.logged);
+        let moment = Moment { time: tick.time, pid: tick.pid, until, logged };
+        Ok(Burst { tick, trace, changed_lines, vdso, moment })
     }
 
     fn deliver(&self, burst: Result<Burst, Miss>, began: u64, superseded: u64) {
