@@ -22,6 +22,11 @@ fn in_function(event: &str, function: &str) -> String {
     format!("--event {event} --where 'sym == \"{function}\"'")
 }
 
+/// The function's return loads from the stack, so only its stores are of the object.
+fn stores_of(site: &str) -> String {
+    format!("--event software-accesses --where 'sym == \"touch_{site}\" && op == \"STORE\"'")
+}
+
 #[test]
 fn a_timer_finds_the_site_of_a_million_small_objects_also_in_a_forked_child() {
     let Some(program) = machine::x86_64().and_then(|()| Program::build("cc", "list.c", "-O2"))
@@ -63,10 +68,7 @@ fn a_burst_has_the_sites_of_objects_that_are_allocated_after_its_tick() {
         let line = format!("record --heap --pmu software -g -b -d -I --off-cpu -- {command}");
         assert_eq!(program.scratch.skidless(&line).ok().stdout, "reused\n");
         for site in ["apple", "pear"] {
-            // The function's return loads from the stack.
-            let stores = format!("--where 'sym == \"touch_{site}\" && op == \"STORE\"'");
-            let flags = format!("--no-branch-stack --event software-accesses {stores}");
-            assert_site(&program, &flags, site, 70);
+            assert_site(&program, &format!("--no-branch-stack {}", stores_of(site)), site, 70);
         }
     }
 }
@@ -77,12 +79,13 @@ fn objects_that_threads_trade_have_their_own_site_or_none() {
     let Some(program) = machine::x86_64().and(machine::ptrace()).and_then(|()| build()) else {
         return;
     };
+    program.scratch.skidless("record --heap -e cpu-clock:u ./handover 1500").ok();
+    for site in ["apple", "pear"] {
+        assert_site(&program, &in_function("cpu-clock:u", &format!("touch_{site}")), site, 0);
+    }
     program.scratch.skidless("record --heap --pmu software -d ./handover 1500").ok();
     for site in ["apple", "pear"] {
-        let function = format!("sym == \"touch_{site}\"");
-        assert_site(&program, &format!("--event cpu-clock --where '{function}'"), site, 0);
-        let stores = format!("--event software-accesses --where '{function} && op == \"STORE\"'");
-        assert_site(&program, &stores, site, 20);
+        assert_site(&program, &stores_of(site), site, 20);
     }
 }
 

@@ -141,16 +141,17 @@ impl Log {
         Some(())
     }
 
-    /// Takes note that the first `count` allocations of the ring were made by `time`.
-    pub fn bound(&mut self, count: u64, time: u64) {
-        let mut left = count.saturating_sub(self.replayed);
-        for entry in &mut self.entries {
-            if left == 0 {
-                break;
-            }
-            left -= u64::from(matches!(entry.change, Change::Allocate { .. }));
-            (entry.earliest, entry.latest) = (entry.earliest.min(time), entry.latest.min(time));
+    /// Takes note that the first `count` allocations of the ring were made by `time`. `None` if the log
+    /// shows that they were not.
+    pub fn bound(&mut self, count: u64, time: u64) -> Option<()> {
+        let mut length = 0;
+        for _ in self.replayed..count {
+            let is_allocation = |it: &Entry| matches!(it.change, Change::Allocate { .. });
+            length += 1 + self.entries.range(length..).position(is_allocation)?;
+            (self.entries[length - 1].earliest <= time).then_some(())?;
         }
+        self.entries.range_mut(..length).for_each(|it| it.latest = it.latest.min(time));
+        Some(())
     }
 
     /// Zero for a stack that the ring has not described.

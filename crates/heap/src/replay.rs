@@ -221,7 +221,8 @@ impl Replay {
             return None;
         }
         if let Some((ring, count)) = logged {
-            self.logs.entry((pid, ring)).and_modify(|log| log.bound(count, time));
+            // Without real-time priority, a thread may have run on between its tick and its burst.
+            self.logs.get_mut(&(pid, ring))?.bound(count, time)?;
         }
         self.advance(time);
         let map = self.processes.get(&pid)?.map.as_ref()?;

@@ -90,6 +90,13 @@ fn a_burst_has_no_site_that_another_thread_replaced_while_it_read_memory() {
     assert_eq!([2 * STEP - 1, 2 * STEP].map(read_until), [1, 0]);
 }
 
+#[test]
+fn a_burst_has_no_sites_if_its_thread_ran_on_after_the_tick() {
+    let steps = [timed(0, 1), timed(0, 2)];
+    let moment = Moment { logged: Some((0, 2)), ..timer(1) };
+    assert_eq!(replay_of(&steps).sites(moment, &[Touch { address: START, ahead: None }]), None);
+}
+
 fn any_step() -> impl Strategy<Value = Step> {
     let (block, rarely) = (prop::option::weighted(0.9, 0..3u64), prop::bool::weighted);
     (0..RINGS, block, 1..4u64, rarely(0.4), rarely(0.1)).prop_map(
