@@ -49,6 +49,7 @@ fuzz_target!(|data: &[u8]| {
         calls: 4,
         operands: 0,
         kinds_of_access,
+        function: Some(start.rip),
         clock,
     };
     // The first runs whole blocks, and the second single instructions.
@@ -58,5 +59,6 @@ fuzz_target!(|data: &[u8]| {
         Vec::from_iter(trace.branches.iter().map(|it| (it.from, it.to)))
     };
     assert_eq!((fast.end, path(&fast), &fast.calls), (slow.end, path(&slow), &slow.calls));
+    assert_eq!(fast.entries, slow.entries);
     assert!(slow.branches.len() <= LIMITS.branches as usize && slow.accesses.len() <= 8);
 });
