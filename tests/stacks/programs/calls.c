@@ -5,14 +5,15 @@
 static volatile unsigned long sink;
 
 FRAME void leaf(long turns) { while (turns--) sink += turns; }
-FRAME void heavy(void) { leaf(3000000); sink++; }
-FRAME void light(void) { leaf(1000000); sink++; }
+FRAME void heavy(long turns) { leaf(3 * turns); sink++; }
+FRAME void light(long turns) { leaf(turns); sink++; }
 
 FRAME void descend(int depth) {
     volatile char buffer[4000];
     for (unsigned i = 0; i < sizeof buffer; i++) buffer[i] = 0;
     if (depth) descend(depth - 1);
-    else for (int i = 0; i < 100; i++) heavy(), light();
+    // Rounds of one length could keep step with the timer.
+    else for (long turns = 1000000; turns <= 20000000; turns += 1000000) heavy(turns), light(turns);
     sink += buffer[0];
 }
 
