@@ -79,11 +79,11 @@ fn objects_that_threads_trade_have_their_own_site_or_none() {
     let Some(program) = machine::x86_64().and(machine::ptrace()).and_then(|()| build()) else {
         return;
     };
-    program.scratch.skidless("record --heap -e cpu-clock:u ./handover 1500").ok();
+    program.scratch.skidless("record --heap -e cpu-clock:u ./handover 2000").ok();
     for site in ["apple", "pear"] {
         assert_site(&program, &in_function("cpu-clock:u", &format!("touch_{site}")), site, 0);
     }
-    program.scratch.skidless("record --heap --pmu software -d ./handover 1500").ok();
+    program.scratch.skidless("record --heap --pmu software -d ./handover 2000").ok();
     for site in ["apple", "pear"] {
         assert_site(&program, &stores_of(site), site, 20);
     }

@@ -84,7 +84,7 @@ unsafe fn watch_forks() {
     type Register = extern "C" fn(unsafe extern "C" fn(), usize, usize, usize) -> c_int;
     let find = |name| transmute::<usize, Option<Register>>(hooks::look_up(RTLD_DEFAULT, name));
     if let Some(register) = find(c"__register_atfork").or_else(|| find(c"pthread_atfork")) {
-        register(before_fork, 0, 0, 0);
+        register(note_time, 0, 0, 0);
     }
 }
 
@@ -171,11 +171,13 @@ pub unsafe fn give_back(local: &Local) {
 }
 
 unsafe extern "C" fn end_thread(_: usize) {
+    // Otherwise its last blocks could be newer than those of the thread that gets its arena.
+    note_time();
     local().is_ending.set(true);
     give_back(local());
 }
 
-/// Any entry with a time tells the recorder that the allocations before it are the child's too.
-unsafe extern "C" fn before_fork() {
+/// It bounds the times of the thread's last allocations. Before a fork, that makes them the child's too.
+unsafe extern "C" fn note_time() {
     log::note(tag::THREAD, GETTID.for_program([]) as u64, &[]);
 }

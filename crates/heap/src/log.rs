@@ -70,6 +70,8 @@ pub(crate) struct Log {
     pub entries: VecDeque<Entry>,
     /// How many allocations came before those.
     pub replayed: u64,
+    /// How many entries have come since the last that has a time.
+    untimed: usize,
     tid: i32,
     /// By the id of a stack.
     sites: HashMap<u64, u64>,
@@ -83,8 +85,7 @@ impl Log {
     /// `None` if the words are damaged.
     pub fn read(&mut self, chunk: &Chunk, is_sampling: bool, classify: Classify<'_>) -> Option<()> {
         let (mut words, end) = (&chunk.words[..], chunk.time.end);
-        let (mut earliest, mut is_timed, mut unbounded) =
-            (chunk.time.start, false, self.entries.len());
+        let (mut earliest, mut is_timed) = (chunk.time.start, false);
         while let Some(&first) = words.split_off_first() {
             let payload = first & ((1 << tag::SHIFT) - 1);
             let mut take = |count: u64| words.split_off(..usize::try_from(count).ok()?);
@@ -95,10 +96,12 @@ impl Log {
                 tag::TIME => {
                     // The thread may have been preempted between reading the clock and publishing.
                     (earliest, is_timed) = (take(1)?[0].min(end), true);
-                    for entry in self.entries.range_mut(unbounded..) {
-                        (entry.earliest, entry.latest) = (entry.earliest.min(earliest), earliest);
+                    // Some may be of an earlier pass, which ended after this time.
+                    let untimed = std::mem::take(&mut self.untimed);
+                    for entry in self.entries.iter_mut().rev().take(untimed) {
+                        entry.earliest = entry.earliest.min(earliest);
+                        entry.latest = entry.latest.min(earliest);
                     }
-                    unbounded = self.entries.len();
                     continue;
                 }
                 tag::THREAD => {
@@ -134,7 +137,7 @@ impl Log {
             if let Some(change) = change {
                 let (latest, tid) = (if is_timed { earliest } else { end }, self.tid);
                 self.entries.push_back(Entry { earliest, latest, tid, address: payload, change });
-                unbounded += usize::from(is_timed);
+                self.untimed += usize::from(!is_timed);
             }
             is_timed = false;
         }
@@ -142,7 +145,7 @@ impl Log {
     }
 
     /// Takes note that the first `count` allocations of the ring were made by `time`. `None` if the log
-    /// shows that they were not.
+    /// shows that they were not, which it can only for one that has a time or follows such a one.
     pub fn bound(&mut self, count: u64, time: u64) -> Option<()> {
         let mut length = 0;
         for _ in self.replayed..count {

@@ -64,11 +64,11 @@ struct Page {
     writers: Writers,
 }
 
-/// The ring that wrote last, and the latest times at which that and any other did.
+/// The ring that wrote last, and the latest times of all writes and of those before that ring's turn.
 #[derive(Clone, Copy, Default)]
 struct Writers {
     ring: usize,
-    own: u64,
+    all: u64,
     others: u64,
 }
 
@@ -76,15 +76,15 @@ impl Writers {
     #[inline]
     fn add(&mut self, writer: Writer) {
         if self.ring != writer.ring {
-            (self.ring, self.others) = (writer.ring, self.others.max(self.own));
+            (self.ring, self.others) = (writer.ring, self.all);
         }
-        self.own = writer.latest;
+        self.all = self.all.max(writer.latest);
     }
 
     /// Whether another thread's block may be newer than the writer's.
     #[inline]
     fn may_follow(&self, writer: Writer) -> bool {
-        (if self.ring == writer.ring { self.others } else { self.own }) > writer.earliest
+        (if self.ring == writer.ring { self.others } else { self.all }) > writer.earliest
     }
 }
 
@@ -110,11 +110,13 @@ impl Map {
     pub fn site_at(&self, address: u64) -> Site {
         let page = self.pages.get(&(address / PAGE));
         let small = page.map(|it| it.sites.get()[(address % PAGE / GRANULE) as usize]);
-        small.filter(|&site| site != 0).or_else(|| self.large_at(address)).unwrap_or(0)
+        let large = || self.large_in(&(address..address.saturating_add(1)));
+        small.filter(|&site| site != 0).or_else(large).unwrap_or(0)
     }
 
-    fn large_at(&self, address: u64) -> Option<Site> {
-        Some(self.large.range(..=address).next_back().filter(|it| address < it.1.0)?.1.1)
+    /// The site of the last large block that overlaps the range.
+    fn large_in(&self, range: &Range<u64>) -> Option<Site> {
+        Some(self.large.range(..range.end).next_back().filter(|it| range.start < it.1.0)?.1.1)
     }
 
     #[inline]
@@ -125,7 +127,7 @@ impl Map {
             return self.large_writers.add(writer);
         }
         let may_be_covered =
-            self.large_writers.may_follow(writer) && self.large_at(range.start).is_some();
+            self.large_writers.may_follow(writer) && self.large_in(&range).is_some();
         let site = if may_be_covered { UNCLEAR } else { site };
         for number in pages(&range) {
             let new = || Page { sites: Sites::Own(Box::new([0; _])), writers: Writers::default() };

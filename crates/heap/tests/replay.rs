@@ -18,12 +18,12 @@ struct Step {
     block: Option<u64>,
     site: u64,
     is_timed: bool,
-    /// The recorder reads the rings after it.
-    ends_pass: bool,
+    /// If the recorder reads the rings after it, for how many more steps that pass lasts.
+    pass: Option<u64>,
 }
 
 fn untimed(ring: usize, site: u64) -> Step {
-    Step { ring, block: Some(0), site, is_timed: false, ends_pass: false }
+    Step { ring, block: Some(0), site, is_timed: false, pass: None }
 }
 
 fn timed(ring: usize, site: u64) -> Step {
@@ -44,9 +44,10 @@ fn replay_of(steps: &[Step]) -> Replay {
             Some(block) => words.extend([16 << tag::SHIFT | (START + 16 * block), step.site]),
             None => words.extend([tag::SAMPLED << tag::SHIFT | START, step.site, 1 << 16, 0, 0, 0]),
         }
-        if step.ends_pass || number == steps.len() as u64 {
+        if let Some(length) = step.pass.or((number == steps.len() as u64).then_some(0)) {
+            let end = time + 7 + STEP * length;
             for (ring, words) in std::mem::take(&mut rings).into_iter().enumerate() {
-                let chunk = Chunk { ring, pid: PID, time: last_pass..time + 7, words };
+                let chunk = Chunk { ring, pid: PID, time: last_pass..end, words };
                 replay.add(&chunk, true, &mut |_, _, _| Code::User);
             }
             last_pass = time + 7;
@@ -98,10 +99,10 @@ fn a_burst_has_no_sites_if_its_thread_ran_on_after_the_tick() {
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
-    let (block, rarely) = (prop::option::weighted(0.9, 0..3u64), prop::bool::weighted);
-    (0..RINGS, block, 1..4u64, rarely(0.4), rarely(0.1)).prop_map(
-        |(ring, block, site, is_timed, ends_pass)| Step { ring, block, site, is_timed, ends_pass },
-    )
+    let (block, pass) =
+        (prop::option::weighted(0.8, 0..3u64), prop::option::weighted(0.15, 0..4u64));
+    (0..RINGS, block, 1..4u64, prop::bool::weighted(0.4), pass)
+        .prop_map(|(ring, block, site, is_timed, pass)| Step { ring, block, site, is_timed, pass })
 }
 
 proptest! {

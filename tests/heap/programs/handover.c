@@ -1,11 +1,11 @@
 // Two threads send each other objects of one size class and of two kinds, and each frees what it gets. So an
-// address soon serves the other thread and the other kind. Usage: handover MILLISECONDS.
+// address soon serves the other thread and the other kind. Usage: handover CPU_MILLISECONDS.
 // A comment at the end of a line names an allocation site.
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #define SEPARATE __attribute__((noipa))
 enum { SLOTS = 8, TOUCHES = 12 };
@@ -19,43 +19,33 @@ SEPARATE void touch_pear(long *pear, long times) {
     while (times--) __atomic_fetch_add(&pear[3], 1, __ATOMIC_SEQ_CST);
 }
 
-SEPARATE long *make(long is_apple) {
-    long *fruit;
-    if (is_apple) {
-        fruit = malloc(32); // apple
-        fruit[0] = 1;
-    } else {
-        fruit = malloc(40); // pear
-        fruit[0] = 0;
-    }
-    return fruit;
+// The lowest bit of the result marks an apple.
+SEPARATE size_t make(int is_apple) {
+    if (is_apple) return (size_t)malloc(32) | 1; // apple
+    volatile size_t pear = (size_t)malloc(40); // pear
+    return pear;
 }
 
-static void touch(long *fruit) {
-    (fruit[0] ? touch_apple : touch_pear)(fruit, TOUCHES);
+static long *touch(size_t fruit) {
+    long *object = (long *)(fruit & ~1ul);
+    (fruit & 1 ? touch_apple : touch_pear)(object, TOUCHES);
+    return object;
 }
 
-static long *_Atomic queues[2][SLOTS];
+static _Atomic size_t queues[2][SLOTS];
 static atomic_bool is_over;
 
 static void *trade(void *side) {
     unsigned long own = (long)side, random = own + 1, sent = 0, received = 0;
     while (!is_over) {
-        long *fruit = atomic_exchange(&queues[own][received % SLOTS], NULL);
-        if (fruit) {
-            received++;
-            touch(fruit);
-            free(fruit);
-        }
-        // A full queue makes the path depend on the other thread.
-        int has_room = !queues[!own][sent % SLOTS];
-        if (has_room) {
-            random = random * 6364136223846793005 + 1442695040888963407;
-            long *made = make(random >> 63);
-            touch(made);
-            queues[!own][sent++ % SLOTS] = made;
-        }
-        if (!fruit && !has_room) sched_yield();
+        size_t got = atomic_exchange(&queues[own][received % SLOTS], 0);
+        if (got) received++, free(touch(got));
+        random = random * 6364136223846793005 + 1442695040888963407;
+        size_t made = make(random >> 63);
+        long *object = touch(made);
+        // It never waits for the other thread, which may have no CPU.
+        if (queues[!own][sent % SLOTS]) free(object);
+        else queues[!own][sent++ % SLOTS] = made;
     }
     return NULL;
 }
@@ -63,8 +53,7 @@ static void *trade(void *side) {
 int main(int count, char **arguments) {
     pthread_t threads[2];
     for (long side = 0; side < 2; side++) pthread_create(&threads[side], NULL, trade, (void *)side);
-    long milliseconds = atol(arguments[1]);
-    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL);
+    while (clock() / (CLOCKS_PER_SEC / 1000) < atol(arguments[1])) usleep(50000);
     is_over = 1;
     for (long side = 0; side < 2; side++) pthread_join(threads[side], NULL);
 }
