@@ -37,8 +37,9 @@ APART void copy(size_t len) { memcpy(to, from, len), sink = 0; }
 APART void nothing(void) { sink = 0; }
 
 static void copies(long row) {
+    // Rounds of one length could keep the short copies between two ticks.
     while (goes_on(400))
-        for (long i = 0; i < 10 * 20000; i++) copy(i / row % 10 ? 16 : sizeof to), nothing();
+        for (long i = rand() % 4000; i < 10 * 20000; i++) copy(i / row % 10 ? 16 : sizeof to), nothing();
 }
 
 // Nearly all the time is in a call that is too long and too rare for a burst to see its start.

@@ -33,8 +33,9 @@ static void generate(int slot, const char *name) {
 
 static void run(const char *thread, int slots) {
     prctl(PR_SET_NAME, thread);
+    // Each slot lasts several periods of the timer, so none can be missed.
     for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
-        for (int slot = 0; slot < slots; slot++) ((void (*)(long))(code + 64 * slot))(1000000);
+        for (int slot = 0; slot < slots; slot++) ((void (*)(long))(code + 64 * slot))(10000000);
     wait(0);
 }
 
