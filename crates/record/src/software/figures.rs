@@ -14,7 +14,6 @@ use super::samples::branch_entries;
 
 /// With fewer, a function that takes a tenth of the time has an error of a third.
 const FEWEST_BURSTS: u64 = 100;
-const SHORTEST_SLICE: u64 = 100_000;
 const MOST_REASONS: usize = 5;
 
 /// Why a tick led to no burst.
@@ -67,10 +66,9 @@ impl Figures {
     }
 
     /// `took` is the time from its tick until the worker had finished.
-    pub(super) fn count_burst(&mut self, Burst { tick, trace, .. }: &Burst, took: u64) {
+    pub(super) fn count_burst(&mut self, Burst { tick, trace, released, .. }: &Burst, now: u64) {
         self.sampled_time = self.sampled_time.saturating_add(tick.period);
-        // The thread may have run for most of a long time, while the worker waited.
-        self.held_time += if trace.end == End::Released { took.min(SHORTEST_SLICE) } else { took };
+        self.held_time += now.min(*released).saturating_sub(tick.time);
         *self.ends.entry(trace.end).or_default() += 1;
         self.branch_entries += self.filter.map_or(0, |filter| branch_entries(trace, filter));
     }

@@ -44,11 +44,16 @@ struct Thread {
 
 /// The records of different CPUs may come in any order.
 #[derive(Default)]
-pub(super) struct Holds(HashMap<i32, Thread>);
+pub(super) struct Holds {
+    threads: HashMap<i32, Thread>,
+    /// For each burst under way, by its thread and its tick, when the thread ran again. On another CPU
+    /// that thread may have its next tick meanwhile, and dropping the burst would hide slow code.
+    bursts: HashMap<(i32, u64), u64>,
+}
 
 impl Holds {
     pub fn tick(&mut self, tid: i32, time: u64) {
-        let thread = self.0.entry(tid).or_default();
+        let thread = self.threads.entry(tid).or_default();
         if time > thread.tick {
             // If a later switch-in came first, an earlier one may have too.
             let returned = (thread.last_switch_in > time).then_some(time);
@@ -57,32 +62,43 @@ impl Holds {
     }
 
     pub fn switch_out(&mut self, tid: i32, time: u64, is_preempted: bool) {
-        if let Some(thread) = self.0.get_mut(&tid).filter(|it| time >= it.tick) {
+        if let Some(thread) = self.threads.get_mut(&tid).filter(|it| time >= it.tick) {
             thread.left = thread.left.into_iter().chain([(time, is_preempted)]).min();
         }
     }
 
     pub fn switch_in(&mut self, tid: i32, time: u64) {
-        let thread = self.0.entry(tid).or_default();
+        let thread = self.threads.entry(tid).or_default();
         thread.last_switch_in = thread.last_switch_in.max(time);
+        for (_, released) in self.bursts.iter_mut().filter(|it| it.0.0 == tid && time > it.0.1) {
+            *released = time.min(*released);
+        }
         if time > thread.tick {
             thread.returned = thread.returned.into_iter().chain([time]).min();
         }
     }
 
     pub fn forget(&mut self, tid: i32) {
-        self.0.remove(&tid);
+        self.threads.remove(&tid);
     }
 
     /// How long after its tick the thread was preempted. `None` if it left its CPU for another reason.
     pub fn delay(&self, tid: i32, tick: u64) -> Option<u64> {
-        let (left, is_preempted) = self.0.get(&tid).filter(|it| it.tick == tick)?.left?;
+        let (left, is_preempted) = self.threads.get(&tid).filter(|it| it.tick == tick)?.left?;
         is_preempted.then_some(left - tick)
     }
 
+    /// False if the thread has run again.
+    pub fn begin_burst(&mut self, tid: i32, tick: u64) -> bool {
+        let is_held =
+            self.threads.get(&tid).is_some_and(|it| it.tick == tick && it.returned.is_none());
+        self.bursts.extend(is_held.then_some(((tid, tick), u64::MAX)));
+        is_held
+    }
+
     /// The time before which the thread has not run again. `None` if that is not known.
-    pub fn held_until(&self, tid: i32, tick: u64) -> Option<u64> {
-        Some(self.0.get(&tid).filter(|it| it.tick == tick)?.returned.unwrap_or(u64::MAX))
+    pub fn end_burst(&mut self, tid: i32, tick: u64) -> Option<u64> {
+        self.bursts.remove(&(tid, tick))
     }
 }
 
@@ -90,17 +106,22 @@ impl Holds {
 mod tests {
     use super::*;
 
-    fn after(records: impl Fn(&mut Holds)) -> Option<u64> {
+    fn ticked() -> Holds {
         let mut holds = Holds::default();
         holds.switch_in(7, 500);
         holds.tick(7, 1000);
+        holds
+    }
+
+    fn after(records: impl Fn(&mut Holds)) -> Option<u64> {
+        let mut holds = ticked();
         records(&mut holds);
-        holds.delay(7, 1000).and(holds.held_until(7, 1000))
+        holds.delay(7, 1000)
     }
 
     #[test]
     fn only_a_preemption_holds_a_thread() {
-        assert_eq!(after(|it| it.switch_out(7, 9000, true)), Some(u64::MAX));
+        assert_eq!(after(|it| it.switch_out(7, 9000, true)), Some(8000));
         assert_eq!(after(|it| it.switch_out(7, 9000, false)), None);
         assert_eq!(after(|it| it.switch_out(8, 9000, true)), None);
     }
@@ -116,17 +137,17 @@ mod tests {
 
     #[test]
     fn the_first_switch_in_ends_the_hold_in_whatever_order_the_rings_are_read() {
-        let held = after(|it| {
-            it.switch_in(7, 40_000);
-            it.switch_out(7, 30_000, false);
-            it.switch_in(7, 20_000);
-            it.switch_out(7, 9000, true);
-        });
-        assert_eq!(held, Some(20_000));
+        let mut holds = ticked();
+        assert!(holds.begin_burst(7, 1000));
+        holds.tick(7, 50_000);
+        holds.switch_in(7, 40_000);
+        holds.switch_in(8, 15_000);
+        holds.switch_in(7, 20_000);
+        assert_eq!(holds.end_burst(7, 1000), Some(20_000));
         let mut holds = Holds::default();
         holds.switch_in(7, 20_000);
         holds.tick(7, 1000);
         holds.switch_out(7, 9000, true);
-        assert_eq!(holds.held_until(7, 1000), Some(1000));
+        assert!(!holds.begin_burst(7, 1000));
     }
 }

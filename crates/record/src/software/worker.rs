@@ -47,6 +47,8 @@ pub(crate) struct Burst {
     pub(super) changed_lines: Vec<u64>,
     pub(super) vdso: Option<Range<u64>>,
     pub moment: Moment,
+    /// When the thread ran again, or `u64::MAX` if it still waits.
+    pub(super) released: u64,
 }
 
 /// What the workers have made.
@@ -119,12 +121,15 @@ pub(super) fn run(shared: &Shared, cpu: u32, wakeup: &EventFd, real_time: Option
         let Some(tick) = rings.take_tick(cpu) else { continue };
         let delay = rings.holds.delay(tick.tid, tick.time).filter(|_| tick.time > asleep_since);
         let is_held = delay.is_some_and(|it| promptness.accepts(it))
-            && rings.holds.held_until(tick.tid, tick.time) == Some(u64::MAX);
+            && rings.holds.begin_burst(tick.tid, tick.time);
         let lease = is_held.then(|| (rings.spaces.borrow(&tick), rings.may_others_run()));
         drop(rings);
-        let (began, lease) = (tick.time, lease.ok_or(Miss::NotHeld));
+        let (tid, time, lease) = (tick.tid, tick.time, lease.ok_or(Miss::NotHeld));
         let burst = lease.and_then(|(lease, others_run)| worker.run_ahead(tick, lease, others_run));
-        worker.deliver(burst, began, superseded);
+        if is_held && burst.is_err() {
+            lock(&shared.rings).holds.end_burst(tid, time);
+        }
+        worker.deliver(burst, superseded);
     }
 }
 
@@ -176,7 +181,7 @@ impl Worker<'_> {
             true => rings.spaces.give_back(&tick, lease),
             false => rings.spaces.forget(tick.pid),
         }
-        let released = rings.holds.held_until(tid, tick.time).ok_or(Miss::NotHeld)?;
+        let released = rings.holds.end_burst(tid, tick.time).ok_or(Miss::NotHeld)?;
         drop(rings);
         if log_read.is_some_and(|time| time >= released) {
             return Err(Miss::NotHeld);
@@ -186,10 +191,10 @@ impl Worker<'_> {
         let until = read_times.last().map_or(tick.time, |&time| time.min(released));
         let logged = log.and_then(|it| it.logged);
         let moment = Moment { time: tick.time, pid: tick.pid, until, logged };
-        Ok(Burst { tick, trace, changed_lines, vdso, moment })
+        Ok(Burst { tick, trace, changed_lines, vdso, moment, released })
     }
 
-    fn deliver(&self, burst: Result<Burst, Miss>, began: u64, superseded: u64) {
+    fn deliver(&self, burst: Result<Burst, Miss>, superseded: u64) {
         let mut output = lock(&self.shared.output);
         let Output { bursts, figures, is_closed: false } = &mut *output else { return };
         figures.count_misses(Miss::NotHeld, superseded);
@@ -197,7 +202,7 @@ impl Worker<'_> {
             Ok(burst) => burst,
             Err(miss) => return figures.count_misses(miss, 1),
         };
-        figures.count_burst(&burst, now(self.clock).saturating_sub(began));
+        figures.count_burst(&burst, now(self.clock));
         bursts.push(burst);
         self.shared.pace.after_bursts(figures.bursts());
     }
