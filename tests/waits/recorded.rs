@@ -216,11 +216,11 @@ fn the_time_that_redis_spends_on_its_log_is_found() {
     let scratch = Scratch::default();
     let kind = scratch.shell("stat -f -c %T .").ok().stdout;
     need!(skidless_testkit::given(kind.trim() != "tmpfs", "the folder is in memory"));
-    // With small values a fast disk syncs sooner than an unoptimised recorder can look.
+    // On a busy machine the recorder looks seldom, and a fast disk syncs small values too soon for it.
     let script = "skidless record -q --off-cpu -- redis-server --port 0 --unixsocket s --save '' \
                   --appendonly yes --appendfsync always --auto-aof-rewrite-percentage 0 &
                   until redis-cli -s s ping; do sleep 0.05; done
-                  redis-benchmark -s s -t set -n 2000 -d 65536 -c 4; redis-cli -s s shutdown; wait";
+                  redis-benchmark -s s -t set -n 100 -d 4194304 -c 4; redis-cli -s s shutdown; wait";
     scratch.shell(script).ok();
     let overview = scratch.json("waits");
     let sync = items(&overview["waits"]).iter().find(|it| it["syscall"] == "fdatasync");
