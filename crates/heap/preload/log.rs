@@ -58,6 +58,7 @@ pub struct Log {
     last_time: u64,
     sampled: u64,
     pub number: usize,
+    has_bursts: bool,
     sites: [[Site; 2]; SITES],
 }
 
@@ -107,6 +108,7 @@ unsafe extern "C" fn count(block: u64, size: u64, site: u64, counter: &AtomicU64
 impl Log {
     pub unsafe fn begin(&mut self, ring: *const AtomicU64, number: usize) {
         (self.ring, self.number) = (ring, number);
+        self.has_bursts = process::header(header::HAS_BURSTS).load(Relaxed) != 0;
         #[cfg(target_arch = "x86_64")]
         self.word(ring::COUNTING_FUNCTION).store(count as *const () as u64, Relaxed);
     }
@@ -176,8 +178,10 @@ impl Log {
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     unsafe fn publish_allocation(&self, block: u64, size: u64, id: u64) {
         self.publish();
-        #[cfg(target_arch = "x86_64")]
-        count(block, size, id, self.word(ring::COUNT));
+        if self.has_bursts {
+            #[cfg(target_arch = "x86_64")]
+            count(block, size, id, self.word(ring::COUNT));
+        }
     }
 
     #[inline(always)]

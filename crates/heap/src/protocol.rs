@@ -24,6 +24,8 @@ pub mod header {
     pub const MOST_REPORTS: usize = 1024;
     /// How often a thread has taken a ring.
     pub const ADOPTIONS: usize = 6;
+    /// It is zero unless the software PMU needs [`super::ring::COUNT`].
+    pub const HAS_BURSTS: usize = 7;
     /// For each ring, the pid of its process or zero.
     pub const OWNERS: usize = 2048;
     /// For each ring, the number of its last adoption above 32 bits for that thread's id. After an

@@ -39,7 +39,7 @@ pub(crate) struct HeapMemory {
 }
 
 pub(crate) struct HeapRings {
-    pub memory: Arc<HeapMemory>,
+    memory: Arc<HeapMemory>,
     rings: Vec<Arc<SharedWords>>,
     clock: i32,
     /// When the last pass that read the rings began, and the last that looked for ended processes.
@@ -124,6 +124,12 @@ impl HeapRings {
     pub(super) fn path(&self) -> String {
         let own = std::fs::read_link("/proc/self").unwrap_or_default();
         format!("/proc/{}/fd/{}", own.display(), self.memory.file.as_raw_fd())
+    }
+
+    /// Call it before the command starts, since the library counts its allocations only then.
+    pub fn share_with_bursts(&self) -> Arc<HeapMemory> {
+        self.memory.header[header::HAS_BURSTS].store(1, Relaxed);
+        Arc::clone(&self.memory)
     }
 
     pub fn pause(&self) -> Duration {

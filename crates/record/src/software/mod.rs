@@ -91,7 +91,7 @@ impl SoftwarePmu {
             is_sparing: ticks.is_sparing,
             rings: Mutex::new(rings),
             pace: Pace::new().context("make an eventfd")?,
-            heap: heap.map(|it| Arc::clone(&it.memory)),
+            heap: heap.map(HeapRings::share_with_bursts),
             end,
         });
         for (cpu, wakeup) in wakeups {
