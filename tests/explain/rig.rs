@@ -54,7 +54,8 @@ impl Slow {
         assert!(more.contains(shown), "{}: {more}", causes[0]["command"]);
 
         let after = self.causes("--percent-limit 10", &format!("{mode} fixed"));
-        assert!(!after.iter().any(|it| it["kind"] == kind && it["sym"] == function), "{after:#?}");
+        let is_left = after.iter().any(|it| it["kind"] == kind && it["sym"] == function);
+        assert!(!is_left, "the cause is still there after the fix: {after:#?}");
         causes[0].clone()
     }
 }

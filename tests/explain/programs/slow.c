@@ -183,19 +183,26 @@ SEPARATE void *visit_stripes(void *unused) {
 
 static void stripes(void) { in_threads(3, visit_stripes); }
 
-SEPARATE void *compile_units(void *unused) { return innocent(600000000), NULL; }
+// Threads take units as they go. With equal halves, the one on a slower CPU would end the phase alone.
+static _Atomic long units_to_compile = 1200, units_to_link = 800;
+
+SEPARATE void *compile_units(void *unused) {
+    while (units_to_compile-- > 0) innocent(1000000);
+    return NULL;
+}
 
 SEPARATE void *link_units(void *unused) {
     uint64_t hash = 1;
-    for (long it = 0; it < (is_fixed ? 400000000 : 800000000); it++) hash = hash * 31 + (hash >> 7); // serial
+    while (units_to_link-- > 0) {
+        for (long it = 0; it < 1000000; it++) hash = hash * 31 + (hash >> 7); // serial
+    }
     sink = hash;
     return NULL;
 }
 
 static void serial(void) {
     in_threads(2, compile_units);
-    if (is_fixed) in_threads(2, link_units);
-    else link_units(NULL);
+    in_threads(is_fixed ? 2 : 1, link_units);
 }
 
 // Waiting, beside a thread that only sleeps and one that only waits for the others.
