@@ -62,6 +62,15 @@ fn work_under_a_lock_is_the_locks_while_others_wait() {
 }
 
 #[test]
+fn a_lock_that_changes_hands_too_quickly_to_see_its_holders_or_its_waits_is_still_the_cause() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    for mode in ["quick-turns", "short-turns"] {
+        let cause = slow.finds(mode, ["lock", "take_turns", "turns", "ledger_lock"]);
+        assert!(text(&cause["evidence"]).contains("`check_entry`"), "{cause}");
+    }
+}
+
+#[test]
 fn a_lock_has_none_of_the_time_of_a_thread_that_never_takes_it() {
     let causes = need!(Slow::build()).causes("--percent-limit 20", "bystander");
     assert!(causes[0]["sym"] == "innocent", "{causes:#?}");

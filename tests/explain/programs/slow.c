@@ -158,6 +158,29 @@ SEPARATE void *post_entries(void *unused) {
 
 static void lock(void) { in_threads(4, post_entries); }
 
+static long entry_size;
+
+SEPARATE void check_entry(long turns) {
+    uint64_t hash = 1;
+    while (turns--) hash = hash * 31 + (hash >> 7);
+    sink = hash;
+}
+
+// The work between two turns lets the other thread have the lock each time.
+SEPARATE void *take_turns(void *unused) {
+    for (long done = 0; done < 500000000; done += entry_size) {
+        if (is_fixed) check_entry(entry_size);
+        pthread_mutex_lock(&ledger_lock); // turns
+        if (!is_fixed) check_entry(entry_size);
+        pthread_mutex_unlock(&ledger_lock);
+        check_entry(entry_size * 2 / 5);
+    }
+    return NULL;
+}
+
+static void quick_turns(void) { entry_size = 200000, in_threads(2, take_turns); }
+static void short_turns(void) { entry_size = 20000, in_threads(2, take_turns); }
+
 // Two threads sleep under a lock, which the third never takes.
 SEPARATE void *log_or_work(void *number) {
     if (!number) return innocent(1500000000), NULL;
@@ -315,6 +338,7 @@ int main(int count, char **arguments) {
         {"waiting", waiting}, {"allocation", allocation}, {"faults", faults}, {"calls", calls},
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
         {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
+        {"quick-turns", quick_turns}, {"short-turns", short_turns},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

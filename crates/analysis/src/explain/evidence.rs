@@ -87,8 +87,12 @@ pub enum Evidence<'p> {
         threads: usize,
         /// The nanoseconds of all those threads.
         blocked: u64,
+        /// See [`crate::waits::Lock::unread`].
+        unread: u64,
         /// The function in which its holders spent the most time, and their system call there.
         holder: Option<[Value<'p>; 2]>,
+        /// The function with most of the time in which a thread ran while others waited.
+        meanwhile: Value<'p>,
     },
     /// Time in a lock's functions, where no thread was seen to block.
     Locking,

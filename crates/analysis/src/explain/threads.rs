@@ -7,9 +7,10 @@ use skidless_engine::waits::State;
 use skidless_engine::{Key, Value};
 
 use super::activity::Activity;
-use super::rows::{Place, Rows};
+use super::rows::{Claim, Place, Rows};
 use super::waiting::{Contention, Waits};
 use super::{Cause, Evidence};
+use crate::waits::is_unsampled;
 
 /// A program is parallel if several threads had work for this share of its CPU time.
 const LEAST_PARALLEL: f64 = 0.2;
@@ -64,13 +65,13 @@ fn under_lock(rows: &Rows<'_>, contention: &Contention<'_>) -> (HashSet<Key>, f6
     /// A thread with this share of the others' time is the only one that can have held the lock.
     const LEAST_OF_OTHERS: f64 = 0.9;
     let (holders, waiters) = (&contention.lock.holders, &contention.lock.waiters);
-    if !holders.is_empty() {
-        let is =
-            |state: State| holders.iter().filter(move |it| it.state.to_string() == state.name());
-        let [running, blocked] = [State::Running, State::Blocked]
-            .map(|state| is(state).map(|it| it.nanoseconds as f64).sum::<f64>());
+    let placed = holders.iter().filter(|it| !is_unsampled(&it.function));
+    let is = |state: State| placed.clone().filter(move |it| it.state.to_string() == state.name());
+    let [running, blocked] = [State::Running, State::Blocked]
+        .map(|state| is(state).map(|it| it.nanoseconds as f64).sum::<f64>());
+    if running + blocked > 0.0 {
         let functions = keys_of(rows, |it| it.function, is(State::Running).map(|it| &it.function));
-        return (functions, running / (running + blocked).max(1.0));
+        return (functions, running / (running + blocked));
     }
     // Threads that take turns at a lock are its holders.
     let mut threads = keys_of(rows, |it| it.thread, waiters.iter().map(|it| &it.tid));
@@ -95,16 +96,23 @@ pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &m
         let (functions, running) = under_lock(rows, contention);
         // One of the threads holds it, so it had a waiter for at least this long.
         let others = contention.threads.saturating_sub(1).max(1) as u64;
-        let waited = contention.lock.sum.weight.period / others;
-        let mut left = waited.saturating_sub(stopped.time).min((waited as f64 * running) as u64);
+        let waited =
+            contention.lock.sum.weight.period.saturating_add(contention.lock.unread) / others;
+        let most = waited.saturating_sub(stopped.time).min((waited as f64 * running) as u64);
+        let mut claim = Claim::default();
         for is_best in [true, false] {
             let is_holding = |it: &Place| {
                 functions.contains(&it.function) && has_free_cpu(it) && is_alone(it) == is_best
             };
-            let time = rows.take_up_to(left, is_holding).time;
-            let bounds = if time > 0 { rows.bounds(time) } else { [0; 2] };
-            cause.bounds = [0, 1].map(|end| cause.bounds[end].saturating_add(bounds[end]));
-            (cause.time, left) = (cause.time.saturating_add(time), left.saturating_sub(time));
+            claim.add(rows.take_up_to(most.saturating_sub(claim.time), is_holding));
+        }
+        let bounds = if claim.time > 0 { rows.bounds(claim.time) } else { [0; 2] };
+        cause.bounds = [0, 1].map(|end| cause.bounds[end].saturating_add(bounds[end]));
+        cause.time = cause.time.saturating_add(claim.time);
+        if let Evidence::Lock { meanwhile, .. } = &mut cause.evidence
+            && claim.time > cause.time / 2
+        {
+            *meanwhile = claim.usual(rows.profile, |it| it.function);
         }
     }
 }

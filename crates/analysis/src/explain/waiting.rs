@@ -55,6 +55,7 @@ impl<'p> Contention<'p> {
             let of_first: Sum = of_first.map(|it| it.sum).sum();
             let mut lock = alike.into_iter().reduce(|mut all, more| {
                 all.sum += more.sum;
+                all.unread = all.unread.saturating_add(more.unread);
                 all.waiters.extend(more.waiters);
                 all.holders.extend(more.holders);
                 all
@@ -77,13 +78,16 @@ impl<'p> Contention<'p> {
             locks: self.locks,
             threads: self.threads,
             blocked: self.lock.sum.weight.period,
+            unread: self.lock.unread,
             // One that lacked a CPU has often released the lock already.
             holder: self
                 .lock
                 .holders
                 .first()
                 .filter(|it| it.state.to_string() != State::Runnable.name())
+                .filter(|it| !waits::is_unsampled(&it.function))
                 .map(|it| [it.function.clone(), it.syscall.clone()]),
+            meanwhile: Value::Absent,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use skidless_engine::waits::{State, UNSAMPLED_ADDRESS};
+use skidless_engine::waits::{Cause, State, UNSAMPLED_ADDRESS};
 use skidless_engine::{
     Error, Field, Fold, Key, Pending, Profile, Resolver, Sample, Scan, Selection, Value,
 };
@@ -13,6 +13,10 @@ use skidless_engine::{
 use crate::aggregate::{Groups, Labels};
 
 static OBJECT: LazyLock<Field> = LazyLock::new(|| Field::known("wait"));
+
+/// It takes two looks to see a holder, so a lock that changes hands quickly shows only the rare ones
+/// that stalled. Holders are left out unless they were seen for this share of the waits.
+const LEAST_SEEN: f64 = 0.1;
 
 /// A process, and a value of `wait` in it.
 type LockId = (Key, Key);
@@ -29,21 +33,31 @@ pub struct Activity<'p> {
     pub nanoseconds: u64,
 }
 
-/// By lock and holder, the times at which another thread was seen to wait for that holder.
 #[derive(Default)]
-pub(super) struct Spans(HashMap<(LockId, Key), Vec<Range<u64>>>);
+pub(super) struct Spans {
+    /// By lock and holder, the times at which another thread was seen to wait for that holder.
+    by_holder: HashMap<(LockId, Key), Vec<Range<u64>>>,
+    /// By lock, the length of the waits that were looked at, and the part with a known holder.
+    lengths: HashMap<LockId, [u128; 2]>,
+}
 
 impl Fold for Spans {
     type Part = Self;
 
     fn add(&mut self, sample: &Sample<'_>, resolver: &mut Resolver<'_>) {
         if let Some(wait) = sample.recorded_wait().filter(|it| it.state == State::Blocked)
-            && let Some((holder, (from, to))) = wait.call.holder.zip(wait.seen)
-            && let Some((pid, _)) = sample.task().filter(|_| from < to)
+            && let Some((from, to)) = wait.seen.filter(|_| wait.call.cause == Cause::Lock)
+            && let Some((pid, _)) = sample.task()
         {
             let task = |id| Key::Task(sample.input.process_space, id);
             let lock = (task(pid), OBJECT.read(sample, resolver));
-            self.0.entry((lock, task(holder))).or_default().push(from..to);
+            let length = wait.longest.min(sample.period.unwrap_or(0));
+            let [all, known] = self.lengths.entry(lock).or_default();
+            *all += u128::from(length);
+            if let Some(holder) = wait.call.holder.filter(|_| from < to) {
+                *known += u128::from(length.min(to - from));
+                self.by_holder.entry((lock, task(holder))).or_default().push(from..to);
+            }
         }
     }
 
@@ -121,8 +135,14 @@ impl Spans {
     pub fn request<'a>(scan: &mut Scan<'a>) -> Pending<'a, Self> {
         scan.add(Self::default).map(|parts, _| {
             let mut all = Self::default();
-            for (key, spans) in parts.into_iter().flat_map(|part| part.0) {
-                all.0.entry(key).or_default().extend(spans);
+            for part in parts {
+                for (key, spans) in part.by_holder {
+                    all.by_holder.entry(key).or_default().extend(spans);
+                }
+                for (lock, more) in part.lengths {
+                    let sums = all.lengths.entry(lock).or_default();
+                    *sums = [0, 1].map(|at| sums[at] + more[at]);
+                }
             }
             all
         })
@@ -136,8 +156,11 @@ impl Spans {
         selection: &Selection,
     ) -> Result<Vec<Vec<Activity<'p>>>, Error> {
         let mut held = Held::default();
-        for ((lock, holder), spans) in self.0 {
-            if let Some(place) = locks.iter().position(|it| *it == lock) {
+        for ((lock, holder), spans) in self.by_holder {
+            let [all, known] = self.lengths[&lock];
+            if let Some(place) = locks.iter().position(|it| *it == lock)
+                && known as f64 >= LEAST_SEEN * all as f64
+            {
                 held.entry(holder).or_default().push((place, united(spans)));
             }
         }

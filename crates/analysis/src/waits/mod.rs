@@ -3,6 +3,7 @@
 mod holders;
 mod idle;
 mod rows;
+mod unread;
 
 pub use holders::Activity;
 pub use rows::Sum;
@@ -11,11 +12,12 @@ pub(crate) use rows::{function, is_locking};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use skidless_engine::waits::{Cause, State};
+use skidless_engine::waits::{Cause, State, UNSAMPLED};
 use skidless_engine::{Error, Field, Key, Profile, Scan, Selection, Tally, Value};
 
 use holders::Spans;
 use rows::Row;
+use unread::Unread;
 
 /// The costliest locks, for which the holders are looked into.
 pub const MOST_LOCKS: usize = 10;
@@ -57,8 +59,10 @@ pub struct Lock<'p> {
     pub name: Value<'p>,
     pub pid: Value<'p>,
     pub sum: Sum,
+    /// An estimate of the nanoseconds in further waits for it, which were too short to be read.
+    pub unread: u64,
     pub waiters: Vec<Waiter<'p>>,
-    /// Empty if no holder is known.
+    /// Empty if too few holders are known.
     pub holders: Vec<Activity<'p>>,
 }
 
@@ -75,6 +79,11 @@ impl Thread<'_> {
     pub fn total(&self) -> u64 {
         self.times.into_iter().fold(0, u64::saturating_add)
     }
+}
+
+/// Whether this function stands for time without a known place.
+pub(crate) fn is_unsampled(function: &Value<'_>) -> bool {
+    matches!(function, Value::Text(name) if name == UNSAMPLED)
 }
 
 /// It reads `offcpu-time` and the timer, whichever events `selection` has.
@@ -161,6 +170,7 @@ fn locks<'p>(
     let costliest = Vec::from_iter(all.iter().take(MOST_LOCKS).map(|it| it.0));
     let mut holders = spans.activities(&costliest, profile, selection)?;
     holders.resize_with(all.len(), Vec::new);
+    let unread = Unread::new(blocked, profile);
     let lock = |(((pid, name), rows), holders): (((Key, Key), Vec<&Row>), _)| {
         let mut sums = BTreeMap::<_, Sum>::new();
         for row in &rows {
@@ -181,6 +191,7 @@ fn locks<'p>(
             name: profile.show(name),
             pid: profile.show(pid),
             sum: total(&rows),
+            unread: unread.like(&rows),
             waiters,
             holders,
         }

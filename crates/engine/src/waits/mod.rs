@@ -2,7 +2,7 @@
 
 mod replay;
 
-pub use skidless_waits::{Call, Cause, Interval, State, UNSAMPLED_ADDRESS, Wait};
+pub use skidless_waits::{Call, Cause, Interval, State, UNSAMPLED, UNSAMPLED_ADDRESS, Wait};
 
 pub(crate) use replay::Replayed;
 

@@ -97,16 +97,21 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
             let how = if *is_false { "different bytes" } else { "the same bytes" };
             format!("It waits for {what}{allocated}: {threads} threads use {how} of one cache line at once, and write to it.")
         }
-        Evidence::Lock { name, locks, threads, blocked, holder } => {
-            let holder = holder.as_ref().map_or(String::new(), |[function, call]| {
-                clause(", while its holder was in ", function) + &clause(", waiting in ", call)
-            });
+        Evidence::Lock { name, locks, threads, blocked, unread, holder, meanwhile } => {
+            let holder = match holder {
+                Some([function, call]) => clause(", while its holder was in ", function) + &clause(", waiting in ", call),
+                None => clause(", while another ran mostly in ", meanwhile),
+            };
+            let more = match *unread > blocked / 10 {
+                true => format!(" Waits too short to be read add an estimated {:.2} s.", *unread as f64 / 1e9),
+                false => String::new(),
+            };
             let (threads, seconds) = (counted(*threads as u64, "thread"), *blocked as f64 / 1e9);
             let what = match locks {
                 1 => format!("the lock{}", clause(" ", name)),
                 _ => format!("{locks} locks{}", clause(", above all ", name)),
             };
-            format!("{threads} waited {seconds:.2} s in all for {what}{holder}.")
+            format!("{threads} waited {seconds:.2} s in all for {what}{holder}.{more}")
         }
         Evidence::Locking => {
             format!("The time is in taking and releasing a lock{}, without blocking.", clause(", in ", &cause.sampled))

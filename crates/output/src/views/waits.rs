@@ -159,8 +159,9 @@ impl<'a> Tables<'_, 'a> {
             let time = seconds(lock.sum.weight.period);
             document.heading(format!("Lock {} in process {}: {time}", lock.name, lock.pid), []);
             document.push(self.waiters(lock, most(MOST_DETAILS)));
-            let unknown =
-                || "Its holders are not known; only glibc's pthread mutex names one.".into();
+            let unknown = || {
+                "Its holders are not known. Only glibc's pthread mutex names one, and it must stay the same for some milliseconds.".into()
+            };
             document.blocks.push(match lock.holders.is_empty() {
                 true => Block::Text(vec![unknown()]),
                 false => self.holders(lock, most(MOST_DETAILS)).into(),

@@ -1,0 +1,55 @@
+//! Which lock the waits were for that ended before they could be read.
+
+use foldhash::HashMap;
+use skidless_engine::waits::Cause;
+use skidless_engine::{Key, Profile};
+
+use super::is_unsampled;
+use super::rows::{Row, Sum};
+
+/// Some of any short waits last long enough to be read. If at least this many of a thread's were,
+/// and this share of them was for locks, then so were the others.
+const FEWEST_READ: u64 = 20;
+const LEAST_FOR_LOCKS: f64 = 0.9;
+/// Waits with a longer mean, in nanoseconds, were missed for another reason.
+const LONGEST_MEAN: u64 = 1_000_000;
+
+#[derive(Default)]
+struct Thread {
+    unread: Sum,
+    read: u64,
+    read_for_locks: u64,
+}
+
+pub(super) struct Unread(HashMap<Key, Thread>);
+
+impl Unread {
+    pub fn new(blocked: &[&Row], profile: &Profile) -> Self {
+        let mut threads = HashMap::<Key, Thread>::default();
+        for row in blocked {
+            let (thread, samples) = (threads.entry(row.tid).or_default(), row.sum.weight.samples);
+            if row.cause == Cause::Other && is_unsampled(&profile.show(row.function)) {
+                thread.unread += row.sum;
+            } else {
+                thread.read += samples;
+                thread.read_for_locks += if row.cause == Cause::Lock { samples } else { 0 };
+            }
+        }
+        threads.retain(|_, it| {
+            it.read >= FEWEST_READ
+                && it.read_for_locks as f64 >= LEAST_FOR_LOCKS * it.read as f64
+                && it.unread.weight.period / it.unread.count.max(1) < LONGEST_MEAN
+        });
+        Self(threads)
+    }
+
+    /// The nanoseconds of such waits that were like those of a lock's `rows`.
+    pub fn like(&self, rows: &[&Row]) -> u64 {
+        let part = |row: &&Row| {
+            let thread = self.0.get(&row.tid)?;
+            let share = row.sum.weight.samples as f64 / thread.read as f64;
+            Some((thread.unread.weight.period as f64 * share) as u64)
+        };
+        rows.iter().filter_map(part).fold(0, u64::saturating_add)
+    }
+}
