@@ -71,6 +71,13 @@ fn a_lock_that_changes_hands_too_quickly_to_see_its_holders_or_its_waits_is_stil
 }
 
 #[test]
+fn the_lock_of_a_file_is_a_lock() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    let cause = slow.finds("file-lock", ["lock", "share_file", "file", "/ledger"]);
+    assert!(text(&cause["data"]).ends_with("/ledger"), "{cause}");
+}
+
+#[test]
 fn a_lock_has_none_of_the_time_of_a_thread_that_never_takes_it() {
     let causes = need!(Slow::build()).causes("--percent-limit 20", "bystander");
     assert!(causes[0]["sym"] == "innocent", "{causes:#?}");

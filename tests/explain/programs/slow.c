@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -181,6 +182,20 @@ SEPARATE void *take_turns(void *unused) {
 static void quick_turns(void) { entry_size = 200000, in_threads(2, take_turns); }
 static void short_turns(void) { entry_size = 20000, in_threads(2, take_turns); }
 
+SEPARATE void *share_file(void *unused) {
+    int file = open("ledger", O_CREAT | O_RDWR, 0600);
+    for (int it = 0; it < 250; it++) {
+        if (is_fixed) check_entry(2000000);
+        flock(file, LOCK_EX); // file
+        if (!is_fixed) check_entry(2000000);
+        flock(file, LOCK_UN);
+        check_entry(400000);
+    }
+    return NULL;
+}
+
+static void file_lock(void) { in_threads(2, share_file); }
+
 // Two threads sleep under a lock, which the third never takes.
 SEPARATE void *log_or_work(void *number) {
     if (!number) return innocent(1500000000), NULL;
@@ -338,7 +353,7 @@ int main(int count, char **arguments) {
         {"waiting", waiting}, {"allocation", allocation}, {"faults", faults}, {"calls", calls},
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
         {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
-        {"quick-turns", quick_turns}, {"short-turns", short_turns},
+        {"quick-turns", quick_turns}, {"short-turns", short_turns}, {"file-lock", file_lock},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

@@ -79,6 +79,7 @@ fn under_lock(rows: &Rows<'_>, contention: &Contention<'_>) -> (HashSet<Key>, f6
         let others = rows.look_at(|it| !threads.contains(&it.thread));
         let busiest = others.ranked(rows.profile, |it| it.thread).into_iter().take(1);
         let only = busiest.filter(|it| it.1 as f64 >= LEAST_OF_OTHERS * others.time as f64);
+        let only = only.filter(|_| !contention.is_of_file());
         threads = only.map(|it| it.0).collect();
     }
     let places = rows.left.iter().filter(|it| threads.contains(&it.0.thread));

@@ -72,6 +72,11 @@ impl<'p> Contention<'p> {
         all
     }
 
+    /// Any process may hold such a lock, also one that was not recorded.
+    pub fn is_of_file(&self) -> bool {
+        matches!(&self.lock.name, Value::Text(it) if it.starts_with('/'))
+    }
+
     pub fn evidence(&self) -> Evidence<'p> {
         Evidence::Lock {
             name: self.lock.name.clone(),
@@ -201,7 +206,8 @@ impl<'p> Waits<'p> {
         all.extend(
             waits.iter().map(|it| of_sum(rank(it, wall_time, has_processes), it.sum, it.threads)),
         );
-        all.extend(locks.iter().map(|it| of_sum(Rank::Locked, it.lock.sum, it.threads)));
+        let rank = |it: &Contention<'_>| if it.is_of_file() { Rank::Outside } else { Rank::Locked };
+        all.extend(locks.iter().map(|it| of_sum(rank(it), it.lock.sum, it.threads)));
         divide(stopped, &mut all);
         let runnable = all[0].share as u64;
         let blocked = (stopped as u64).saturating_sub(runnable);

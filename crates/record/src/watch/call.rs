@@ -13,7 +13,7 @@ const LONGEST_OBJECT: usize = 1024;
 
 /// The calls whose first argument is the descriptor that they wait on, without their `64`.
 const ON_DESCRIPTOR: &str = "read readv pread preadv preadv2 write writev pwrite pwritev pwritev2 \
-    fsync fdatasync syncfs sync_file_range fallocate ftruncate flock fcntl ioctl close getdents \
+    fsync fdatasync syncfs sync_file_range fallocate ftruncate fcntl ioctl close getdents \
     readahead fadvise fstat sendfile splice tee copy_file_range connect recv recvfrom recvmsg \
     recvmmsg send sendto sendmsg sendmmsg";
 /// The calls whose first argument is a path, and those whose second is.
@@ -86,6 +86,10 @@ impl SystemCall {
             "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => fixed(Cause::Event, "signal"),
             "wait4" | "waitid" | "waitpid" | "vfork" | "clone" | "clone3" => {
                 fixed(Cause::Child, "child")
+            }
+            "flock" => (Cause::Lock, self.descriptor(first).1),
+            "fcntl" if matches!(second as i32, libc::F_SETLKW | libc::F_OFD_SETLKW) => {
+                (Cause::Lock, self.descriptor(first).1)
             }
             _ if is_among(ON_DESCRIPTOR) => self.descriptor(first),
             _ if is_among(ON_PATH[0]) => (Cause::File, self.path(first)),
