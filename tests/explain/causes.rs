@@ -78,6 +78,13 @@ fn the_lock_of_a_file_is_a_lock() {
 }
 
 #[test]
+fn the_system_calls_of_a_streams_lock_are_not_taken_for_its_writes() {
+    let causes = need!(Slow::build()).causes("--percent-limit 10", "stream");
+    assert!(causes.iter().any(|it| it["sym"] == "print_lines"), "{causes:#?}");
+    assert!(causes.iter().all(|it| !text(&it["evidence"]).contains("`write`")), "{causes:#?}");
+}
+
+#[test]
 fn a_lock_has_none_of_the_time_of_a_thread_that_never_takes_it() {
     let causes = need!(Slow::build()).causes("--percent-limit 20", "bystander");
     assert!(causes[0]["sym"] == "innocent", "{causes:#?}");

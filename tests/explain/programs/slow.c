@@ -196,6 +196,18 @@ SEPARATE void *share_file(void *unused) {
 
 static void file_lock(void) { in_threads(2, share_file); }
 
+// The C library takes the stream's lock, and seldom writes.
+SEPARATE void *print_lines(void *unused) {
+    for (clock_t start = clock(); clock() - start < 2 * CLOCKS_PER_SEC;) {
+        for (int it = 0; it < 10000; it++) fprintf(stderr, "%d\n", it);
+    }
+    return NULL;
+}
+
+static void stream(void) {
+    if (freopen("/dev/null", "w", stderr) && setvbuf(stderr, NULL, _IOFBF, BUFSIZ) == 0) in_threads(2, print_lines);
+}
+
 // Two threads sleep under a lock, which the third never takes.
 SEPARATE void *log_or_work(void *number) {
     if (!number) return innocent(1500000000), NULL;
@@ -354,6 +366,7 @@ int main(int count, char **arguments) {
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
         {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
         {"quick-turns", quick_turns}, {"short-turns", short_turns}, {"file-lock", file_lock},
+        {"stream", stream},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

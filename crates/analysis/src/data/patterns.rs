@@ -34,7 +34,7 @@ pub enum Pattern {
 pub struct Footprint {
     /// The extent of its addresses.
     pub span: u64,
-    /// The cache lines within that which it touches.
+    /// The cache lines within that which it touches, at most as many as one thread ranges over.
     pub touched: u64,
 }
 
@@ -62,6 +62,7 @@ impl fmt::Display for Pattern {
 struct Touch {
     at: Moment,
     process: Option<i32>,
+    thread: Option<i32>,
     address: u64,
     variable: Key,
 }
@@ -116,8 +117,20 @@ impl Trace {
         let (seen, once, twice) = (bursts_by_line.len() as u64, seen_in(1), seen_in(2));
         let lines = seen + once * once.saturating_sub(1) / (2 * (twice + 1));
         let bound = if seen - once < FEWEST_REPEATS { u64::MAX } else { lines * CACHE_LINE };
+        let bound = bound.min(self.widest_thread());
         let has_evidence = bursts_by_line.values().sum::<u64>() >= FEWEST_STEPS as u64;
         has_evidence.then(|| self.span()).map(|span| Footprint { span, touched: span.min(bound) })
+    }
+
+    /// The largest extent of one thread's addresses. Threads have stacks and arenas that lie far apart,
+    /// and each core's caches hold only what its own thread uses.
+    fn widest_thread(&self) -> u64 {
+        let mut ranges = HashMap::<_, [u64; 2]>::default();
+        for &Touch { thread, address, .. } in self.0.values().flatten() {
+            let [low, high] = ranges.entry(thread).or_insert([address; 2]);
+            (*low, *high) = (address.min(*low), address.max(*high));
+        }
+        ranges.values().map(|[low, high]| high - low).max().unwrap_or(0)
     }
 
     /// The extent of the addresses in one process, without the voids between its mappings.
@@ -143,7 +156,8 @@ impl Trace {
         let (all, of_bursts) = (gaps(usize::MAX), gaps(1));
         let between = tenths(&of_bursts, 5).filter(|_| of_bursts.len() >= FEWEST_STEPS);
         let large = tenths(&all, 9).max(between).map_or(0, |it| it.max(PAGE));
-        all.iter().filter(|&&it| it <= large.saturating_mul(VOID)).sum()
+        let widest = large.saturating_mul(VOID).min(self.widest_thread());
+        all.iter().filter(|&&it| it <= widest).sum()
     }
 }
 
@@ -192,12 +206,12 @@ impl Fold for Collector<'_> {
             && let Some(site) = resolver.cause(sample).map(|id| resolver.site(id))
             && self.sites.contains(&site)
         {
-            let (process, variable) =
-                (sample.task().map(|it| it.0), resolver.data_names(sample).variable);
+            let ((process, thread), variable) =
+                (sample.task().unzip(), resolver.data_names(sample).variable);
             self.traces
                 .entry(site)
                 .or_default()
-                .add(burst, [Touch { at: sample.at, process, address, variable }]);
+                .add(burst, [Touch { at: sample.at, process, thread, address, variable }]);
         }
     }
 
@@ -239,6 +253,26 @@ mod tests {
         let skipped = [3, 1, 7, 2, 2, 12, 5, 1, 4, 9, -4000, 6, 2, 3];
         assert_eq!(regular(&skipped.map(|it| it * 256)), Some(Pattern::Stride(256)));
         assert_eq!(regular(&skipped.map(|it| it * -24)), Some(Pattern::Stride(-24)));
+    }
+
+    /// Each burst has one access, and the threads take turns.
+    fn footprint(threads: u64, address: impl Fn(u64, u64) -> u64) -> u64 {
+        let mut trace = Trace::default();
+        for burst in 0..64 {
+            let (thread, address) =
+                (Some((burst % threads) as i32), address(burst % threads, burst));
+            let (at, process, variable) = (Moment::default(), Some(1), Key::Absent);
+            trace.add(burst, [Touch { at, process, thread, address, variable }]);
+        }
+        trace.footprint().unwrap().touched
+    }
+
+    #[test]
+    fn the_distance_between_the_stacks_of_threads_is_no_footprint() {
+        for threads in [2, 64] {
+            assert!(footprint(threads, |thread, _| thread << 23) <= CACHE_LINE);
+        }
+        assert!(footprint(16, |_, burst| (burst * 37 % 64) << 20) > 32 << 20);
     }
 
     #[test]

@@ -37,7 +37,9 @@ const ALLOCATING_STARTS: [&str; 4] =
 const FAULTING: [&str; 4] = ["page_fault", "handle_mm_fault", "do_user_addr_fault", "do_mem_abort"];
 /// The kernel's way in and out, which does not say which call it is for.
 const ENTERING: [&str; 4] = ["entry_SYSCALL", "do_syscall_64", "el0_svc", "syscall_exit"];
-const SYSTEM_CALL_PREFIXES: [&str; 3] = ["__x64_sys_", "__arm64_sys_", "__ia32_sys_"];
+/// Some compilers end the first three in a jump to one of the others.
+const SYSTEM_CALL_PREFIXES: [&str; 5] =
+    ["__x64_sys_", "__arm64_sys_", "__ia32_sys_", "__se_sys_", "__do_sys_"];
 /// glibc's function for a system call has the call's name, after any of these.
 const WRAPPER_PREFIXES: [&str; 5] = ["", "__", "__libc_", "__GI___", "__GI___libc_"];
 /// Functions with a system call's name that mostly do their work without the kernel.

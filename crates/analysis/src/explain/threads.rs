@@ -113,7 +113,8 @@ pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &m
         if let Evidence::Lock { meanwhile, .. } = &mut cause.evidence
             && claim.time > cause.time / 2
         {
-            *meanwhile = claim.usual(rows.profile, |it| it.function);
+            let usual = claim.usual(rows.profile, |it| it.function);
+            *meanwhile = if usual == cause.function { Value::Absent } else { usual };
         }
     }
 }

@@ -70,7 +70,7 @@ pub(crate) fn function() -> Field {
 
 /// Whether a function of this name takes or releases a lock.
 pub(crate) fn is_locking(name: &str) -> bool {
-    const LOCKING: [&str; 13] = [
+    const LOCKING: [&str; 14] = [
         "ObjectMonitor::enter",
         "ObjectMonitor::Enter",
         "contended",
@@ -84,6 +84,7 @@ pub(crate) fn is_locking(name: &str) -> bool {
         "pthread_spin_unlock",
         "rwlock_",
         "lock_wait",
+        "lock_wake",
     ];
     let begins_word = |(at, _): (usize, &str)| !name[..at].ends_with(char::is_alphabetic);
     LOCKING.iter().any(|part| name.match_indices(part).any(begins_word))
