@@ -79,7 +79,8 @@ fn the_lock_of_a_file_is_a_lock() {
 
 #[test]
 fn the_system_calls_of_a_streams_lock_are_not_taken_for_its_writes() {
-    let causes = need!(Slow::build()).causes("--percent-limit 10", "stream");
+    let needs = machine::two_cpus().and(machine::kernel_samples()).and(machine::kernel_addresses());
+    let causes = need!(needs.and_then(|()| Slow::build())).causes("--percent-limit 10", "stream");
     assert!(causes.iter().any(|it| it["sym"] == "print_lines"), "{causes:#?}");
     assert!(causes.iter().all(|it| !text(&it["evidence"]).contains("`write`")), "{causes:#?}");
 }

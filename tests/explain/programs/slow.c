@@ -169,7 +169,7 @@ SEPARATE void check_entry(long turns) {
 
 // The work between two turns lets the other thread have the lock each time.
 SEPARATE void *take_turns(void *unused) {
-    for (long done = 0; done < 500000000; done += entry_size) {
+    for (long turn = 0, start = clock(); turn % 100 || clock() - start < 3 * CLOCKS_PER_SEC; turn++) {
         if (is_fixed) check_entry(entry_size);
         pthread_mutex_lock(&ledger_lock); // turns
         if (!is_fixed) check_entry(entry_size);

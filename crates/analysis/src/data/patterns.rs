@@ -17,6 +17,7 @@ const MOST_BURSTS: usize = 256;
 const FEWEST_STEPS: usize = 20;
 /// The share of the steps that a verdict must explain.
 const AGREEMENT: f64 = 0.8;
+const PAGE: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
@@ -34,7 +35,7 @@ pub enum Pattern {
 pub struct Footprint {
     /// The extent of its addresses.
     pub span: u64,
-    /// The cache lines within that which it touches, at most as many as one thread ranges over.
+    /// The cache lines within that which it touches. Of several threads, the widest counts.
     pub touched: u64,
 }
 
@@ -125,19 +126,25 @@ impl Trace {
     /// The largest extent of one thread's addresses. Threads have stacks and arenas that lie far apart,
     /// and each core's caches hold only what its own thread uses.
     fn widest_thread(&self) -> u64 {
-        let mut ranges = HashMap::<_, [u64; 2]>::default();
-        for &Touch { thread, address, .. } in self.0.values().flatten() {
-            let [low, high] = ranges.entry(thread).or_insert([address; 2]);
-            (*low, *high) = (address.min(*low), address.max(*high));
+        /// A thread with fewer bursts has shown only stretches of its walk, unless it stays in place.
+        const FEWEST_BURSTS: u64 = 8;
+        let mut threads = HashMap::<_, [u64; 3]>::default();
+        for burst in self.0.values() {
+            for (index, &Touch { thread, address, .. }) in burst.iter().enumerate() {
+                let [low, high, bursts] = threads.entry(thread).or_insert([address, address, 0]);
+                (*low, *high) = (address.min(*low), address.max(*high));
+                *bursts += u64::from(index == 0);
+            }
         }
-        ranges.values().map(|[low, high]| high - low).max().unwrap_or(0)
+        let widest = threads.values().map(|[low, high, _]| high - low).max().unwrap_or(0);
+        let is_known = widest < PAGE || threads.values().any(|it| it[2] >= FEWEST_BURSTS);
+        if is_known { widest } else { u64::MAX }
     }
 
     /// The extent of the addresses in one process, without the voids between its mappings.
     fn span(&self) -> u64 {
         /// A gap this many times the size of a large one lies between two regions.
         const VOID: u64 = 64;
-        const PAGE: u64 = 4096;
         let process = commonest(self.0.values().flatten().map(|it| it.process)).and_then(|it| it.0);
         let gaps = |most_of_burst: usize| {
             let all = self.0.values().flat_map(|burst| burst.iter().take(most_of_burst));
@@ -255,14 +262,14 @@ mod tests {
         assert_eq!(regular(&skipped.map(|it| it * -24)), Some(Pattern::Stride(-24)));
     }
 
-    /// Each burst has one access, and the threads take turns.
-    fn footprint(threads: u64, address: impl Fn(u64, u64) -> u64) -> u64 {
+    /// The threads take turns at 64 bursts. `addresses` gets the numbers of the thread and the burst.
+    fn footprint(threads: u64, addresses: impl Fn(u64, u64) -> Vec<u64>) -> u64 {
         let mut trace = Trace::default();
         for burst in 0..64 {
-            let (thread, address) =
-                (Some((burst % threads) as i32), address(burst % threads, burst));
             let (at, process, variable) = (Moment::default(), Some(1), Key::Absent);
-            trace.add(burst, [Touch { at, process, thread, address, variable }]);
+            let thread = Some((burst % threads) as i32);
+            let touch = |address| Touch { at, process, thread, address, variable };
+            trace.add(burst, addresses(burst % threads, burst).into_iter().map(touch));
         }
         trace.footprint().unwrap().touched
     }
@@ -270,9 +277,15 @@ mod tests {
     #[test]
     fn the_distance_between_the_stacks_of_threads_is_no_footprint() {
         for threads in [2, 64] {
-            assert!(footprint(threads, |thread, _| thread << 23) <= CACHE_LINE);
+            assert!(footprint(threads, |thread, _| vec![thread << 23]) <= CACHE_LINE);
         }
-        assert!(footprint(16, |_, burst| (burst * 37 % 64) << 20) > 32 << 20);
+        assert!(footprint(16, |_, burst| vec![(burst * 37 % 64) << 20]) > 32 << 20);
+    }
+
+    #[test]
+    fn threads_that_each_show_one_stretch_of_a_walk_have_the_whole_as_their_footprint() {
+        let stretch = |_, burst| Vec::from_iter((0..16).map(|step| (burst << 20) + step * PAGE));
+        assert!(footprint(64, stretch) > 32 << 20);
     }
 
     #[test]

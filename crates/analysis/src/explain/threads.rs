@@ -60,30 +60,64 @@ pub(super) fn unblocked<'p>(rows: &mut Rows<'p>) -> Cause<'p> {
     rows.cause(&claim, Evidence::Locking)
 }
 
-/// The functions that may have run under the lock, and the share of its holders' time in which they ran.
-fn under_lock(rows: &Rows<'_>, contention: &Contention<'_>) -> (HashSet<Key>, f64) {
+/// The running time that may have been under a lock.
+struct Holding {
+    /// It is in the rows whose `key` is among `values`.
+    key: fn(&Place) -> Key,
+    values: HashSet<Key>,
+    /// The most of it in which another thread waited.
+    most: u64,
+}
+
+/// The threads that hold a lock at some time.
+fn holding_threads(rows: &Rows<'_>, contention: &Contention<'_>) -> HashSet<Key> {
     /// A thread with this share of the others' time is the only one that can have held the lock.
     const LEAST_OF_OTHERS: f64 = 0.9;
-    let (holders, waiters) = (&contention.lock.holders, &contention.lock.waiters);
-    let placed = holders.iter().filter(|it| !is_unsampled(&it.function));
+    /// With fewer waits for each thread, a file's lock was probably held by another program.
+    const FEWEST_TURNS: u64 = 10;
+    let Contention { lock, threads, is_of_file, .. } = contention;
+    let waiters = keys_of(rows, |it| it.thread, lock.waiters.iter().map(|it| &it.tid));
+    let mut holders = keys_of(rows, |it| it.thread, lock.holders.threads.iter());
+    if *threads > 1 && (!is_of_file || lock.sum.count >= FEWEST_TURNS * *threads as u64) {
+        // Threads that take turns at a lock are its holders.
+        holders.extend(waiters);
+    } else if holders.is_empty() && !is_of_file {
+        let others = rows.look_at(|it| !waiters.contains(&it.thread));
+        let busiest = others.ranked(rows.profile, |it| it.thread).into_iter().take(1);
+        let only = busiest.filter(|it| it.1 as f64 >= LEAST_OF_OTHERS * others.time as f64);
+        holders.extend(only.map(|it| it.0));
+    }
+    holders
+}
+
+/// `stopped` is the lock's part of the time in which no thread ran.
+fn holding<'p>(
+    rows: &Rows<'p>,
+    waits: &Waits<'p>,
+    contention: &Contention<'p>,
+    stopped: u64,
+) -> Holding {
+    let Contention { lock, threads, is_of_file, .. } = contention;
+    // One of the threads holds it, so it had a waiter for at least this long.
+    let others = threads.saturating_sub(1).max(1) as u64;
+    let waited = lock.sum.weight.period.saturating_add(lock.unread) / others;
+    // While another program holds it, all of them wait.
+    let stopped = if *is_of_file { stopped.saturating_add(stopped / others) } else { stopped };
+    let left = waited.saturating_sub(stopped);
+
+    let placed = lock.holders.typical().iter().filter(|it| !is_unsampled(&it.function));
     let is = |state: State| placed.clone().filter(move |it| it.state.to_string() == state.name());
     let [running, blocked] = [State::Running, State::Blocked]
         .map(|state| is(state).map(|it| it.nanoseconds as f64).sum::<f64>());
-    if running + blocked > 0.0 {
-        let functions = keys_of(rows, |it| it.function, is(State::Running).map(|it| &it.function));
-        return (functions, running / (running + blocked));
+    if running + blocked == 0.0 {
+        let most = left.saturating_sub(waits.under(lock));
+        return Holding { key: |it| it.thread, values: holding_threads(rows, contention), most };
     }
-    // Threads that take turns at a lock are its holders.
-    let mut threads = keys_of(rows, |it| it.thread, waiters.iter().map(|it| &it.tid));
-    if contention.threads == 1 {
-        let others = rows.look_at(|it| !threads.contains(&it.thread));
-        let busiest = others.ranked(rows.profile, |it| it.thread).into_iter().take(1);
-        let only = busiest.filter(|it| it.1 as f64 >= LEAST_OF_OTHERS * others.time as f64);
-        let only = only.filter(|_| !contention.is_of_file());
-        threads = only.map(|it| it.0).collect();
+    Holding {
+        key: |it| it.function,
+        values: keys_of(rows, |it| it.function, is(State::Running).map(|it| &it.function)),
+        most: left.min((waited as f64 * running / (running + blocked)) as u64),
     }
-    let places = rows.left.iter().filter(|it| threads.contains(&it.0.thread));
-    (places.map(|it| it.0.function).collect(), 1.0)
 }
 
 /// Adds the time in which a lock's holder ran while a waiter could have had a CPU. `causes` are those
@@ -94,16 +128,11 @@ pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &m
     let has_free_cpu =
         |place: &Place| place.threads.zip(cpus).is_some_and(|(threads, cpus)| threads < cpus);
     for ((contention, stopped), cause) in waits.locks.iter().zip(causes) {
-        let (functions, running) = under_lock(rows, contention);
-        // One of the threads holds it, so it had a waiter for at least this long.
-        let others = contention.threads.saturating_sub(1).max(1) as u64;
-        let waited =
-            contention.lock.sum.weight.period.saturating_add(contention.lock.unread) / others;
-        let most = waited.saturating_sub(stopped.time).min((waited as f64 * running) as u64);
+        let Holding { key, values, most } = holding(rows, waits, contention, stopped.time);
         let mut claim = Claim::default();
         for is_best in [true, false] {
             let is_holding = |it: &Place| {
-                functions.contains(&it.function) && has_free_cpu(it) && is_alone(it) == is_best
+                values.contains(&key(it)) && has_free_cpu(it) && is_alone(it) == is_best
             };
             claim.add(rows.take_up_to(most.saturating_sub(claim.time), is_holding));
         }

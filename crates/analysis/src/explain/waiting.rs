@@ -39,6 +39,8 @@ pub(super) struct Contention<'p> {
     pub lock: Lock<'p>,
     locks: usize,
     pub threads: usize,
+    /// Any process may hold the lock of a file, also one that was not recorded.
+    pub is_of_file: bool,
 }
 
 impl<'p> Contention<'p> {
@@ -57,24 +59,20 @@ impl<'p> Contention<'p> {
                 all.sum += more.sum;
                 all.unread = all.unread.saturating_add(more.unread);
                 all.waiters.extend(more.waiters);
-                all.holders.extend(more.holders);
+                all.holders.add(more.holders);
                 all
             })?;
+            let is_of_file = matches!(&lock.name, Value::Text(it) if it.starts_with('/'));
             if of_first.weight.period <= lock.sum.weight.period / 2 {
                 lock.name = Value::Absent;
             }
             let threads = BTreeSet::from_iter(lock.waiters.iter().map(|it| &it.tid)).len();
-            Some(Self { lock, locks, threads })
+            Some(Self { lock, locks, threads, is_of_file })
         });
         let mut all = Vec::from_iter(merged);
         all.sort_by_key(|it| Reverse(it.lock.sum.weight.period));
         all.truncate(MOST_CONTENTIONS);
         all
-    }
-
-    /// Any process may hold such a lock, also one that was not recorded.
-    pub fn is_of_file(&self) -> bool {
-        matches!(&self.lock.name, Value::Text(it) if it.starts_with('/'))
     }
 
     pub fn evidence(&self) -> Evidence<'p> {
@@ -88,6 +86,7 @@ impl<'p> Contention<'p> {
             holder: self
                 .lock
                 .holders
+                .typical()
                 .first()
                 .filter(|it| it.state.to_string() != State::Runnable.name())
                 .filter(|it| !waits::is_unsampled(&it.function))
@@ -206,7 +205,7 @@ impl<'p> Waits<'p> {
         all.extend(
             waits.iter().map(|it| of_sum(rank(it, wall_time, has_processes), it.sum, it.threads)),
         );
-        let rank = |it: &Contention<'_>| if it.is_of_file() { Rank::Outside } else { Rank::Locked };
+        let rank = |it: &Contention<'_>| if it.is_of_file { Rank::Outside } else { Rank::Locked };
         all.extend(locks.iter().map(|it| of_sum(rank(it), it.lock.sum, it.threads)));
         divide(stopped, &mut all);
         let runnable = all[0].share as u64;
@@ -231,6 +230,15 @@ impl<'p> Waits<'p> {
             waits: waits.into_iter().zip(&mut parts).collect(),
             locks: locks.into_iter().zip(parts).collect(),
         })
+    }
+
+    /// The nanoseconds of all the waits at places where a holder of the lock was seen to block.
+    pub fn under(&self, lock: &Lock<'p>) -> u64 {
+        let blocked = lock.holders.seen.iter().filter(|it| it.syscall != Value::Absent);
+        let places = BTreeSet::from_iter(blocked.map(|it| (&it.syscall, &it.function, &it.line)));
+        let is_under = |it: &&Wait<'p>| matches!(&it.values[..], [call, _, line] if places.contains(&(call, &it.function, line)));
+        let under = self.waits.iter().map(|it| &it.0).filter(is_under);
+        under.map(|it| it.sum.weight.period).fold(0, u64::saturating_add)
     }
 
     /// A line that waits for many files or connections is one cause.

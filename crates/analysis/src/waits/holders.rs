@@ -10,13 +10,10 @@ use skidless_engine::{
     Error, Field, Fold, Key, Pending, Profile, Resolver, Sample, Scan, Selection, Value,
 };
 
+use super::MOST_LOCKS;
 use crate::aggregate::{Groups, Labels};
 
 static OBJECT: LazyLock<Field> = LazyLock::new(|| Field::known("wait"));
-
-/// It takes two looks to see a holder, so a lock that changes hands quickly shows only the rare ones
-/// that stalled. Holders are left out unless they were seen for this share of the waits.
-const LEAST_SEEN: f64 = 0.1;
 
 /// A process, and a value of `wait` in it.
 type LockId = (Key, Key);
@@ -31,6 +28,33 @@ pub struct Activity<'p> {
     pub function: Value<'p>,
     pub line: Value<'p>,
     pub nanoseconds: u64,
+}
+
+/// What is known of the holders of a lock.
+#[derive(Default)]
+pub struct Holders<'p> {
+    /// Each that a look at a waiter has named.
+    pub threads: Vec<Value<'p>>,
+    /// The costliest first. They may be rare; see [`Self::typical`].
+    pub seen: Vec<Activity<'p>>,
+    /// The length of the waits that were looked at, and of their parts that `seen` describes.
+    lengths: [u128; 2],
+}
+
+impl<'p> Holders<'p> {
+    /// It takes two looks to see what a holder does, so a lock that changes hands quickly shows only
+    /// the few that stalled. Then this is empty.
+    pub fn typical(&self) -> &[Activity<'p>] {
+        const LEAST_SEEN: f64 = 0.1;
+        let [all, described] = self.lengths.map(|it| it as f64);
+        if described >= LEAST_SEEN * all { &self.seen } else { &[] }
+    }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.threads.extend(other.threads);
+        self.seen.extend(other.seen);
+        self.lengths = [0, 1].map(|at| self.lengths[at] + other.lengths[at]);
+    }
 }
 
 #[derive(Default)]
@@ -54,9 +78,10 @@ impl Fold for Spans {
             let length = wait.longest.min(sample.period.unwrap_or(0));
             let [all, known] = self.lengths.entry(lock).or_default();
             *all += u128::from(length);
-            if let Some(holder) = wait.call.holder.filter(|_| from < to) {
-                *known += u128::from(length.min(to - from));
-                self.by_holder.entry((lock, task(holder))).or_default().push(from..to);
+            if let Some(holder) = wait.call.holder {
+                *known += u128::from(length.min(to.saturating_sub(from)));
+                let spans = self.by_holder.entry((lock, task(holder))).or_default();
+                spans.extend((from < to).then_some(from..to));
             }
         }
     }
@@ -148,23 +173,30 @@ impl Spans {
         })
     }
 
-    /// For each of `locks`, with the costliest first. The holders need not be among the selected threads.
-    pub fn activities<'p>(
+    /// For each of `locks`, which have the costliest first. The holders need not be among the selected
+    /// threads.
+    pub fn holders<'p>(
         self,
         locks: &[LockId],
         profile: &'p Profile,
         selection: &Selection,
-    ) -> Result<Vec<Vec<Activity<'p>>>, Error> {
+    ) -> Result<Vec<Holders<'p>>, Error> {
+        let mut all = Vec::from_iter(locks.iter().enumerate().map(|(place, lock)| {
+            let [all, known] = self.lengths.get(lock).copied().unwrap_or_default();
+            Holders {
+                lengths: [all, if place < MOST_LOCKS { known } else { 0 }],
+                ..Holders::default()
+            }
+        }));
+        let places = HashMap::<_, usize>::from_iter(locks.iter().zip(0..));
         let mut held = Held::default();
         for ((lock, holder), spans) in self.by_holder {
-            let [all, known] = self.lengths[&lock];
-            if let Some(place) = locks.iter().position(|it| *it == lock)
-                && known as f64 >= LEAST_SEEN * all as f64
-            {
+            let Some(&place) = places.get(&lock) else { continue };
+            all[place].threads.push(profile.show(holder));
+            if place < MOST_LOCKS && !spans.is_empty() {
                 held.entry(holder).or_default().push((place, united(spans)));
             }
         }
-        let mut all = Vec::from_iter(locks.iter().map(|_| Vec::new()));
         if held.is_empty() {
             return Ok(all);
         }
@@ -188,7 +220,7 @@ impl Spans {
             *sum = sum.saturating_add(nanoseconds);
         }
         for ((lock, [tid, comm, state, syscall, object, line, function]), nanoseconds) in sums {
-            all[lock].push(Activity {
+            all[lock].seen.push(Activity {
                 tid,
                 comm,
                 state,
@@ -199,7 +231,7 @@ impl Spans {
                 nanoseconds,
             });
         }
-        all.iter_mut().for_each(|it| it.sort_by_key(|it| Reverse(it.nanoseconds)));
+        all.iter_mut().for_each(|it| it.seen.sort_by_key(|it| Reverse(it.nanoseconds)));
         Ok(all)
     }
 }

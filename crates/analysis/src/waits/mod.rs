@@ -5,7 +5,7 @@ mod idle;
 mod rows;
 mod unread;
 
-pub use holders::Activity;
+pub use holders::{Activity, Holders};
 pub use rows::Sum;
 pub(crate) use rows::{function, is_locking};
 
@@ -62,8 +62,7 @@ pub struct Lock<'p> {
     /// An estimate of the nanoseconds in further waits for it, which were too short to be read.
     pub unread: u64,
     pub waiters: Vec<Waiter<'p>>,
-    /// Empty if too few holders are known.
-    pub holders: Vec<Activity<'p>>,
+    pub holders: Holders<'p>,
 }
 
 /// Each list has its costliest first.
@@ -167,9 +166,8 @@ fn locks<'p>(
     let mut all = Vec::from_iter(by_lock);
     let total = |rows: &[&Row]| rows.iter().map(|row| row.sum).sum::<Sum>();
     all.sort_by_cached_key(|(_, rows)| Reverse(total(rows).weight.period));
-    let costliest = Vec::from_iter(all.iter().take(MOST_LOCKS).map(|it| it.0));
-    let mut holders = spans.activities(&costliest, profile, selection)?;
-    holders.resize_with(all.len(), Vec::new);
+    let ids = Vec::from_iter(all.iter().map(|it| it.0));
+    let holders = spans.holders(&ids, profile, selection)?;
     let unread = Unread::new(blocked, profile);
     let lock = |(((pid, name), rows), holders): (((Key, Key), Vec<&Row>), _)| {
         let mut sums = BTreeMap::<_, Sum>::new();

@@ -7,6 +7,9 @@ use skidless_engine::{Field, Key, Kind, Pending, Resolver, Sample, Scan, Weight}
 
 use crate::aggregate::{Labels, Measure, group_by};
 
+/// In nanoseconds. Waits that are shorter often end before they can be read.
+pub(super) const SHORT: u64 = 1_000_000;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum {
     pub weight: Weight,
@@ -16,6 +19,8 @@ pub struct Sum {
     pub longest: u64,
     /// Its share of the time in which no thread ran. Only our own recordings say.
     pub elapsed: u64,
+    /// How many waits shorter than [`SHORT`] were read.
+    pub(super) short_reads: u64,
 }
 
 impl AddAssign for Sum {
@@ -24,6 +29,7 @@ impl AddAssign for Sum {
         self.count = self.count.saturating_add(other.count);
         self.longest = self.longest.max(other.longest);
         self.elapsed = self.elapsed.saturating_add(other.elapsed);
+        self.short_reads += other.short_reads;
     }
 }
 
@@ -39,7 +45,8 @@ impl Measure for Sum {
     fn add_sample(&mut self, sample: &Sample<'_>) {
         let (count, longest, elapsed) =
             sample.recorded_wait().map_or((0, 0, 0), |it| (it.count, it.longest, it.elapsed));
-        *self += Self { weight: Weight::of(sample), count, longest, elapsed };
+        let short_reads = u64::from((1..SHORT).contains(&longest));
+        *self += Self { weight: Weight::of(sample), count, longest, elapsed, short_reads };
     }
 }
 

@@ -5,14 +5,12 @@ use skidless_engine::waits::Cause;
 use skidless_engine::{Key, Profile};
 
 use super::is_unsampled;
-use super::rows::{Row, Sum};
+use super::rows::{Row, SHORT, Sum};
 
 /// Some of any short waits last long enough to be read. If at least this many of a thread's were,
 /// and this share of them was for locks, then so were the others.
-const FEWEST_READ: u64 = 20;
+const FEWEST_READ: u64 = 5;
 const LEAST_FOR_LOCKS: f64 = 0.9;
-/// Waits with a longer mean, in nanoseconds, were missed for another reason.
-const LONGEST_MEAN: u64 = 1_000_000;
 
 #[derive(Default)]
 struct Thread {
@@ -27,18 +25,18 @@ impl Unread {
     pub fn new(blocked: &[&Row], profile: &Profile) -> Self {
         let mut threads = HashMap::<Key, Thread>::default();
         for row in blocked {
-            let (thread, samples) = (threads.entry(row.tid).or_default(), row.sum.weight.samples);
+            let (thread, reads) = (threads.entry(row.tid).or_default(), row.sum.short_reads);
             if row.cause == Cause::Other && is_unsampled(&profile.show(row.function)) {
                 thread.unread += row.sum;
             } else {
-                thread.read += samples;
-                thread.read_for_locks += if row.cause == Cause::Lock { samples } else { 0 };
+                thread.read += reads;
+                thread.read_for_locks += if row.cause == Cause::Lock { reads } else { 0 };
             }
         }
         threads.retain(|_, it| {
             it.read >= FEWEST_READ
                 && it.read_for_locks as f64 >= LEAST_FOR_LOCKS * it.read as f64
-                && it.unread.weight.period / it.unread.count.max(1) < LONGEST_MEAN
+                && it.unread.weight.period / it.unread.count.max(1) < SHORT
         });
         Self(threads)
     }
@@ -47,7 +45,7 @@ impl Unread {
     pub fn like(&self, rows: &[&Row]) -> u64 {
         let part = |row: &&Row| {
             let thread = self.0.get(&row.tid)?;
-            let share = row.sum.weight.samples as f64 / thread.read as f64;
+            let share = row.sum.short_reads as f64 / thread.read as f64;
             Some((thread.unread.weight.period as f64 * share) as u64)
         };
         rows.iter().filter_map(part).fold(0, u64::saturating_add)

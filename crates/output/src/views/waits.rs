@@ -162,7 +162,7 @@ impl<'a> Tables<'_, 'a> {
             let unknown = || {
                 "Its holders are not known. Only glibc's pthread mutex names one, and it must stay the same for some milliseconds.".into()
             };
-            document.blocks.push(match lock.holders.is_empty() {
+            document.blocks.push(match lock.holders.typical().is_empty() {
                 true => Block::Text(vec![unknown()]),
                 false => self.holders(lock, most(MOST_DETAILS)).into(),
             });
@@ -270,8 +270,9 @@ impl<'a> Tables<'_, 'a> {
     }
 
     fn holders(&self, lock: &Lock<'a>, most: usize) -> Table<'a> {
-        let whole = lock.holders.iter().map(|it| it.nanoseconds).fold(0, u64::saturating_add);
-        let mut table = Table::of(self.request.format, lock.holders.iter().take(most));
+        let whole =
+            lock.holders.typical().iter().map(|it| it.nanoseconds).fold(0, u64::saturating_add);
+        let mut table = Table::of(self.request.format, lock.holders.typical().iter().take(most));
         table
             .heading("", "What its holders did meanwhile")
             .column("percent", "Share", |it| Cell::Percent(percent(it.nanoseconds, whole)));

@@ -233,7 +233,8 @@ impl Blocked {
             self.allowance -= f64::from(self.seen.insert(tid, true).is_some());
             let ended = now(self.clock);
             // A lock changes hands while a thread waits for it. A failed look may have come too soon.
-            if looks.first().is_none_or(|it| it.1.call.cause == Cause::Lock) {
+            let is_mutex = |it: &Look| it.call.cause == Cause::Lock && it.call.futex.is_some();
+            if looks.first().is_none_or(|it| is_mutex(&it.1)) {
                 let pause = (due.max(began).saturating_sub(since) / 4).max(GAPS[1]).max(self.delay);
                 again.push(Reverse((ended + pause, tid, since)));
             }

@@ -22,6 +22,9 @@ const ON_PATH: [&str; 2] = [
     "openat openat2 newfstatat fstatat statx unlinkat renameat renameat2 mkdirat",
 ];
 
+/// The commands of `fcntl`. The last is `F_SETLKW64` of 32-bit programs.
+const WAITING_FOR_LOCK: [i32; 3] = [libc::F_SETLKW, libc::F_OFD_SETLKW, 14];
+
 /// What a description was read from. The later ones change sooner once the thread runs again.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Basis {
@@ -88,7 +91,7 @@ impl SystemCall {
                 fixed(Cause::Child, "child")
             }
             "flock" => (Cause::Lock, self.descriptor(first).1),
-            "fcntl" if matches!(second as i32, libc::F_SETLKW | libc::F_OFD_SETLKW) => {
+            "fcntl" if WAITING_FOR_LOCK.contains(&(second as i32)) => {
                 (Cause::Lock, self.descriptor(first).1)
             }
             _ if is_among(ON_DESCRIPTOR) => self.descriptor(first),
