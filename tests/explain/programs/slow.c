@@ -159,6 +159,17 @@ SEPARATE void *post_entries(void *unused) {
 
 static void lock(void) { in_threads(4, post_entries); }
 
+// Beside other work, the scheduler may put all threads on one CPU, where a lock costs nothing.
+static void spread(void *number) {
+    cpu_set_t allowed, own;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    CPU_ZERO(&own);
+    for (long cpu = 0, left = (long)number % CPU_COUNT(&allowed); CPU_COUNT(&own) == 0; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && left-- == 0) CPU_SET(cpu, &own);
+    }
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 static long entry_size;
 
 SEPARATE void check_entry(long turns) {
@@ -168,7 +179,8 @@ SEPARATE void check_entry(long turns) {
 }
 
 // The work between two turns lets the other thread have the lock each time.
-SEPARATE void *take_turns(void *unused) {
+SEPARATE void *take_turns(void *number) {
+    spread(number);
     for (long turn = 0, start = clock(); turn % 100 || clock() - start < 3 * CLOCKS_PER_SEC; turn++) {
         if (is_fixed) check_entry(entry_size);
         pthread_mutex_lock(&ledger_lock); // turns
@@ -182,7 +194,8 @@ SEPARATE void *take_turns(void *unused) {
 static void quick_turns(void) { entry_size = 200000, in_threads(2, take_turns); }
 static void short_turns(void) { entry_size = 20000, in_threads(2, take_turns); }
 
-SEPARATE void *share_file(void *unused) {
+SEPARATE void *share_file(void *number) {
+    spread(number);
     int file = open("ledger", O_CREAT | O_RDWR, 0600);
     for (int it = 0; it < 250; it++) {
         if (is_fixed) check_entry(2000000);
