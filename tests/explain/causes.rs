@@ -114,7 +114,21 @@ fn a_process_that_reads_anothers_output_leaves_the_time_to_it() {
 #[test]
 fn a_phase_with_one_thread_is_serial_in_a_program_that_has_more() {
     let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
-    slow.finds("serial", ["serial", "link_units", "serial", "link_units"]);
+    let cause = slow.finds("serial", ["serial", "link_units", "serial", "link_units"]);
+    assert!(!text(&cause["evidence"]).contains("in turn"), "{cause}");
+}
+
+#[test]
+fn threads_that_run_alone_in_turn_get_the_line_at_which_they_wait() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    let is_serial = |it: &serde_json::Value| it["kind"] == "serial";
+    let causes = slow.causes("", "semaphore");
+    let cause = causes.iter().find(|it| is_serial(it)).unwrap_or_else(|| panic!("{causes:#?}"));
+    let place = format!("in `pass_gate` at `{}`", line("gate"));
+    assert!(cause["sym"] == "check_entry" && text(&cause["evidence"]).contains(&place), "{cause}");
+    assert!(slow.scratch.shell(&text(&cause["command"])).ok().stdout.contains(&line("gate")));
+    let after = slow.causes("", "semaphore fixed");
+    assert!(!after.iter().any(is_serial), "{after:#?}");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -209,6 +210,22 @@ SEPARATE void *share_file(void *number) {
 
 static void file_lock(void) { in_threads(2, share_file); }
 
+static sem_t gate;
+
+SEPARATE void *pass_gate(void *number) {
+    spread(number);
+    for (long turn = 0, start = clock(); turn % 100 || clock() - start < 2 * CLOCKS_PER_SEC; turn++) {
+        if (is_fixed) check_entry(entry_size);
+        sem_wait(&gate); // gate
+        if (!is_fixed) check_entry(entry_size);
+        sem_post(&gate);
+        check_entry(entry_size / 2);
+    }
+    return NULL;
+}
+
+static void semaphore(void) { entry_size = 200000, sem_init(&gate, 0, 1), in_threads(2, pass_gate); }
+
 // The C library takes the stream's lock, and seldom writes.
 SEPARATE void *print_lines(void *unused) {
     for (clock_t start = clock(); clock() - start < 2 * CLOCKS_PER_SEC;) {
@@ -379,7 +396,7 @@ int main(int count, char **arguments) {
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
         {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
         {"quick-turns", quick_turns}, {"short-turns", short_turns}, {"file-lock", file_lock},
-        {"stream", stream},
+        {"stream", stream}, {"semaphore", semaphore},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

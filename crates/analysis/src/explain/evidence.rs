@@ -48,6 +48,15 @@ pub enum KernelWork<Name> {
     Unsampled,
 }
 
+/// Threads that ran alone in turn, and their waits for each other. A futex does not say whether such a
+/// wait guards a resource, as a semaphore may, or ends a round of work, as a barrier does.
+#[derive(Clone, Debug)]
+pub struct Turns<'p> {
+    pub threads: usize,
+    pub function: Value<'p>,
+    pub line: Value<'p>,
+}
+
 /// Shares are from 0 to 1.
 #[derive(Clone, Debug)]
 pub enum Evidence<'p> {
@@ -108,11 +117,12 @@ pub enum Evidence<'p> {
         count: u64,
     },
     Serial {
-        /// The share of the running time in which one thread had work.
+        /// The share of the running time in which only one thread could run.
         alone: f64,
         /// The named function's share of this cause.
         here: f64,
         most_threads: u32,
+        turns: Option<Turns<'p>>,
     },
     Allocation {
         /// The first line's share of the allocator's time.

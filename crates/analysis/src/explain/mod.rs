@@ -13,7 +13,7 @@ mod sharing;
 mod threads;
 mod waiting;
 
-pub use evidence::{Evidence, KernelWork, Kind};
+pub use evidence::{Evidence, KernelWork, Kind, Turns};
 pub use rows::Basis;
 
 use std::cmp::Reverse;
@@ -103,7 +103,7 @@ pub fn explain<'p>(
     causes.extend(arguments::causes(&mut rows, costly_arguments));
     threads::add_holding(&mut rows, &waits, &mut locks);
     causes.extend(locks);
-    causes.extend(threads::serial(&mut rows));
+    causes.extend(threads::serial(&mut rows, &waits));
     let lacks = lacks(profile);
     let has_both = basis.is_time() && !lacks.contains(&Lack::Accesses);
     causes.extend(compute(&mut rows, history.as_ref().filter(|_| has_both)));

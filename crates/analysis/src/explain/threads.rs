@@ -1,6 +1,6 @@
-//! Time in which processors stood idle: because threads waited for a lock, or only one had work.
+//! Time in which processors stood idle: because threads waited for a lock, or only one could run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use skidless_engine::waits::State;
@@ -8,14 +8,16 @@ use skidless_engine::{Key, Value};
 
 use super::activity::Activity;
 use super::rows::{Claim, Place, Rows};
-use super::waiting::{Contention, Waits};
-use super::{Cause, Evidence};
+use super::waiting::{Contention, ForThreads, Waits};
+use super::{Cause, Evidence, Turns};
 use crate::waits::is_unsampled;
 
-/// A program is parallel if several threads had work for this share of its CPU time.
+/// A program is parallel if several threads could run for this share of its CPU time.
 const LEAST_PARALLEL: f64 = 0.2;
 /// Starting threads and joining them takes less than this share of the running time.
 const LEAST_SERIAL: f64 = 0.15;
+/// Threads take turns if each of them waits this often.
+const FEWEST_TURNS: u64 = 10;
 
 fn is_alone(place: &Place) -> bool {
     place.threads == Some(1)
@@ -73,13 +75,11 @@ struct Holding {
 fn holding_threads(rows: &Rows<'_>, contention: &Contention<'_>) -> HashSet<Key> {
     /// A thread with this share of the others' time is the only one that can have held the lock.
     const LEAST_OF_OTHERS: f64 = 0.9;
-    /// With fewer waits for each thread, a file's lock was probably held by another program.
-    const FEWEST_TURNS: u64 = 10;
     let Contention { lock, threads, is_of_file, .. } = contention;
     let waiters = keys_of(rows, |it| it.thread, lock.waiters.iter().map(|it| &it.tid));
     let mut holders = keys_of(rows, |it| it.thread, lock.holders.threads.iter());
     if *threads > 1 && (!is_of_file || lock.sum.count >= FEWEST_TURNS * *threads as u64) {
-        // Threads that take turns at a lock are its holders.
+        // Threads that take turns at a lock are its holders. Otherwise another program may hold a file's.
         holders.extend(waiters);
     } else if holders.is_empty() && !is_of_file {
         let others = rows.look_at(|it| !waiters.contains(&it.thread));
@@ -148,7 +148,30 @@ pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &m
     }
 }
 
-pub(super) fn serial<'p>(rows: &mut Rows<'p>) -> Option<Cause<'p>> {
+/// The line at which the threads that ran alone in `claim` waited for each other, if they took turns.
+fn turns<'p>(rows: &Rows<'p>, waits: &Waits<'p>, claim: &Claim) -> Option<Turns<'p>> {
+    /// A thread with more of the time alone has a phase of its own.
+    const MOST_OF_ONE: f64 = 0.8;
+    /// The threads that wait at the line have this share of the time alone.
+    const LEAST_OF_WAITERS: f64 = 0.9;
+    let ranked = claim.ranked(rows.profile, |it| it.thread);
+    let share = |time: u64| time as f64 / claim.time.max(1) as f64;
+    if share(ranked.first()?.1) > MOST_OF_ONE {
+        return None;
+    }
+    let alone = BTreeMap::from_iter(ranked.into_iter().map(|it| (rows.profile.show(it.0), it.1)));
+    let ran_alone = |waits: &ForThreads<'p>| {
+        let shares = waits.tids.iter().filter_map(|it| alone.get(it)).map(|&it| share(it));
+        shares.sum::<f64>() >= LEAST_OF_WAITERS
+    };
+    let ForThreads { function, line, nanoseconds, count, tids } =
+        waits.for_threads().filter(ran_alone).max_by_key(|it| it.nanoseconds)?;
+    // For most of the time in which one ran, another waited here.
+    let is_cause = share(nanoseconds) > 0.5 && count >= FEWEST_TURNS * tids.len() as u64;
+    is_cause.then_some(Turns { threads: tids.len(), function, line })
+}
+
+pub(super) fn serial<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>) -> Option<Cause<'p>> {
     let (alone, most_threads) = (*rows.by_threads.get(&1)?, *rows.by_threads.keys().max()?);
     let running = rows.running.period.max(1) as f64;
     let share = |time: u64| time as f64 / running;
@@ -157,6 +180,7 @@ pub(super) fn serial<'p>(rows: &mut Rows<'p>) -> Option<Cause<'p>> {
         let claim = rows.take(is_alone);
         let first = claim.ranked(rows.profile, |it| it.function).first().map_or(0, |it| it.1);
         let here = first as f64 / claim.time.max(1) as f64;
-        rows.cause(&claim, Evidence::Serial { alone: share(alone.time), here, most_threads })
+        let turns = turns(rows, waits, &claim);
+        rows.cause(&claim, Evidence::Serial { alone: share(alone.time), here, most_threads, turns })
     })
 }

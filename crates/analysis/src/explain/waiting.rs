@@ -96,6 +96,16 @@ impl<'p> Contention<'p> {
     }
 }
 
+/// The waits at one line for a condition variable, a semaphore or a barrier.
+pub(super) struct ForThreads<'p> {
+    pub function: Value<'p>,
+    pub line: Value<'p>,
+    /// With the estimate of those that were too short to be read.
+    pub nanoseconds: u64,
+    pub count: u64,
+    pub tids: BTreeSet<Value<'p>>,
+}
+
 /// From those that are most surely a cause to those that least are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
@@ -119,7 +129,7 @@ struct Candidate {
 }
 
 fn rank(wait: &Wait<'_>, wall_time: f64, has_processes: bool) -> Rank {
-    let (Sum { weight, count, .. }, threads) = (wait.sum, wait.threads);
+    let (Sum { weight, count, .. }, threads) = (wait.sum, wait.tids.len());
     let is_parked = (1..=threads as u64).contains(&count)
         && weight.period as f64 >= PARKED_SHARE * wall_time * threads as f64;
     let is_pipe = matches!(&wait.values[..], [_, Value::Text(it), _] if it.starts_with("pipe"));
@@ -203,7 +213,9 @@ impl<'p> Waits<'p> {
         let mut all = vec![candidate(Rank::Outside, runnable, time_in(State::Runnable), 1)];
         let locks = Contention::all(locks);
         all.extend(
-            waits.iter().map(|it| of_sum(rank(it, wall_time, has_processes), it.sum, it.threads)),
+            waits
+                .iter()
+                .map(|it| of_sum(rank(it, wall_time, has_processes), it.sum, it.tids.len())),
         );
         let rank = |it: &Contention<'_>| if it.is_of_file { Rank::Outside } else { Rank::Locked };
         all.extend(locks.iter().map(|it| of_sum(rank(it), it.lock.sum, it.threads)));
@@ -239,6 +251,30 @@ impl<'p> Waits<'p> {
         let is_under = |it: &&Wait<'p>| matches!(&it.values[..], [call, _, line] if places.contains(&(call, &it.function, line)));
         let under = self.waits.iter().map(|it| &it.0).filter(is_under);
         under.map(|it| it.sum.weight.period).fold(0, u64::saturating_add)
+    }
+
+    /// Leaves out the threads that only wait for work.
+    pub fn for_threads(&self) -> impl Iterator<Item = ForThreads<'p>> {
+        let mut by_line = BTreeMap::<_, Vec<&Wait<'p>>>::new();
+        let waits = self.waits.iter().map(|it| &it.0);
+        for wait in waits.filter(|it| it.cause == Reason::Condition && !it.is_idle) {
+            if let [_, _, line] = &wait.values[..] {
+                by_line.entry((&wait.function, line)).or_default().push(wait);
+            }
+        }
+        by_line.into_iter().map(|((function, line), all)| {
+            let Sum { weight, count, .. } = all.iter().map(|it| it.sum).sum();
+            ForThreads {
+                function: function.clone(),
+                line: line.clone(),
+                nanoseconds: all
+                    .iter()
+                    .map(|it| it.unread)
+                    .fold(weight.period, u64::saturating_add),
+                count,
+                tids: all.iter().flat_map(|it| it.tids.iter().cloned()).collect(),
+            }
+        })
     }
 
     /// A line that waits for many files or connections is one cause.

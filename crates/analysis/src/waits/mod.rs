@@ -41,7 +41,9 @@ pub struct Wait<'p> {
     /// That of most of its time.
     pub cause: Cause,
     pub sum: Sum,
-    pub threads: usize,
+    /// For a condition, the same estimate as [`Lock::unread`].
+    pub unread: u64,
+    pub tids: BTreeSet<Value<'p>>,
     /// True if it is of the threads that only wait for work.
     pub is_idle: bool,
 }
@@ -137,6 +139,7 @@ fn waits<'p>(blocked: &[&Row], idle: &BTreeSet<Key>, profile: &'p Profile) -> Ve
         let key = (idle.contains(&row.tid), values, profile.show(row.function));
         groups.entry(key).or_default().push(row);
     }
+    let unread = Unread::new(Cause::Condition, blocked, profile);
     let mut waits =
         Vec::from_iter(groups.into_iter().map(|((is_idle, values, function), rows)| {
             let heaviest = rows.iter().max_by_key(|it| (it.sum.weight, it.cause as u8));
@@ -145,7 +148,8 @@ fn waits<'p>(blocked: &[&Row], idle: &BTreeSet<Key>, profile: &'p Profile) -> Ve
                 function,
                 cause: heaviest.map_or(Cause::Other, |it| it.cause),
                 sum: rows.iter().map(|it| it.sum).sum(),
-                threads: BTreeSet::from_iter(rows.iter().map(|it| it.tid)).len(),
+                unread: unread.like(&rows),
+                tids: rows.iter().map(|it| profile.show(it.tid)).collect(),
                 is_idle,
             }
         }));
@@ -168,7 +172,7 @@ fn locks<'p>(
     all.sort_by_cached_key(|(_, rows)| Reverse(total(rows).weight.period));
     let ids = Vec::from_iter(all.iter().map(|it| it.0));
     let holders = spans.holders(&ids, profile, selection)?;
-    let unread = Unread::new(blocked, profile);
+    let unread = Unread::new(Cause::Lock, blocked, profile);
     let lock = |(((pid, name), rows), holders): (((Key, Key), Vec<&Row>), _)| {
         let mut sums = BTreeMap::<_, Sum>::new();
         for row in &rows {

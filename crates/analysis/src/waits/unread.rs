@@ -1,4 +1,4 @@
-//! Which lock the waits were for that ended before they could be read.
+//! Which lock or condition the waits were for that ended before they could be read.
 
 use foldhash::HashMap;
 use skidless_engine::waits::Cause;
@@ -8,21 +8,25 @@ use super::is_unsampled;
 use super::rows::{Row, SHORT, Sum};
 
 /// Some of any short waits last long enough to be read. If at least this many of a thread's were,
-/// and this share of them was for locks, then so were the others.
+/// and this share of them had one cause, then so had the others.
 const FEWEST_READ: u64 = 5;
-const LEAST_FOR_LOCKS: f64 = 0.9;
+const LEAST_ALIKE: f64 = 0.9;
 
 #[derive(Default)]
 struct Thread {
     unread: Sum,
     read: u64,
-    read_for_locks: u64,
+    read_alike: u64,
 }
 
-pub(super) struct Unread(HashMap<Key, Thread>);
+pub(super) struct Unread {
+    cause: Cause,
+    /// Those whose unread waits had that cause.
+    threads: HashMap<Key, Thread>,
+}
 
 impl Unread {
-    pub fn new(blocked: &[&Row], profile: &Profile) -> Self {
+    pub fn new(cause: Cause, blocked: &[&Row], profile: &Profile) -> Self {
         let mut threads = HashMap::<Key, Thread>::default();
         for row in blocked {
             let (thread, reads) = (threads.entry(row.tid).or_default(), row.sum.short_reads);
@@ -30,21 +34,21 @@ impl Unread {
                 thread.unread += row.sum;
             } else {
                 thread.read += reads;
-                thread.read_for_locks += if row.cause == Cause::Lock { reads } else { 0 };
+                thread.read_alike += if row.cause == cause { reads } else { 0 };
             }
         }
         threads.retain(|_, it| {
             it.read >= FEWEST_READ
-                && it.read_for_locks as f64 >= LEAST_FOR_LOCKS * it.read as f64
+                && it.read_alike as f64 >= LEAST_ALIKE * it.read as f64
                 && it.unread.weight.period / it.unread.count.max(1) < SHORT
         });
-        Self(threads)
+        Self { cause, threads }
     }
 
-    /// The nanoseconds of such waits that were like those of a lock's `rows`.
+    /// The nanoseconds of such waits that were like those of `rows`.
     pub fn like(&self, rows: &[&Row]) -> u64 {
         let part = |row: &&Row| {
-            let thread = self.0.get(&row.tid)?;
+            let thread = self.threads.get(&row.tid).filter(|_| row.cause == self.cause)?;
             let share = row.sum.short_reads as f64 / thread.read as f64;
             Some((thread.unread.weight.period as f64 * share) as u64)
         };

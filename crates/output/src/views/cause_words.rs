@@ -1,7 +1,7 @@
 //! What is said of each cause: its evidence, what usually helps, and where to see more.
 
 use skidless_analysis::data::{Pattern, spell_bytes};
-use skidless_analysis::explain::{Cause, Evidence, KernelWork};
+use skidless_analysis::explain::{Cause, Evidence, KernelWork, Turns};
 use skidless_engine::waits::Cause as Reason;
 use skidless_engine::{Profile, Value};
 use skidless_findings::counted;
@@ -125,11 +125,17 @@ pub(super) fn evidence(cause: &Cause<'_>) -> String {
             let start = if *stops_all { "No thread ran while this one" } else { "The thread" };
             format!("{start} was blocked{}{what}{times}.", clause(" in ", system_call))
         }
-        Evidence::Serial { alone, here, most_threads } => format!(
-            "Only one thread had work for {} of the running time; at other times up to {most_threads} had. This function has {} of the cause.",
-            percent(*alone),
-            percent(*here)
-        ),
+        Evidence::Serial { alone, here, most_threads, turns } => {
+            let turns = turns.as_ref().map_or(String::new(), |Turns { threads, function, line }| {
+                let place = clause(" in ", function) + &clause(" at ", line);
+                format!(" {threads} threads ran alone in turn, and waited{place}.")
+            });
+            format!(
+                "Only one thread could run for {} of the running time; at other times up to {most_threads} could. This function has {} of the cause.{turns}",
+                percent(*alone),
+                percent(*here)
+            )
+        }
         Evidence::Unsampled => "Threads ran without a sample, as one does that ends before its first.".into(),
         Evidence::Allocation { share, next_line } => format!(
             "The time is in allocating and freeing, {} of it from here{}.",
@@ -212,6 +218,9 @@ pub(super) fn advice<'a>(cause: &Cause<'_>) -> &'a str {
             Reason::Child => "The child was not recorded; start the whole job under skidless.",
             _ => "Wait less often, or do other work meanwhile.",
         },
+        Evidence::Serial { turns: Some(_), .. } => {
+            "If that wait guards a resource, do less work while holding it. If it ends a round, even out the threads' work."
+        }
         Evidence::Serial { .. } => {
             "Divide this phase among the threads, or overlap it with the parallel one."
         }
@@ -272,7 +281,9 @@ pub(super) fn pointer(cause: &Cause<'_>, profile: &Profile) -> Pointer {
         }
         Evidence::Branch { .. } => ("branches", Vec::new()),
         Evidence::Sharing { .. } => ("c2c report", Vec::new()),
-        Evidence::Lock { .. } | Evidence::Waiting { .. } => ("waits", Vec::new()),
+        Evidence::Lock { .. }
+        | Evidence::Waiting { .. }
+        | Evidence::Serial { turns: Some(_), .. } => ("waits", Vec::new()),
         Evidence::Allocation { .. } if (super::allocations::VIEW.suits)(profile) => {
             (super::allocations::VIEW.command, Vec::new())
         }

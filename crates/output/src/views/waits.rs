@@ -251,7 +251,7 @@ impl<'a> Tables<'_, 'a> {
         );
         sums(table.heading("waits", ""), |it| (it.sum, whole(it)));
         table
-            .column("threads", "Threads", |it| it.threads)
+            .column("threads", "Threads", |it| it.tids.len())
             .fields(keys, |it, key| it.values[key].clone())
             .column("function", "Function", |it| it.function.clone())
             .data("idle", |it| it.is_idle)
