@@ -1,6 +1,6 @@
 //! Each kind of cause comes first where it was planted, and is gone once its advice is followed.
 
-use skidless_testkit::{Scratch, machine, need, text};
+use skidless_testkit::{Scratch, items, machine, need, text};
 
 use crate::rig::{Slow, line};
 
@@ -68,6 +68,23 @@ fn a_lock_that_changes_hands_too_quickly_to_see_its_holders_or_its_waits_is_stil
         let cause = slow.finds(mode, ["lock", "take_turns", "turns", "ledger_lock"]);
         assert!(text(&cause["evidence"]).contains("`check_entry`"), "{cause}");
     }
+}
+
+#[test]
+fn a_lock_is_the_cause_where_its_threads_are_bound_several_to_a_cpu() {
+    let slow = need!(machine::two_cpus().and_then(|()| Slow::build()));
+    slow.finds("bound-turns", ["lock", "take_turns", "turns", "ledger_lock"]);
+}
+
+#[test]
+fn threads_with_one_cpu_lose_nothing_by_taking_turns() {
+    let Slow { scratch, .. } = &need!(Slow::build());
+    let cpu = rustix::thread::sched_getcpu();
+    let line = format!("explain --format json -- taskset -c {cpu} ./slow quick-turns");
+    let causes = scratch.skidless(&line).ok().json();
+    let is_of_threads = |it: &serde_json::Value| it["kind"] == "lock" || it["kind"] == "serial";
+    assert!(causes[0]["sym"] == "check_entry", "{causes:#}");
+    assert!(!items(&causes).iter().any(is_of_threads), "{causes:#}");
 }
 
 #[test]

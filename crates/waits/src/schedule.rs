@@ -35,7 +35,7 @@ pub struct Step {
     pub time: u64,
     /// The process and thread id.
     pub task: (i32, i32),
-    pub cpu: u32,
+    pub cpu: Option<u32>,
     pub change: Change,
 }
 
@@ -62,7 +62,7 @@ impl Step {
             _ => return None,
         };
         let time = trailer.time.filter(|&time| time != 0)?;
-        Some(Self { time, task, cpu: trailer.cpu.unwrap_or(0), change })
+        Some(Self { time, task, cpu: trailer.cpu, change })
     }
 }
 
@@ -211,7 +211,7 @@ mod tests {
     fn intervals(steps: &[(u64, i32, Change)]) -> (Vec<(i32, State, u64, u64)>, u32) {
         let (mut schedule, mut all) = (Schedule::default(), Vec::new());
         for &(time, tid, change) in steps {
-            let step = Step { time, task: (1, tid), cpu: 0, change };
+            let step = Step { time, task: (1, tid), cpu: None, change };
             schedule.apply(step, |it| all.push((it.task.1, it.state, it.length(), it.elapsed)));
         }
         (all, schedule.parallelism())

@@ -195,6 +195,10 @@ SEPARATE void *take_turns(void *number) {
 static void quick_turns(void) { entry_size = 200000, in_threads(2, take_turns); }
 static void short_turns(void) { entry_size = 20000, in_threads(2, take_turns); }
 
+// Threads queue for the holder's CPU while the other one is idle.
+static void *take_turns_on_two_cpus(void *number) { return take_turns((void *)((long)number % 2)); }
+static void bound_turns(void) { entry_size = 1000000, in_threads(8, take_turns_on_two_cpus); }
+
 SEPARATE void *share_file(void *number) {
     spread(number);
     int file = open("ledger", O_CREAT | O_RDWR, 0600);
@@ -396,7 +400,7 @@ int main(int count, char **arguments) {
         {"argument", argument}, {"copy", copy}, {"divisor", divisor}, {"compute", compute},
         {"unrolled", unrolled}, {"bystander", bystander}, {"stripes", stripes}, {"pipes", pipes},
         {"quick-turns", quick_turns}, {"short-turns", short_turns}, {"file-lock", file_lock},
-        {"stream", stream}, {"semaphore", semaphore},
+        {"stream", stream}, {"semaphore", semaphore}, {"bound-turns", bound_turns},
     };
     is_fixed = count > 2;
     for (size_t it = 0; it < sizeof modes / sizeof *modes; it++) {

@@ -117,6 +117,7 @@ pub(super) struct Place {
     pub under: Option<usize>,
     /// The threads that ran or wanted to.
     pub threads: Option<u32>,
+    pub has_free_cpu: Option<bool>,
 }
 
 impl Place {
@@ -287,6 +288,7 @@ impl Fold for Adder<'_> {
             served,
             under,
             threads: load.map(|it| it.ready),
+            has_free_cpu: load.and_then(|it| it.has_free_cpu),
         };
         let cpu = time.saturating_mul(load.map_or(1, |it| it.running).into());
         self.sums.rows.entry(place).or_default().add(Times { time, cpu, samples: 1 });

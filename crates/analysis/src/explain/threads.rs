@@ -125,8 +125,10 @@ fn holding<'p>(
 pub(super) fn add_holding<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>, causes: &mut [Cause<'p>]) {
     let inputs = rows.profile.inputs.iter();
     let cpus = inputs.filter_map(|it| it.metadata.features.cpu_count).map(|it| it.online).max();
-    let has_free_cpu =
-        |place: &Place| place.threads.zip(cpus).is_some_and(|(threads, cpus)| threads < cpus);
+    let has_free_cpu = |place: &Place| {
+        place.has_free_cpu.or(place.threads.zip(cpus).map(|(ready, cpus)| ready < cpus))
+            == Some(true)
+    };
     for ((contention, stopped), cause) in waits.locks.iter().zip(causes) {
         let Holding { key, values, most } = holding(rows, waits, contention, stopped.time);
         let mut claim = Claim::default();
@@ -176,8 +178,9 @@ pub(super) fn serial<'p>(rows: &mut Rows<'p>, waits: &Waits<'p>) -> Option<Cause
     let running = rows.running.period.max(1) as f64;
     let share = |time: u64| time as f64 / running;
     let is_parallel = 1.0 - alone.cpu as f64 / rows.cpu.max(1) as f64 >= LEAST_PARALLEL;
-    (is_parallel && share(rows.sum(is_alone).time) >= LEAST_SERIAL).then(|| {
-        let claim = rows.take(is_alone);
+    let is_serial = |place: &Place| is_alone(place) && place.has_free_cpu != Some(false);
+    (is_parallel && share(rows.sum(is_serial).time) >= LEAST_SERIAL).then(|| {
+        let claim = rows.take(is_serial);
         let first = claim.ranked(rows.profile, |it| it.function).first().map_or(0, |it| it.1);
         let here = first as f64 / claim.time.max(1) as f64;
         let turns = turns(rows, waits, &claim);

@@ -1,5 +1,6 @@
 //! Time off the CPU, whichever tool recorded it, and wall time.
 
+mod occupancy;
 mod replay;
 
 pub use skidless_waits::{Call, Cause, Interval, State, UNSAMPLED, UNSAMPLED_ADDRESS, Wait};
@@ -32,6 +33,8 @@ pub struct Load {
     pub running: u32,
     /// Those that run, and those that were preempted.
     pub ready: u32,
+    /// Whether the process could have run one more, if the records of switches show that.
+    pub has_free_cpu: Option<bool>,
 }
 
 impl Input {

@@ -5,6 +5,7 @@ use skidless_perfdata::tracing::TraceValue;
 use skidless_perfdata::{Record, SideBand};
 use skidless_waits::{Change, Interval, Schedule, State, Step};
 
+use super::occupancy::Occupancy;
 use super::{Load, UNDATED};
 use crate::{
     Error, Input, Item, Moment, Profile, Resolver, Sample, Selection, Sequence, WaitFormat,
@@ -69,7 +70,7 @@ fn traced_steps(sample: &Sample<'_>, task: (i32, i32)) -> Option<[Step; 2]> {
     let state =
         if number("prev_state")? & SLEEPING_STATES == 0 { State::Runnable } else { State::Blocked };
     let (next, time) = (number("next_pid")? as i32, sample.time()?);
-    let step = |task, state| Step { time, task, cpu: 0, change: Change::Switch(state) };
+    let step = |task, state| Step { time, task, cpu: None, change: Change::Switch(state) };
     Some([step(task, state), step((next, next), State::Running)])
 }
 
@@ -98,6 +99,7 @@ impl Replayed {
 #[derive(Default)]
 struct Space {
     schedule: Schedule,
+    occupancy: Occupancy,
     /// By thread, the order of the sample whose wait has not ended.
     leaving: HashMap<i32, u64>,
     last_time: u64,
@@ -133,11 +135,13 @@ impl Profile {
             || Entries(Vec::new()),
             |entries| {
                 for (number, entry) in entries.0.drain(..) {
-                    let Space { schedule, leaving, last_time } = spaces.entry(number).or_default();
+                    let Space { schedule, occupancy, leaving, last_time } =
+                        spaces.entry(number).or_default();
                     match entry {
                         Entry::Step(step) => {
                             *last_time = step.time;
                             schedule.apply(step, |it| end(number, leaving, &mut found, it));
+                            occupancy.apply(step, schedule.state(step.task.1).map(|it| it.1));
                         }
                         Entry::Leaving(at, tid) => {
                             found.unended +=
@@ -149,13 +153,14 @@ impl Profile {
                             if schedule.state(task.1).is_none() {
                                 let change = Change::Switch(State::Running);
                                 schedule
-                                    .apply(Step { time: at.time, task, cpu: 0, change }, |_| {});
+                                    .apply(Step { time: at.time, task, cpu: None, change }, |_| {});
                             }
                             let (changes, count) = (
                                 found.parallelism.entry(number).or_default(),
                                 Load {
                                     running: schedule.parallelism().max(1),
                                     ready: schedule.demand().max(1),
+                                    has_free_cpu: occupancy.has_free_cpu(task.0),
                                 },
                             );
                             changes.extend(
@@ -172,7 +177,7 @@ impl Profile {
         )?;
         // Where switches to a thread were missed, its last wait may have ended unseen too.
         let has_all_ends = found.unended == 0 || self.inputs.iter().all(Input::has_switches);
-        for (&number, Space { schedule, leaving, last_time }) in &mut spaces {
+        for (&number, Space { schedule, leaving, last_time, .. }) in &mut spaces {
             let own = self.inputs.iter().filter(|input| input.process_space == number);
             let last = own.filter_map(|it| Some(it.health.time_span?.1)).fold(*last_time, u64::max);
             for tid in schedule.threads().into_iter().filter(|_| has_all_ends && last < UNDATED) {

@@ -62,6 +62,8 @@ pub fn plan_sampling(
 fn causes(request: &mut Request, machine: &Machine) -> Result<Choice, Refusal> {
     request.call_graph.get_or_insert(CallGraph::Unwound(CallGraph::USUAL_DUMP));
     (request.off_cpu, request.switch_events, request.pmu) = (true, true, PmuChoice::Hardware);
+    // A lock costs its holder's time only while a CPU is free for a waiter.
+    request.fields |= SampleType::CPU;
     let emulation = Emulation { product: Product::Branches, name: None, because: None };
     let is_allowed = request.fallbacks.allow(Source::SoftwarePmu).is_ok();
     if !is_allowed || emulation.check(request, machine).is_err() {

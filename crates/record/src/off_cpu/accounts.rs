@@ -223,7 +223,7 @@ impl Accounts {
                     account.classes = Default::default();
                 }
             }
-            account.cpu = step.cpu;
+            account.cpu = step.cpu.unwrap_or(0);
         });
         match step.change {
             Change::Fork if *is_enabled => {

@@ -24,7 +24,7 @@ impl Life {
     }
 
     fn step(&mut self, change: Change) {
-        let step = Step { time: self.now, task: TASK, cpu: 0, change };
+        let step = Step { time: self.now, task: TASK, cpu: None, change };
         self.accounts.observe(self.now, Observation::Step(step));
     }
 

@@ -115,7 +115,7 @@ impl Blocked {
                 None => Change::Exit,
             };
             let task = (self.schedule.state(tid).map_or(tid, |it| it.0), tid);
-            self.add(gap.end, Observation::Step(Step { time: gap.end, task, cpu: 0, change }));
+            self.add(gap.end, Observation::Step(Step { time: gap.end, task, cpu: None, change }));
         }
         self.add(gap.end, Observation::Enabled(self.is_wanted));
     }
